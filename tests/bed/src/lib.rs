@@ -1,0 +1,41 @@
+//! A real Kubernetes control plane on loopback, for helmfence's tests, benchmarks and demo.
+//!
+//! [`ControlPlane`] runs etcd, kube-apiserver and kube-controller-manager with Flux's CRDs and RBAC.
+//! An [`Actor`] is somebody who writes to it, [`HelmController`] stands in for Flux's controller, and
+//! [`Guard`] puts helmfence in front of it. There is no kubelet, so no pod ever runs.
+//!
+//! A fault of the bed itself is a panic that says what went wrong. What a test may want to judge, such
+//! as a refused write or a failed command, comes back as a [`Reply`] or a [`Run`].
+
+mod actor;
+mod chart;
+mod guard;
+mod helm_controller;
+mod metrics;
+mod pki;
+mod plane;
+mod port;
+mod process;
+mod rbac;
+mod release;
+mod request;
+mod scratch;
+mod servers;
+mod tools;
+mod wait;
+
+pub use actor::Actor;
+pub use chart::{render_chart, yaml_documents};
+pub use guard::{ENTRIES, Guard, WebhookCalls};
+pub use helm_controller::{Action, Background, Entry, HelmController, Pass, Skip, Step};
+pub use http::Method;
+pub use metrics::{http_get, metric_sum};
+pub use pki::{Authority, Credential};
+pub use plane::{ControlPlane, Options};
+pub use port::Port;
+pub use process::{Process, Run};
+pub use release::{FLUX_FINALIZER, HelmRelease, ReleaseRef, condition, finalizers};
+pub use request::{Reply, Request};
+pub use scratch::Scratch;
+pub use tools::{Kubernetes, repository, tool};
+pub use wait::{Outcome, TIMEOUT, eventually};

@@ -1,0 +1,63 @@
+//! Waiting on conditions.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+/// How long any one wait may take. Generous, because a loaded machine is no reason to fail.
+pub const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// The answer of a check in [`eventually`]: a `bool`, an `Option` or a `Result`.
+pub trait Outcome {
+    /// What a successful check yields.
+    type Value;
+
+    /// The value, or what was seen instead.
+    fn settle(self) -> Result<Self::Value, String>;
+}
+
+impl Outcome for bool {
+    type Value = ();
+
+    fn settle(self) -> Result<(), String> {
+        self.then_some(()).ok_or_else(|| "false".into())
+    }
+}
+
+impl<T> Outcome for Option<T> {
+    type Value = T;
+
+    fn settle(self) -> Result<T, String> {
+        self.ok_or_else(|| "nothing".into())
+    }
+}
+
+impl<T, E: Display> Outcome for Result<T, E> {
+    type Value = T;
+
+    fn settle(self) -> Result<T, String> {
+        self.map_err(|error| format!("{error:#}"))
+    }
+}
+
+/// Repeats `check` until it succeeds, and panics with `what` and the last answer after [`TIMEOUT`].
+pub async fn eventually<O, F>(what: &str, mut check: impl FnMut() -> F) -> O::Value
+where
+    O: Outcome,
+    F: Future<Output = O>,
+{
+    let deadline = Instant::now() + TIMEOUT;
+    let mut pause = Duration::from_millis(5);
+    let mut last = String::from("no answer");
+    while Instant::now() < deadline {
+        match timeout_at(deadline, check()).await.map(O::settle) {
+            Ok(Ok(value)) => return value,
+            Ok(Err(seen)) => last = seen,
+            Err(_) => break,
+        }
+        sleep(pause).await;
+        pause = (pause * 3 / 2).min(Duration::from_millis(100));
+    }
+    panic!("waited {TIMEOUT:?} in vain for: {what}\nlast seen: {last}");
+}

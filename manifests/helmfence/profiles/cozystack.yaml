@@ -1,0 +1,22 @@
+# Cozystack, where every Flux controller shares one account. The chart and the binary both read this file.
+mode: enforce
+helmControllers:
+  - system:serviceaccount:cozy-fluxcd:flux
+fences:
+  - finalizer: flux-plunger.cozystack.io/uninstall-fence
+    manager: flux-plunger
+    owners:
+      - system:serviceaccount:cozy-fluxcd:flux-plunger
+exempt:
+  # Empties every release's finalizers when it removes Flux.
+  - system:serviceaccount:flux-system:flux-operator
+  # Migrations drop a HelmRelease on purpose, and abort if a finalizer is left.
+  - system:serviceaccount:cozy-system:cozystack-migration-hook
+  # flux-plunger's shell hook removes every fence by its deadline.
+  - system:serviceaccount:cozy-fluxcd:flux-plunger-uninstall-fence-cleanup
+  # Clean-up hooks suspend and delete child releases, and clear their finalizers.
+  - system:serviceaccount:tenant-*:*-cleanup
+  - system:serviceaccount:cozy-keycloak:keycloak-configure-flux-teardown
+fenceSuspensions: holds
+evictUnreachableAfter: null
+rules: {}

@@ -1,0 +1,110 @@
+//! Releases for table tests, built the way that an incident is told.
+
+use jiff::Timestamp;
+
+use super::{FLUX_FINALIZER, Hold, Release, ReleaseId, Stamp};
+
+/// The managed fence of both profiles, with its manager and owner.
+pub const FENCE: &str = "flux-plunger.cozystack.io/uninstall-fence";
+pub const PLUNGER: &str = "flux-plunger";
+pub const PLUNGER_ACCOUNT: &str = "system:serviceaccount:cozy-fluxcd:flux-plunger";
+pub const HELM_CONTROLLER: &str = "system:serviceaccount:flux-system:helm-controller";
+
+pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+/// `apps/db`: live, installed and with Flux's finalizer.
+pub fn installed() -> Release {
+    let mut release =
+        Release { id: ReleaseId::new("apps", "db"), generation: 1, ..Release::default() };
+    release.status.storage_namespace = Some("apps".into());
+    release.status.observed_generation = Some(1);
+    release.with(FLUX_FINALIZER)
+}
+
+impl Release {
+    pub fn with(mut self, finalizer: &str) -> Self {
+        self.finalizers.push(finalizer.to_owned());
+        self
+    }
+
+    pub fn without(mut self, finalizer: &str) -> Self {
+        self.remove_finalizer(finalizer);
+        self
+    }
+
+    /// Suspended by an Update, as `flux suspend` does.
+    pub fn suspended_by(self, manager: &str) -> Self {
+        self.suspended(manager, false)
+    }
+
+    /// Suspended by server-side apply.
+    pub fn applied_by(self, manager: &str) -> Self {
+        self.suspended(manager, true)
+    }
+
+    fn suspended(mut self, manager: &str, is_apply: bool) -> Self {
+        self.spec.suspend = Some(true);
+        self.entry_mut(manager, is_apply).owns_suspend = true;
+        self
+    }
+
+    pub fn held(self, name: &str, reason: &str) -> Self {
+        let (manager, key) = (Hold::manager_of(name), Hold::annotation_of(name));
+        let note = serde_json::json!({"reason": reason}).to_string();
+        let mut release = self.applied_by(&manager).annotated(&key, &note);
+        release.entry_mut(&manager, true).annotations.push(key);
+        release
+    }
+
+    /// Suspended and fenced by flux-plunger.
+    pub fn plunged(self) -> Self {
+        let mut release = self.applied_by(PLUNGER).with(FENCE);
+        release.entry_mut(PLUNGER, true).finalizers.push(FENCE.to_owned());
+        release
+    }
+
+    pub fn stamped(self, user: &str, holder: &str) -> Self {
+        self.annotated(Stamp::BY, user)
+            .annotated(Stamp::AS, holder)
+            .annotated(Stamp::AT, &NOW.to_string())
+    }
+
+    pub fn annotated(mut self, key: &str, value: &str) -> Self {
+        self.set_annotation(key, Some(value));
+        self
+    }
+
+    pub fn labelled(mut self, key: &str, value: &str) -> Self {
+        self.labels.insert(key.to_owned(), value.to_owned());
+        self
+    }
+
+    pub fn given_up_by(mut self, manager: &str) -> Self {
+        self.drop_share(manager);
+        self
+    }
+
+    /// With `spec.suspend` removed, which takes every holder's share with it.
+    pub fn resumed(mut self) -> Self {
+        self.spec.suspend = None;
+        self.managers.iter_mut().for_each(|entry| entry.owns_suspend = false);
+        self
+    }
+
+    pub fn deleted(mut self) -> Self {
+        self.deleted_at = Some(NOW);
+        self.generation += 1;
+        self
+    }
+
+    /// After helm-controller's pass over a deleted release, whether or not it uninstalled.
+    pub fn passed_over(mut self) -> Self {
+        self.status.observed_generation = Some(self.generation);
+        self.without(FLUX_FINALIZER)
+    }
+
+    pub fn uninstalled(mut self) -> Self {
+        self.status.storage_namespace = None;
+        self
+    }
+}

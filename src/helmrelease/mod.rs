@@ -1,0 +1,245 @@
+//! The narrow view of a HelmRelease: what helmfence judges by, and nothing of `spec.values`.
+//!
+//! `read` turns JSON into a [`Release`], and `patch` turns the difference between two of them
+//! back into a JSON patch. So rules, repairs and commands all work on plain values.
+
+#[cfg(test)]
+pub mod fixture;
+mod hold;
+mod managers;
+mod patch;
+mod read;
+mod target;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use hold::{Hold, HoldNote, Stamp};
+pub use managers::ManagerEntry;
+pub use target::Target;
+
+pub const GROUP: &str = "helm.toolkit.fluxcd.io";
+pub const API_VERSION: &str = "helm.toolkit.fluxcd.io/v2";
+pub const KIND: &str = "HelmRelease";
+pub const PLURAL: &str = "helmreleases";
+
+pub const FLUX_FINALIZER: &str = "finalizers.fluxcd.io";
+pub const OWN_FENCE: &str = "helmfence.dev/uninstall-fence";
+
+pub const FENCE_LABEL: &str = "helmfence.dev/fence";
+pub const OVERRIDE_ANNOTATION: &str = "helmfence.dev/override";
+pub const UNREACHABLE_SINCE_ANNOTATION: &str = "helmfence.dev/unreachable-since";
+
+/// Names a HelmRelease, and prints as `NAMESPACE/NAME`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ReleaseId {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ReleaseId {
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// `NAME -n NAMESPACE`, safe to paste into a shell.
+    pub fn as_arguments(&self) -> String {
+        use crate::text::shell_word;
+        format!("{} -n {}", shell_word(&self.name), shell_word(&self.namespace))
+    }
+}
+
+impl fmt::Display for ReleaseId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl Serialize for ReleaseId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// A HelmRelease of any served version.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "read::Object")]
+pub struct Release {
+    pub id: ReleaseId,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub deleted_at: Option<Timestamp>,
+    pub finalizers: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    /// Only helmfence's own and `config.kubernetes.io/`: others may repeat `spec.values`.
+    pub annotations: BTreeMap<String, String>,
+    pub has_other_annotations: bool,
+    /// `managedFields`, entry for entry.
+    pub managers: Vec<ManagerEntry>,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    pub suspend: Option<bool>,
+    pub release_name: Option<String>,
+    pub target_namespace: Option<String>,
+    pub storage_namespace: Option<String>,
+    pub service_account_name: Option<String>,
+    pub kube_config: Option<KubeConfig>,
+    #[serde(deserialize_with = "read::null_as_default")]
+    pub depends_on: Vec<Reference>,
+}
+
+/// How Flux reaches the remote cluster that a release is installed on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct KubeConfig {
+    pub secret_ref: Option<Reference>,
+    pub config_map_ref: Option<Reference>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Reference {
+    pub name: String,
+    pub namespace: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub observed_generation: Option<i64>,
+    pub storage_namespace: Option<String>,
+    #[serde(deserialize_with = "read::release_conditions")]
+    pub conditions: Vec<Condition>,
+    /// The newest entry of `status.history`.
+    #[serde(rename = "history", deserialize_with = "read::newest")]
+    pub latest: Option<Snapshot>,
+}
+
+/// A `Ready`, `Released` or `Stalled` condition.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub observed_generation: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Snapshot {
+    pub name: String,
+    pub namespace: String,
+    pub version: i64,
+}
+
+impl Release {
+    /// Whether there is anything to orphan.
+    pub fn is_installed(&self) -> bool {
+        self.status.storage_namespace.as_deref().is_some_and(|namespace| !namespace.is_empty())
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.spec.suspend == Some(true)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deleted_at.is_some()
+    }
+
+    /// helm-controller has finished with the delete. If the release is still installed, it
+    /// skipped the uninstall.
+    pub fn is_handled(&self) -> bool {
+        self.is_terminating()
+            && !self.is_suspended()
+            && !self.has_flux_finalizer()
+            && self.status.observed_generation == Some(self.generation)
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|present| present == finalizer)
+    }
+
+    pub fn has_flux_finalizer(&self) -> bool {
+        self.has_finalizer(FLUX_FINALIZER)
+    }
+
+    pub fn add_finalizer(&mut self, finalizer: &str) {
+        if !self.has_finalizer(finalizer) {
+            self.finalizers.push(finalizer.to_owned());
+        }
+    }
+
+    /// Removes every copy.
+    pub fn remove_finalizer(&mut self, finalizer: &str) {
+        self.finalizers.retain(|present| present != finalizer);
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    /// Sets the annotation, or removes it for `None`.
+    pub fn set_annotation(&mut self, key: &str, value: Option<&str>) {
+        match value {
+            Some(value) => self.annotations.insert(key.to_owned(), value.to_owned()),
+            None => self.annotations.remove(key),
+        };
+    }
+
+    /// What the fence label asks for, if it says `true` or `false`.
+    pub fn fence_label(&self) -> Option<bool> {
+        self.labels.get(FENCE_LABEL)?.parse().ok()
+    }
+
+    /// The releases that `spec.dependsOn` names.
+    pub fn dependencies(&self) -> impl Iterator<Item = ReleaseId> {
+        self.spec.depends_on.iter().map(|on| {
+            let namespace = on.namespace.as_deref().filter(|namespace| !namespace.is_empty());
+            ReleaseId::new(namespace.unwrap_or(&self.id.namespace), &on.name)
+        })
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.r#type == kind)
+    }
+
+    /// Why helm-controller's latest attempt to uninstall a deleted release failed.
+    pub fn uninstall_failure(&self) -> Option<&str> {
+        self.delete_condition("UninstallFailed").map(|condition| condition.message.as_str())
+    }
+
+    /// The uninstall fails because the remote cluster does not answer, or no longer accepts the
+    /// credentials: Helm reports both alike.
+    pub fn is_unreachable(&self) -> bool {
+        self.spec.kube_config.is_some()
+            && self
+                .uninstall_failure()
+                .is_some_and(|message| message.contains("ubernetes cluster unreachable"))
+    }
+
+    /// helm-controller writes this before it drops its finalizer, so it shows even where the
+    /// object goes before the rest of its status is written.
+    pub fn reports_uninstalled(&self) -> bool {
+        self.delete_condition("UninstallSucceeded").is_some()
+    }
+
+    /// A condition from an earlier generation is about a remediation, not about the delete.
+    fn delete_condition(&self, reason: &str) -> Option<&Condition> {
+        self.deleted_at?;
+        self.status.conditions.iter().find(|condition| {
+            condition.reason == reason
+                && condition.observed_generation.is_none_or(|seen| seen == self.generation)
+        })
+    }
+}

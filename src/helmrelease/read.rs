@@ -1,0 +1,152 @@
+//! Reads a [`Release`] in one pass. Serde skips `spec.values` without building it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::{Condition, ManagerEntry, Release, ReleaseId, Snapshot, Spec, Status, managers};
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "a HelmRelease")]
+pub struct Object {
+    metadata: Metadata,
+    spec: Option<Spec>,
+    status: Option<Status>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    namespace: String,
+    uid: String,
+    resource_version: String,
+    generation: i64,
+    deletion_timestamp: Option<Timestamp>,
+    finalizers: Option<Vec<String>>,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<Annotations>,
+    #[serde(deserialize_with = "managers::read")]
+    managed_fields: Vec<ManagerEntry>,
+}
+
+impl From<Object> for Release {
+    fn from(Object { metadata, spec, status }: Object) -> Self {
+        let annotations = metadata.annotations.unwrap_or_default();
+        Self {
+            id: ReleaseId::new(metadata.namespace, metadata.name),
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            generation: metadata.generation,
+            deleted_at: metadata.deletion_timestamp,
+            finalizers: metadata.finalizers.unwrap_or_default(),
+            labels: metadata.labels.unwrap_or_default(),
+            annotations: annotations.kept,
+            has_other_annotations: annotations.has_others,
+            managers: metadata.managed_fields,
+            spec: spec.unwrap_or_default(),
+            status: status.unwrap_or_default(),
+        }
+    }
+}
+
+pub(super) fn is_kept_annotation(key: &str) -> bool {
+    ["helmfence.dev/", super::hold::NOTE_PREFIX, "config.kubernetes.io/"]
+        .iter()
+        .any(|prefix| key.starts_with(prefix))
+}
+
+#[derive(Default)]
+struct Annotations {
+    kept: BTreeMap<String, String>,
+    has_others: bool,
+}
+
+impl<'de> Deserialize<'de> for Annotations {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Annotations {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of annotations")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            if is_kept_annotation(&key) {
+                self.kept.insert(key, map.next_value()?);
+            } else {
+                self.has_others = true;
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(self)
+    }
+}
+
+pub(super) fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Default + Deserialize<'de>,
+{
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+pub(super) fn release_conditions<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<Condition>, D::Error> {
+    let mut conditions: Vec<Condition> = null_as_default(deserializer)?;
+    conditions.retain(|condition| ["Ready", "Released", "Stalled"].contains(&&*condition.r#type));
+    conditions.shrink_to_fit();
+    Ok(conditions)
+}
+
+pub(super) fn newest<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Snapshot>, D::Error> {
+    let history: Vec<Snapshot> = null_as_default(deserializer)?;
+    Ok(history.into_iter().max_by_key(|snapshot| snapshot.version))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn nothing_of_the_values_is_kept() {
+        let release = Release::deserialize(json!({
+            "metadata": {"annotations": {
+                "kubectl.kubernetes.io/last-applied-configuration": "hunter2",
+                "helmfence.dev/override": "why",
+            }},
+            "spec": {"values": {"password": "hunter2"}},
+        }))
+        .unwrap();
+        assert!(!format!("{release:?}").contains("hunter2"));
+        assert_eq!(release.annotation("helmfence.dev/override"), Some("why"));
+    }
+
+    #[test]
+    fn values_nested_as_deeply_as_the_api_server_allows_are_skipped() {
+        let nested = |key: &str| {
+            format!("{}{{}}{}", format!("{{\"{key}\":").repeat(10_000), "}".repeat(10_000))
+        };
+        let text = format!(
+            r#"{{"metadata":{{"managedFields":[{{"manager":"m","fieldsV1":{{"f:spec":{{"f:values":{},"f:suspend":{{}}}}}}}}]}},
+                "spec":{{"values":{},"suspend":true}}}}"#,
+            nested("f:a"),
+            nested("a"),
+        );
+        let release: Release = serde_json::from_str(&text).unwrap();
+        assert_eq!(Vec::from_iter(release.holders()), ["m"]);
+    }
+}

@@ -1,0 +1,70 @@
+//! The ways in which a policy names writers.
+
+use std::fmt;
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
+
+pub fn is_service_account(user: &str) -> bool {
+    split(user).is_some()
+}
+
+fn split(user: &str) -> Option<(&str, &str)> {
+    user.strip_prefix(SERVICE_ACCOUNT_PREFIX)?.split_once(':')
+}
+
+/// `system:serviceaccount:NAMESPACE:NAME`
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ServiceAccount {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ServiceAccount {
+    pub fn is(&self, user: &str) -> bool {
+        split(user) == Some((&self.namespace, &self.name))
+    }
+}
+
+impl TryFrom<String> for ServiceAccount {
+    type Error = String;
+
+    fn try_from(user: String) -> Result<Self, String> {
+        let is_name = |part: &str| {
+            !part.is_empty() && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+        };
+        match split(&user) {
+            Some((namespace, name)) if is_name(namespace) && is_name(name) => {
+                Ok(Self { namespace: namespace.to_owned(), name: name.to_owned() })
+            }
+            _ => Err(format!("{user:?} is not of the form {SERVICE_ACCOUNT_PREFIX}NAMESPACE:NAME")),
+        }
+    }
+}
+
+impl fmt::Display for ServiceAccount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{SERVICE_ACCOUNT_PREFIX}{}:{}", self.namespace, self.name)
+    }
+}
+
+/// A user name in which `*` stands for any text and `?` for one character. The chart turns the
+/// same two into a regular expression, so there are no others.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+pub struct UserPattern(WildMatch);
+
+impl UserPattern {
+    pub fn matches(&self, user: &str) -> bool {
+        self.0.matches(user)
+    }
+}
+
+impl From<String> for UserPattern {
+    fn from(pattern: String) -> Self {
+        Self(WildMatch::new(&pattern))
+    }
+}

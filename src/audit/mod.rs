@@ -1,0 +1,5 @@
+//! The audit record: one for every write that is refused, warned about, repaired or let past a rule.
+
+mod record;
+
+pub use record::{Record, Verdict};

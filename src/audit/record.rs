@@ -1,0 +1,116 @@
+//! The record's format, as a JSON line and as `auditAnnotations`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// What helmfence did about a write that was not ordinary.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Denied,
+    Warned,
+    Repaired,
+    Overridden,
+    Exempted,
+    StoodDown,
+    WouldDeny,
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Denied => "denied",
+            Self::Warned => "warned",
+            Self::Repaired => "repaired",
+            Self::Overridden => "overridden",
+            Self::Exempted => "exempted",
+            Self::StoodDown => "stood-down",
+            Self::WouldDeny => "would-deny",
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// Users keep these, so a field may be added but never changed or removed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub version: u32,
+    pub time: Timestamp,
+    /// The admission request's.
+    pub uid: String,
+    pub verdict: Verdict,
+    pub rules: Vec<String>,
+    pub namespace: String,
+    /// Empty where the namespace itself is deleted.
+    pub name: String,
+    pub operation: String,
+    pub user: String,
+    pub field_manager: Option<String>,
+    /// Before the write.
+    pub holders: Vec<String>,
+    /// An override's reason, or else what was at stake.
+    pub reason: String,
+    pub dry_run: bool,
+}
+
+impl Record {
+    pub const VERSION: u32 = 1;
+
+    /// The same facts for the API server's audit log, which puts the webhook's name before each
+    /// key. A value that is not a string is written as JSON, and a null is left out.
+    pub fn annotations(&self) -> BTreeMap<String, String> {
+        use serde_json::Value;
+        let Ok(Value::Object(fields)) = serde_json::to_value(self) else {
+            return BTreeMap::new();
+        };
+        let as_text = |(key, value)| match value {
+            Value::Null => None,
+            Value::String(text) => Some((key, text)),
+            other => Some((key, other.to_string())),
+        };
+        fields.into_iter().filter_map(as_text).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const VERSION_1: &str = r#"{"version":1,"time":"2027-01-15T08:00:00Z","uid":"u","verdict":"would-deny","rules":["fence-removed","orphaned"],"namespace":"apps","name":"db","operation":"UPDATE","user":"alice","fieldManager":null,"holders":["a,b"],"reason":"line\nbreak","dryRun":false}"#;
+
+    #[test]
+    fn a_version_1_record_reads_and_writes_unchanged() {
+        let record: Record = serde_json::from_str(VERSION_1).unwrap();
+        assert_eq!(serde_json::to_string(&record).unwrap(), VERSION_1);
+    }
+
+    #[test]
+    fn annotations_carry_the_same_facts_as_text() {
+        let annotations = serde_json::from_str::<Record>(VERSION_1).unwrap().annotations();
+        assert_eq!(annotations["verdict"], "would-deny");
+        assert_eq!(annotations["holders"], r#"["a,b"]"#);
+        assert_eq!(annotations["dryRun"], "false");
+        assert!(!annotations.contains_key("fieldManager"));
+    }
+}

@@ -1,0 +1,130 @@
+//! The commands that messages suggest. Each works when pasted into a POSIX shell.
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{Write, override_value};
+use crate::helmrelease::{GROUP, Hold, OVERRIDE_ANNOTATION, PLURAL, Release, ReleaseId, Target};
+use crate::text::shell_word;
+
+/// A next step, read as "To PURPOSE: COMMAND".
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Advice {
+    pub purpose: String,
+    pub command: String,
+}
+
+impl Advice {
+    pub fn new(purpose: impl Into<String>, command: String) -> Self {
+        Self { purpose: purpose.into(), command }
+    }
+}
+
+pub fn explain(id: &ReleaseId) -> Advice {
+    Advice::new("see what it waits for", format!("helmfence explain {}", id.as_arguments()))
+}
+
+pub fn uninstall(id: &ReleaseId) -> Advice {
+    Advice::new("uninstall it", format!("helmfence uninstall {}", id.as_arguments()))
+}
+
+pub fn abandon(id: &ReleaseId) -> Advice {
+    Advice::new(
+        "remove the HelmRelease and keep the workloads",
+        format!("helmfence abandon {} --reason 'keep the workloads'", id.as_arguments()),
+    )
+}
+
+/// The two ways in which a delete can end.
+pub fn decisions(id: &ReleaseId) -> Vec<Advice> {
+    vec![uninstall(id), abandon(id)]
+}
+
+pub fn find_orphans(target: &Target) -> Advice {
+    let namespace = shell_word(&target.storage_namespace);
+    Advice::new("adopt or remove it afterwards", format!("helmfence orphans -n {namespace}"))
+}
+
+/// Ends one holder's share of a live release's suspension.
+pub fn give_up(id: &ReleaseId, holder: &str) -> Advice {
+    let (purpose, flag) = match Hold::name_of(holder) {
+        Some(hold) => (format!("give up only hold {hold}"), format!("--hold={}", shell_word(hold))),
+        None => (
+            format!("remove only the share of {holder}"),
+            format!("--holder={}", shell_word(holder)),
+        ),
+    };
+    Advice::new(purpose, format!("helmfence resume {} {flag}", id.as_arguments()))
+}
+
+/// How to end a suspension in good order: share by share, or by deciding a delete.
+pub(super) fn end_suspension(release: &Release) -> Vec<Advice> {
+    const MOST_SUGGESTED: usize = 3;
+    if release.is_terminating() {
+        return decisions(&release.id);
+    }
+    let holders = release.holders().into_iter().take(MOST_SUGGESTED);
+    holders.map(|holder| give_up(&release.id, holder)).collect()
+}
+
+/// `kubectl VERB` on one HelmRelease.
+pub fn kubectl(verb: &str, id: &ReleaseId) -> String {
+    format!("kubectl {verb} {PLURAL}.{GROUP} {}", id.as_arguments())
+}
+
+/// The part of a refused write that the rules object to, with an override.
+pub(super) fn force(write: &Write, rule: &str, now: Timestamp) -> Advice {
+    let reason = format!("accepting {rule}");
+    let annotate_then = |annotate: String, delete: String| {
+        let value = format!("\"{reason} $(date -u +%FT%TZ)\"");
+        format!("{annotate} --overwrite {OVERRIDE_ANNOTATION}={value} && {delete} --wait=false")
+    };
+    let command = match *write {
+        Write::Update { old, new, .. } => patch(old, new, &override_value(&reason, now)),
+        Write::Delete(old) => {
+            annotate_then(kubectl("annotate", &old.id), kubectl("delete", &old.id))
+        }
+        Write::DeleteNamespace { name, .. } => {
+            let name = shell_word(name);
+            annotate_then(
+                format!("kubectl annotate namespace {name}"),
+                format!("kubectl delete namespace {name}"),
+            )
+        }
+    };
+    Advice::new("do it anyway (audited; needs the override verb)", command)
+}
+
+fn patch(old: &Release, new: &Release, override_value: &str) -> String {
+    let command = kubectl("patch", &old.id);
+    let kept = new.holders();
+    let erased: Vec<_> =
+        old.holders().into_iter().filter(|holder| !kept.contains(holder)).collect();
+    if new.is_suspended() && !erased.is_empty() {
+        // A merge patch cannot edit one entry of managedFields.
+        let mut wanted = old.clone();
+        wanted.finalizers.clone_from(&new.finalizers);
+        wanted.set_annotation(OVERRIDE_ANNOTATION, Some(override_value));
+        erased.iter().for_each(|holder| wanted.drop_share(holder));
+        return format!(
+            "{command} --type=json -p {}",
+            shell_word(&old.guarded_patch_to(&wanted).to_string())
+        );
+    }
+    let mut patch = json!({"metadata": {"annotations": {OVERRIDE_ANNOTATION: override_value}}});
+    if old.finalizers != new.finalizers {
+        patch["metadata"]["finalizers"] = json!(new.finalizers);
+    }
+    let (before, after) = (&old.spec, &new.spec);
+    for (field, before, after) in [
+        ("suspend", json!(before.suspend), json!(after.suspend)),
+        ("releaseName", json!(before.release_name), json!(after.release_name)),
+        ("targetNamespace", json!(before.target_namespace), json!(after.target_namespace)),
+        ("storageNamespace", json!(before.storage_namespace), json!(after.storage_namespace)),
+    ] {
+        if before != after {
+            patch["spec"][field] = after;
+        }
+    }
+    format!("{command} --type=merge -p {}", shell_word(&patch.to_string()))
+}

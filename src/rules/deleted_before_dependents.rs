@@ -1,0 +1,42 @@
+//! Deletes a release that another still depends on.
+
+use std::collections::BTreeSet;
+
+use super::advice::Advice;
+use super::{Case, Finding, Rule, Severity, message};
+use crate::text::shell_word;
+
+pub const RULE: Rule =
+    Rule { id: "deleted-before-dependents", severity: Severity::Warn, reads_holders: false, check };
+
+fn check(case: &Case) -> Option<Finding> {
+    let dependents = &case.facts.dependents;
+    let old = case.delete().filter(|old| !old.is_terminating() && !dependents.is_empty())?;
+    let all = BTreeSet::from_iter(dependents.iter().take(20).chain([&old.id]));
+    let names: Vec<_> = all.iter().map(|id| shell_word(&id.to_string())).collect();
+    Some(Finding {
+        stake: format!(
+            "is still needed by {}. Flux ignores dependsOn on delete, so what needs Helm release {} \
+             in order to finalize would hang.",
+            message::some_of(dependents),
+            old.target()
+        ),
+        advice: vec![Advice::new(
+            "delete them in order",
+            format!("helmfence teardown {}", names.join(" ")),
+        )],
+    })
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn a_dependency_goes_after_its_dependents() {
+    use super::testing::*;
+    table(&RULE, [
+        ("needed", Warn, delete(installed()).needed_by("api").needed_by("web")),
+        ("not needed", Off, delete(installed())),
+        ("already deleted", Off, delete(installed().deleted()).needed_by("web")),
+        ("not installed", Off, delete(installed().uninstalled()).needed_by("web")),
+    ]);
+}

@@ -1,0 +1,60 @@
+//! Deletes a suspended release.
+
+use super::{Case, Finding, Rule, Severity, advice};
+use crate::helmrelease::OWN_FENCE;
+
+pub const RULE: Rule =
+    Rule { id: "deleted-while-suspended", severity: Severity::Warn, reads_holders: false, check };
+
+fn check(case: &Case) -> Option<Finding> {
+    let old = case.delete().filter(|old| old.is_suspended())?;
+    let (id, target) = (&old.id, old.target());
+    let (outcome, advice) = if let Some(fence) = case.policy.fence_holding_alone(old) {
+        let outcome =
+            format!("Helm release {target} will be uninstalled when {} resumes it.", fence.manager);
+        (outcome, vec![advice::explain(id)])
+    } else if old.has_finalizer(OWN_FENCE) {
+        let outcome =
+            format!("it will be held, and Helm release {target} kept, until somebody decides.");
+        (outcome, advice::decisions(id))
+    } else {
+        // A managed fence does not help here: its owner gives it up under another's suspension.
+        let outcome =
+            format!("Helm release {target} will be orphaned: it stays behind with no owner.");
+        (outcome, vec![advice::find_orphans(&target)])
+    };
+    Some(Finding { stake: format!("is suspended, so on delete {outcome}"), advice })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Phase;
+    use super::super::testing::*;
+
+    #[test]
+    #[rustfmt::skip]
+    fn deleting_a_suspended_release_warns() {
+        let suspended = || delete(installed().suspended_by("flux"));
+        let strict = || suspended().with_policy("rules: {deleted-while-suspended: deny}");
+        table(&super::RULE, [
+            ("suspended", Warn, suspended()),
+            ("not suspended", Off, delete(installed())),
+            ("not installed", Off, delete(installed().suspended_by("flux").uninstalled())),
+            ("set to deny", Deny, strict()),
+            ("the namespace controller", Warn, strict().by("system:serviceaccount:kube-system:namespace-controller")),
+            ("the garbage collector", Warn, strict().by("system:serviceaccount:kube-system:generic-garbage-collector")),
+        ]);
+    }
+
+    #[test]
+    fn the_warning_says_what_follows() {
+        for (release, expected) in [
+            (installed().plunged(), "uninstalled when flux-plunger resumes"),
+            (installed().plunged().applied_by("b"), "orphaned"),
+            (installed().held("a", "").with(OWN_FENCE), "until somebody decides"),
+        ] {
+            let warning = delete(release).judged(Phase::Validate).warnings.remove(0);
+            assert!(warning.contains(expected), "{warning}");
+        }
+    }
+}

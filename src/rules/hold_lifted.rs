@@ -1,0 +1,42 @@
+//! Ends a suspension that has a named hold, under another manager.
+
+use super::{Case, Finding, Rule, Severity, advice};
+use crate::helmrelease::{Hold, Release};
+
+pub const RULE: Rule =
+    Rule { id: "hold-lifted", severity: Severity::Deny, reads_holders: true, check };
+
+fn check(case: &Case) -> Option<Finding> {
+    let old = case.resume()?;
+    let hold = foreign_hold(case, old)?;
+    Some(Finding {
+        stake: format!(
+            "has the hold {hold}, which somebody set to keep Flux away from Helm release {}. \
+             Resuming would end it for them.",
+            old.target()
+        ),
+        advice: advice::end_suspension(old),
+    })
+}
+
+/// A hold that is not the request's field manager.
+pub(super) fn foreign_hold<'a>(case: &Case, release: &'a Release) -> Option<&'a str> {
+    let mut others =
+        release.holders().into_iter().filter(|holder| Some(*holder) != case.writer.field_manager);
+    others.find_map(Hold::name_of)
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn a_hold_ends_only_under_its_own_manager() {
+    use super::testing::*;
+    let frozen = || installed().held("freeze", "incident 42");
+    table(&RULE, [
+        ("flux resume", Deny, update(frozen(), Release::resumed)),
+        ("by whoever set it", Deny, update(frozen().stamped("alice", "helmfence-hold/freeze"), Release::resumed)),
+        ("under another hold", Deny, update(frozen().held("b", ""), Release::resumed).under("helmfence-hold/b")),
+        ("under its own manager", Off, update(frozen(), Release::resumed).under("helmfence-hold/freeze")),
+        ("no named hold", Off, update(installed().suspended_by("flux"), Release::resumed)),
+    ]);
+}

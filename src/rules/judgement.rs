@@ -1,0 +1,189 @@
+//! Runs the repairs and rules over a case, and applies the ways out.
+
+use super::message::{self, Fired};
+use super::{Case, Question, REPAIRS, RULES, Rule, Severity, Write, overrides};
+use crate::audit::Verdict;
+use crate::helmrelease::Release;
+use crate::policy::{Level, Mode};
+
+/// One refused DELETE from these would leave a namespace or an owner Terminating for ever.
+const NEVER_REFUSED_A_DELETE: [&str; 3] = [
+    "system:serviceaccount:kube-system:namespace-controller",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:kube-controller-manager",
+];
+
+/// The API server asks twice: first for repairs, then for a verdict on the repaired write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Mutate,
+    Validate,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Judgement {
+    /// `None` for an ordinary write, which leaves no record.
+    pub verdict: Option<Verdict>,
+    /// The rules that refused, or else those that warned, repaired or were passed.
+    pub rules: Vec<&'static str>,
+    /// For the record: an override's reason, or else what was at stake.
+    pub reason: String,
+    pub refusal: Option<String>,
+    pub warnings: Vec<String>,
+    /// The new release after its repairs, if they changed it.
+    pub repaired: Option<Box<Release>>,
+    /// Until it is answered, the judgement assumes that Flux is there and nobody may override.
+    pub question: Option<Question>,
+}
+
+pub fn judge(phase: Phase, case: &Case) -> Judgement {
+    match phase {
+        Phase::Mutate => mutate(case),
+        Phase::Validate => validate(case),
+    }
+}
+
+/// Writes that pass the repairs are recorded when they are validated, so that each has one record.
+fn mutate(case: &Case) -> Judgement {
+    let Write::Update { new, .. } = case.write else { return Judgement::default() };
+    if case.policy.mode == Mode::Observe {
+        return Judgement::default();
+    }
+    let Some((repaired, fired)) = repair(case) else { return Judgement::default() };
+    let way_out = WayOut::of(case);
+    if way_out.passes() {
+        return Judgement::default();
+    }
+    let adds_finalizer = repaired.finalizers.iter().any(|added| !new.has_finalizer(added));
+    if adds_finalizer && case.facts.flux_is_absent == Some(true) {
+        return message::stood_down(case, &fired);
+    }
+    let audited: Vec<_> = fired.into_iter().filter(|fired| fired.finding.is_some()).collect();
+    let judgement = if audited.is_empty() {
+        Judgement::default()
+    } else {
+        message::warned(case, Verdict::Repaired, &audited)
+    };
+    let question = way_out.question().or(flux_question(case).filter(|_| adds_finalizer));
+    Judgement { repaired: Some(Box::new(repaired)), question, ..judgement }
+}
+
+fn validate(case: &Case) -> Judgement {
+    let way_out = WayOut::of(case);
+    let is_trial = case.policy.mode == Mode::Observe;
+    let (repaired, repairs) = repair(case).filter(|_| is_trial || way_out.may_pass()).unzip();
+    let repairs = repairs.into_iter().flatten().filter(|fired| fired.finding.is_some());
+    let fired = match (case.write, &repaired) {
+        // A trial reports on the write as enforcing would have seen it: repaired.
+        (Write::Update { old, .. }, Some(new)) if is_trial && !way_out.passes() => {
+            let write = Write::Update { old, new, only_finalizers: false };
+            repairs.chain(check(&Case { write, ..*case })).collect()
+        }
+        _ if way_out.passes() => check(case).chain(repairs).collect(),
+        _ => check(case).collect::<Vec<_>>(),
+    };
+    let question = way_out.question().filter(|_| !fired.is_empty() || repaired.is_some());
+    if fired.is_empty() {
+        return Judgement { question, ..Judgement::default() };
+    }
+    match way_out {
+        WayOut::Exempt => return message::passed(case, Verdict::Exempted, &fired, None),
+        WayOut::Override(reason) => {
+            return message::passed(case, Verdict::Overridden, &fired, Some(reason));
+        }
+        WayOut::OverrideUnconfirmed | WayOut::OverrideRefused | WayOut::None => {}
+    }
+    if fired.iter().all(|fired| fired.level != Level::Deny) {
+        return Judgement { question, ..message::warned(case, Verdict::Warned, &fired) };
+    }
+    let judgement = if case.facts.flux_is_absent == Some(true) {
+        message::stood_down(case, &fired)
+    } else if is_trial {
+        message::warned(case, Verdict::WouldDeny, &fired)
+    } else {
+        let refusing: Vec<_> =
+            fired.into_iter().filter(|fired| fired.level == Level::Deny).collect();
+        message::refused(case, &refusing, way_out == WayOut::OverrideRefused)
+    };
+    Judgement { question: question.or(flux_question(case)), ..judgement }
+}
+
+/// The repaired release and the repairs that changed it, if any did.
+fn repair(case: &Case) -> Option<(Release, Vec<Fired>)> {
+    let Write::Update { old, new, .. } = case.write else { return None };
+    if old.is_terminating() {
+        return None;
+    }
+    let mut repaired = new.clone();
+    let mut fired = Vec::new();
+    for repair in REPAIRS {
+        let before = repaired.clone();
+        let finding = (repair.apply)(case, old, &mut repaired);
+        if repaired != before {
+            fired.push(Fired { id: repair.id, level: Level::Warn, finding });
+        }
+    }
+    (repaired != *new).then_some((repaired, fired))
+}
+
+fn check<'a>(case: &'a Case) -> impl Iterator<Item = Fired> + 'a {
+    RULES.iter().filter_map(|rule| {
+        let level = Some(level(rule, case)).filter(|level| *level != Level::Off)?;
+        Some(Fired { id: rule.id, level, finding: Some((rule.check)(case)?) })
+    })
+}
+
+fn level(rule: &Rule, case: &Case) -> Level {
+    let in_uninstall = || case.write.release().is_some_and(|old| case.policy.is_in_uninstall(old));
+    let level = case.policy.rules.get(rule.id).copied().unwrap_or_else(|| match rule.severity {
+        Severity::Deny => Level::Deny,
+        Severity::DenyInUninstall if in_uninstall() => Level::Deny,
+        Severity::DenyInUninstall | Severity::Warn | Severity::NeverDeny => Level::Warn,
+    });
+    let must_pass = rule.severity == Severity::NeverDeny
+        || (case.write.is_delete() && NEVER_REFUSED_A_DELETE.contains(&case.writer.user));
+    if must_pass { level.min(Level::Warn) } else { level }
+}
+
+fn flux_question(case: &Case) -> Option<Question> {
+    case.facts.flux_is_absent.is_none().then_some(Question::FluxIsAbsent)
+}
+
+/// The ways out that belong to the writer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum WayOut<'a> {
+    Exempt,
+    Override(&'a str),
+    OverrideUnconfirmed,
+    OverrideRefused,
+    None,
+}
+
+impl<'a> WayOut<'a> {
+    fn of(case: &Case<'a>) -> Self {
+        if case.policy.is_exempt(case.writer.user) {
+            return Self::Exempt;
+        }
+        match (overrides::requested_override(&case.write, case.now), case.facts.may_override) {
+            (None, _) => Self::None,
+            (Some(_), None) => Self::OverrideUnconfirmed,
+            (Some(_), Some(false)) => Self::OverrideRefused,
+            (Some(reason), Some(true)) => Self::Override(reason),
+        }
+    }
+
+    fn passes(self) -> bool {
+        matches!(self, Self::Exempt | Self::Override(_))
+    }
+
+    fn may_pass(self) -> bool {
+        self.passes() || self == Self::OverrideUnconfirmed
+    }
+
+    fn question(self) -> Option<Question> {
+        (self == Self::OverrideUnconfirmed).then_some(Question::MayOverride)
+    }
+}
+
+#[cfg(test)]
+mod tests;

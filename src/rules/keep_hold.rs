@@ -1,0 +1,117 @@
+//! Lets a program's resume through, but keeps the suspension for a named hold.
+
+use super::{Case, Finding, Repair, advice, hold_lifted};
+use crate::helmrelease::{Hold, ManagerEntry, Release};
+use crate::policy::is_service_account;
+
+pub const REPAIR: Repair = Repair { id: "keep-hold", apply };
+
+fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Finding> {
+    if !old.is_installed() || new.is_suspended() || !is_service_account(case.writer.user) {
+        return None;
+    }
+    let hold = hold_lifted::foreign_hold(case, old)?;
+    // Whoever wrote `false` now owns the field.
+    let owners: Vec<_> = new.suspend_owners().map(|entry| entry.manager.clone()).collect();
+    let own = case
+        .writer
+        .field_manager
+        .or(owners.first().map(String::as_str))
+        .or(stamped_share(case, old));
+    owners.iter().for_each(|owner| new.drop_share(owner));
+    new.spec.suspend = Some(true);
+    for held in old.holding_entries() {
+        let is_foreign_hold = Hold::name_of(&held.manager).is_some()
+            && case.writer.field_manager != Some(&held.manager);
+        if is_foreign_hold || Some(held.manager.as_str()) != own {
+            restore(case, old, held, new);
+        }
+    }
+    Some(Finding {
+        stake: format!("stays suspended for the hold {hold}. The rest of this write went through."),
+        advice: vec![advice::give_up(&old.id, &Hold::manager_of(hold))],
+    })
+}
+
+/// The share that a service account began the suspension with. It is all that tells whose a
+/// write is when the request names no manager and removes the field.
+pub(super) fn stamped_share<'a>(case: &Case, old: &'a Release) -> Option<&'a str> {
+    let stamp = old
+        .stamp()
+        .filter(|stamp| stamp.user == case.writer.user && is_service_account(stamp.user))?;
+    Some(stamp.holder).filter(|holder| Hold::name_of(holder).is_none())
+}
+
+/// Gives a holder back its share, note and fence. It has to own them again too, or its next
+/// Apply could not give them up.
+fn restore(case: &Case, old: &Release, held: &ManagerEntry, new: &mut Release) {
+    let fences = case.policy.managed_fences_on(old).filter(|fence| fence.manager == held.manager);
+    let fences: Vec<_> = fences.map(|fence| fence.finalizer.clone()).collect();
+    fences.iter().for_each(|fence| new.add_finalizer(fence));
+    let note = Hold::name_of(&held.manager).map(Hold::annotation_of);
+    let note = note.filter(|key| old.annotations.contains_key(key));
+    if let Some(key) = &note {
+        new.set_annotation(key, old.annotation(key));
+    }
+
+    let entry = new.entry_mut(&held.manager, held.is_apply);
+    entry.owns_suspend = true;
+    entry.time = entry.time.or(held.time);
+    for (owned, restored) in
+        [(&mut entry.finalizers, fences), (&mut entry.annotations, Vec::from_iter(note))]
+    {
+        owned.retain(|name| !restored.contains(name));
+        owned.extend(restored);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Phase;
+    use super::super::testing::*;
+    use super::*;
+
+    fn frozen() -> Release {
+        installed().suspended_by("backup").held("freeze", "incident 42").with(OWN_FENCE)
+    }
+
+    #[test]
+    fn a_programs_resume_gives_up_only_its_own_share() {
+        let writes_false = |release: Release| {
+            let mut release = release.resumed().suspended_by("backup");
+            release.spec.suspend = Some(false);
+            release
+        };
+        for attempt in [
+            update(frozen(), Release::resumed).under("backup"),
+            update(frozen(), writes_false),
+            update(frozen().stamped(ROBOT, "backup"), Release::resumed),
+        ] {
+            let repaired = attempt.by(ROBOT).repaired();
+            assert_eq!(Vec::from_iter(repaired.holders()), ["helmfence-hold/freeze"]);
+        }
+        snapshot(REPAIR.id, &update(frozen(), Release::resumed).by(ROBOT).judged(Phase::Mutate));
+    }
+
+    #[test]
+    fn a_rebuilt_object_gets_back_holders_notes_and_fences() {
+        let old = frozen().plunged();
+        let repaired =
+            update(old.clone(), |_| installed().without(FLUX_FINALIZER)).by(ROBOT).repaired();
+        assert_eq!(repaired.holders(), old.holders());
+        assert_eq!(Vec::from_iter(repaired.holds()), Vec::from_iter(old.holds()));
+        assert_eq!(repaired.finalizers, [FENCE, OWN_FENCE]);
+        assert!(repaired.holding_entries().any(|entry| entry.finalizers == [FENCE]));
+    }
+
+    #[test]
+    fn people_the_holds_own_manager_and_terminating_releases_are_not_repaired() {
+        for attempt in [
+            update(frozen(), Release::resumed),
+            update(frozen(), Release::resumed).by(ROBOT).under("helmfence-hold/freeze"),
+            update(frozen().deleted(), Release::resumed).by(ROBOT),
+        ] {
+            assert!(!attempt.repaired().is_suspended());
+        }
+    }
+}

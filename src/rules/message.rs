@@ -1,0 +1,132 @@
+//! Puts findings into words: refusals, warnings and the reason in a record.
+
+use super::advice::{self, Advice};
+use super::{Case, Finding, Judgement, Write};
+use crate::audit::Verdict;
+use crate::helmrelease::ReleaseId;
+use crate::policy::{Level, Mode};
+use crate::text::clean;
+
+/// A rule that fired or a repair that changed something. Routine repairs have no finding.
+pub struct Fired {
+    pub id: &'static str,
+    pub level: Level,
+    pub finding: Option<Finding>,
+}
+
+pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgement {
+    let mut lines: Vec<_> = statements(case, fired).map(|(_, line)| line).collect();
+    lines.extend(holders(case));
+    lines.extend(next_steps(fired));
+    if override_refused {
+        lines.push(format!(
+            "The override was ignored: helmfence could not confirm that {} has the RBAC verb override here.",
+            case.writer.user
+        ));
+    } else if let Some(first) = fired.first() {
+        lines.push(next_step(&advice::force(&case.write, first.id, case.now)));
+    }
+    let refusal = lines.iter().map(|line| clean(line)).collect::<Vec<_>>().join("\n");
+    Judgement { refusal: Some(never_immutable(&refusal)), ..recorded(case, Verdict::Denied, fired) }
+}
+
+/// With `force`, kustomize-controller deletes and recreates an object whose refusal has one of
+/// these phrases, and a hold's reason could.
+fn never_immutable(refusal: &str) -> String {
+    refusal.replace("is immutable", "is_immutable").replace("immutable field", "immutable_field")
+}
+
+pub fn warned(case: &Case, verdict: Verdict, fired: &[Fired]) -> Judgement {
+    let label = |fired: &Fired| match (case.policy.mode, fired.level) {
+        (Mode::Observe, Level::Deny) => "helmfence would refuse this (observe mode)",
+        (Mode::Observe, _) => "helmfence would say (observe mode)",
+        (Mode::Enforce, _) => "helmfence",
+    };
+    let statements =
+        statements(case, fired).map(|(fired, line)| format!("{}: {line}", label(fired)));
+    let lines = statements.chain(holders(case)).chain(next_steps(fired));
+    let warnings = lines.map(|line| clean(&line).into_owned()).collect();
+    Judgement { warnings, ..recorded(case, verdict, fired) }
+}
+
+/// For an override, which has a reason, or an exempt writer.
+pub fn passed(case: &Case, verdict: Verdict, fired: &[Fired], reason: Option<&str>) -> Judgement {
+    let mut judgement = recorded(case, verdict, fired);
+    if let Some(reason) = reason {
+        reason.clone_into(&mut judgement.reason);
+        judgement.warnings =
+            vec![format!("helmfence: overridden and audited: {}", judgement.rules.join(", "))];
+    }
+    judgement
+}
+
+pub fn stood_down(case: &Case, fired: &[Fired]) -> Judgement {
+    let accounts: Vec<_> = case.policy.helm_controllers.iter().map(ToString::to_string).collect();
+    let mut judgement = recorded(case, Verdict::StoodDown, fired);
+    judgement.reason = format!(
+        "No helm-controller account exists ({}), so Flux is being removed or the policy is wrong.",
+        accounts.join(", ")
+    );
+    judgement.warnings = vec![
+        format!(
+            "helmfence STOOD DOWN and skipped {}. {}",
+            judgement.rules.join(", "),
+            judgement.reason
+        ),
+        next_step(&Advice::new(
+            "check the policy, if Flux is meant to stay",
+            "helmfence doctor".into(),
+        )),
+    ];
+    judgement
+}
+
+fn recorded(case: &Case, verdict: Verdict, fired: &[Fired]) -> Judgement {
+    let statements: Vec<_> = statements(case, fired).map(|(_, line)| line).collect();
+    Judgement {
+        verdict: Some(verdict),
+        rules: fired.iter().map(|fired| fired.id).collect(),
+        reason: clean(&statements.join(" ")).into_owned(),
+        ..Judgement::default()
+    }
+}
+
+fn statements<'a>(case: &Case, fired: &'a [Fired]) -> impl Iterator<Item = (&'a Fired, String)> {
+    let subject = match case.write {
+        Write::Update { old, .. } | Write::Delete(old) => format!("HelmRelease {}", old.id),
+        Write::DeleteNamespace { name, .. } => format!("Namespace {name}"),
+    };
+    fired.iter().filter_map(move |fired| {
+        Some((fired, format!("[{}] {subject} {}", fired.id, fired.finding.as_ref()?.stake)))
+    })
+}
+
+fn holders(case: &Case) -> Option<String> {
+    let release = case.write.release().filter(|release| release.is_suspended())?;
+    Some(format!("Suspended by: {}.", release.describe_holders()))
+}
+
+fn next_steps(fired: &[Fired]) -> Vec<String> {
+    let mut lines = Vec::new();
+    let findings = fired.iter().filter_map(|fired| fired.finding.as_ref());
+    for line in findings.flat_map(|finding| &finding.advice).map(next_step) {
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+    }
+    lines
+}
+
+fn next_step(advice: &Advice) -> String {
+    format!("To {}: {}", advice.purpose, advice.command)
+}
+
+/// The first few of what may be thousands.
+pub fn some_of(releases: &[ReleaseId]) -> String {
+    const MOST_NAMED: usize = 5;
+    let named: Vec<_> = releases.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    match releases.len().saturating_sub(MOST_NAMED) {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}

@@ -1,0 +1,113 @@
+//! The one set of rules. The webhook, `check`, the hook, the keeper and the CLI all call [`judge`].
+//!
+//! ```text
+//! Case ─► repairs (live releases) ─► rules ─► ways out ─► Judgement
+//!         Phase::Mutate              Phase::Validate
+//! ```
+//!
+//! Nothing here does I/O. Where an answer depends on the cluster, the [`Judgement`] carries a
+//! [`Question`], and the caller judges again with the answer among the [`Facts`].
+
+pub mod advice;
+mod case;
+mod judgement;
+mod message;
+mod overrides;
+#[cfg(test)]
+mod properties;
+#[cfg(test)]
+mod testing;
+
+pub use case::{Case, Facts, Question, Write, Writer};
+pub use judgement::{Judgement, Phase, judge};
+pub use overrides::{override_value, requested_override};
+
+use crate::helmrelease::Release;
+use advice::Advice;
+
+mod deleted_before_dependents;
+mod deleted_while_suspended;
+mod fence_removed;
+mod flux_finalizer_removed;
+mod hold_lifted;
+mod holders_erased;
+mod namespace_deleted_first;
+mod orphaned;
+mod resumed_into_uninstall;
+mod suspended_during_uninstall;
+mod suspension_shared;
+mod target_changed;
+
+/// In the order in which messages name them. The policy, records and metrics all follow this list.
+const RULES: &[Rule] = &[
+    fence_removed::RULE,
+    flux_finalizer_removed::RULE,
+    suspended_during_uninstall::RULE,
+    suspension_shared::RULE,
+    holders_erased::RULE,
+    resumed_into_uninstall::RULE,
+    hold_lifted::RULE,
+    target_changed::RULE,
+    deleted_while_suspended::RULE,
+    deleted_before_dependents::RULE,
+    namespace_deleted_first::RULE,
+    orphaned::RULE,
+];
+
+mod fence_suspension;
+mod keep_hold;
+mod restore_flux_finalizer;
+mod stamp_suspension;
+
+/// In the order in which they run, each on the result of the one before.
+const REPAIRS: &[Repair] = &[
+    keep_hold::REPAIR,
+    restore_flux_finalizer::REPAIR,
+    stamp_suspension::REPAIR,
+    fence_suspension::REPAIR,
+];
+
+pub fn rule_ids() -> Vec<&'static str> {
+    RULES.iter().map(|rule| rule.id).collect()
+}
+
+pub fn repair_ids() -> Vec<&'static str> {
+    REPAIRS.iter().map(|repair| repair.id).collect()
+}
+
+/// The rules that cannot be judged without `managedFields`.
+pub fn rules_that_read_holders() -> Vec<&'static str> {
+    RULES.iter().filter(|rule| rule.reads_holders).map(|rule| rule.id).collect()
+}
+
+struct Rule {
+    id: &'static str,
+    severity: Severity,
+    /// Whether it fires depends on `managedFields`.
+    reads_holders: bool,
+    check: fn(&Case) -> Option<Finding>,
+}
+
+/// What a rule does unless the policy says otherwise.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Severity {
+    Deny,
+    DenyInUninstall,
+    Warn,
+    /// Warns even where the policy says `deny`.
+    NeverDeny,
+}
+
+struct Repair {
+    id: &'static str,
+    /// Edits the new release, given the old one. A finding makes the repair warn and leave a record.
+    apply: fn(&Case, &Release, &mut Release) -> Option<Finding>,
+}
+
+/// What a rule or repair has to say about a write.
+#[derive(Clone, Debug)]
+struct Finding {
+    /// What is at stake, as the words that follow the release's name.
+    stake: String,
+    advice: Vec<Advice>,
+}

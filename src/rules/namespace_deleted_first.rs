@@ -1,0 +1,43 @@
+//! Deletes a namespace that holds installed releases or their Helm storage.
+
+use super::advice::Advice;
+use super::{Case, Finding, Rule, Severity, Write, message};
+use crate::text::shell_word;
+
+pub const RULE: Rule =
+    Rule { id: "namespace-deleted-first", severity: Severity::Warn, reads_holders: false, check };
+
+fn check(case: &Case) -> Option<Finding> {
+    let Write::DeleteNamespace { name, .. } = case.write else { return None };
+    let releases = Some(&case.facts.dependents).filter(|releases| !releases.is_empty())?;
+    let stored_here = releases.iter().filter(|id| id.namespace != name).take(20);
+    let names: Vec<_> = stored_here.map(|id| shell_word(&id.to_string())).collect();
+    let mut advice = Vec::new();
+    if !names.is_empty() {
+        let command = format!("helmfence teardown {}", names.join(" "));
+        advice.push(Advice::new("first uninstall the releases that only store here", command));
+    }
+    let command = format!("helmfence teardown -n {} --delete-namespace", shell_word(name));
+    advice.push(Advice::new("uninstall its releases in order, and then delete it", command));
+    Some(Finding {
+        stake: format!(
+            "holds the HelmRelease or the Helm storage of {}. Deleting it deletes that storage at \
+             once, so whatever they installed elsewhere would stay behind with no owner.",
+            message::some_of(releases)
+        ),
+        advice,
+    })
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn a_namespace_goes_after_its_releases() {
+    use super::testing::*;
+    table(&RULE, [
+        ("storage", Warn, delete_namespace("data").needed_by("db")),
+        ("releases", Warn, delete_namespace("apps").needed_by("db")),
+        ("empty", Off, delete_namespace("apps")),
+        ("a release's delete", Off, delete(installed()).needed_by("web")),
+    ]);
+}

@@ -1,0 +1,50 @@
+//! Lets a release go without an uninstall. It is the record of a loss, and never a refusal.
+
+use super::{Case, Finding, Rule, Severity, advice};
+use crate::helmrelease::Release;
+
+pub const RULE: Rule =
+    Rule { id: "orphaned", severity: Severity::NeverDeny, reads_holders: false, check };
+
+fn check(case: &Case) -> Option<Finding> {
+    let deleted_at_once = case.delete().filter(|old| old.finalizers.is_empty());
+    let target = deleted_at_once.or_else(|| loses_last_finalizer(case))?.target();
+    Some(Finding {
+        stake: format!(
+            "goes without an uninstall. Helm release {target} stays behind with no owner."
+        ),
+        advice: vec![advice::find_orphans(&target)],
+    })
+}
+
+fn loses_last_finalizer<'a>(case: &Case<'a>) -> Option<&'a Release> {
+    let (old, new) = case.update()?;
+    let goes = old.is_terminating() && !old.finalizers.is_empty() && new.finalizers.is_empty();
+    let flux_finishes = !old.is_suspended()
+        && old.has_flux_finalizer()
+        && case.policy.is_helm_controller(case.writer.user);
+    (goes && !flux_finishes && !old.reports_uninstalled()).then_some(old)
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn a_release_that_goes_without_an_uninstall_is_recorded() {
+    use super::testing::*;
+    let clear = |old: Release| update(old, |r| Release { finalizers: vec![], ..r });
+    let suspended = || installed().suspended_by("flux").deleted();
+    let mut just_uninstalled = installed().with("other").deleted().without(FLUX_FINALIZER);
+    just_uninstalled.status.conditions.push_mut(Default::default()).reason = "UninstallSucceeded".into();
+    table(&RULE, [
+        ("Flux drops a suspended release", Warn, clear(suspended()).by(HELM_CONTROLLER)),
+        ("even where set to deny", Warn, clear(suspended()).with_policy("rules: {orphaned: deny}")),
+        ("a skipped uninstall", Warn, clear(installed().with("other").deleted().passed_over())),
+        ("Flux's finalizer taken from it", Warn, clear(installed().deleted())),
+        ("deleted with no finalizer", Warn, delete(installed().without(FLUX_FINALIZER))),
+        ("Flux finishes an uninstall", Off, clear(installed().deleted()).by(HELM_CONTROLLER)),
+        ("uninstalled, status still to come", Off, clear(just_uninstalled)),
+        ("a finalizer is left", Off, update(suspended().with(FENCE), |r| r.without(FLUX_FINALIZER))),
+        ("live", Off, clear(installed())),
+        ("an ordinary delete", Off, delete(installed())),
+    ]);
+}

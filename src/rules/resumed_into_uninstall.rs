@@ -1,0 +1,45 @@
+//! Ends the suspension of a terminating release, which starts the uninstall.
+
+use super::{Case, Finding, Rule, Severity, advice};
+
+pub const RULE: Rule =
+    Rule { id: "resumed-into-uninstall", severity: Severity::Deny, reads_holders: true, check };
+
+fn check(case: &Case) -> Option<Finding> {
+    let old = case.resume().filter(|old| old.is_terminating())?;
+    let ends_own = old.stamp().is_some_and(|stamp| {
+        stamp.user == case.writer.user && old.sole_holder() == Some(stamp.holder)
+    });
+    if ends_own || case.policy.fence_holding_alone(old).is_some() {
+        return None;
+    }
+    Some(Finding {
+        stake: format!(
+            "was deleted while suspended. Resuming it would uninstall Helm release {} at once, \
+             and that cannot be undone.",
+            old.target()
+        ),
+        advice: advice::decisions(&old.id),
+    })
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn only_a_sole_holder_turns_its_suspension_into_an_uninstall() {
+    use super::testing::*;
+    let resume = |old: crate::helmrelease::Release| update(old.deleted(), |r| r.resumed());
+    let alices = || installed().suspended_by("flux").stamped("alice", "flux");
+    table(&RULE, [
+        ("somebody else", Deny, resume(alices()).by("bob").under("flux")),
+        ("the stamped writer", Off, resume(alices())),
+        ("the stamped writer, not alone", Deny, resume(alices().applied_by("backup"))),
+        ("the stamped writer, another holder", Deny, resume(alices().given_up_by("flux").applied_by("backup"))),
+        ("no stamp", Deny, resume(installed().suspended_by("flux"))),
+        ("no holder", Deny, resume(alices().given_up_by("flux"))),
+        ("a fence's manager", Off, resume(installed().plunged())),
+        ("a fence's manager, without its fence", Deny, resume(installed().applied_by(PLUNGER))),
+        ("a fence's manager, by Update", Deny, resume(installed().with(FENCE).suspended_by(PLUNGER))),
+        ("live", Off, update(alices(), |r| r.resumed()).by("bob")),
+    ]);
+}

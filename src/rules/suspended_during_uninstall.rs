@@ -1,0 +1,37 @@
+//! Suspends a terminating release that is not handled.
+
+use super::{Case, Finding, Rule, Severity, advice};
+
+pub const RULE: Rule = Rule {
+    id: "suspended-during-uninstall",
+    severity: Severity::Deny,
+    reads_holders: false,
+    check,
+};
+
+fn check(case: &Case) -> Option<Finding> {
+    let (old, new) = case.update()?;
+    let suspends = !old.is_suspended() && new.is_suspended();
+    (suspends && old.is_terminating() && !old.is_handled()).then(|| Finding {
+        stake: format!(
+            "is being uninstalled. Suspended now, Flux would drop it and leave what remains of \
+             Helm release {} behind with no owner.",
+            old.target()
+        ),
+        advice: vec![advice::explain(&old.id), advice::abandon(&old.id)],
+    })
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn an_uninstall_under_way_is_not_suspended() {
+    use super::testing::*;
+    let suspend = |release: crate::helmrelease::Release| release.applied_by("flux");
+    table(&RULE, [
+        ("terminating", Deny, update(installed().deleted(), suspend)),
+        ("live", Off, update(installed(), suspend)),
+        ("handled", Off, update(installed().with("other").deleted().passed_over(), suspend)),
+        ("joining a suspension", Off, update(installed().plunged().deleted(), suspend)),
+    ]);
+}

@@ -1,0 +1,120 @@
+//! What the rules' table tests share.
+
+pub use crate::helmrelease::fixture::*;
+pub use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
+pub use crate::policy::Level::{Deny, Off, Warn};
+
+use super::{Case, Facts, Judgement, Phase, Write, Writer, judge};
+use crate::helmrelease::{Release, ReleaseId};
+use crate::policy::{Level, Policy, Profile};
+
+pub const ROBOT: &str = "system:serviceaccount:ops:backup";
+
+/// One write, by alice under the `flux` profile unless a test says otherwise.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub policy: Policy,
+    pub old: Release,
+    /// `None` for a DELETE.
+    pub new: Option<Release>,
+    pub namespace: Option<&'static str>,
+    pub user: &'static str,
+    pub field_manager: Option<&'static str>,
+    pub facts: Facts,
+}
+
+pub fn delete(old: Release) -> Attempt {
+    let policy = Policy::of(Profile::Flux);
+    Attempt {
+        policy,
+        old,
+        new: None,
+        namespace: None,
+        user: "alice",
+        field_manager: None,
+        facts: Facts::default(),
+    }
+}
+
+pub fn update(old: Release, edit: impl FnOnce(Release) -> Release) -> Attempt {
+    Attempt { new: Some(edit(old.clone())), ..delete(old) }
+}
+
+pub fn delete_namespace(name: &'static str) -> Attempt {
+    Attempt { namespace: Some(name), ..delete(installed()) }
+}
+
+impl Attempt {
+    pub fn by(self, user: &'static str) -> Self {
+        Self { user, ..self }
+    }
+
+    pub fn under(self, field_manager: &'static str) -> Self {
+        Self { field_manager: Some(field_manager), ..self }
+    }
+
+    pub fn with_policy(mut self, text: &str) -> Self {
+        self.policy = self.policy.overlaid(text, &super::rule_ids()).unwrap();
+        self
+    }
+
+    pub fn needed_by(mut self, name: &str) -> Self {
+        self.facts.dependents.push(ReleaseId::new("apps", name));
+        self
+    }
+
+    fn with_case<T>(&self, use_case: impl FnOnce(&Case) -> T) -> T {
+        let old = &self.old;
+        let write = match (self.namespace, &self.new) {
+            (Some(name), _) => Write::DeleteNamespace { name, override_annotation: None },
+            (None, None) => Write::Delete(old),
+            (None, Some(new)) => {
+                let only_finalizers =
+                    *old == Release { finalizers: old.finalizers.clone(), ..new.clone() };
+                Write::Update { old, new, only_finalizers }
+            }
+        };
+        let writer = Writer { user: self.user, field_manager: self.field_manager };
+        use_case(&Case { policy: &self.policy, write, writer, now: NOW, facts: &self.facts })
+    }
+
+    pub fn judged(&self, phase: Phase) -> Judgement {
+        self.with_case(|case| judge(phase, case))
+    }
+
+    /// The release as the mutating webhook hands it on.
+    pub fn repaired(&self) -> Release {
+        self.judged(Phase::Mutate)
+            .repaired
+            .map_or_else(|| self.new.clone().unwrap(), |release| *release)
+    }
+
+    /// What one rule does about the write. `Off` means that it does not fire.
+    fn level_of(&self, rule: &super::Rule) -> Level {
+        let mut alone = self.clone();
+        for other in super::rule_ids().into_iter().filter(|other| *other != rule.id) {
+            alone.policy.rules.insert(other.to_owned(), Off);
+        }
+        match alone.judged(Phase::Validate) {
+            Judgement { refusal: Some(_), .. } => Deny,
+            Judgement { verdict: Some(_), .. } => Warn,
+            _ => Off,
+        }
+    }
+}
+
+/// Checks a rule's table, and keeps a snapshot of its words for the first row.
+#[track_caller]
+pub(super) fn table<const N: usize>(rule: &super::Rule, rows: [(&str, Level, Attempt); N]) {
+    for (name, expected, attempt) in &rows {
+        assert_eq!(attempt.level_of(rule), *expected, "{name}");
+    }
+    snapshot(rule.id, &rows[0].2.judged(Phase::Validate));
+}
+
+pub fn snapshot(name: &str, judgement: &Judgement) {
+    let words = judgement.refusal.clone().unwrap_or_else(|| judgement.warnings.join("\n"));
+    insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::assert_snapshot!(name, words);
+    });
+}

@@ -1,1 +1,19 @@
+//! helmfence keeps Flux HelmReleases from being orphaned.
+//!
+//! The product is the `helmfence` program. Its commands, flags and JSON output are the interface
+//! for other programs; [`run`] is the only item of this library that is meant for them.
 
+mod audit;
+mod cli;
+mod cluster;
+mod fence;
+mod helmrelease;
+mod policy;
+mod rules;
+mod text;
+mod yaml;
+
+pub use cli::run;
+
+#[doc(hidden)]
+pub mod internals;

@@ -89,10 +89,7 @@ impl Actor {
     pub fn client(&self) -> Client {
         let mut clients = self.0.clients.lock().unwrap();
         let build = || Client::try_from(self.0.config.clone()).expect("build a client");
-        clients
-            .entry(Handle::current().id())
-            .or_insert_with(build)
-            .clone()
+        clients.entry(Handle::current().id()).or_insert_with(build).clone()
     }
 
     /// Any call to the API server.
@@ -102,8 +99,7 @@ impl Actor {
 
     /// Creates a HelmRelease.
     pub fn create(&self, manifest: &Value) -> Request {
-        self.request(Method::POST, &ReleaseRef::from(manifest).collection())
-            .json(manifest)
+        self.request(Method::POST, &ReleaseRef::from(manifest).collection()).json(manifest)
     }
 
     /// Reads a HelmRelease.
@@ -113,8 +109,7 @@ impl Actor {
 
     /// Sends a merge patch to a HelmRelease.
     pub fn merge_patch(&self, release: impl Into<ReleaseRef>, patch: Value) -> Request {
-        self.request(Method::PATCH, &release.into().path())
-            .body(MERGE_PATCH, &patch)
+        self.request(Method::PATCH, &release.into().path()).body(MERGE_PATCH, &patch)
     }
 
     /// Sends a JSON patch to a HelmRelease.
@@ -126,8 +121,7 @@ impl Actor {
     /// Merges these fields into a HelmRelease's `status`, through the subresource.
     pub fn patch_status(&self, release: impl Into<ReleaseRef>, status: Value) -> Request {
         let path = format!("{}/status", release.into().path());
-        self.request(Method::PATCH, &path)
-            .body(MERGE_PATCH, &json!({"status": status}))
+        self.request(Method::PATCH, &path).body(MERGE_PATCH, &json!({"status": status}))
     }
 
     /// Applies a HelmRelease, or an object of any other kind, on the server side.
@@ -155,10 +149,7 @@ impl Actor {
     /// Whether a HelmRelease exists.
     pub async fn exists(&self, release: impl Into<ReleaseRef>) -> bool {
         let reply = self.get(release).await;
-        assert!(
-            reply.is_ok() || reply.code == 404,
-            "cannot read the release: {reply}"
-        );
+        assert!(reply.is_ok() || reply.code == 404, "cannot read the release: {reply}");
         reply.is_ok()
     }
 

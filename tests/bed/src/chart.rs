@@ -13,22 +13,11 @@ pub async fn render_chart(values: &Value, args: &[&str]) -> Result<Vec<Value>, S
     let scratch = Scratch::create();
     let mut helm = isolated(tool("helm"), scratch.path());
     helm.current_dir(repository())
-        .args([
-            "template",
-            "helmfence",
-            "manifests/helmfence",
-            "-n",
-            NAMESPACE,
-            "-f",
-        ])
+        .args(["template", "helmfence", "manifests/helmfence", "-n", NAMESPACE, "-f"])
         .arg(scratch.write("values.json", values.to_string()))
         .args(args);
     let run = Process::run(&helm, None).await;
-    if run.code == 0 {
-        Ok(yaml_documents(&run.stdout))
-    } else {
-        Err(run.stderr)
-    }
+    if run.code == 0 { Ok(yaml_documents(&run.stdout)) } else { Err(run.stderr) }
 }
 
 /// The documents of a YAML stream, without the empty ones.

@@ -18,11 +18,8 @@ use crate::{
 };
 
 /// The names of the chart's webhook entries.
-pub const ENTRIES: [&str; 3] = [
-    "strict.helmfence.dev",
-    "lenient.helmfence.dev",
-    "mutating.helmfence.dev",
-];
+pub const ENTRIES: [&str; 3] =
+    ["strict.helmfence.dev", "lenient.helmfence.dev", "mutating.helmfence.dev"];
 
 /// How often the API server has called each entry, for all tests on its plane.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -115,10 +112,7 @@ impl Guard {
         }
         for document in &documents {
             self.plane.wait_for_aggregation(document).await;
-            if items(&document["subjects"])
-                .iter()
-                .any(|subject| subject["name"] == "helmfence")
-            {
+            if items(&document["subjects"]).iter().any(|subject| subject["name"] == "helmfence") {
                 self.plane.wait_for_binding(&self.account, document).await;
             }
         }
@@ -129,29 +123,20 @@ impl Guard {
                     && document["metadata"]["name"] == "helmfence-policy"
             })
             .expect("the chart renders the ConfigMap helmfence-policy");
-        self.scratch
-            .write("policy.yaml", text(&policy["data"]["policy.yaml"]));
+        self.scratch.write("policy.yaml", text(&policy["data"]["policy.yaml"]));
     }
 
     async fn serve(&self) {
         let mut command = self.account.command(&self.binary);
         command.args(["serve", "--listen", &self.address().to_string()]);
         command.args(["--probe-listen", &self.probe_address().to_string()]);
-        for (flag, file) in [
-            ("--tls-cert", "tls.crt"),
-            ("--tls-key", "tls.key"),
-            ("--policy", "policy.yaml"),
-        ] {
+        for (flag, file) in
+            [("--tls-cert", "tls.crt"), ("--tls-key", "tls.key"), ("--policy", "policy.yaml")]
+        {
             command.arg(flag).arg(self.directory().join(file));
         }
-        command
-            .arg("--kubeconfig")
-            .arg(self.account.kubeconfig())
-            .args(&self.args);
-        self.servers
-            .lock()
-            .unwrap()
-            .push(Arc::new(Process::spawn(&command)));
+        command.arg("--kubeconfig").arg(self.account.kubeconfig()).args(&self.args);
+        self.servers.lock().unwrap().push(Arc::new(Process::spawn(&command)));
         self.wait_until_ready().await;
     }
 
@@ -161,23 +146,9 @@ impl Guard {
         eventually("helmfence answers on all three webhook entries", || async {
             self.process().assert_running();
             let (code, body) = http_get(self.probe_address(), "/readyz").await?;
-            ensure!(
-                code == 200,
-                "/readyz answers {code} {body}\n{}",
-                self.logs()
-            );
-            let reply = self
-                .plane
-                .admin()
-                .create(&probe)
-                .dry_run()
-                .try_send()
-                .await?;
-            ensure!(
-                ENTRIES.iter().all(|entry| reply.warns(entry)),
-                "{reply}\n{}",
-                self.logs()
-            );
+            ensure!(code == 200, "/readyz answers {code} {body}\n{}", self.logs());
+            let reply = self.plane.admin().create(&probe).dry_run().try_send().await?;
+            ensure!(ENTRIES.iter().all(|entry| reply.warns(entry)), "{reply}\n{}", self.logs());
             Ok(())
         })
         .await;
@@ -235,32 +206,22 @@ impl Guard {
         name: &str,
         matches: impl Fn(&Value) -> bool,
     ) -> Value {
-        eventually(
-            &format!("a matching audit record for {namespace}/{name}"),
-            || async {
-                let records = self.records_for(namespace, name);
-                let found = records.iter().find(|record| matches(record)).cloned();
-                found.ok_or(Value::Array(records))
-            },
-        )
+        eventually(&format!("a matching audit record for {namespace}/{name}"), || async {
+            let records = self.records_for(namespace, name);
+            let found = records.iter().find(|record| matches(record)).cloned();
+            found.ok_or(Value::Array(records))
+        })
         .await
     }
 
     /// What the server has logged to stderr.
     pub fn logs(&self) -> String {
-        self.servers
-            .lock()
-            .unwrap()
-            .iter()
-            .map(|server| server.stderr())
-            .collect()
+        self.servers.lock().unwrap().iter().map(|server| server.stderr()).collect()
     }
 
     /// The server's metrics, as Prometheus text.
     pub async fn metrics(&self) -> String {
-        let (code, body) = http_get(self.probe_address(), "/metrics")
-            .await
-            .expect("GET /metrics");
+        let (code, body) = http_get(self.probe_address(), "/metrics").await.expect("GET /metrics");
         assert!(code == 200, "/metrics answers {code} {body}");
         body
     }
@@ -269,17 +230,10 @@ impl Guard {
     pub async fn calls(&self) -> WebhookCalls {
         let metrics = self.plane.metrics().await;
         let [strict, lenient, mutating] = ENTRIES.map(|entry| {
-            metric_sum(
-                &metrics,
-                "apiserver_admission_webhook_request_total",
-                &[("name", entry)],
-            ) as u64
+            metric_sum(&metrics, "apiserver_admission_webhook_request_total", &[("name", entry)])
+                as u64
         });
-        WebhookCalls {
-            strict,
-            lenient,
-            mutating,
-        }
+        WebhookCalls { strict, lenient, mutating }
     }
 
     /// `https://127.0.0.1:PORT`.
@@ -309,12 +263,7 @@ impl Guard {
 
     /// The current server process.
     pub fn process(&self) -> Arc<Process> {
-        self.servers
-            .lock()
-            .unwrap()
-            .last()
-            .expect("a server was started")
-            .clone()
+        self.servers.lock().unwrap().last().expect("a server was started").clone()
     }
 
     /// The current server's process id.
@@ -336,15 +285,9 @@ impl Guard {
 /// Does what `helm install` does for a template that leaves its namespace out.
 fn default_namespace(document: &mut Value) {
     let kind = text(&document["kind"]);
-    let cluster_scoped = [
-        "Cluster",
-        "Validating",
-        "Mutating",
-        "Namespace",
-        "PriorityClass",
-    ]
-    .iter()
-    .any(|prefix| kind.starts_with(prefix));
+    let cluster_scoped = ["Cluster", "Validating", "Mutating", "Namespace", "PriorityClass"]
+        .iter()
+        .any(|prefix| kind.starts_with(prefix));
     if !cluster_scoped && document["metadata"]["namespace"].is_null() {
         document["metadata"]["namespace"] = NAMESPACE.into();
     }

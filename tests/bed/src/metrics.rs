@@ -10,14 +10,10 @@ use tokio::net::TcpStream;
 pub async fn http_get(address: SocketAddr, path: &str) -> Result<(u16, String)> {
     let mut stream = TcpStream::connect(address).await?;
     // HTTP/1.0 rules out a chunked body.
-    stream
-        .write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())
-        .await?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes()).await?;
     let mut response = String::new();
     stream.read_to_string(&mut response).await?;
-    let (head, body) = response
-        .split_once("\r\n\r\n")
-        .context("no HTTP response")?;
+    let (head, body) = response.split_once("\r\n\r\n").context("no HTTP response")?;
     let code = head.split(' ').nth(1).context("no status code")?.parse()?;
     Ok((code, body.to_owned()))
 }

@@ -45,9 +45,7 @@ impl Authority {
 
     pub(crate) fn client(&self, user: &str, group: &str) -> Credential {
         let mut params = subject(user, &[]);
-        params
-            .distinguished_name
-            .push(DnType::OrganizationName, group);
+        params.distinguished_name.push(DnType::OrganizationName, group);
         self.sign(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
@@ -55,10 +53,7 @@ impl Authority {
         params.extended_key_usages = vec![usage];
         let key = key_pair();
         let certificate = params.signed_by(&key, &self.0).expect("sign a certificate");
-        Credential {
-            certificate: certificate.pem(),
-            key: key.serialize_pem(),
-        }
+        Credential { certificate: certificate.pem(), key: key.serialize_pem() }
     }
 }
 
@@ -70,8 +65,6 @@ fn subject(common_name: &str, hosts: &[&str]) -> CertificateParams {
     let hosts: Vec<_> = hosts.iter().map(|host| host.to_string()).collect();
     let mut params = CertificateParams::new(hosts).expect("valid host names");
     params.distinguished_name = DistinguishedName::new();
-    params
-        .distinguished_name
-        .push(DnType::CommonName, common_name);
+    params.distinguished_name.push(DnType::CommonName, common_name);
     params
 }

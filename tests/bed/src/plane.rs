@@ -67,12 +67,8 @@ impl ControlPlane {
     pub fn start_with(options: Options) -> Self {
         // A runtime cannot be blocked on from a thread that already drives one.
         thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build();
-            runtime
-                .expect("build a runtime")
-                .block_on(Self::boot(options))
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.expect("build a runtime").block_on(Self::boot(options))
         })
         .join()
         .unwrap_or_else(|cause| panic::resume_unwind(cause))
@@ -115,53 +111,34 @@ impl ControlPlane {
     async fn wait_until_ready(&self) {
         eventually("kube-apiserver is ready", || async {
             self.api_server().assert_running();
-            self.0
-                .admin
-                .request(Method::GET, "/readyz")
-                .try_send()
-                .await?
-                .into_result()
+            self.0.admin.request(Method::GET, "/readyz").try_send().await?.into_result()
         })
         .await;
     }
 
     async fn flux_manifests(&self) -> Vec<Value> {
-        let args = [
-            "install",
-            "--export",
-            "--components=helm-controller,kustomize-controller",
-        ];
+        let args = ["install", "--export", "--components=helm-controller,kustomize-controller"];
         let mut documents = yaml_documents(&self.0.admin.flux(&args).await.ok().stdout);
         // These only concern pods, and none can run.
         documents.retain(|document| {
-            !matches!(
-                text(&document["kind"]),
-                "Deployment" | "NetworkPolicy" | "ResourceQuota"
-            )
+            !matches!(text(&document["kind"]), "Deployment" | "NetworkPolicy" | "ResourceQuota")
         });
         documents
     }
 
     async fn install_flux(&self, documents: &[Value]) {
         self.apply_all(documents).await;
-        for crd in documents
-            .iter()
-            .filter(|document| document["kind"] == "CustomResourceDefinition")
+        for crd in
+            documents.iter().filter(|document| document["kind"] == "CustomResourceDefinition")
         {
-            let (group, plural) = (
-                text(&crd["spec"]["group"]),
-                text(&crd["spec"]["names"]["plural"]),
-            );
+            let (group, plural) =
+                (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["plural"]));
             let version = text(&crd["spec"]["versions"][0]["name"]);
             eventually(&format!("{plural} are served"), || async {
                 let current = self.read(&path_of(crd)).await?;
-                ensure!(
-                    condition(&current, "Established")["status"] == "True",
-                    "not established"
-                );
+                ensure!(condition(&current, "Established")["status"] == "True", "not established");
                 self.read(&format!("/apis/{group}/{version}")).await?;
-                self.read(&format!("/apis/{group}/{version}/{plural}"))
-                    .await
+                self.read(&format!("/apis/{group}/{version}/{plural}")).await
             })
             .await;
         }
@@ -172,35 +149,23 @@ impl ControlPlane {
         let identity =
             Actor::with_certificate(endpoint, "system:kube-controller-manager", "system:masters");
         let command = endpoint.controller_manager(options, &identity);
-        let process = self
-            .0
-            .controller_manager
-            .get_or_init(|| Process::spawn(&command));
-        eventually(
-            "kube-controller-manager aggregates the admin role",
-            || async {
-                process.assert_running();
-                let role = self.read(&rbac::cluster_role_path("admin")).await.ok()?;
-                (!items(&role["rules"]).is_empty()).then_some(())
-            },
-        )
+        let process = self.0.controller_manager.get_or_init(|| Process::spawn(&command));
+        eventually("kube-controller-manager aggregates the admin role", || async {
+            process.assert_running();
+            let role = self.read(&rbac::cluster_role_path("admin")).await.ok()?;
+            (!items(&role["rules"]).is_empty()).then_some(())
+        })
         .await;
     }
 
     pub(crate) async fn read(&self, path: &str) -> anyhow::Result<Value> {
-        self.0
-            .admin
-            .request(Method::GET, path)
-            .try_send()
-            .await?
-            .into_result()
+        self.0.admin.request(Method::GET, path).try_send().await?.into_result()
     }
 
     /// Applies objects of any kind as the administrator, namespaces first.
     pub async fn apply_all(&self, objects: &[Value]) {
-        let (namespaces, others): (Vec<_>, Vec<_>) = objects
-            .iter()
-            .partition(|object| object["kind"] == "Namespace");
+        let (namespaces, others): (Vec<_>, Vec<_>) =
+            objects.iter().partition(|object| object["kind"] == "Namespace");
         for stage in [namespaces, others] {
             join_all(stage.into_iter().map(|object| async move {
                 let reply = self.0.admin.apply(object, MANAGER).force().await;
@@ -249,13 +214,7 @@ impl ControlPlane {
         self.create_if_absent(&accounts, name).await;
         let request = json!({"spec": {"expirationSeconds": 24 * 3600}});
         let path = format!("{accounts}/{name}/token");
-        let issued = self
-            .0
-            .admin
-            .request(Method::POST, &path)
-            .json(&request)
-            .await
-            .ok();
+        let issued = self.0.admin.request(Method::POST, &path).json(&request).await.ok();
         let user = format!("system:serviceaccount:{namespace}:{name}");
         let actor = Actor::new(
             &self.0.endpoint,
@@ -264,11 +223,7 @@ impl ControlPlane {
             json!({"token": issued["status"]["token"]}),
         );
         eventually(&format!("the token of {user} is accepted"), || async {
-            actor
-                .request(Method::GET, "/api")
-                .try_send()
-                .await?
-                .into_result()
+            actor.request(Method::GET, "/api").try_send().await?.into_result()
         })
         .await;
         actor
@@ -288,16 +243,8 @@ impl ControlPlane {
 
     async fn create_if_absent(&self, collection: &str, name: &str) {
         let object = json!({"metadata": {"name": name}});
-        let reply = self
-            .0
-            .admin
-            .request(Method::POST, collection)
-            .json(&object)
-            .await;
-        assert!(
-            reply.is_ok() || reply.code == 409,
-            "create {collection}/{name}: {reply}"
-        );
+        let reply = self.0.admin.request(Method::POST, collection).json(&object).await;
+        assert!(reply.is_ok() || reply.code == 409, "create {collection}/{name}: {reply}");
     }
 
     /// `prefix` and a number that this plane has not given out before.

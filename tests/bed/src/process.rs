@@ -52,13 +52,8 @@ impl Process {
         if let Some(directory) = command.get_current_dir() {
             sh.current_dir(directory);
         }
-        let words = [command.get_program()]
-            .into_iter()
-            .chain(command.get_args());
-        let description = words
-            .map(|word| word.to_string_lossy())
-            .collect::<Vec<_>>()
-            .join(" ");
+        let words = [command.get_program()].into_iter().chain(command.get_args());
+        let description = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
         let mut child = sh
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -81,9 +76,7 @@ impl Process {
             return Self::spawn(command).finish().await;
         };
         let mut input = tempfile::NamedTempFile::new().expect("create a temporary file");
-        input
-            .write_all(text.as_bytes())
-            .expect("write a temporary file");
+        input.write_all(text.as_bytes()).expect("write a temporary file");
         Self::spawn_reading(command, input.path()).finish().await
     }
 
@@ -135,26 +128,17 @@ impl Process {
 
     /// How it exited, if it has.
     pub fn status(&self) -> Option<ExitStatus> {
-        self.child
-            .lock()
-            .unwrap()
-            .try_wait()
-            .expect("wait for a child")
+        self.child.lock().unwrap().try_wait().expect("wait for a child")
     }
 
     /// Waits until it has exited and all its output is captured.
     pub async fn wait(&self) -> ExitStatus {
         let what = format!("`{}` exits", self.description);
-        let status = eventually(&what, || async {
-            self.status().ok_or_else(|| self.last_words())
-        })
-        .await;
+        let status =
+            eventually(&what, || async { self.status().ok_or_else(|| self.last_words()) }).await;
         // Children that it left behind would keep the pipes open.
         self.lifeline.lock().unwrap().take();
-        eventually(&what, || async {
-            self.stdout.ended() && self.stderr.ended()
-        })
-        .await;
+        eventually(&what, || async { self.stdout.ended() && self.stderr.ended() }).await;
         status
     }
 
@@ -162,9 +146,7 @@ impl Process {
     pub async fn finish(&self) -> Run {
         let status = self.wait().await;
         Run {
-            code: status
-                .code()
-                .unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
+            code: status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
             stdout: self.stdout(),
             stderr: self.stderr(),
         }
@@ -173,11 +155,7 @@ impl Process {
     /// Panics with the end of its stderr if it has exited.
     pub fn assert_running(&self) {
         if let Some(status) = self.status() {
-            panic!(
-                "`{}` ended ({status}):\n{}",
-                self.description,
-                self.last_words()
-            );
+            panic!("`{}` ended ({status}):\n{}", self.description, self.last_words());
         }
     }
 
@@ -263,10 +241,6 @@ impl Run {
 
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "exit code {}\nstdout:\n{}\nstderr:\n{}",
-            self.code, self.stdout, self.stderr
-        )
+        write!(f, "exit code {}\nstdout:\n{}\nstderr:\n{}", self.code, self.stdout, self.stderr)
     }
 }

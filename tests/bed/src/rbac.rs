@@ -21,8 +21,7 @@ impl ControlPlane {
 
     /// Gives the actor the `override` verb on all HelmReleases.
     pub async fn grant_override(&self, actor: &Actor) {
-        self.grant_rules(actor, helmrelease_rules(&["override"]))
-            .await;
+        self.grant_rules(actor, helmrelease_rules(&["override"])).await;
     }
 
     /// Gives the actor a list of RBAC rules in all namespaces.
@@ -39,8 +38,7 @@ impl ControlPlane {
 
     /// Binds the actor to a ClusterRole in one namespace.
     pub async fn grant_cluster_role_in(&self, actor: &Actor, role: &str, namespace: &str) {
-        self.bind(actor, ("User", actor.name()), role, Some(namespace))
-            .await;
+        self.bind(actor, ("User", actor.name()), role, Some(namespace)).await;
     }
 
     async fn bind(
@@ -73,14 +71,8 @@ impl ControlPlane {
             "Role" => format!("/apis/{API_VERSION}/namespaces/{namespace}/roles/{name}"),
             _ => cluster_role_path(name),
         };
-        let role = self
-            .read(&path)
-            .await
-            .unwrap_or_else(|error| panic!("role {name}: {error:#}"));
-        for rule in items(&role["rules"])
-            .iter()
-            .filter(|rule| rule["resources"].is_array())
-        {
+        let role = self.read(&path).await.unwrap_or_else(|error| panic!("role {name}: {error:#}"));
+        for rule in items(&role["rules"]).iter().filter(|rule| rule["resources"].is_array()) {
             let resource = text(&rule["resources"][0]);
             let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
             let attributes = json!({
@@ -91,10 +83,8 @@ impl ControlPlane {
                 "subresource": subresource,
                 "name": rule["resourceNames"][0],
             });
-            eventually(&format!("{} may {attributes}", actor.name()), || {
-                actor.may(&attributes)
-            })
-            .await;
+            eventually(&format!("{} may {attributes}", actor.name()), || actor.may(&attributes))
+                .await;
         }
     }
 
@@ -107,11 +97,8 @@ impl ControlPlane {
             let admin = self.read(&cluster_role_path("admin")).await.ok()?;
             let merged = items(&admin["rules"]);
             // Without kube-controller-manager the role stays empty.
-            (merged.is_empty()
-                || items(&role["rules"])
-                    .iter()
-                    .all(|rule| merged.contains(rule)))
-            .then_some(())
+            (merged.is_empty() || items(&role["rules"]).iter().all(|rule| merged.contains(rule)))
+                .then_some(())
         })
         .await;
     }
@@ -133,22 +120,9 @@ impl Actor {
 
 /// Gives every person their rights at once, so that making one needs no call.
 pub(crate) async fn admit_people(plane: &ControlPlane) {
-    let verbs = [
-        "get",
-        "list",
-        "watch",
-        "create",
-        "update",
-        "patch",
-        "delete",
-        "deletecollection",
-    ];
-    plane
-        .apply_all(&[cluster_role(WRITER, helmrelease_rules(&verbs))])
-        .await;
-    plane
-        .bind(&plane.user("somebody"), ("Group", PEOPLE), WRITER, None)
-        .await;
+    let verbs = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"];
+    plane.apply_all(&[cluster_role(WRITER, helmrelease_rules(&verbs))]).await;
+    plane.bind(&plane.user("somebody"), ("Group", PEOPLE), WRITER, None).await;
 }
 
 pub(crate) fn cluster_role_path(name: &str) -> String {

@@ -25,10 +25,7 @@ impl ReleaseRef {
     }
 
     pub(crate) fn collection(&self) -> String {
-        format!(
-            "/apis/{API_VERSION}/namespaces/{}/helmreleases",
-            self.namespace
-        )
+        format!("/apis/{API_VERSION}/namespaces/{}/helmreleases", self.namespace)
     }
 }
 
@@ -44,10 +41,7 @@ impl From<&Value> for ReleaseRef {
 
 impl<A: AsRef<str>, B: AsRef<str>> From<(A, B)> for ReleaseRef {
     fn from((namespace, name): (A, B)) -> Self {
-        Self {
-            namespace: namespace.as_ref().into(),
-            name: name.as_ref().into(),
-        }
+        Self { namespace: namespace.as_ref().into(), name: name.as_ref().into() }
     }
 }
 
@@ -72,10 +66,9 @@ impl HelmRelease {
     /// The smallest valid release.
     pub fn new(namespace: &str, name: &str) -> Self {
         let source = json!({"kind": "HelmRepository", "name": "charts"});
-        Self::partial(namespace, name).spec("interval", "10m").spec(
-            "chart",
-            json!({"spec": {"chart": "app", "sourceRef": source}}),
-        )
+        Self::partial(namespace, name)
+            .spec("interval", "10m")
+            .spec("chart", json!({"spec": {"chart": "app", "sourceRef": source}}))
     }
 
     /// Only its identity, for a server-side apply that should own nothing but what is added.
@@ -111,10 +104,7 @@ impl HelmRelease {
     /// Adds a dependency.
     pub fn depends_on(mut self, release: impl Into<ReleaseRef>) -> Self {
         let ReleaseRef { namespace, name } = release.into();
-        push(
-            &mut self.0["spec"]["dependsOn"],
-            json!({"namespace": namespace, "name": name}),
-        );
+        push(&mut self.0["spec"]["dependsOn"], json!({"namespace": namespace, "name": name}));
         self
     }
 
@@ -144,19 +134,13 @@ impl HelmRelease {
 
 /// An object's finalizers, in order.
 pub fn finalizers(object: &Value) -> Vec<&str> {
-    items(&object["metadata"]["finalizers"])
-        .iter()
-        .filter_map(Value::as_str)
-        .collect()
+    items(&object["metadata"]["finalizers"]).iter().filter_map(Value::as_str).collect()
 }
 
 /// An object's condition of this type, or null.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     let conditions = items(&object["status"]["conditions"]);
-    conditions
-        .iter()
-        .find(|condition| condition["type"] == kind)
-        .unwrap_or(&Value::Null)
+    conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }
 
 pub(crate) fn items(list: &Value) -> &[Value] {

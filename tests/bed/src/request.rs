@@ -22,12 +22,7 @@ pub struct Request {
 
 impl Request {
     pub(crate) fn new(actor: Actor, method: Method, uri: &str) -> Self {
-        Self {
-            actor,
-            method,
-            uri: uri.into(),
-            body: None,
-        }
+        Self { actor, method, uri: uri.into(), body: None }
     }
 
     /// Sets a JSON body.
@@ -73,10 +68,7 @@ impl Request {
     /// Like awaiting it, but an unreachable API server is an error and not a panic.
     pub async fn try_send(self) -> Result<Reply> {
         let call = format!("{} {} as {}", self.method, self.uri, self.actor.name());
-        tokio::time::timeout(TIMEOUT, self.exchange())
-            .await
-            .context(call.clone())?
-            .context(call)
+        tokio::time::timeout(TIMEOUT, self.exchange()).await.context(call.clone())?.context(call)
     }
 
     async fn exchange(self) -> Result<Reply> {
@@ -106,11 +98,7 @@ impl IntoFuture for Request {
     type IntoFuture = BoxFuture<'static, Reply>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async {
-            self.try_send()
-                .await
-                .unwrap_or_else(|error| panic!("{error:#}"))
-        })
+        Box::pin(async { self.try_send().await.unwrap_or_else(|error| panic!("{error:#}")) })
     }
 }
 
@@ -177,14 +165,7 @@ impl Reply {
 
 impl fmt::Display for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "HTTP {} {}",
-            self.code,
-            self.body.as_str().unwrap_or(self.message())
-        )?;
-        self.warnings
-            .iter()
-            .try_for_each(|warning| write!(f, "\nwarning: {warning}"))
+        write!(f, "HTTP {} {}", self.code, self.body.as_str().unwrap_or(self.message()))?;
+        self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))
     }
 }

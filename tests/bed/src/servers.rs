@@ -105,10 +105,7 @@ impl Endpoint {
                 "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
             });
             self.scratch.write("audit-policy.json", policy.to_string());
-            command.args([
-                "--audit-policy-file=audit-policy.json",
-                "--audit-log-maxsize=10000",
-            ]);
+            command.args(["--audit-policy-file=audit-policy.json", "--audit-log-maxsize=10000"]);
             command.arg("--audit-log-path").arg(self.audit_log());
         }
         command.args(&options.api_server_args);
@@ -117,18 +114,15 @@ impl Endpoint {
 
     pub fn controller_manager(&self, options: &Options, identity: &Actor) -> Command {
         let mut command = self.server(options.kubernetes.program("kube-controller-manager"));
-        command
-            .arg("--kubeconfig")
-            .arg(identity.kubeconfig())
-            .args([
-                "--controllers=namespace,garbagecollector,clusterrole-aggregation,serviceaccount",
-                // Webhooks then see the namespace controller and the garbage collector by their real names.
-                "--use-service-account-credentials",
-                "--leader-elect=false",
-                "--secure-port=0",
-                "--kube-api-qps=500",
-                "--kube-api-burst=1000",
-            ]);
+        command.arg("--kubeconfig").arg(identity.kubeconfig()).args([
+            "--controllers=namespace,garbagecollector,clusterrole-aggregation,serviceaccount",
+            // Webhooks then see the namespace controller and the garbage collector by their real names.
+            "--use-service-account-credentials",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=500",
+            "--kube-api-burst=1000",
+        ]);
         command
     }
 

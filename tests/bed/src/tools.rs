@@ -34,11 +34,7 @@ impl Kubernetes {
 
     pub(crate) fn program(self, name: &str) -> PathBuf {
         let path = self.directory().join(name);
-        assert!(
-            path.is_file(),
-            "{} is missing: run `make tools`",
-            path.display()
-        );
+        assert!(path.is_file(), "{} is missing: run `make tools`", path.display());
         path
     }
 }
@@ -65,9 +61,7 @@ pub fn tool(name: &str) -> PathBuf {
 /// A `PATH` that begins with the built `helmfence` and the pinned programs.
 pub(crate) fn search_path() -> OsString {
     // Tests, benchmarks and examples are built one directory below the binaries.
-    let binaries = env::current_exe()
-        .ok()
-        .and_then(|exe| Some(exe.parent()?.parent()?.to_owned()));
+    let binaries = env::current_exe().ok().and_then(|exe| Some(exe.parent()?.parent()?.to_owned()));
     let inherited = env::var_os("PATH").unwrap_or_default();
     let directories = binaries
         .into_iter()

@@ -13,11 +13,7 @@ const FENCE: &str = "example.com/fence";
 
 async fn scene() -> (String, Actor, HelmController) {
     let plane = ControlPlane::shared();
-    (
-        plane.namespace("stand-in").await,
-        plane.user("alice"),
-        HelmController::new(plane).await,
-    )
+    (plane.namespace("stand-in").await, plane.user("alice"), HelmController::new(plane).await)
 }
 
 #[tokio::test]
@@ -25,58 +21,41 @@ async fn deleting_a_suspended_release_orphans_it() {
     let (ns, alice, flux) = scene().await;
     let db = flux.install(&HelmRelease::new(&ns, "db").build()).await;
 
-    alice
-        .flux(&["suspend", "helmrelease", "db", "-n", &ns])
-        .await
-        .ok();
+    alice.flux(&["suspend", "helmrelease", "db", "-n", &ns]).await.ok();
     alice.delete(&db).await.ok();
     flux.reconcile(&db).await.unwrap();
 
     assert!(!alice.exists(&db).await);
     assert!(flux.workloads_exist(&db).await);
     assert_eq!(flux.actions(&db), [Installed, Skipped(Skip::Suspended)]);
-    let listed = ControlPlane::shared()
-        .admin()
-        .helm(&["list", "-n", &ns, "-o", "json"])
-        .await;
+    let listed = ControlPlane::shared().admin().helm(&["list", "-n", &ns, "-o", "json"]).await;
     assert_eq!(listed.ok().json()[0]["name"], "db");
 }
 
 #[tokio::test]
 async fn a_fenced_release_is_uninstalled_on_resume_without_fluxs_finalizer() {
     let (ns, alice, flux) = scene().await;
-    let db = flux
-        .install(&HelmRelease::new(&ns, "db").finalizer(FENCE).build())
-        .await;
+    let db = flux.install(&HelmRelease::new(&ns, "db").finalizer(FENCE).build()).await;
     let hold = HelmRelease::partial(&ns, "db").suspend(true).build();
     alice.apply(&hold, "backup/nightly").await.ok();
     alice.delete(&db).await.ok();
     flux.reconcile(&db).await.unwrap();
     assert_eq!(finalizers(&alice.get(&db).await.ok()), [FENCE]);
 
-    alice
-        .json_patch(&db, json!([{"op": "remove", "path": "/spec/suspend"}]))
-        .await
-        .ok();
+    alice.json_patch(&db, json!([{"op": "remove", "path": "/spec/suspend"}])).await.ok();
     flux.reconcile(&db).await.unwrap();
 
     let after = alice.get(&db).await.ok();
     assert!(!flux.workloads_exist(&db).await);
     assert!(after["status"]["storageNamespace"].is_null());
-    assert_eq!(
-        after["status"]["observedGeneration"],
-        after["metadata"]["generation"]
-    );
+    assert_eq!(after["status"]["observedGeneration"], after["metadata"]["generation"]);
 }
 
 #[tokio::test]
 async fn missing_credentials_skip_the_uninstall_and_leave_no_condition() {
     let (ns, alice, flux) = scene().await;
     for (manifest, why) in [
-        (
-            HelmRelease::new(&ns, "remote").kube_config("gone"),
-            Skip::KubeConfigMissing,
-        ),
+        (HelmRelease::new(&ns, "remote").kube_config("gone"), Skip::KubeConfigMissing),
         (
             HelmRelease::new(&ns, "tenant").spec("serviceAccountName", "gone"),
             Skip::ServiceAccountMissing,
@@ -90,10 +69,7 @@ async fn missing_credentials_skip_the_uninstall_and_leave_no_condition() {
         assert_eq!(flux.actions(&release), [Installed, Skipped(why)]);
         assert_eq!(finalizers(&after), [FENCE]);
         assert_eq!(after["status"]["storageNamespace"], ns);
-        assert_eq!(
-            after["status"]["conditions"],
-            release["status"]["conditions"]
-        );
+        assert_eq!(after["status"]["conditions"], release["status"]["conditions"]);
     }
 }
 
@@ -106,8 +82,7 @@ async fn an_unreachable_cluster_is_retried_until_it_is_back() {
     let _running = flux.run(&ns);
 
     eventually("a second attempt", || async {
-        flux.actions(&db)
-            .starts_with(&[Installed, UninstallFailed, UninstallFailed])
+        flux.actions(&db).starts_with(&[Installed, UninstallFailed, UninstallFailed])
     })
     .await;
     let stuck = alice.get(&db).await.ok();
@@ -117,10 +92,7 @@ async fn an_unreachable_cluster_is_retried_until_it_is_back() {
             .to_string()
             .contains("kubernetes cluster unreachable")
     );
-    assert_ne!(
-        stuck["status"]["observedGeneration"],
-        stuck["metadata"]["generation"]
-    );
+    assert_ne!(stuck["status"]["observedGeneration"], stuck["metadata"]["generation"]);
 
     flux.set_unreachable(&db, false);
     alice.wait_until_gone(&db).await;
@@ -130,9 +102,7 @@ async fn an_unreachable_cluster_is_retried_until_it_is_back() {
 #[tokio::test]
 async fn a_late_pass_overwrites_the_finalizer_list_and_goes_on_after_a_failed_write() {
     let (ns, alice, flux) = scene().await;
-    let db = flux
-        .install(&HelmRelease::new(&ns, "db").finalizer(FENCE).build())
-        .await;
+    let db = flux.install(&HelmRelease::new(&ns, "db").finalizer(FENCE).build()).await;
     alice.delete(&db).await.ok();
     let mut pass = flux.begin_fresh(&db).await;
 
@@ -140,10 +110,7 @@ async fn a_late_pass_overwrites_the_finalizer_list_and_goes_on_after_a_failed_wr
     assert!(!flux.workloads_exist(&db).await);
     assert_eq!(alice.get(&db).await.ok()["status"], db["status"]);
 
-    alice
-        .merge_patch(&db, json!({"metadata": {"finalizers": [FLUX_FINALIZER]}}))
-        .await
-        .ok();
+    alice.merge_patch(&db, json!({"metadata": {"finalizers": [FLUX_FINALIZER]}})).await.ok();
     pass.finish().await.unwrap_err();
 
     // The outdated list would put the fence back, which a deleted object does not allow.
@@ -156,11 +123,7 @@ async fn an_uninstall_without_storage_succeeds_and_removes_nothing() {
     let (ns, alice, flux) = scene().await;
     let db = flux.install(&HelmRelease::new(&ns, "db").build()).await;
     let secrets = format!("/api/v1/namespaces/{ns}/secrets");
-    ControlPlane::shared()
-        .admin()
-        .request(Method::DELETE, &secrets)
-        .await
-        .ok();
+    ControlPlane::shared().admin().request(Method::DELETE, &secrets).await.ok();
 
     alice.delete(&db).await.ok();
     flux.reconcile(&db).await.unwrap();
@@ -173,18 +136,9 @@ async fn an_uninstall_without_storage_succeeds_and_removes_nothing() {
 async fn renaming_a_release_destroys_what_another_has_adopted() {
     let (ns, alice, flux) = scene().await;
     let old = flux.install(&HelmRelease::new(&ns, "db").build()).await;
-    let heir = flux
-        .install(
-            &HelmRelease::new(&ns, "heir")
-                .spec("releaseName", "db")
-                .build(),
-        )
-        .await;
+    let heir = flux.install(&HelmRelease::new(&ns, "heir").spec("releaseName", "db").build()).await;
 
-    alice
-        .merge_patch(&old, json!({"spec": {"releaseName": "other"}}))
-        .await
-        .ok();
+    alice.merge_patch(&old, json!({"spec": {"releaseName": "other"}})).await.ok();
     flux.reconcile(&old).await.unwrap();
 
     assert_eq!(flux.actions(&heir), [Upgraded]);
@@ -196,35 +150,17 @@ async fn renaming_a_release_destroys_what_another_has_adopted() {
 async fn a_request_wakes_the_controller_and_a_finalizer_change_does_not() {
     let (ns, alice, flux) = scene().await;
     let running = flux.run(&ns);
-    let db = alice
-        .create(&HelmRelease::new(&ns, "db").build())
-        .await
-        .ok();
-    eventually("db is installed", || async {
-        flux.workloads_exist(&db).await
-    })
-    .await;
+    let db = alice.create(&HelmRelease::new(&ns, "db").build()).await.ok();
+    eventually("db is installed", || async { flux.workloads_exist(&db).await }).await;
 
     running.pause().await;
-    alice
-        .merge_patch(&db, json!({"metadata": {"finalizers": null}}))
-        .await
-        .ok();
-    let later = alice
-        .create(&HelmRelease::new(&ns, "later").build())
-        .await
-        .ok();
+    alice.merge_patch(&db, json!({"metadata": {"finalizers": null}})).await.ok();
+    let later = alice.create(&HelmRelease::new(&ns, "later").build()).await.ok();
     running.resume().await;
-    eventually("the later release is installed", || {
-        flux.workloads_exist(&later)
-    })
-    .await;
+    eventually("the later release is installed", || flux.workloads_exist(&later)).await;
     assert!(finalizers(&alice.get(&db).await.ok()).is_empty());
 
-    alice
-        .shell(&format!("flux reconcile helmrelease db -n {ns}"))
-        .await
-        .ok();
+    alice.shell(&format!("flux reconcile helmrelease db -n {ns}")).await.ok();
     assert_eq!(finalizers(&alice.get(&db).await.ok()), [FLUX_FINALIZER]);
     running.stop().await;
 }
@@ -241,19 +177,10 @@ async fn people_have_only_the_rights_they_are_given_and_their_calls_are_logged()
     let manifest = HelmRelease::new(&ns, "db").spec("typo", true).build();
     robot.create(&manifest).await.refused();
     plane.grant_cluster_role_in(&robot, "admin", &ns).await;
-    assert!(
-        robot
-            .create(&manifest)
-            .dry_run()
-            .await
-            .warns(r#"unknown field "spec.typo""#)
-    );
+    assert!(robot.create(&manifest).dry_run().await.warns(r#"unknown field "spec.typo""#));
 
     eventually("the refusal is in the audit log", || async {
-        plane
-            .calls_by(robot.name())
-            .iter()
-            .any(|call| call["responseStatus"]["code"] == 403)
+        plane.calls_by(robot.name()).iter().any(|call| call["responseStatus"]["code"] == 403)
     })
     .await;
 }

@@ -48,11 +48,7 @@ impl Background {
         let task = tokio::spawn(async {
             tokio::join!(watch(api, queue), worker);
         });
-        Self {
-            task,
-            turn,
-            pause: Mutex::default(),
-        }
+        Self { task, turn, pause: Mutex::default() }
     }
 
     /// Lets the current pass end and begins no other. Wake-ups are kept for later.
@@ -88,10 +84,8 @@ async fn watch(api: Api<DynamicObject>, queue: mpsc::UnboundedSender<ReleaseRef>
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                let trigger = (
-                    object.metadata.generation,
-                    object.annotations().get(REQUESTED_AT).cloned(),
-                );
+                let trigger =
+                    (object.metadata.generation, object.annotations().get(REQUESTED_AT).cloned());
                 if seen.insert(object.uid(), trigger.clone()) != Some(trigger) {
                     let _ = queue
                         .send((object.namespace().unwrap_or_default(), object.name_any()).into());

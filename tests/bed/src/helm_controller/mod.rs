@@ -94,22 +94,12 @@ pub struct HelmController {
 impl HelmController {
     /// A stand-in that acts as `flux-system/helm-controller`.
     pub async fn new(plane: &ControlPlane) -> Self {
-        Self::acting_as(
-            plane,
-            plane
-                .service_account("flux-system", "helm-controller")
-                .await,
-        )
+        Self::acting_as(plane, plane.service_account("flux-system", "helm-controller").await)
     }
 
     /// A stand-in with another identity, which needs the rights of `cluster-admin`.
     pub fn acting_as(plane: &ControlPlane, actor: Actor) -> Self {
-        Self {
-            actor,
-            plane: plane.clone(),
-            log: Arc::default(),
-            faults: Arc::default(),
-        }
+        Self { actor, plane: plane.clone(), log: Arc::default(), faults: Arc::default() }
     }
 
     /// Its identity.
@@ -193,47 +183,25 @@ impl HelmController {
 
     /// Makes a release's uninstall fail because its cluster cannot be reached, or ends that.
     pub fn set_unreachable(&self, release: impl Into<ReleaseRef>, unreachable: bool) {
-        self.faults
-            .lock()
-            .unwrap()
-            .entry(release.into())
-            .or_default()
-            .unreachable = unreachable;
+        self.faults.lock().unwrap().entry(release.into()).or_default().unreachable = unreachable;
     }
 
     /// Makes a release's uninstall fail with this message, or ends that.
     pub fn set_uninstall_error(&self, release: impl Into<ReleaseRef>, message: Option<&str>) {
-        self.faults
-            .lock()
-            .unwrap()
-            .entry(release.into())
-            .or_default()
-            .uninstall_error = message.map(String::from);
+        self.faults.lock().unwrap().entry(release.into()).or_default().uninstall_error =
+            message.map(String::from);
     }
 
     /// Makes a release install but stay `Ready=False`, or ends that.
     pub fn set_not_ready(&self, release: impl Into<ReleaseRef>, not_ready: bool) {
-        self.faults
-            .lock()
-            .unwrap()
-            .entry(release.into())
-            .or_default()
-            .not_ready = not_ready;
+        self.faults.lock().unwrap().entry(release.into()).or_default().not_ready = not_ready;
     }
 
     fn faults(&self, release: &ReleaseRef) -> Faults {
-        self.faults
-            .lock()
-            .unwrap()
-            .get(release)
-            .cloned()
-            .unwrap_or_default()
+        self.faults.lock().unwrap().get(release).cloned().unwrap_or_default()
     }
 
     fn record(&self, release: &ReleaseRef, action: Action) {
-        self.log.lock().unwrap().push(Entry {
-            release: release.clone(),
-            action,
-        });
+        self.log.lock().unwrap().push(Entry { release: release.clone(), action });
     }
 }

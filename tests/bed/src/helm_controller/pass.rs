@@ -115,10 +115,7 @@ impl Pass {
 
     /// The answer to a step's write to the HelmRelease, if it made one.
     pub fn reply(&self, step: Step) -> Option<&Reply> {
-        self.replies
-            .iter()
-            .find(|(taken, _)| *taken == step)
-            .map(|(_, reply)| reply)
+        self.replies.iter().find(|(taken, _)| *taken == step).map(|(_, reply)| reply)
     }
 
     async fn add_finalizer(&mut self) -> Result<()> {
@@ -137,11 +134,7 @@ impl Pass {
         }
         match self.remove(&target).await {
             Ok(found) => {
-                self.record(if found {
-                    Action::Uninstalled
-                } else {
-                    Action::UninstalledNothing
-                });
+                self.record(if found { Action::Uninstalled } else { Action::UninstalledNothing });
                 self.report(
                     false,
                     "UninstallSucceeded",
@@ -174,33 +167,21 @@ impl Pass {
         }
         // With a kubeconfig, the account is on the other cluster and is not looked for.
         let (resource, name, skip) = match &spec["kubeConfig"] {
-            Value::Null => (
-                "serviceaccounts",
-                &spec["serviceAccountName"],
-                Skip::ServiceAccountMissing,
-            ),
-            remote => (
-                "secrets",
-                &remote["secretRef"]["name"],
-                Skip::KubeConfigMissing,
-            ),
+            Value::Null => {
+                ("serviceaccounts", &spec["serviceAccountName"], Skip::ServiceAccountMissing)
+            }
+            remote => ("secrets", &remote["secretRef"]["name"], Skip::KubeConfigMissing),
         };
         let Some(name) = name.as_str() else {
             return Ok(None);
         };
-        let path = format!(
-            "/api/v1/namespaces/{}/{resource}/{name}",
-            self.release.namespace
-        );
+        let path = format!("/api/v1/namespaces/{}/{resource}/{name}", self.release.namespace);
         Ok((!exists(&self.controller.actor, &path).await?).then_some(skip))
     }
 
     async fn remove(&self, target: &Target) -> Result<bool> {
         let faults = self.controller.faults(&self.release);
-        ensure!(
-            !faults.unreachable,
-            "kubernetes cluster unreachable: connection refused"
-        );
+        ensure!(!faults.unreachable, "kubernetes cluster unreachable: connection refused");
         if let Some(message) = faults.uninstall_error {
             bail!(message);
         }
@@ -210,14 +191,8 @@ impl Pass {
     async fn claim_storage(&mut self) -> Result<()> {
         // What an uninstall of the previous target cleared goes out with it.
         let mut status = std::mem::take(&mut self.status);
-        status.insert(
-            "storageNamespace".into(),
-            Target::wanted(&self.object).storage.into(),
-        );
-        let request = self
-            .controller
-            .actor
-            .patch_status(&self.release, status.into());
+        status.insert("storageNamespace".into(), Target::wanted(&self.object).storage.into());
+        let request = self.controller.actor.patch_status(&self.release, status.into());
         self.send(Step::ClaimStorage, request).await
     }
 
@@ -225,11 +200,9 @@ impl Pass {
         let outcome = self.deploy().await;
         match &outcome {
             Ok(()) => self.report(true, "InstallSucceeded", "Helm install succeeded"),
-            Err(error) => self.report(
-                false,
-                "InstallFailed",
-                &format!("Helm install failed: {error}"),
-            ),
+            Err(error) => {
+                self.report(false, "InstallFailed", &format!("Helm install failed: {error}"))
+            }
         }
         outcome
     }
@@ -244,23 +217,12 @@ impl Pass {
                 && Target::installed(&self.object).as_ref() == Some(&target)
         });
         if !in_sync {
-            let version = stored
-                .and_then(|revision| revision["version"].as_u64())
-                .unwrap_or(0)
-                + 1;
+            let version = stored.and_then(|revision| revision["version"].as_u64()).unwrap_or(0) + 1;
             target.install(actor, &self.object, version).await?;
-            self.record(if version == 1 {
-                Action::Installed
-            } else {
-                Action::Upgraded
-            });
-            self.status.insert(
-                "history".into(),
-                json!([target.snapshot(&self.object, version)]),
-            );
+            self.record(if version == 1 { Action::Installed } else { Action::Upgraded });
+            self.status.insert("history".into(), json!([target.snapshot(&self.object, version)]));
             self.status.insert("inventory".into(), target.inventory());
-            self.status
-                .insert("lastAttemptedRevision".into(), "1.0.0".into());
+            self.status.insert("lastAttemptedRevision".into(), "1.0.0".into());
         }
         ensure!(
             !self.controller.faults(&self.release).not_ready,
@@ -302,28 +264,20 @@ impl Pass {
         if status.is_empty() {
             return Ok(());
         }
-        let request = self
-            .controller
-            .actor
-            .patch_status(&self.release, status.into());
+        let request = self.controller.actor.patch_status(&self.release, status.into());
         self.send(Step::Status, request).await
     }
 
     fn set_finalizers(&self, list: Vec<&str>) -> Request {
         let list = (!list.is_empty()).then_some(list);
-        self.controller
-            .actor
-            .merge_patch(&self.release, json!({"metadata": {"finalizers": list}}))
+        self.controller.actor.merge_patch(&self.release, json!({"metadata": {"finalizers": list}}))
     }
 
     async fn send(&mut self, step: Step, request: Request) -> Result<()> {
         let reply = request.manager(MANAGER).try_send().await?;
         self.replies.push((step, reply.clone()));
         // The object goes with its last finalizer, before the pass is over.
-        ensure!(
-            reply.is_ok() || (reply.code == 404 && step.closes()),
-            "{reply}"
-        );
+        ensure!(reply.is_ok() || (reply.code == 404 && step.closes()), "{reply}");
         Ok(())
     }
 
@@ -360,12 +314,7 @@ impl Step {
 
 fn plan(object: &Value) -> Vec<Step> {
     if terminating(object) {
-        return vec![
-            Step::Uninstall,
-            Step::Conditions,
-            Step::Finalizers,
-            Step::Status,
-        ];
+        return vec![Step::Uninstall, Step::Conditions, Step::Finalizers, Step::Status];
     }
     let mut steps = Vec::new();
     if !finalizers(object).contains(&FLUX_FINALIZER) {

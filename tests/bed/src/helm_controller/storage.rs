@@ -38,56 +38,36 @@ impl Target {
         }
         Self {
             name,
-            namespace: field("targetNamespace")
-                .unwrap_or(&release.namespace)
-                .into(),
-            storage: field("storageNamespace")
-                .unwrap_or(&release.namespace)
-                .into(),
+            namespace: field("targetNamespace").unwrap_or(&release.namespace).into(),
+            storage: field("storageNamespace").unwrap_or(&release.namespace).into(),
         }
     }
 
     /// What the status says is installed.
     pub fn installed(object: &Value) -> Option<Self> {
-        let storage = object["status"]["storageNamespace"]
-            .as_str()
-            .filter(|name| !name.is_empty())?;
+        let storage =
+            object["status"]["storageNamespace"].as_str().filter(|name| !name.is_empty())?;
         let latest = &object["status"]["history"][0];
         let wanted = Self::wanted(object);
         Some(Self {
             name: latest["name"].as_str().map_or(wanted.name, String::from),
-            namespace: latest["namespace"]
-                .as_str()
-                .map_or(wanted.namespace, String::from),
+            namespace: latest["namespace"].as_str().map_or(wanted.namespace, String::from),
             storage: storage.into(),
         })
     }
 
     /// The newest revision in Helm's storage.
     pub async fn stored(&self, actor: &Actor) -> Result<Option<Value>> {
-        let list = self
-            .revisions(actor, Method::GET, "")
-            .try_send()
-            .await?
-            .into_result()?;
-        let revisions = items(&list["items"])
-            .iter()
-            .map(decode)
-            .collect::<Result<Vec<_>>>()?;
-        Ok(revisions
-            .into_iter()
-            .max_by_key(|revision| revision["version"].as_u64()))
+        let list = self.revisions(actor, Method::GET, "").try_send().await?.into_result()?;
+        let revisions = items(&list["items"]).iter().map(decode).collect::<Result<Vec<_>>>()?;
+        Ok(revisions.into_iter().max_by_key(|revision| revision["version"].as_u64()))
     }
 
     /// Writes the workload and a revision that replaces all earlier ones.
     pub async fn install(&self, actor: &Actor, object: &Value, version: u64) -> Result<()> {
         if object["spec"]["install"]["createNamespace"] == true {
             let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}});
-            actor
-                .apply(&namespace, MANAGER)
-                .try_send()
-                .await?
-                .into_result()?;
+            actor.apply(&namespace, MANAGER).try_send().await?.into_result()?;
         }
         let workload = self.workload(&object.into());
         let revision = json!({
@@ -111,12 +91,7 @@ impl Target {
             "data": {"release": encode(&revision)?},
         });
         for object in [workload, secret] {
-            actor
-                .apply(&object, MANAGER)
-                .force()
-                .try_send()
-                .await?
-                .into_result()?;
+            actor.apply(&object, MANAGER).force().try_send().await?.into_result()?;
         }
         if version > 1 {
             let older = self.revisions(actor, Method::DELETE, &format!(",version!={version}"));
@@ -133,10 +108,7 @@ impl Target {
         let path = self.workload_path(text(&revision["namespace"]));
         let reply = actor.request(Method::DELETE, &path).try_send().await?;
         ensure!(reply.is_ok() || reply.code == 404, "{reply}");
-        self.revisions(actor, Method::DELETE, "")
-            .try_send()
-            .await?
-            .into_result()?;
+        self.revisions(actor, Method::DELETE, "").try_send().await?.into_result()?;
         Ok(true)
     }
 
@@ -191,14 +163,8 @@ impl Target {
 
     fn revisions(&self, actor: &Actor, method: Method, narrower: &str) -> Request {
         actor
-            .request(
-                method,
-                &format!("/api/v1/namespaces/{}/secrets", self.storage),
-            )
-            .query(
-                "labelSelector",
-                &format!("owner=helm,name={}{narrower}", self.name),
-            )
+            .request(method, &format!("/api/v1/namespaces/{}/secrets", self.storage))
+            .query("labelSelector", &format!("owner=helm,name={}{narrower}", self.name))
     }
 }
 
@@ -209,16 +175,11 @@ pub(super) async fn exists(actor: &Actor, path: &str) -> Result<bool> {
 }
 
 pub(super) fn now() -> String {
-    jiff::Timestamp::now()
-        .strftime("%Y-%m-%dT%H:%M:%SZ")
-        .to_string()
+    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
 fn sha256(text: &str) -> String {
-    Sha256::digest(text)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Base64 twice: once by Helm, and once as any Secret's data.

@@ -1,0 +1,182 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use k8s_openapi::api::core::v1::ConfigMap;
+
+use super::exit::bad_input;
+use super::input;
+use crate::cluster::{Cluster, Connection, Scope, retried};
+use crate::fence::Author;
+use crate::helmrelease::{Release, ReleaseId};
+use crate::policy::{Policy, Profile};
+use crate::rules::rule_ids;
+
+/// Where the chart keeps the policy.
+const POLICY_CONFIG_MAP: &str = "helmfence-policy";
+const POLICY_KEY: &str = "policy.yaml";
+
+pub async fn connect(connection: &Connection) -> anyhow::Result<Cluster> {
+    Cluster::connect(connection).await.map_err(|error| {
+        bad_input(format!("no cluster to talk to; pass --kubeconfig or set KUBECONFIG ({error})"))
+    })
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct NamespaceArgs {
+    /// The namespace [default: the context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+}
+
+impl NamespaceArgs {
+    pub fn or_default<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
+        self.namespace.as_deref().unwrap_or(cluster.default_namespace())
+    }
+
+    /// Reads `NAME`, or `NAMESPACE/NAME` as helmfence prints it.
+    pub fn release_id(&self, cluster: &Cluster, name: &str) -> anyhow::Result<ReleaseId> {
+        let (namespace, short) = name.split_once('/').unwrap_or((self.or_default(cluster), name));
+        let is_name = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+        };
+        if !is_name(namespace) || !is_name(short) {
+            return Err(bad_input(format!("{namespace}/{short} is not the name of a HelmRelease")));
+        }
+        Ok(ReleaseId::new(namespace, short))
+    }
+
+    /// The named release, which must exist.
+    pub async fn release(&self, cluster: &Cluster, name: &str) -> anyhow::Result<Release> {
+        let id = self.release_id(cluster, name)?;
+        retried(|| cluster.release(&id))
+            .await?
+            .with_context(|| format!("there is no HelmRelease {id}"))
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct ScopeArgs {
+    #[command(flatten)]
+    pub namespace: NamespaceArgs,
+    /// Every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Only what matches this label selector
+    #[arg(short = 'l', long)]
+    pub selector: Option<String>,
+}
+
+impl ScopeArgs {
+    pub fn scope(&self, cluster: &Cluster) -> Scope {
+        let namespace =
+            (!self.all_namespaces).then(|| self.namespace.or_default(cluster).to_owned());
+        Scope { namespace, labels: self.selector.clone(), fields: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct OutputArgs {
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+impl OutputArgs {
+    pub fn is_json(self) -> bool {
+        self.output == Format::Json
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct PolicyArgs {
+    /// The built-in policy to start from [default: flux]
+    #[arg(long)]
+    profile: Option<Profile>,
+    /// A policy file to lay over the profile
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+}
+
+impl PolicyArgs {
+    pub fn load(&self) -> anyhow::Result<Policy> {
+        let profile = Policy::of(self.profile.unwrap_or_default());
+        let Some(path) = &self.policy else { return Ok(profile) };
+        profile
+            .overlaid(&input::text(path)?, &rule_ids())
+            .map_err(|error| input::bad_file(path, error))
+    }
+}
+
+/// For cluster commands: the flags if any is given, else the installed policy, else the default.
+#[derive(Clone, Debug, clap::Args)]
+pub struct InstalledPolicyArgs {
+    #[command(flatten)]
+    given: PolicyArgs,
+    /// Where helmfence is installed. Its policy applies unless --profile or --policy is given
+    #[arg(
+        long,
+        value_name = "NAMESPACE",
+        env = "HELMFENCE_NAMESPACE",
+        default_value = "helmfence-system"
+    )]
+    pub helmfence_namespace: String,
+}
+
+impl InstalledPolicyArgs {
+    pub async fn load(&self, cluster: &Cluster) -> anyhow::Result<Policy> {
+        if self.given.profile.is_none()
+            && self.given.policy.is_none()
+            && let Some(policy) = self.installed(cluster).await?
+        {
+            return Ok(policy);
+        }
+        self.given.load()
+    }
+
+    /// `None` where helmfence is not installed, or the caller may not read its policy.
+    pub async fn installed(&self, cluster: &Cluster) -> anyhow::Result<Option<Policy>> {
+        let namespace = Some(self.helmfence_namespace.as_str());
+        let config_map =
+            match retried(|| cluster.get::<ConfigMap>(namespace, POLICY_CONFIG_MAP)).await {
+                Err(error) if error.is_forbidden() => None,
+                config_map => config_map?,
+            };
+        let text = config_map.and_then(|config_map| config_map.data?.remove(POLICY_KEY));
+        let policy = text.map(|text| Policy::of(Profile::default()).overlaid(&text, &rule_ids()));
+        policy.transpose().with_context(|| {
+            let namespace = &self.helmfence_namespace;
+            format!("cannot use the ConfigMap {namespace}/{POLICY_CONFIG_MAP}; upgrade this program, or pass --profile")
+        })
+    }
+}
+
+/// What every command that writes to releases takes.
+#[derive(Clone, Debug, clap::Args)]
+pub struct AuthorArgs {
+    /// Show what would happen, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub connection: Connection,
+    #[command(flatten)]
+    pub policy: InstalledPolicyArgs,
+}
+
+impl AuthorArgs {
+    pub async fn connect(&self) -> anyhow::Result<Author> {
+        let cluster = connect(&self.connection).await?;
+        let policy = Arc::new(self.policy.load(&cluster).await?);
+        let user = retried(|| cluster.user()).await?;
+        Ok(Author { cluster, policy, user, dry_run: self.dry_run })
+    }
+}

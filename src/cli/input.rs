@@ -1,0 +1,58 @@
+//! Reads the files that people pass, or stdin for `-`.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::exit::bad_input;
+use crate::yaml;
+
+const LARGEST_FILE_MIB: u64 = 16;
+
+/// Exit 2, naming the file.
+pub fn bad_file(path: &Path, cause: impl Display) -> anyhow::Error {
+    match path.to_str() {
+        Some("-") => bad_input(format!("standard input: {cause}")),
+        _ => bad_input(format!("{}: {cause}", path.display())),
+    }
+}
+
+pub fn open(path: &Path) -> anyhow::Result<Box<dyn Read>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(File::open(path).map_err(|error| bad_file(path, error))?))
+}
+
+pub fn text(path: &Path) -> anyhow::Result<String> {
+    let (limit, mut bytes) = (LARGEST_FILE_MIB << 20, Vec::new());
+    open(path)?.take(limit + 1).read_to_end(&mut bytes).map_err(|error| bad_file(path, error))?;
+    if bytes.len() as u64 > limit {
+        return Err(bad_file(path, format!("larger than the limit of {LARGEST_FILE_MIB} MiB")));
+    }
+    String::from_utf8(bytes)
+        .map_err(|error| bad_file(path, format!("not UTF-8 text ({error}); save it as UTF-8")))
+}
+
+/// The objects in a YAML or JSON file: one, several documents, or a `List`.
+pub fn objects(path: &Path) -> anyhow::Result<Vec<Value>> {
+    let mut objects = Vec::new();
+    for mut document in
+        yaml::parse_all::<Value>(&text(path)?).map_err(|error| bad_file(path, error))?
+    {
+        let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        match document.get_mut("items") {
+            Some(Value::Array(items)) if is_list => objects.append(items),
+            _ => objects.push(document),
+        }
+    }
+    match objects.iter().position(|object| !object.is_object()) {
+        Some(index) => {
+            Err(bad_file(path, format!("document {} is not a YAML or JSON object", index + 1)))
+        }
+        None => Ok(objects),
+    }
+}

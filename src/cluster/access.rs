@@ -1,0 +1,53 @@
+//! Who somebody is, and whether they may override.
+
+use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
+    SubjectAccessReviewSpec,
+};
+
+use super::{Cluster, Error};
+use crate::helmrelease::{GROUP, PLURAL, ReleaseId};
+
+/// An empty name asks about every release in the namespace.
+fn override_verb(id: &ReleaseId) -> Option<ResourceAttributes> {
+    Some(ResourceAttributes {
+        verb: Some("override".to_owned()),
+        group: Some(GROUP.to_owned()),
+        resource: Some(PLURAL.to_owned()),
+        namespace: Some(id.namespace.clone()),
+        name: Some(id.name.clone()),
+        ..ResourceAttributes::default()
+    })
+}
+
+impl Cluster {
+    pub async fn user_may_override(&self, user: UserInfo, id: &ReleaseId) -> Result<bool, Error> {
+        let spec = SubjectAccessReviewSpec {
+            user: user.username,
+            uid: user.uid,
+            groups: user.groups,
+            extra: user.extra,
+            resource_attributes: override_verb(id),
+            ..SubjectAccessReviewSpec::default()
+        };
+        let review = self.create(&SubjectAccessReview { spec, ..Default::default() }).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+
+    /// Whether the caller may.
+    pub async fn may_override(&self, id: &ReleaseId) -> Result<bool, Error> {
+        let spec = SelfSubjectAccessReviewSpec {
+            resource_attributes: override_verb(id),
+            ..Default::default()
+        };
+        let review = self.create(&SelfSubjectAccessReview { spec, ..Default::default() }).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+
+    /// The caller's user name, as the webhook will see it.
+    pub async fn user(&self) -> Result<String, Error> {
+        let review = self.create(&SelfSubjectReview::default()).await?;
+        Ok(review.status.and_then(|status| status.user_info?.username).unwrap_or_default())
+    }
+}

@@ -1,0 +1,88 @@
+//! Every call to the Kubernetes API. Each has a time-out, and none is retried unless asked.
+
+mod access;
+mod error;
+mod events;
+mod kinds;
+mod objects;
+mod releases;
+mod watch;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde::de::DeserializeOwned;
+
+pub use error::{Error, retried};
+pub use events::{Events, Notice};
+pub use kinds::Kind;
+pub use objects::Scope;
+pub use watch::{Sighting, Watched};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Which cluster, as kubectl would choose it. With no kubeconfig at all, the pod's own.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Connection {
+    /// Path to a kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    timeout: Duration,
+}
+
+impl Cluster {
+    /// Reads the configuration, and makes no call.
+    pub async fn connect(connection: &Connection) -> Result<Self, kube::Error> {
+        let options =
+            KubeConfigOptions { context: connection.context.clone(), ..Default::default() };
+        let mut config = match &connection.kubeconfig {
+            Some(path) => {
+                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+            }
+            None if options.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
+            None => kube::Config::infer().await.map_err(kube::Error::InferConfig)?,
+        };
+        // Callers have deadlines of their own, which hidden retries would overrun.
+        config.default_retry = false;
+        Ok(Self::new(config.try_into()?))
+    }
+
+    pub fn new(client: kube::Client) -> Self {
+        Self { client, timeout: DEFAULT_TIMEOUT }
+    }
+
+    /// The same connection, with another limit on each call.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { client: self.client.clone(), timeout }
+    }
+
+    /// The context's namespace, or the pod's.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// Sends one request. kube's own method would drop `Retry-After`, and would log the whole
+    /// body of an answer that it cannot read, `spec.values` included.
+    async fn call<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
+        let exchange = async {
+            let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
+            Ok::<_, kube::Error>((head, body.collect().await?.to_bytes()))
+        };
+        let answer = tokio::time::timeout(self.timeout, exchange).await;
+        let (head, body) = answer.map_err(|_| Error::TimedOut(self.timeout))??;
+        if !head.status.is_success() {
+            return Err(Error::from_answer(&head, &body));
+        }
+        Ok(serde_json::from_slice(&body)?)
+    }
+}

@@ -1,0 +1,87 @@
+//! Calls that work alike for any kind of object.
+
+use http::StatusCode;
+use kube::Resource;
+use kube::api::{GetParams, ListParams, PostParams};
+use kube::core::{ListMeta, Request};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::error::found;
+use super::{Cluster, Error};
+
+/// Bounds the memory of a listing, which holds one page at a time.
+const PAGE_SIZE: u32 = 500;
+
+/// How often a listing starts again because it took so long that its place expired.
+const MOST_RESTARTS: usize = 3;
+
+/// Which objects a listing or a watch covers.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// `None` for all namespaces.
+    pub namespace: Option<String>,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Page<T> {
+    metadata: ListMeta,
+    items: Option<Vec<T>>,
+}
+
+/// Builds requests for a kind, in a namespace or across all.
+pub(super) fn requests<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Request {
+    Request::new(K::url_path(&(), namespace))
+}
+
+impl Cluster {
+    pub async fn get<K>(&self, namespace: Option<&str>, name: &str) -> Result<Option<K>, Error>
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned,
+    {
+        found(self.call(requests::<K>(namespace).get(name, &GetParams::default())?).await)
+    }
+
+    pub async fn create<K>(&self, object: &K) -> Result<K, Error>
+    where
+        K: Resource<DynamicType = ()> + Serialize + DeserializeOwned,
+    {
+        let requests = requests::<K>(object.meta().namespace.as_deref());
+        self.call(requests.create(&PostParams::default(), serde_json::to_vec(object)?)?).await
+    }
+
+    /// A whole listing, page by page, of what `keep` makes of each item. `build` is
+    /// `Request::list` or `Request::list_metadata`. A part of a listing is never returned.
+    pub(super) async fn list<T: DeserializeOwned, U>(
+        &self,
+        scope: &Scope,
+        build: impl Fn(&ListParams) -> Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+        mut keep: impl FnMut(T) -> Option<U>,
+    ) -> Result<Vec<U>, Error> {
+        let mut params = ListParams {
+            label_selector: scope.labels.clone(),
+            field_selector: scope.fields.clone(),
+            limit: Some(PAGE_SIZE),
+            ..ListParams::default()
+        };
+        let (mut kept, mut restarts) = (Vec::new(), 0);
+        loop {
+            let page: Page<T> = match self.call(build(&params)?).await {
+                Err(error)
+                    if error.code() == Some(StatusCode::GONE) && restarts < MOST_RESTARTS =>
+                {
+                    (kept, restarts, params.continue_token) = (Vec::new(), restarts + 1, None);
+                    continue;
+                }
+                page => page?,
+            };
+            kept.extend(page.items.into_iter().flatten().filter_map(&mut keep));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(kept);
+            }
+        }
+    }
+}

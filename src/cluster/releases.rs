@@ -1,0 +1,110 @@
+//! Reads and writes HelmReleases. Every write is tied to the version that was read.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::error::found;
+use super::objects::requests;
+use super::{Cluster, Error, Scope, Watched};
+use crate::helmrelease::{API_VERSION, KIND, Release, ReleaseId, Target};
+
+fn requests_for(id: &ReleaseId) -> kube::core::Request {
+    requests::<Watched>(Some(&id.namespace))
+}
+
+impl Cluster {
+    pub async fn release(&self, id: &ReleaseId) -> Result<Option<Release>, Error> {
+        found(self.call(requests_for(id).get(&id.name, &GetParams::default())?).await)
+    }
+
+    /// The releases in scope that `keep` accepts. Without the CRD there are none.
+    pub async fn releases(
+        &self,
+        scope: &Scope,
+        mut keep: impl FnMut(&Release) -> bool,
+    ) -> Result<Vec<Release>, Error> {
+        let requests = requests::<Watched>(scope.namespace.as_deref());
+        let listing = self.list(
+            scope,
+            |params| requests.list(params),
+            |release| Some(release).filter(&mut keep),
+        );
+        Ok(found(listing.await)?.unwrap_or_default())
+    }
+
+    /// A JSON patch from `read` to `wanted`.
+    pub async fn patch_release(
+        &self,
+        read: &Release,
+        wanted: &Release,
+        manager: &str,
+    ) -> Result<Release, Error> {
+        let params =
+            PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() };
+        let patch = Patch::<()>::Json(read.guarded_patch_to(wanted));
+        self.call(requests_for(&read.id).patch(&read.id.name, &params, &patch)?).await
+    }
+
+    /// Applies `suspend: true` with the annotations that `wanted` gives the manager or changes.
+    ///
+    /// Forcing takes nothing from a holder, who owns the same value. It takes the field only from
+    /// an owner of `false`, at the version that was read.
+    pub async fn apply_suspension(
+        &self,
+        read: &Release,
+        wanted: &Release,
+        manager: &str,
+    ) -> Result<Release, Error> {
+        let is_owned = |key: &String| {
+            wanted
+                .managers
+                .iter()
+                .any(|entry| entry.manager == manager && entry.annotations.contains(key))
+        };
+        let mut annotations = wanted.annotations.clone();
+        annotations.retain(|key, value| is_owned(key) || read.annotations.get(key) != Some(value));
+        let patch = Patch::Apply(json!({
+            "apiVersion": API_VERSION,
+            "kind": KIND,
+            "metadata": {
+                "name": read.id.name,
+                "namespace": read.id.namespace,
+                "uid": read.uid,
+                "resourceVersion": read.resource_version,
+                "annotations": annotations,
+            },
+            "spec": {"suspend": true},
+        }));
+        self.call(requests_for(&read.id).patch(
+            &read.id.name,
+            &PatchParams::apply(manager).force(),
+            &patch,
+        )?)
+        .await
+    }
+
+    pub async fn delete_release(&self, read: &Release) -> Result<(), Error> {
+        let params = DeleteParams::default().preconditions(Preconditions {
+            uid: Some(read.uid.clone()),
+            resource_version: Some(read.resource_version.clone()),
+        });
+        self.call::<IgnoredAny>(requests_for(&read.id).delete(&read.id.name, &params)?)
+            .await
+            .map(drop)
+    }
+
+    /// Whether Helm still has a record of the release. It reads no Secret's data.
+    pub async fn has_helm_storage(&self, target: &Target) -> Result<bool, Error> {
+        let requests = requests::<Secret>(Some(&target.storage_namespace));
+        let scope = Scope {
+            labels: Some(format!("owner=helm,name={}", target.release_name)),
+            ..Scope::default()
+        };
+        let revisions = self
+            .list(&scope, |params| requests.list_metadata(params), |_: IgnoredAny| Some(()))
+            .await?;
+        Ok(!revisions.is_empty())
+    }
+}

@@ -1,0 +1,100 @@
+//! One write, as a value that can be put to the rules before it is sent.
+
+use jiff::Timestamp;
+
+use crate::audit::Verdict;
+use crate::helmrelease::{OVERRIDE_ANNOTATION, Release};
+use crate::policy::Policy;
+use crate::rules::{Case, Facts, Phase, Write, Writer, judge, override_value, requested_override};
+
+const OWN_MANAGER: &str = "helmfence";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Edit {
+    pub method: Method,
+    pub manager: String,
+    pub wanted: Release,
+    excuse: Excuse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Method {
+    Patch,
+    /// The only way to join a suspension: an Update of true over true gains no share.
+    ApplySuspension,
+    Delete,
+}
+
+/// When the write carries an override, and for what reason.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Excuse {
+    Never,
+    IfRefused(String),
+    Always(String),
+}
+
+impl Edit {
+    pub fn patch(read: &Release, change: impl FnOnce(&mut Release)) -> Self {
+        let mut wanted = read.clone();
+        change(&mut wanted);
+        Self {
+            method: Method::Patch,
+            manager: OWN_MANAGER.to_owned(),
+            wanted,
+            excuse: Excuse::Never,
+        }
+    }
+
+    pub fn delete(read: &Release) -> Self {
+        Self { method: Method::Delete, ..Self::patch(read, |_| ()) }
+    }
+
+    pub fn under(mut self, manager: &str) -> Self {
+        manager.clone_into(&mut self.manager);
+        self
+    }
+
+    pub fn overriding(mut self, reason: impl Into<String>) -> Self {
+        self.excuse = Excuse::Always(reason.into());
+        self
+    }
+
+    pub fn overriding_if_refused(mut self, reason: impl Into<String>) -> Self {
+        self.excuse = Excuse::IfRefused(reason.into());
+        self
+    }
+
+    /// The write as it should be sent, with its override if it needs one, or the rules' refusal.
+    ///
+    /// A DELETE cannot carry an override, so the write that sets one takes its place, and the
+    /// step function chooses the DELETE again next time.
+    pub fn put_to_rules(
+        mut self,
+        read: &Release,
+        policy: &Policy,
+        user: &str,
+        now: Timestamp,
+    ) -> Result<Self, String> {
+        let write = match self.method {
+            Method::Delete => Write::Delete(read),
+            _ => Write::Update { old: read, new: &self.wanted, only_finalizers: false },
+        };
+        let writer = Writer { user, field_manager: Some(&self.manager) };
+        let judgement =
+            judge(Phase::Validate, &Case { policy, write, writer, now, facts: &Facts::default() });
+        let is_refused = matches!(judgement.verdict, Some(Verdict::Denied | Verdict::WouldDeny));
+        let reason = match &self.excuse {
+            Excuse::Always(reason) => reason,
+            Excuse::IfRefused(reason) if is_refused => reason,
+            Excuse::IfRefused(_) | Excuse::Never => return judgement.refusal.map_or(Ok(self), Err),
+        };
+        if self.method == Method::Delete {
+            if requested_override(&write, now).is_some_and(|value| value.starts_with(reason)) {
+                return Ok(self);
+            }
+            self.method = Method::Patch;
+        }
+        self.wanted.set_annotation(OVERRIDE_ANNOTATION, Some(&override_value(reason, now)));
+        Ok(self)
+    }
+}

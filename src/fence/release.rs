@@ -1,0 +1,147 @@
+//! The step function that releases one fence.
+
+use super::Edit;
+use crate::helmrelease::Release;
+
+/// The fence to release.
+#[derive(Clone, Copy, Debug)]
+pub struct Fence<'a> {
+    pub finalizer: &'a str,
+    /// `None` for the own fence, whose release never touches a suspension.
+    pub manager: Option<&'a str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// The release does not have the fence.
+    Done,
+    DropSurplusCopies(Edit),
+    /// Ends the suspension, or gives up the manager's share of it.
+    Lift(Edit),
+    /// Only the fence keeps the release, and helm-controller has yet to handle it. Whoever can
+    /// wait no longer sends [`removal`].
+    Wait,
+    Remove(Edit),
+}
+
+/// Why a release goes without an uninstall once its fence is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Loss {
+    NotHandled,
+    StillSuspended,
+    Skipped,
+}
+
+pub fn step(release: &Release, fence: Fence) -> Step {
+    let copies =
+        release.finalizers.iter().filter(|finalizer| *finalizer == fence.finalizer).count();
+    if copies == 0 {
+        Step::Done
+    } else if copies > 1 {
+        Step::DropSurplusCopies(Edit::patch(release, |wanted| {
+            let mut is_first = true;
+            wanted
+                .finalizers
+                .retain(|finalizer| finalizer != fence.finalizer || std::mem::take(&mut is_first));
+        }))
+    } else if let Some(manager) = fence.manager.filter(|manager| release.is_held_by_apply(manager))
+    {
+        Step::Lift(lift(release, fence, manager))
+    } else if loss(release) == Some(Loss::NotHandled) {
+        Step::Wait
+    } else {
+        Step::Remove(removal(release, fence))
+    }
+}
+
+fn lift(release: &Release, fence: Fence, manager: &str) -> Edit {
+    let edit = Edit::patch(release, |wanted| match release.sole_holder() {
+        Some(_) => wanted.spec.suspend = Some(false),
+        None => wanted.drop_share(manager),
+    });
+    // The rules object only if the policy does not know this fence and manager.
+    edit.under(manager).overriding_if_refused(format!("releasing {}", fence.finalizer))
+}
+
+/// Removes every copy of the fence, with an override where `fence-removed` would refuse.
+pub fn removal(release: &Release, fence: Fence) -> Edit {
+    let why = match loss(release) {
+        Some(Loss::NotHandled) => ": helm-controller had not handled it",
+        Some(Loss::StillSuspended) => ": it is still suspended",
+        Some(Loss::Skipped) | None => "",
+    };
+    Edit::patch(release, |wanted| wanted.remove_finalizer(fence.finalizer))
+        .overriding_if_refused(format!("releasing {}{why}", fence.finalizer))
+}
+
+/// What removing the fence from the release, as it is now, would cost.
+pub fn loss(release: &Release) -> Option<Loss> {
+    if !release.is_terminating() || !release.is_installed() {
+        None
+    } else if release.is_suspended() {
+        Some(Loss::StillSuspended)
+    } else if release.is_handled() {
+        Some(Loss::Skipped)
+    } else {
+        (!release.has_flux_finalizer()).then_some(Loss::NotHandled)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::helmrelease::fixture::*;
+    use crate::helmrelease::{FLUX_FINALIZER, OVERRIDE_ANNOTATION};
+    use crate::policy::{Policy, Profile};
+
+    const MANAGED: Fence = Fence { finalizer: FENCE, manager: Some(PLUNGER) };
+
+    /// The steps until the loop ends or waits, with a `!` on each that carries an override.
+    fn run(mut release: Release) -> (Vec<String>, Release) {
+        let (policy, mut steps) = (Policy::of(Profile::Flux), Vec::new());
+        loop {
+            let (name, edit) = match step(&release, MANAGED) {
+                Step::Done => return (steps, release),
+                Step::Wait => return ([steps, vec!["wait".into()]].concat(), release),
+                Step::DropSurplusCopies(edit) => ("dedupe", edit),
+                Step::Lift(edit) => ("lift", edit),
+                Step::Remove(edit) => ("remove", edit),
+            };
+            let mut wanted =
+                edit.put_to_rules(&release, &policy, "hook", Timestamp::now()).unwrap().wanted;
+            let mark = wanted.annotations.remove(OVERRIDE_ANNOTATION).map_or("", |_| "!");
+            wanted.generation += i64::from(wanted.spec != release.spec);
+            steps.push(format!("{name}{mark}"));
+            release = wanted;
+        }
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn each_state_takes_its_steps_and_overrides_only_for_a_loss() {
+        for (release, expected, stays_suspended) in [
+            (installed(), vec![], false),
+            (installed().plunged(), vec!["lift", "remove"], false),
+            (installed().plunged().applied_by("b"), vec!["lift", "remove"], true),
+            (installed().with(FENCE).suspended_by(PLUNGER), vec!["remove"], true),
+            (installed().plunged().deleted(), vec!["lift", "remove"], false),
+            (installed().plunged().deleted().passed_over(), vec!["lift", "wait"], false),
+            (installed().plunged().applied_by("b").deleted().passed_over(), vec!["lift", "remove!"], true),
+            (installed().with(FENCE).deleted().passed_over(), vec!["remove"], false),
+            (installed().with(FENCE).deleted().without(FLUX_FINALIZER).uninstalled(), vec!["remove"], false),
+        ] {
+            let (steps, after) = run(release.clone());
+            assert_eq!(steps, expected, "{release:?}");
+            assert_eq!(after.is_suspended(), stays_suspended, "{release:?}");
+        }
+    }
+
+    #[test]
+    fn other_finalizers_keep_their_order() {
+        let (steps, after) = run(installed().with(FENCE).with("b").with(FENCE).with("a"));
+        assert_eq!(steps, ["dedupe", "remove"]);
+        assert_eq!(after.finalizers, [FLUX_FINALIZER, "b", "a"]);
+    }
+}

@@ -1,9 +1,13 @@
 //! Every call to the Kubernetes API. Each has a time-out, and none is retried unless asked.
 
 mod access;
+mod cache;
+mod endings;
 mod error;
 mod events;
+mod flux_presence;
 mod kinds;
+mod lease;
 mod objects;
 mod releases;
 mod watch;
@@ -15,9 +19,12 @@ use http_body_util::BodyExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 
+pub use cache::Cache;
 pub use error::{Error, retried};
 pub use events::{Events, Notice};
+pub use flux_presence::FluxPresence;
 pub use kinds::Kind;
+pub use lease::Candidacy;
 pub use objects::Scope;
 pub use watch::{Sighting, Watched};
 
@@ -59,6 +66,16 @@ impl Cluster {
 
     pub fn new(client: kube::Client) -> Self {
         Self { client, timeout: DEFAULT_TIMEOUT }
+    }
+
+    /// Stands where there is no cluster: every call fails.
+    pub fn none() -> Self {
+        let refuse = |_| async {
+            Err::<http::Response<kube::client::Body>, _>(std::io::Error::other(
+                "none is configured",
+            ))
+        };
+        Self::new(kube::Client::new(tower::service_fn(refuse), "default"))
     }
 
     /// The same connection, with another limit on each call.

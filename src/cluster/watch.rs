@@ -78,6 +78,13 @@ impl Cluster {
         &self,
         scope: &Scope,
     ) -> impl Stream<Item = Result<Event<Watched>, Error>> + Send + use<> {
+        self.watch_release_events(scope).map(|event| event.map_err(Error::from))
+    }
+
+    pub(super) fn watch_release_events(
+        &self,
+        scope: &Scope,
+    ) -> impl Stream<Item = watcher::Result<Event<Watched>>> + Send + use<> {
         let api = match &scope.namespace {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
@@ -87,7 +94,7 @@ impl Cluster {
             field_selector: scope.fields.clone(),
             ..watcher::Config::default().page_size(PAGE_SIZE)
         };
-        watcher::watcher(api, config).default_backoff().map(|event| event.map_err(Error::from))
+        watcher::watcher(api, config).default_backoff()
     }
 
     /// The present state of one release, and then every later one.

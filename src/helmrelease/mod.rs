@@ -166,6 +166,16 @@ impl Release {
             && self.status.observed_generation == Some(self.generation)
     }
 
+    /// Deleted while suspended, and kept by the own fence until somebody decides.
+    pub fn is_held_delete(&self) -> bool {
+        self.is_terminating() && self.is_suspended() && self.has_finalizer(OWN_FENCE)
+    }
+
+    /// With Flux's finalizer, an install may be under way that the status does not show yet.
+    pub fn may_be_installed(&self) -> bool {
+        self.is_installed() || self.has_flux_finalizer()
+    }
+
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|present| present == finalizer)
     }
@@ -208,6 +218,20 @@ impl Release {
             let namespace = on.namespace.as_deref().filter(|namespace| !namespace.is_empty());
             ReleaseId::new(namespace.unwrap_or(&self.id.namespace), &on.name)
         })
+    }
+
+    /// A dependent needs its dependency until its own uninstall has run.
+    pub fn still_needs(&self, dependency: &ReleaseId) -> bool {
+        !self.is_handled()
+            && self.id != *dependency
+            && self.dependencies().any(|id| id == *dependency)
+    }
+
+    /// Whether deleting the namespace takes this installed release, or its Helm storage.
+    pub fn is_kept_in(&self, namespace: &str) -> bool {
+        let is_stored_there = self.spec.kube_config.is_none()
+            && self.status.storage_namespace.as_deref() == Some(namespace);
+        self.is_installed() && (self.id.namespace == namespace || is_stored_there)
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::helmrelease::{OWN_FENCE, Release};
 pub use accounts::{ServiceAccount, UserPattern, is_service_account};
-pub use file::{PolicyError, Profile, parse_duration};
+pub use file::{Profile, parse_duration};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {

@@ -20,6 +20,12 @@ impl Advice {
     }
 }
 
+impl std::fmt::Display for Advice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "To {}: {}", self.purpose, self.command)
+    }
+}
+
 pub fn explain(id: &ReleaseId) -> Advice {
     Advice::new("see what it waits for", format!("helmfence explain {}", id.as_arguments()))
 }

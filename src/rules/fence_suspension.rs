@@ -16,8 +16,7 @@ fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Finding> {
     }
     if !is_wanted {
         new.remove_finalizer(OWN_FENCE);
-    } else if old.is_installed() || old.has_flux_finalizer() {
-        // With Flux's finalizer, an install may be under way that the status does not show yet.
+    } else if old.may_be_installed() {
         new.add_finalizer(OWN_FENCE);
     }
     None

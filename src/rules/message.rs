@@ -24,7 +24,7 @@ pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgemen
             case.writer.user
         ));
     } else if let Some(first) = fired.first() {
-        lines.push(next_step(&advice::force(&case.write, first.id, case.now)));
+        lines.push(advice::force(&case.write, first.id, case.now).to_string());
     }
     let refusal = lines.iter().map(|line| clean(line)).collect::<Vec<_>>().join("\n");
     Judgement { refusal: Some(never_immutable(&refusal)), ..recorded(case, Verdict::Denied, fired) }
@@ -73,10 +73,8 @@ pub fn stood_down(case: &Case, fired: &[Fired]) -> Judgement {
             judgement.rules.join(", "),
             judgement.reason
         ),
-        next_step(&Advice::new(
-            "check the policy, if Flux is meant to stay",
-            "helmfence doctor".into(),
-        )),
+        Advice::new("check the policy, if Flux is meant to stay", "helmfence doctor".into())
+            .to_string(),
     ];
     judgement
 }
@@ -109,16 +107,12 @@ fn holders(case: &Case) -> Option<String> {
 fn next_steps(fired: &[Fired]) -> Vec<String> {
     let mut lines = Vec::new();
     let findings = fired.iter().filter_map(|fired| fired.finding.as_ref());
-    for line in findings.flat_map(|finding| &finding.advice).map(next_step) {
+    for line in findings.flat_map(|finding| &finding.advice).map(Advice::to_string) {
         if !lines.contains(&line) {
             lines.push(line);
         }
     }
     lines
-}
-
-fn next_step(advice: &Advice) -> String {
-    format!("To {}: {}", advice.purpose, advice.command)
 }
 
 /// The first few of what may be thousands.

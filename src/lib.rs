@@ -8,9 +8,11 @@ mod cli;
 mod cluster;
 mod fence;
 mod helmrelease;
+mod keeper;
 mod policy;
 mod rules;
 mod text;
+mod webhook;
 mod yaml;
 
 pub use cli::run;

@@ -1,10 +1,18 @@
 //! The command line: one file for each command, with its arguments and its printing.
 
+mod abandon;
 mod args;
+mod check;
+mod decision;
 mod exit;
 mod input;
 mod logging;
 mod output;
+mod resume;
+mod selection;
+mod serve;
+mod suspend;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -26,18 +34,37 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Serve(serve::Args),
+    Check(check::Args),
+    Suspend(suspend::Args),
+    Resume(resume::Args),
+    Uninstall(uninstall::Args),
+    Abandon(abandon::Args),
+}
 
 /// Runs the program with the process's arguments.
 pub fn run() -> ExitCode {
     let command = Cli::parse().command;
-    logging::start(logging::Format::Text, "warn");
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = if let Command::Serve(args) = &command {
+        logging::start(args.log_format, "info");
+        serve::runtime()
+    } else {
+        logging::start(logging::Format::Text, "warn");
+        tokio::runtime::Builder::new_current_thread().enable_all().build()
+    };
     exit::code(runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(command))))
 }
 
 async fn dispatch(command: Command) -> anyhow::Result<Exit> {
-    match command {}
+    match command {
+        Command::Serve(args) => serve::run(args).await,
+        Command::Suspend(args) => suspend::run(args).await,
+        Command::Resume(args) => resume::run(args).await,
+        Command::Uninstall(args) => uninstall::run(args).await,
+        Command::Abandon(args) => abandon::run(args).await,
+        Command::Check(args) => check::run(&args),
+    }
 }
 
 /// The whole command line, for completions and the reference.

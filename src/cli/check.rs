@@ -1,0 +1,204 @@
+//! `helmfence check`: the server's verdict and words, offline.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::args::{OutputArgs, PolicyArgs};
+use super::exit::{Exit, bad_input};
+use super::{input, output};
+use crate::audit::Verdict;
+use crate::helmrelease::{GROUP, KIND, Release};
+use crate::policy::Policy;
+use crate::rules::{Case, Facts, Phase, Write, judge, rules_that_read_holders};
+use crate::webhook::Review;
+
+/// Judge a write offline, as the webhook would
+///
+/// Give an AdmissionReview, or a HelmRelease before and after the write. Exit 1 means that the
+/// write would be refused.
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("after").args(["new", "delete"]).requires("old")))]
+pub struct Args {
+    /// An AdmissionReview, or - for standard input
+    #[arg(value_name = "REVIEW", required_unless_present = "old", conflicts_with_all = ["old", "user", "field_manager"])]
+    review: Option<PathBuf>,
+    /// The release as it is, from `kubectl get -o yaml --show-managed-fields`
+    #[arg(long, value_name = "FILE", requires = "after")]
+    old: Option<PathBuf>,
+    /// The release as the write would leave it
+    #[arg(long, value_name = "FILE")]
+    new: Option<PathBuf>,
+    /// Judge a DELETE of --old
+    #[arg(long)]
+    delete: bool,
+    /// The writer's user name [default: a person with no part in the policy]
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// The write's field manager
+    #[arg(long, value_name = "NAME")]
+    field_manager: Option<String>,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    allowed: bool,
+    /// A record's verdict, or `admitted`.
+    verdict: &'static str,
+    rules: Vec<&'static str>,
+    message: Option<String>,
+    warnings: Vec<String>,
+    /// What the repairs would change.
+    patch: json_patch::Patch,
+    /// The rules that could not be judged.
+    unjudged: Vec<&'static str>,
+    notes: Vec<String>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let policy = args.policy.load()?;
+    let (path, review) = match (&args.review, &args.old) {
+        (Some(path), _) => (path, only_object(path)?),
+        (None, Some(old)) => (old, review_of_manifests(old, args)?),
+        (None, None) => return Err(bad_input("give a review, or --old")),
+    };
+    let review = Review::read(&serde_json::to_vec(&review)?)
+        .map_err(|error| input::bad_file(path, error))?;
+    let report = report(&review, &policy);
+    if args.output.is_json() {
+        output::json(&report)?;
+    } else {
+        print(&report);
+    }
+    Ok(Exit::success_if(report.allowed))
+}
+
+fn only_object(path: &Path) -> anyhow::Result<Value> {
+    match <[Value; 1]>::try_from(input::objects(path)?) {
+        Ok([object]) => Ok(object),
+        Err(objects) => {
+            Err(input::bad_file(path, format!("expected one object, found {}", objects.len())))
+        }
+    }
+}
+
+/// The one HelmRelease in a file, which may hold other objects too.
+fn manifest(path: &Path) -> anyhow::Result<Value> {
+    let mut releases = input::objects(path)?;
+    releases.retain(|object| object["kind"] == KIND);
+    let [manifest] = <[Value; 1]>::try_from(releases).map_err(|releases| {
+        input::bad_file(path, format!("expected one HelmRelease, found {}", releases.len()))
+    })?;
+    Release::deserialize(&manifest)
+        .map_err(|error| input::bad_file(path, format!("not a valid HelmRelease: {error}")))?;
+    match manifest["metadata"]["name"].as_str() {
+        Some(_) => Ok(manifest),
+        None => Err(input::bad_file(path, "the HelmRelease has no metadata.name")),
+    }
+}
+
+/// The review that the API server would send, so that manifests take the server's own path.
+fn review_of_manifests(old: &Path, args: &Args) -> anyhow::Result<Value> {
+    if old == Path::new("-") && args.new.as_deref() == Some(old) {
+        return Err(bad_input("only one of --old and --new can be standard input"));
+    }
+    let old = manifest(old)?;
+    let mut new = args.new.as_deref().map(manifest).transpose()?;
+    if let Some(metadata) = new.as_mut().map(|new| &mut new["metadata"]) {
+        if metadata["name"] != old["metadata"]["name"] {
+            return Err(bad_input(format!(
+                "--old is {} and --new is {}",
+                old["metadata"]["name"], metadata["name"]
+            )));
+        }
+        // A write that leaves managedFields out keeps them.
+        if metadata["managedFields"].is_null() {
+            metadata["managedFields"] = old["metadata"]["managedFields"].clone();
+        }
+    }
+    let request = json!({
+        "uid": "",
+        "kind": {"group": GROUP, "kind": KIND},
+        "operation": if args.delete { "DELETE" } else { "UPDATE" },
+        "userInfo": {"username": args.user.as_deref().unwrap_or("somebody")},
+        "options": {"fieldManager": args.field_manager},
+        "oldObject": old,
+        "object": new,
+    });
+    Ok(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}))
+}
+
+/// Repairs first and then rules, as the API server asks.
+fn report(review: &Review, policy: &Policy) -> Report {
+    let mut report = Report { allowed: true, verdict: "admitted", ..Report::default() };
+    let Some(write) = review.write() else {
+        report.notes.push(
+            "helmfence guards only updates and deletes of HelmReleases, and deletes of namespaces."
+                .into(),
+        );
+        return report;
+    };
+    let facts =
+        Facts { may_override: Some(true), flux_is_absent: Some(false), dependents: Vec::new() };
+    let mut case =
+        Case { policy, write, writer: review.writer(), now: Timestamp::now(), facts: &facts };
+    let mutated = judge(Phase::Mutate, &case);
+    if let (Write::Update { old, new, .. }, Some(repaired)) = (write, &mutated.repaired) {
+        report.patch = new.patch_to(repaired);
+        case.write = Write::Update { old, new: repaired, only_finalizers: false };
+    }
+    let validated = judge(Phase::Validate, &case);
+    let verdict = validated.verdict.or(mutated.verdict);
+    report.allowed = validated.refusal.is_none();
+    report.verdict = verdict.map_or(report.verdict, Verdict::as_str);
+    report.rules = [mutated.rules, validated.rules].concat();
+    report.message = validated.refusal;
+    report.warnings = [mutated.warnings, validated.warnings].concat();
+    if verdict == Some(Verdict::Overridden) {
+        report.notes.push("This assumes that the writer has the RBAC verb override.".into());
+    }
+    note_what_is_unknown(&write, &mut report);
+    report
+}
+
+fn note_what_is_unknown(write: &Write, report: &mut Report) {
+    let mut unjudged = |rules: Vec<&'static str>, why: &str| {
+        report.notes.push(format!("Could not judge {}: {why}", rules.join(", ")));
+        report.unjudged.extend(rules);
+    };
+    match write {
+        Write::Update { old, .. } if old.managers.is_empty() => unjudged(
+            rules_that_read_holders(),
+            "managedFields are missing, so nobody counts as a holder. Get the release with kubectl's --show-managed-fields.",
+        ),
+        Write::Update { .. } => {}
+        Write::Delete(_) => {
+            unjudged(vec!["deleted-before-dependents"], "it needs the cluster's other releases.")
+        }
+        Write::DeleteNamespace { .. } => {
+            unjudged(vec!["namespace-deleted-first"], "it needs the cluster's releases.")
+        }
+    }
+    if write.release().is_some_and(|old| !old.is_installed()) {
+        report.notes.push("The release has no status.storageNamespace, so it counts as not installed and no rule fires.".into());
+    }
+}
+
+fn print(report: &Report) {
+    match report.rules.as_slice() {
+        [] => output::say(report.verdict),
+        rules => output::say(format!("{}: {}", report.verdict, rules.join(", "))),
+    }
+    report.message.iter().flat_map(|message| message.lines()).for_each(output::say);
+    report.warnings.iter().for_each(|warning| output::say(format!("Warning: {warning}")));
+    if !report.patch.is_empty() {
+        output::say(format!("Patch: {}", report.patch));
+    }
+    report.notes.iter().for_each(|note| output::say(format!("Note: {note}")));
+}

@@ -1,0 +1,105 @@
+//! What `uninstall` and `abandon` share: saying what will happen, asking, and reporting.
+
+use serde::Serialize;
+
+use super::args::{AuthorArgs, NamespaceArgs, OutputArgs};
+use super::output;
+use crate::fence::Author;
+use crate::helmrelease::{Release, ReleaseId, Target};
+use crate::rules::advice;
+
+const LONGEST_REASON: usize = 1000;
+
+/// Reads `--reason`, which goes into annotations, records and refusals.
+pub fn reason(text: &str) -> Result<String, String> {
+    match text.trim() {
+        "" => Err("say why in a few words".to_owned()),
+        text if text.len() > LONGEST_REASON => {
+            Err(format!("keep it within {LONGEST_REASON} bytes"))
+        }
+        text => Ok(text.to_owned()),
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Decision {
+    /// The HelmRelease, as NAME or NAMESPACE/NAME
+    name: String,
+    #[command(flatten)]
+    namespace: NamespaceArgs,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    author: AuthorArgs,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    release: &'a ReleaseId,
+    outcome: &'a str,
+    message: &'a str,
+    #[serde(flatten)]
+    target: Target,
+    /// The holders whose suspension this ends.
+    holders: Vec<&'a str>,
+    /// The finalizers that still keep the HelmRelease.
+    finalizers: &'a [String],
+}
+
+impl Decision {
+    pub async fn open(&self) -> anyhow::Result<(Author, Release)> {
+        let author = self.author.connect().await?;
+        let release = self.namespace.release(&author.cluster, &self.name).await?;
+        Ok((author, release))
+    }
+
+    /// Shows what will happen and asks. `false` for a dry run, which ends here.
+    pub fn confirm(&self, release: &Release, plan: &str, question: &str) -> anyhow::Result<bool> {
+        self.say(plan);
+        if release.is_suspended() {
+            self.say(&format!("This ends the suspension by {}.", release.describe_holders()));
+        }
+        if let Some(kustomization) = release.labels.get("kustomize.toolkit.fluxcd.io/name") {
+            self.say(&format!("The Kustomization {kustomization} will create it again, unless it is gone from its source."));
+        }
+        if self.author.dry_run {
+            self.report(release, "dry-run", "Nothing was changed (dry run).", &[])?;
+            return Ok(false);
+        }
+        output::confirm(question, self.yes).map(|()| true)
+    }
+
+    pub fn report(
+        &self,
+        release: &Release,
+        outcome: &str,
+        message: &str,
+        finalizers: &[String],
+    ) -> std::io::Result<()> {
+        if self.output.is_json() {
+            let (target, holders) = (release.target(), release.holders().into_iter().collect());
+            return output::json(&Report {
+                release: &release.id,
+                outcome,
+                message,
+                target,
+                holders,
+                finalizers,
+            });
+        }
+        output::say(message);
+        if !finalizers.is_empty() {
+            output::say(format!("The HelmRelease is still kept by {}.", finalizers.join(", ")));
+            output::say(advice::explain(&release.id));
+        }
+        Ok(())
+    }
+
+    /// Words for a person, kept off stdout where that carries JSON.
+    pub fn say(&self, line: &str) {
+        if self.output.is_json() { output::note(line) } else { output::say(line) }
+    }
+}

@@ -1,0 +1,152 @@
+//! What `suspend` and `resume` share: which releases, a result for each, and a summary.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+use serde::Serialize;
+
+use super::args::{OutputArgs, ScopeArgs};
+use super::exit::{Exit, bad_input};
+use super::output;
+use crate::cluster::{Cluster, retried};
+use crate::helmrelease::{Hold, Release, ReleaseId};
+
+const CONCURRENCY: usize = 16;
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// The HelmReleases, as NAME or NAMESPACE/NAME
+    #[arg(value_name = "NAME", conflicts_with_all = ["selector", "all_namespaces"])]
+    names: Vec<String>,
+    /// Every release in the namespace
+    #[arg(long, conflicts_with = "names")]
+    all: bool,
+    #[command(flatten)]
+    scope: ScopeArgs,
+}
+
+impl Selection {
+    /// A command that could touch every release never does so by default.
+    pub fn require(&self) -> anyhow::Result<()> {
+        let is_given = !self.names.is_empty()
+            || self.all
+            || self.scope.all_namespaces
+            || self.scope.selector.is_some();
+        if is_given {
+            Ok(())
+        } else {
+            Err(bad_input("name a release, or choose several with -l, --all or -A"))
+        }
+    }
+
+    /// The named releases, or those in scope that `is_concerned` accepts.
+    pub async fn releases(
+        &self,
+        cluster: &Cluster,
+        is_concerned: impl Fn(&Release) -> bool,
+    ) -> anyhow::Result<Vec<Release>> {
+        if self.names.is_empty() {
+            let scope = self.scope.scope(cluster);
+            return Ok(retried(|| cluster.releases(&scope, &is_concerned)).await?);
+        }
+        let mut releases = Vec::new();
+        for name in &self.names {
+            releases.push(self.scope.namespace.release(cluster, name).await?);
+        }
+        Ok(releases)
+    }
+}
+
+/// Reads a hold's name, which has to fit into an annotation's key.
+pub fn hold_name(name: &str) -> Result<String, String> {
+    let is_end = |c: char| c.is_ascii_alphanumeric();
+    let fits = name.len() <= 63
+        && name.starts_with(is_end)
+        && name.ends_with(is_end)
+        && name.chars().all(|c| is_end(c) || "-_.".contains(c));
+    fits.then(|| name.to_owned()).ok_or_else(|| {
+        "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+            .to_owned()
+    })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Suspended,
+    Resumed,
+    StillHeld,
+    NotHeld,
+    Terminating,
+    Gone,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    release: ReleaseId,
+    result: State,
+    /// The field managers that hold it now.
+    holders: Vec<String>,
+    detail: Option<String>,
+}
+
+impl Row {
+    pub fn new(release: &Release, result: State, detail: Option<String>) -> Self {
+        let holders = release.holders().into_iter().map(str::to_owned).collect();
+        Self { release: release.id.clone(), result, holders, detail }
+    }
+
+    fn words(&self) -> String {
+        let holders: Vec<_> =
+            self.holders.iter().map(|holder| Hold::name_of(holder).unwrap_or(holder)).collect();
+        match self.result {
+            State::Suspended => "suspended".to_owned(),
+            State::Resumed => "resumed".to_owned(),
+            State::StillHeld if holders.is_empty() => "still suspended with no holder".to_owned(),
+            State::StillHeld => format!("still held by {}", holders.join(" and ")),
+            State::NotHeld => "not held".to_owned(),
+            State::Terminating => "terminating and left alone".to_owned(),
+            State::Gone => "gone".to_owned(),
+            State::Failed => "failed".to_owned(),
+        }
+    }
+}
+
+/// Handles each release, a few at a time, and reports. Exit 1 if one failed or is terminating.
+pub async fn report<F: Future<Output = Row>>(
+    releases: Vec<Release>,
+    handle: impl FnMut(Release) -> F,
+    dry_run: bool,
+    format: OutputArgs,
+) -> anyhow::Result<Exit> {
+    let rows = stream::iter(releases).map(handle).buffered(CONCURRENCY).inspect(|row| {
+        if !format.is_json() {
+            output::say(format!("{} {}", row.release, row.words()));
+            row.detail
+                .iter()
+                .flat_map(|detail| detail.lines())
+                .for_each(|line| output::say(format!("  {line}")));
+        }
+    });
+    let rows: Vec<Row> = rows.collect().await;
+    let summary = summary(&rows);
+    if format.is_json() {
+        output::json(
+            &serde_json::json!({"releases": rows, "summary": summary, "dryRun": dry_run}),
+        )?;
+    } else {
+        output::say(if dry_run { format!("{summary} (dry run)") } else { summary });
+    }
+    Ok(Exit::success_if(
+        !rows.iter().any(|row| matches!(row.result, State::Failed | State::Terminating)),
+    ))
+}
+
+fn summary(rows: &[Row]) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    rows.iter().for_each(|row| *counts.entry((row.result, row.words())).or_default() += 1);
+    let parts: Vec<_> =
+        counts.iter().map(|((_, words), count)| format!("{count} {words}")).collect();
+    if parts.is_empty() { "no release matched".to_owned() } else { parts.join(", ") }
+}

@@ -1,0 +1,145 @@
+//! The controller that looks after the own fence, and evicts releases of unreachable clusters.
+//!
+//! Every replica follows the releases, and only the holder of a Lease acts. Each write is tied to
+//! the version that was read, so two that both believe that they lead do no harm.
+
+pub mod decide;
+mod metrics;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, stream};
+use jiff::Timestamp;
+use kube::runtime::controller::{self, Action, Controller};
+use kube::runtime::reflector::ObjectRef;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::{Cache, Candidacy, Events, FluxPresence, Notice, Watched};
+use crate::fence::{self, Author};
+use crate::helmrelease::{OWN_FENCE, Release};
+use crate::rules::advice;
+use decide::{Decision, Task};
+pub use metrics::Metrics;
+
+pub const LEASE: &str = "helmfence-keeper";
+
+const CONCURRENCY: u16 = 8;
+const RETRY: Duration = Duration::from_secs(5);
+/// For what no watch announces. It also renews a held delete's Event, which expires in an hour.
+const LOOK_AGAIN: Duration = Duration::from_secs(300);
+
+pub struct Keeper {
+    pub author: Author,
+    pub flux: Arc<FluxPresence>,
+    pub cache: Cache,
+    pub events: Events,
+    pub metrics: Metrics,
+}
+
+impl Keeper {
+    /// `changes` is the cache's stream, which this keeps polled.
+    pub async fn run(
+        self,
+        changes: impl Stream<Item = Watched> + Send + 'static,
+        candidacy: Candidacy,
+        stop: CancellationToken,
+    ) {
+        let (leadership, is_leader) = watch::channel(false);
+        let cluster = self.author.cluster.clone();
+        let controller = Controller::for_stream(changes.map(Ok), self.cache.store())
+            .with_config(controller::Config::default().concurrency(CONCURRENCY))
+            .reconcile_all_on(self.elections(is_leader.clone()))
+            .reconcile_on(self.fenced_in_what_ends());
+        let reconcile = move |watched: Arc<Watched>, keeper: Arc<Self>| {
+            let leads = *is_leader.borrow();
+            async move {
+                if leads {
+                    keeper.reconcile(&watched.release).await
+                } else {
+                    Ok(Action::await_change())
+                }
+            }
+        };
+        let retry = |watched: Arc<Watched>, error: &fence::Error, _| {
+            tracing::warn!(release = %watched.release.id, error = ?error.to_string(), "the keeper will try again");
+            Action::requeue(RETRY)
+        };
+        let reconciling = controller.run(reconcile, retry, Arc::new(self)).for_each(|_| async {});
+        tokio::join!(
+            stop.run_until_cancelled(reconciling),
+            cluster.campaign(candidacy, leadership, stop.clone())
+        );
+    }
+
+    /// Yields each time that this replica takes the lead.
+    fn elections(&self, is_leader: watch::Receiver<bool>) -> impl Stream<Item = ()> + Send + use<> {
+        stream::unfold((is_leader, self.metrics.clone()), |(mut is_leader, metrics)| async {
+            loop {
+                is_leader.changed().await.ok()?;
+                let leads = *is_leader.borrow_and_update();
+                metrics.set_leader(leads);
+                tracing::info!(leads, "the keeper's Lease changed hands");
+                if leads {
+                    return Some(((), (is_leader, metrics)));
+                }
+            }
+        })
+    }
+
+    fn fenced_in_what_ends(&self) -> impl Stream<Item = ObjectRef<Watched>> + Send + use<> {
+        let cache = self.cache.clone();
+        self.author.cluster.watch_endings().flat_map(move |namespace| {
+            let fenced = cache.select(|release| {
+                release.has_finalizer(OWN_FENCE)
+                    && namespace.as_ref().is_none_or(|name| *name == release.id.namespace)
+            });
+            stream::iter(fenced).map(|id| ObjectRef::new(&id.name).within(&id.namespace))
+        })
+    }
+
+    async fn reconcile(&self, release: &Release) -> Result<Action, fence::Error> {
+        let is_ending = decide::could_give_way(release)
+            && self.author.cluster.is_namespace_or_crd_terminating(&release.id.namespace).await?;
+        let (task, edit) =
+            match decide::decide(release, &self.author.policy, is_ending, Timestamp::now()) {
+                Decision::Nothing => return Ok(Action::await_change()),
+                Decision::Wait(time) => return Ok(Action::requeue(time.min(LOOK_AGAIN))),
+                Decision::HeldDelete => {
+                    self.announce_held_delete(release);
+                    return Ok(Action::requeue(LOOK_AGAIN));
+                }
+                Decision::Write(task, edit) => (task, edit),
+            };
+        if task == Task::AddFence && self.flux.is_absent(Instant::now()).await == Ok(true) {
+            return Ok(Action::requeue(LOOK_AGAIN));
+        }
+        match self.author.send(release, *edit).await {
+            Ok(_) => {
+                tracing::info!(release = %release.id, task = task.as_str(), "the keeper wrote");
+                self.metrics.count(task);
+                Ok(Action::await_change())
+            }
+            // The newer version is on its way through the watch.
+            Err(fence::Error::Cluster(error)) if error.is_lost_race() => Ok(Action::requeue(RETRY)),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn announce_held_delete(&self, release: &Release) {
+        let decisions = advice::decisions(&release.id);
+        let ways: Vec<_> = decisions
+            .iter()
+            .map(|advice| format!("To {}: `{}`.", advice.purpose, advice.command))
+            .collect();
+        let note = format!(
+            "Deleted while suspended, and held until somebody decides. {} Suspended by: {}.",
+            ways.join(" "),
+            release.describe_holders()
+        );
+        self.events
+            .post(release, &Notice { reason: "DeleteHeld", action: "AwaitDecision", note: &note });
+    }
+}

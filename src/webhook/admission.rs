@@ -1,0 +1,191 @@
+//! Answers one review: asks the rules, looks up what they need, and leaves the records.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::{Instant, timeout};
+
+use super::answer::Answer;
+use super::review::PROBE_NAME;
+use super::{AuditLog, Metrics, Review};
+use crate::audit::{Record, Verdict};
+use crate::cluster::{Cache, Cluster, Events, FluxPresence, Notice};
+use crate::helmrelease::ReleaseId;
+use crate::policy::{Mode, Policy};
+use crate::rules::{Case, Facts, Judgement, Phase, Question, Write, judge};
+
+/// A review makes two look-ups at most, and the chart gives the webhook ten seconds.
+const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The chart's webhook entries. The two validating ones differ only in how they fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Strict,
+    Lenient,
+    Mutating,
+}
+
+impl Entry {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Strict => "strict.helmfence.dev",
+            Self::Lenient => "lenient.helmfence.dev",
+            Self::Mutating => "mutating.helmfence.dev",
+        }
+    }
+
+    fn phase(self) -> Phase {
+        if self == Self::Mutating { Phase::Mutate } else { Phase::Validate }
+    }
+}
+
+pub struct Admission {
+    pub policy: Arc<Policy>,
+    pub cluster: Cluster,
+    pub flux: Arc<FluxPresence>,
+    pub cache: Cache,
+    pub audit_log: AuditLog,
+    pub events: Events,
+    pub metrics: Metrics,
+}
+
+impl Admission {
+    pub(super) async fn answer(&self, entry: Entry, review: &Review, arrived: Instant) -> Answer {
+        let mut answer = Answer::admit(&review.uid);
+        let Some(write) = review.write() else {
+            answer.warnings.extend(review.is_probe().then(|| self.probe_warning(entry)));
+            return answer;
+        };
+        let judgement = self.judge(entry.phase(), review, write, arrived).await;
+        self.metrics.count_review(entry, &judgement, review.dry_run, arrived.elapsed());
+        if let Some(verdict) = judgement.verdict {
+            let record = record(review, &write, verdict, &judgement);
+            answer.audit_annotations = record.annotations();
+            self.report(&record, &write, &judgement);
+        }
+        if let (Write::Update { new, .. }, Some(repaired)) = (write, &judgement.repaired) {
+            answer.repair(&new.patch_to(repaired));
+        }
+        if let Some(refusal) = judgement.refusal {
+            answer.refuse(refusal);
+        }
+        answer.warnings = judgement.warnings;
+        answer
+    }
+
+    fn probe_warning(&self, entry: Entry) -> String {
+        let mode = if self.policy.mode == Mode::Observe { "observe" } else { "enforce" };
+        format!(
+            "{PROBE_NAME}: {} answered: version={} mode={mode}",
+            entry.name(),
+            env!("CARGO_PKG_VERSION")
+        )
+    }
+
+    async fn judge(
+        &self,
+        phase: Phase,
+        review: &Review,
+        write: Write<'_>,
+        arrived: Instant,
+    ) -> Judgement {
+        let mut facts = Facts { dependents: self.dependents(&write), ..Facts::default() };
+        let (policy, writer, now) = (&*self.policy, review.writer(), Timestamp::now());
+        loop {
+            let judgement = judge(phase, &Case { policy, write, writer, now, facts: &facts });
+            match judgement.question {
+                None => return judgement,
+                Some(Question::MayOverride) => {
+                    let subject = write.subject();
+                    let allowed = self.cluster.user_may_override(review.user.clone(), &subject);
+                    facts.may_override = Some(self.look_up("override", allowed).await);
+                }
+                Some(Question::FluxIsAbsent) => {
+                    facts.flux_is_absent =
+                        Some(self.look_up("helm-controller", self.flux.is_absent(arrived)).await);
+                }
+            }
+        }
+    }
+
+    /// A failed or slow look-up is a no: it neither grants an override nor shows that Flux is gone.
+    async fn look_up(
+        &self,
+        what: &'static str,
+        call: impl Future<Output = Result<bool, impl ToString>>,
+    ) -> bool {
+        let cause = match timeout(LOOK_UP_TIMEOUT, call).await {
+            Ok(Ok(answer)) => return answer,
+            Ok(Err(error)) => error.to_string(),
+            Err(elapsed) => elapsed.to_string(),
+        };
+        tracing::warn!(what, cause, "a look-up failed");
+        self.metrics.count_failed_look_up(what);
+        false
+    }
+
+    /// From the cache, which is empty until it is ready.
+    fn dependents(&self, write: &Write) -> Vec<ReleaseId> {
+        match *write {
+            Write::Update { .. } => Vec::new(),
+            Write::Delete(deleted) => self.cache.select(|other| other.still_needs(&deleted.id)),
+            Write::DeleteNamespace { name, .. } => {
+                self.cache.select(|release| release.is_kept_in(name))
+            }
+        }
+    }
+
+    fn report(&self, record: &Record, write: &Write, judgement: &Judgement) {
+        self.audit_log.write(record);
+        if record.verdict == Verdict::StoodDown {
+            tracing::warn!(release = ?write.subject().to_string(), "STOOD DOWN: {}", record.reason);
+        }
+        if let Some(release) = write.release().filter(|_| !record.dry_run) {
+            let rules = record.rules.join(",");
+            let words = judgement.refusal.as_ref().unwrap_or(&record.reason).replace('\n', " ");
+            let manager =
+                record.field_manager.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
+            let note = format!(
+                "{} by {}{manager}, {} ({rules}): {words}",
+                record.operation, record.user, record.verdict
+            );
+            self.events.post(
+                release,
+                &Notice { reason: event_reason(record.verdict), action: &rules, note: &note },
+            );
+        }
+    }
+}
+
+fn record(review: &Review, write: &Write, verdict: Verdict, judgement: &Judgement) -> Record {
+    let ReleaseId { namespace, name } = write.subject();
+    let holders = write.release().into_iter().flat_map(|release| release.holders());
+    Record {
+        version: Record::VERSION,
+        time: Timestamp::now(),
+        uid: review.uid.clone(),
+        verdict,
+        rules: judgement.rules.iter().map(ToString::to_string).collect(),
+        namespace,
+        name,
+        operation: review.operation.clone(),
+        user: review.writer().user.to_owned(),
+        field_manager: review.field_manager.clone(),
+        holders: holders.map(str::to_owned).collect(),
+        reason: judgement.reason.clone(),
+        dry_run: review.dry_run,
+    }
+}
+
+fn event_reason(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Denied => "Denied",
+        Verdict::Warned => "Warned",
+        Verdict::Repaired => "Repaired",
+        Verdict::Overridden => "Overridden",
+        Verdict::Exempted => "Exempted",
+        Verdict::StoodDown => "StoodDown",
+        Verdict::WouldDeny => "WouldDeny",
+    }
+}

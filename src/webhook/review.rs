@@ -1,0 +1,286 @@
+//! Reads an AdmissionReview into the narrow view, in one pass over the body.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::authentication::v1::UserInfo;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use crate::helmrelease::{GROUP, KIND, OVERRIDE_ANNOTATION, Release};
+use crate::rules::{Write, Writer};
+
+/// A dry-run CREATE of this name reaches every entry, and is answered with a warning.
+pub const PROBE_NAME: &str = "helmfence-probe";
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the body is not an admission.k8s.io/v1 AdmissionReview: {0}")]
+    NotAReview(String),
+    /// The mutating entry sees objects before their schema is checked.
+    #[error("the review's HelmRelease cannot be read: {cause}")]
+    UnreadableRelease { uid: String, cause: String },
+}
+
+#[derive(Debug)]
+pub struct Review {
+    pub uid: String,
+    pub operation: String,
+    pub user: UserInfo,
+    pub field_manager: Option<String>,
+    pub dry_run: bool,
+    subject: Subject,
+}
+
+#[derive(Debug)]
+enum Subject {
+    Update {
+        old: Box<Release>,
+        new: Box<Release>,
+        only_finalizers: bool,
+    },
+    Delete(Box<Release>),
+    DeleteNamespace {
+        name: String,
+        override_annotation: Option<String>,
+    },
+    Probe,
+    /// Another kind, a subresource or a CREATE.
+    Unguarded,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a JSON object")]
+struct Envelope<T> {
+    api_version: String,
+    kind: String,
+    request: Request<T>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a JSON object")]
+struct Request<T> {
+    uid: String,
+    kind: Kind,
+    operation: String,
+    sub_resource: Option<String>,
+    name: Option<String>,
+    user_info: Option<UserInfo>,
+    dry_run: Option<bool>,
+    options: Option<Options>,
+    object: Option<T>,
+    old_object: Option<T>,
+}
+
+#[derive(Deserialize)]
+struct Kind {
+    #[serde(default)]
+    group: String,
+    kind: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Options {
+    field_manager: Option<String>,
+}
+
+impl<T> Request<T> {
+    fn is_of(&self, group: &str, kind: &str) -> bool {
+        self.kind.group == group
+            && self.kind.kind == kind
+            && self.sub_resource.as_deref().is_none_or(str::is_empty)
+    }
+
+    fn into_review(self, subject: Subject) -> Review {
+        Review {
+            uid: self.uid,
+            operation: self.operation,
+            user: self.user_info.unwrap_or_default(),
+            field_manager: self
+                .options
+                .and_then(|options| options.field_manager)
+                .filter(|name| !name.is_empty()),
+            dry_run: self.dry_run.unwrap_or_default(),
+            subject,
+        }
+    }
+}
+
+fn request<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<Request<T>, String> {
+    let envelope: Envelope<T> = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+    if envelope.kind != "AdmissionReview" || envelope.api_version != "admission.k8s.io/v1" {
+        return Err(format!("it is {:?} of {:?}", envelope.kind, envelope.api_version));
+    }
+    Ok(envelope.request)
+}
+
+impl Review {
+    pub fn read(body: &[u8]) -> Result<Self, Error> {
+        let mut request = match request::<Box<Release>>(body) {
+            Ok(request) => request,
+            Err(cause) => return Self::read_without_objects(body, cause),
+        };
+        let is_release = request.is_of(GROUP, KIND);
+        let is_namespace = request.is_of("", "Namespace");
+        let is_probe = request.dry_run == Some(true) && request.name.as_deref() == Some(PROBE_NAME);
+        // The name comes from the old object, because a collection delete has none in its request.
+        let subject =
+            match (request.operation.as_str(), request.old_object.take(), request.object.take()) {
+                ("UPDATE", Some(old), Some(new)) if is_release => {
+                    let only_finalizers =
+                        old.finalizers != new.finalizers && !changes_more_than_finalizers(body);
+                    Subject::Update { old, new, only_finalizers }
+                }
+                ("DELETE", Some(old), _) if is_release => Subject::Delete(old),
+                ("UPDATE" | "DELETE", ..) if is_release => {
+                    return Err(Error::NotAReview(
+                        "request.object or request.oldObject is missing".to_owned(),
+                    ));
+                }
+                ("DELETE", Some(mut old), _) if is_namespace && !old.is_terminating() => {
+                    Subject::DeleteNamespace {
+                        override_annotation: old.annotations.remove(OVERRIDE_ANNOTATION),
+                        name: old.id.name,
+                    }
+                }
+                ("CREATE", ..) if is_release && is_probe => Subject::Probe,
+                _ => Subject::Unguarded,
+            };
+        Ok(request.into_review(subject))
+    }
+
+    /// Tells a body that is no review from a review whose objects are not shaped like releases.
+    fn read_without_objects(body: &[u8], cause: String) -> Result<Self, Error> {
+        let request = request::<IgnoredAny>(body).map_err(Error::NotAReview)?;
+        if request.is_of(GROUP, KIND) {
+            return Err(Error::UnreadableRelease { uid: request.uid, cause });
+        }
+        Ok(request.into_review(Subject::Unguarded))
+    }
+
+    /// `None` for what helmfence does not guard.
+    pub fn write(&self) -> Option<Write<'_>> {
+        match &self.subject {
+            Subject::Update { old, new, only_finalizers } => {
+                Some(Write::Update { old, new, only_finalizers: *only_finalizers })
+            }
+            Subject::Delete(old) => Some(Write::Delete(old)),
+            Subject::DeleteNamespace { name, override_annotation } => {
+                Some(Write::DeleteNamespace {
+                    name,
+                    override_annotation: override_annotation.as_deref(),
+                })
+            }
+            Subject::Probe | Subject::Unguarded => None,
+        }
+    }
+
+    pub fn writer(&self) -> Writer<'_> {
+        Writer {
+            user: self.user.username.as_deref().unwrap_or_default(),
+            field_manager: self.field_manager.as_deref(),
+        }
+    }
+
+    pub fn is_probe(&self) -> bool {
+        matches!(self.subject, Subject::Probe)
+    }
+}
+
+/// What a writer can change besides finalizers, unparsed. The API server writes both objects of
+/// a review in one form, so equal values are equal bytes.
+#[derive(Deserialize)]
+struct Content<'a> {
+    #[serde(borrow)]
+    metadata: ContentMetadata<'a>,
+    spec: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ContentMetadata<'a> {
+    labels: Option<BTreeMap<String, &'a RawValue>>,
+    annotations: Option<BTreeMap<String, &'a RawValue>>,
+    #[serde(borrow)]
+    owner_references: Option<&'a RawValue>,
+}
+
+impl Content<'_> {
+    fn parts(&self) -> impl Iterator<Item = (&str, &str, Option<&str>)> {
+        let ContentMetadata { labels, annotations, owner_references } = &self.metadata;
+        let maps = [("labels", labels), ("annotations", annotations)].into_iter().flat_map(
+            |(map, entries)| {
+                entries
+                    .iter()
+                    .flatten()
+                    .map(move |(key, value)| (map, key.as_str(), Some(value.get())))
+            },
+        );
+        let whole = [("spec", self.spec), ("ownerReferences", *owner_references)];
+        // kubectl rewrites that annotation for a change of finalizers too.
+        maps.filter(|(_, key, _)| *key != LAST_APPLIED)
+            .chain(whole.map(|(name, value)| (name, "", value.map(RawValue::get))))
+    }
+}
+
+/// A second pass, which only a write that changes finalizers pays for.
+fn changes_more_than_finalizers(body: &[u8]) -> bool {
+    match request::<Content>(body) {
+        Ok(Request { object: Some(new), old_object: Some(old), .. }) => {
+            !old.parts().eq(new.parts())
+        }
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn read(kind: Value, old: Value, new: Value) -> Result<Review, Error> {
+        let request = json!({"uid": "u", "kind": kind, "operation": "UPDATE", "oldObject": old, "object": new});
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+        Review::read(review.to_string().as_bytes())
+    }
+
+    fn release_kind(version: &str) -> Value {
+        json!({"group": GROUP, "version": version, "kind": KIND})
+    }
+
+    #[test]
+    fn a_change_beyond_the_view_still_counts_as_more_than_finalizers() {
+        let old = json!({"metadata": {"finalizers": ["a"]}, "spec": {"values": {"n": 1}}});
+        for (metadata, n, expected) in [
+            (json!({}), 1, true),
+            (json!({"labels": {}, "annotations": {LAST_APPLIED: "x"}}), 1, true),
+            (json!({}), 2, false),
+            (json!({"annotations": {"other": "x"}}), 1, false),
+        ] {
+            let new = json!({"metadata": metadata, "spec": {"values": {"n": n}}});
+            let review = read(release_kind("v2"), old.clone(), new.clone()).unwrap();
+            let Some(Write::Update { only_finalizers, .. }) = review.write() else {
+                panic!("{review:?}")
+            };
+            assert_eq!(only_finalizers, expected, "{new}");
+        }
+    }
+
+    #[test]
+    fn every_version_is_guarded_and_no_other_kind() {
+        for version in ["v2", "v2beta2", "v2beta1"] {
+            assert!(read(release_kind(version), json!({}), json!({})).unwrap().write().is_some());
+        }
+        let odd = json!({"spec": {"suspend": "sometimes"}});
+        let other = read(json!({"group": "batch", "kind": "Job"}), odd.clone(), odd.clone());
+        assert!(other.unwrap().write().is_none());
+        assert!(matches!(
+            read(release_kind("v2"), json!({}), odd),
+            Err(Error::UnreadableRelease { .. })
+        ));
+    }
+}

@@ -1,0 +1,9 @@
+apiVersion: v2
+name: helmfence
+description: An admission webhook that keeps Flux HelmReleases from being orphaned
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+# matchConditions are stable from 1.30.
+kubeVersion: ">=1.30.0-0"
+keywords: [flux, helm, admission]

@@ -1,0 +1,63 @@
+{{/*
+Which UPDATEs each webhook entry gets. Each takes the policy. A test holds these against the
+rules in the binary.
+*/}}
+
+{{/* A change that a rule set to deny could refuse, from a writer who has no other way through. */}}
+{{- define "helmfence.cel.strict" -}}
+{{- $levels := merge (deepCopy .rules) (dict "target-changed" "warn") }}
+{{- $trusted := .helmControllers }}
+{{- range .fences }}{{ $trusted = concat $trusted (.owners | default list) }}{{ end -}}
+({{ template "helmfence.cel.inUninstall" . }}
+&& {{ template "helmfence.cel.installed" }}
+&& (false
+{{- range $rule := list "fence-removed" "flux-finalizer-removed" "suspended-during-uninstall" "suspension-shared" "holders-erased" "resumed-into-uninstall" "hold-lifted" "target-changed" }}
+{{- if eq (get $levels $rule | default "deny") "deny" }}
+  // {{ $rule }}
+  || ({{ include (print "helmfence.cel.rule." $rule) $ | indent 4 | trim }})
+{{- end }}
+{{- end }})
+&& !(request.userInfo.username in {{ toJson $trusted }})
+&& !{{ template "helmfence.cel.exempt" . }}
+&& !authorizer.group('helm.toolkit.fluxcd.io').resource('helmreleases')
+  .namespace(request.namespace).name(request.name).check('override').allowed())
+{{- end }}
+
+{{/*
+Any change to what the rules go by, so that a new rule needs nothing here. The end of an ordinary
+uninstall is left out.
+*/}}
+{{- define "helmfence.cel.guarded" -}}
+({{ template "helmfence.cel.installed" }} && (
+  {{ template "helmfence.cel.drops" "helmfence.dev/uninstall-fence" }}
+  {{- range .fences }}
+  || {{ template "helmfence.cel.drops" .finalizer }}
+  {{- end }}
+  || ({{ template "helmfence.cel.drops" "finalizers.fluxcd.io" }}
+      || {{ template "helmfence.cel.terminating" }} && size({{ template "helmfence.cel.finalizers" "object" }}) == 0)
+    && !({{ template "helmfence.cel.terminating" }}
+      && !{{ template "helmfence.cel.suspended" "oldObject" }}
+      && {{ template "helmfence.cel.hasFluxFinalizer" "oldObject" }}
+      && request.userInfo.username in {{ toJson .helmControllers }})
+  || {{ template "helmfence.cel.resumes" }}
+  || {{ template "helmfence.cel.terminating" }} && {{ template "helmfence.cel.suspends" }}
+  || {{ template "helmfence.cel.suspended" "oldObject" }}
+    && size({{ template "helmfence.cel.sharesOnlyIn" (list "oldObject" "object") }}) > 0
+  || {{ template "helmfence.cel.retargets" }}))
+{{- end }}
+
+{{/* A change to a live release that a repair could answer. */}}
+{{- define "helmfence.cel.repairable" -}}
+(!{{ template "helmfence.cel.terminating" }} && (
+  {{ template "helmfence.cel.suspended" "oldObject" }} != {{ template "helmfence.cel.suspended" "object" }}
+  || {{ template "helmfence.cel.installed" }} && {{ template "helmfence.cel.drops" "finalizers.fluxcd.io" }}
+  || ('helmfence.dev/uninstall-fence' in {{ template "helmfence.cel.finalizers" "oldObject" }})
+    != ('helmfence.dev/uninstall-fence' in {{ template "helmfence.cel.finalizers" "object" }})
+  || ['helmfence.dev/suspended-by', 'helmfence.dev/suspended-as', 'helmfence.dev/suspended-at'].exists(key,
+    object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+  || {{ template "helmfence.cel.suspended" "object" }} && (
+    object.metadata.?labels[?'helmfence.dev/fence'] != oldObject.metadata.?labels[?'helmfence.dev/fence']
+    || {{ template "helmfence.cel.shares" "oldObject" }}.exists(e, e.manager.startsWith('helmfence-hold/'))
+      != {{ template "helmfence.cel.shares" "object" }}.exists(e, e.manager.startsWith('helmfence-hold/'))))
+&& !{{ template "helmfence.cel.exempt" . }})
+{{- end }}

@@ -1,0 +1,84 @@
+{{/*
+The words of the rules, in CEL. Those with a parameter take "object" or "oldObject"; the others
+describe the release before the write. None may raise an error, which the strict entry would
+turn into a refusal.
+*/}}
+
+{{/* An Apply that gives up the last finalizer leaves null. */}}
+{{- define "helmfence.cel.finalizers" -}}
+({{ . }}.metadata.?finalizers.orValue(null) == null ? [] : {{ . }}.metadata.finalizers)
+{{- end }}
+
+{{- define "helmfence.cel.hasFluxFinalizer" }}('finalizers.fluxcd.io' in {{ template "helmfence.cel.finalizers" . }}){{ end }}
+
+{{- define "helmfence.cel.suspended" }}({{ . }}.?spec.?suspend.orValue(false) == true){{ end }}
+
+{{- define "helmfence.cel.installed" }}(oldObject.?status.?storageNamespace.orValue('') != ''){{ end }}
+
+{{- define "helmfence.cel.terminating" }}has(oldObject.metadata.deletionTimestamp){{ end }}
+
+{{- define "helmfence.cel.handled" -}}
+({{ template "helmfence.cel.terminating" }}
+  && !{{ template "helmfence.cel.suspended" "oldObject" }}
+  && !{{ template "helmfence.cel.hasFluxFinalizer" "oldObject" }}
+  && oldObject.?status.?observedGeneration.orValue(-1) == oldObject.metadata.generation)
+{{- end }}
+
+{{/* Takes the policy. */}}
+{{- define "helmfence.cel.inUninstall" -}}
+({{ template "helmfence.cel.terminating" }} && !{{ template "helmfence.cel.handled" }}
+{{- range .fences }}
+  || {{ toJson .finalizer }} in {{ template "helmfence.cel.finalizers" "oldObject" }}
+{{- end }})
+{{- end }}
+
+{{/* The managedFields entries that own spec.suspend. They hold only while it is true. */}}
+{{- define "helmfence.cel.shares" -}}
+{{ . }}.metadata.?managedFields.orValue([]).filter(e,
+  has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())
+{{- end }}
+
+{{/* Holders are counted by name: of one manager's entries, only the first in this order counts. */}}
+{{- define "helmfence.cel.holderCount" -}}
+[{{ template "helmfence.cel.shares" . }}].map(shares, size(shares.filter(a, !shares.exists(b,
+  b.manager == a.manager && b.operation + b.apiVersion < a.operation + a.apiVersion))))[0]
+{{- end }}
+
+{{/* Takes a list of two objects: the shares of the first whose manager has none in the second. */}}
+{{- define "helmfence.cel.sharesOnlyIn" -}}
+[{{ template "helmfence.cel.shares" (last .) }}.map(e, e.manager)].map(others,
+  {{ template "helmfence.cel.shares" (first .) }}.filter(e, !(e.manager in others)))[0]
+{{- end }}
+
+{{/* Takes a finalizer. */}}
+{{- define "helmfence.cel.drops" -}}
+({{ toJson . }} in {{ template "helmfence.cel.finalizers" "oldObject" }}
+  && !({{ toJson . }} in {{ template "helmfence.cel.finalizers" "object" }}))
+{{- end }}
+
+{{- define "helmfence.cel.resumes" -}}
+({{ template "helmfence.cel.suspended" "oldObject" }} && !{{ template "helmfence.cel.suspended" "object" }})
+{{- end }}
+
+{{- define "helmfence.cel.suspends" -}}
+(!{{ template "helmfence.cel.suspended" "oldObject" }} && {{ template "helmfence.cel.suspended" "object" }})
+{{- end }}
+
+{{- define "helmfence.cel.retargets" -}}
+['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
+  object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
+{{- end }}
+
+{{- define "helmfence.cel.fieldManager" }}request.?options.?fieldManager.orValue(''){{ end }}
+
+{{/* Takes the policy. In a pattern, * stands for any text and ? for one character. */}}
+{{- define "helmfence.cel.exempt" -}}
+(false
+{{- range .exempt }}
+  || request.userInfo.username.matches({{ regexQuoteMeta . | replace `\*` ".*" | replace `\?` "." | printf "^%s$" | toJson }})
+{{- end }})
+{{- end }}
+
+{{- define "helmfence.cel.probe" -}}
+request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe'
+{{- end }}

@@ -1,0 +1,91 @@
+{{- $policy := include "helmfence.policy" . | fromYaml }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: helmfence
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "helmfence.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: helmfence
+  labels:
+    {{- include "helmfence.labels" . | nindent 4 }}
+rules:
+  # Whether a writer may override.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # Whether Flux is still there. A Role would go with Flux's namespace, and hide the answer.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames:
+      {{- range required "policy.helmControllers: name at least one account" ($policy.helmControllers | default "") }}
+      - {{ splitList ":" . | last | quote }}
+      {{- end }}
+    verbs: [get]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # The keeper.
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [list, watch, patch, override]
+  # The own fence gives way when a namespace or the CRD is deleted.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [helmreleases.helm.toolkit.fluxcd.io]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: helmfence
+  labels:
+    {{- include "helmfence.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: helmfence
+subjects:
+  - kind: ServiceAccount
+    name: helmfence
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: helmfence
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "helmfence.labels" . | nindent 4 }}
+rules:
+  # RBAC cannot narrow a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [helmfence-keeper]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: helmfence
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "helmfence.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: helmfence
+subjects:
+  - kind: ServiceAccount
+    name: helmfence
+    namespace: {{ .Release.Namespace | quote }}

@@ -1,0 +1,77 @@
+{{- $policy := include "helmfence.policy" . | fromYaml }}
+{{- $enforces := eq $policy.mode "enforce" }}
+
+{{- /* Takes a list: the root context, the path, the failure policy and the operations. */}}
+{{- define "helmfence.entry" -}}
+{{- $root := index . 0 -}}
+admissionReviewVersions: [v1]
+sideEffects: NoneOnDryRun
+timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
+failurePolicy: {{ index . 2 }}
+clientConfig:
+  {{- if $root.Values.webhook.url }}
+  url: {{ print (trimSuffix "/" $root.Values.webhook.url) (index . 1) | quote }}
+  {{- else }}
+  service:
+    name: helmfence
+    namespace: {{ $root.Release.Namespace | quote }}
+    path: {{ index . 1 }}
+  {{- end }}
+  {{- with $root.Values.webhook.caBundle }}
+  caBundle: {{ quote . }}
+  {{- end }}
+rules:
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    apiVersions: [v2, v2beta2, v2beta1]
+    resources: [helmreleases]
+    # CREATE is for the probe alone.
+    operations: {{ index . 3 }}
+    scope: Namespaced
+{{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: helmfence
+  labels:
+    {{- include "helmfence.labels" . | nindent 4 }}
+webhooks:
+  - name: strict.helmfence.dev
+    {{- include "helmfence.entry" (list . "/validate/strict" (ternary .Values.webhook.failurePolicy "Ignore" $enforces) "[CREATE, UPDATE]") | nindent 4 }}
+    matchConditions:
+      - name: unsafe-during-an-uninstall
+        expression: |
+          request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }} :
+          {{- include "helmfence.cel.strict" $policy | nindent 10 }}
+  - name: lenient.helmfence.dev
+    {{- include "helmfence.entry" (list . "/validate" "Ignore" "[CREATE, UPDATE, DELETE]") | nindent 4 }}
+      {{- if ne (get $policy.rules "namespace-deleted-first") "off" }}
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [namespaces]
+        operations: [DELETE]
+        scope: Cluster
+      {{- end }}
+    matchConditions:
+      - name: guarded-and-not-strict
+        expression: |
+          request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }} :
+          request.operation == 'DELETE' ? request.kind.kind == 'Namespace' || {{ template "helmfence.cel.installed" }} :
+          {{- include "helmfence.cel.guarded" $policy | nindent 10 }}
+          && !{{ include "helmfence.cel.strict" $policy | indent 10 | trim }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: helmfence
+  labels:
+    {{- include "helmfence.labels" . | nindent 4 }}
+webhooks:
+  - name: mutating.helmfence.dev
+    {{- include "helmfence.entry" (list . "/mutate" "Ignore" "[CREATE, UPDATE]") | nindent 4 }}
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+      - name: repairable
+        expression: |
+          request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }} :
+          {{- ternary (include "helmfence.cel.repairable" $policy) "false" $enforces | nindent 10 }}

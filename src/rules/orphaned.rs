@@ -20,10 +20,18 @@ fn check(case: &Case) -> Option<Finding> {
 fn loses_last_finalizer<'a>(case: &Case<'a>) -> Option<&'a Release> {
     let (old, new) = case.update()?;
     let goes = old.is_terminating() && !old.finalizers.is_empty() && new.finalizers.is_empty();
-    let flux_finishes = !old.is_suspended()
+    (goes && !old.reports_uninstalled() && !flux_finishes(case, old)).then_some(old)
+}
+
+/// helm-controller is taken at its word, except where it could have skipped the uninstall for
+/// want of a kubeconfig or an account: there only its `UninstallSucceeded` counts.
+fn flux_finishes(case: &Case, old: &Release) -> bool {
+    let could_skip = old.status.latest.is_some()
+        && (old.spec.kube_config.is_some() || old.spec.service_account_name.is_some());
+    !old.is_suspended()
         && old.has_flux_finalizer()
-        && case.policy.is_helm_controller(case.writer.user);
-    (goes && !flux_finishes && !old.reports_uninstalled()).then_some(old)
+        && case.policy.is_helm_controller(case.writer.user)
+        && !could_skip
 }
 
 #[cfg(test)]
@@ -35,10 +43,13 @@ fn a_release_that_goes_without_an_uninstall_is_recorded() {
     let suspended = || installed().suspended_by("flux").deleted();
     let mut just_uninstalled = installed().with("other").deleted().without(FLUX_FINALIZER);
     just_uninstalled.status.conditions.push_mut(Default::default()).reason = "UninstallSucceeded".into();
+    let mut remote = installed().deleted();
+    (remote.spec.kube_config, remote.status.latest) = (Some(Default::default()), Some(Default::default()));
     table(&RULE, [
         ("Flux drops a suspended release", Warn, clear(suspended()).by(HELM_CONTROLLER)),
         ("even where set to deny", Warn, clear(suspended()).with_policy("rules: {orphaned: deny}")),
         ("a skipped uninstall", Warn, clear(installed().with("other").deleted().passed_over())),
+        ("Flux drops a remote release without a word", Warn, clear(remote).by(HELM_CONTROLLER)),
         ("Flux's finalizer taken from it", Warn, clear(installed().deleted())),
         ("deleted with no finalizer", Warn, delete(installed().without(FLUX_FINALIZER))),
         ("Flux finishes an uninstall", Off, clear(installed().deleted()).by(HELM_CONTROLLER)),

@@ -38,7 +38,10 @@ uninstall is left out.
     && !({{ template "helmfence.cel.terminating" }}
       && !{{ template "helmfence.cel.suspended" "oldObject" }}
       && {{ template "helmfence.cel.hasFluxFinalizer" "oldObject" }}
-      && request.userInfo.username in {{ toJson .helmControllers }})
+      && request.userInfo.username in {{ toJson .helmControllers }}
+      && (!has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
+        || oldObject.status.?conditions.orValue([]).exists(c,
+          c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
   || {{ template "helmfence.cel.resumes" }}
   || {{ template "helmfence.cel.terminating" }} && {{ template "helmfence.cel.suspends" }}
   || {{ template "helmfence.cel.suspended" "oldObject" }}

@@ -24,6 +24,8 @@ pub enum Error {
          The ClusterRoles admin and helmfence-override have it"
     )]
     MayNotOverride { user: String, id: ReleaseId },
+    #[error("somebody has just suspended HelmRelease {0}, so it was left alone; look again")]
+    SuspendedMeanwhile(ReleaseId),
     #[error("HelmRelease {0} keeps changing under these writes; try again")]
     Contended(ReleaseId),
 }

@@ -97,6 +97,7 @@ async fn follow(author: &Author, last: &mut Release) -> Result<Outcome, Error> {
             otherwise
         }
     };
+    let was_suspended = last.is_suspended();
     let mut sightings = pin!(author.cluster.follow_release(&last.id));
     while let Some(sighting) = sightings.next().await {
         match sighting {
@@ -113,6 +114,9 @@ async fn follow(author: &Author, last: &mut Release) -> Result<Outcome, Error> {
                 tracing::debug!(%error, "the watch failed, and starts again");
                 continue;
             }
+        }
+        if last.is_suspended() && !was_suspended {
+            return Err(Error::SuspendedMeanwhile(last.id.clone()));
         }
         if last.is_handled() {
             let outcome = outcome_of(last, Outcome::Skipped);

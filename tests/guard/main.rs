@@ -1,4 +1,14 @@
 //! The webhook and the keeper behind a real API server, wired by the chart, under its RBAC.
 
+mod advice;
+mod decisions;
+mod eviction;
+mod holds;
+mod keeper;
+mod outage;
+mod records;
 mod rules;
 mod scene;
+mod selection;
+mod ways_out;
+mod writers;

@@ -1,0 +1,216 @@
+//! `helmfence suspend` and `helmfence resume`.
+
+use helmfence_bed::{FLUX_FINALIZER, eventually, finalizers, metric_sum};
+use serde_json::{Value, json};
+
+use crate::scene::*;
+use crate::writers::rebuilt;
+
+const FREEZE: &str = "helmfence-hold/freeze";
+const BACKUP: &str = "helmfence-hold/backup";
+
+async fn held_twice(scene: &Scene<'_>, name: &str) -> Value {
+    let release = scene.hold(&scene.install(name).await, "freeze", "incident 42").await;
+    scene.hold(&release, "backup", "nightly").await
+}
+
+#[tokio::test]
+async fn resuming_either_of_two_holds_leaves_the_release_suspended() {
+    let scene = Scene::shared().await;
+    for (first, second) in [("freeze", "backup"), ("backup", "freeze")] {
+        let release = held_twice(&scene, first).await;
+        assert!(has(&release, OWN_FENCE));
+
+        let run = scene.helmfence(&scene.alice, &["resume", first, "--hold", first]).await;
+        assert!(
+            run.code == 0 && run.stdout.ends_with(&format!("1 still held by {second}\n")),
+            "{}",
+            run.stdout
+        );
+        let between = scene.get(&release).await;
+        assert!(
+            holders(&between) == [format!("helmfence-hold/{second}")] && has(&between, OWN_FENCE)
+        );
+
+        scene.helmfence(&scene.alice, &["resume", first, "--hold", second]).await.ok();
+        let after = scene.get(&release).await;
+        assert!(!is_suspended(&after) && finalizers(&after) == [FLUX_FINALIZER]);
+        assert!(
+            after["metadata"]["annotations"].is_null() && !after.to_string().contains("helmfence"),
+            "{after}"
+        );
+        assert_eq!(scene.records(&release).await, [] as [Value; 0]);
+    }
+}
+
+#[tokio::test]
+async fn a_hold_joins_a_suspension_and_takes_the_field_only_from_an_owner_of_false() {
+    let scene = Scene::shared().await;
+    let (joined, forced) = (scene.install("joined").await, scene.install("forced").await);
+    scene.alice.merge_patch(&joined, set_suspend(true)).manager("flux").await.ok();
+    scene.alice.merge_patch(&forced, set_suspend(false)).manager("headlamp").await.ok();
+
+    let dry =
+        scene.helmfence(&scene.alice, &["suspend", "--all", "--hold", "freeze", "--dry-run"]).await;
+    assert!(
+        dry.stdout.ends_with("2 suspended (dry run)\n") && !is_suspended(&scene.get(&forced).await)
+    );
+    scene.helmfence(&scene.alice, &["suspend", "--all", "--hold", "freeze"]).await.ok();
+    assert_eq!(holders(&scene.get(&joined).await), ["flux", FREEZE]);
+    assert_eq!(holders(&scene.get(&forced).await), [FREEZE]);
+
+    let report = scene
+        .helmfence(&scene.alice, &["resume", "--all", "--hold", "freeze", "-o", "json"])
+        .await
+        .json();
+    assert_eq!(report["summary"], "1 resumed, 1 still held by flux");
+    assert_eq!(report["releases"][1]["holders"], json!(["flux"]));
+}
+
+#[tokio::test]
+async fn a_selector_reaches_across_namespaces_and_no_selection_is_bad_usage() {
+    let (here, there) = (Scene::shared().await, Scene::shared().await);
+    let chosen =
+        there.flux.install(&there.manifest("chosen").label("wave", &here.namespace).build()).await;
+    let other = there.install("other").await;
+    here.helmfence(
+        &here.alice,
+        &["suspend", "-A", "-l", &format!("wave={}", here.namespace), "--hold", "freeze"],
+    )
+    .await
+    .ok();
+    assert!(is_suspended(&there.get(&chosen).await) && !is_suspended(&there.get(&other).await));
+
+    for (args, code) in [
+        (&["suspend", "--hold", "a"][..], 2),
+        (&["suspend", "x", "--hold", "a b"], 2),
+        (&["resume", "x"], 2),
+        (&["suspend", "x", "--hold", "a"], 1),
+    ] {
+        assert_eq!(here.helmfence(&here.alice, args).await.code, code, "{args:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_service_accounts_put_of_false_goes_through_and_the_holds_survive() {
+    let scene = Scene::shared().await;
+    let robot = scene.robot("ops", "backup").await;
+    let release = scene.install("db").await;
+    let release = robot.put(&merged(&release, &set_suspend(true))).await.ok();
+    let release =
+        scene.hold(&scene.hold(&release, "freeze", "incident 42").await, "backup", "nightly").await;
+
+    let reply = robot.put(&merged(&release, &set_suspend(false))).await;
+
+    assert!(reply.warns("[keep-hold]") && !reply.warns("holders-erased"), "{reply}");
+    let after = reply.ok();
+    assert_eq!(holders(&after), [BACKUP, FREEZE]);
+    assert_eq!(after["metadata"]["generation"], release["metadata"]["generation"]);
+    assert_eq!(
+        scene.records(&release).await.iter().map(|record| &record["verdict"]).collect::<Vec<_>>(),
+        ["repaired"]
+    );
+}
+
+#[tokio::test]
+async fn after_a_rebuilt_object_each_holder_can_still_give_up_what_it_had() {
+    let scene = Scene::shared().await;
+    let api = scene.robot("cozy-system", "cozystack-api").await;
+    let release = scene.plunge(&held_twice(&scene, "db").await).await;
+
+    let after = api.put(&rebuilt(&scene, &release, Some(json!({"replicas": 2})))).await.ok();
+
+    assert_eq!(holders(&after), [PLUNGER, BACKUP, FREEZE]);
+    assert_eq!(after["metadata"]["annotations"], release["metadata"]["annotations"]);
+    assert_eq!(
+        (finalizers(&after), &after["spec"]["values"]["replicas"]),
+        (vec![FENCE, OWN_FENCE], &json!(2))
+    );
+    assert!(!has(&scene.plunger_applies(&release, partial(&release)).await.ok(), FENCE));
+    for hold in ["freeze", "backup"] {
+        scene.helmfence(&scene.alice, &["resume", "db", "--hold", hold]).await.ok();
+    }
+    assert_eq!(finalizers(&scene.get(&release).await), [FLUX_FINALIZER]);
+}
+
+#[tokio::test]
+async fn flux_resume_is_refused_with_the_holders_names_and_reasons() {
+    let scene = Scene::shared().await;
+    held_twice(&scene, "db").await;
+    let run = scene.alice.flux(&["resume", "helmrelease", "db", "-n", &scene.namespace]).await;
+    assert_ne!(run.code, 0);
+    for expected in
+        ["hold-lifted", "hold freeze (\"incident 42\", by alice", "hold backup (\"nightly\""]
+    {
+        assert!(run.stderr.contains(expected), "{}", run.stderr);
+    }
+}
+
+#[tokio::test]
+async fn a_dead_holders_share_is_removed_by_override_and_audited() {
+    let scene = Scene::shared().await;
+    let release = scene.install("db").await;
+    scene.alice.merge_patch(&release, set_suspend(true)).manager("old-operator").await.ok();
+    scene.hold(&release, "freeze", "why").await;
+
+    let refused =
+        scene.helmfence(&scene.alice, &["resume", "db", "--holder", "old-operator"]).await;
+    assert!(
+        refused.code == 1 && refused.stdout.contains("lacks the RBAC verb override"),
+        "{}",
+        refused.stdout
+    );
+    scene.helmfence(&scene.admin, &["resume", "db", "--holder", "old-operator"]).await.ok();
+    assert_eq!(holders(&scene.get(&release).await), [FREEZE]);
+
+    scene.helmfence(&scene.admin, &["resume", "db", "--holder", FREEZE]).await.ok();
+    let after = scene.get(&release).await;
+    assert!(!is_suspended(&after) && finalizers(&after) == [FLUX_FINALIZER], "{after}");
+    assert_eq!(
+        scene.records(&release).await.iter().map(|record| &record["verdict"]).collect::<Vec<_>>(),
+        ["overridden"; 2]
+    );
+}
+
+#[tokio::test]
+async fn resume_names_a_terminating_release_and_leaves_it() {
+    let scene = Scene::shared().await;
+    let release = scene
+        .delete_and_pass_over(&scene.hold(&scene.install("db").await, "freeze", "why").await)
+        .await;
+    for share in [["--hold", "freeze"], ["--holder", FREEZE]] {
+        let run = scene.helmfence(&scene.admin, &[&["resume", "--all"], &share[..]].concat()).await;
+        assert!(
+            run.code == 1
+                && run.stdout.contains("/db terminating")
+                && run.stdout.contains("helmfence uninstall db"),
+            "{}",
+            run.stdout
+        );
+    }
+    assert_eq!(holders(&scene.get(&release).await), [FREEZE]);
+}
+
+#[tokio::test]
+async fn an_overdue_hold_is_counted_and_stays() {
+    let scene = Scene::shared().await;
+    let release = scene.install("db").await;
+    scene
+        .helmfence(&scene.alice, &["suspend", "db", "--hold", "freeze", "--until", "1s"])
+        .await
+        .ok();
+    eventually("it is overdue", || async {
+        metric_sum(&scene.guard.metrics().await, "helmfence_overdue_holds", &[]) == 1.0
+    })
+    .await;
+    assert_eq!(holders(&scene.get(&release).await), [FREEZE]);
+
+    scene
+        .helmfence(&scene.alice, &["suspend", "db", "--hold", "freeze", "--until", "4h"])
+        .await
+        .ok();
+    eventually("it is extended", || async {
+        metric_sum(&scene.guard.metrics().await, "helmfence_overdue_holds", &[]) == 0.0
+    })
+    .await;
+}

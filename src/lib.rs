@@ -9,9 +9,11 @@ mod cluster;
 mod fence;
 mod helmrelease;
 mod keeper;
+mod order;
 mod policy;
 mod rules;
 mod text;
+mod waves;
 mod webhook;
 mod yaml;
 

@@ -9,10 +9,13 @@ mod input;
 mod logging;
 mod output;
 mod resume;
+mod rollout;
 mod selection;
 mod serve;
 mod suspend;
+mod teardown;
 mod uninstall;
+mod waves;
 
 use std::process::ExitCode;
 
@@ -41,6 +44,8 @@ enum Command {
     Resume(resume::Args),
     Uninstall(uninstall::Args),
     Abandon(abandon::Args),
+    Teardown(teardown::Args),
+    Rollout(rollout::Args),
 }
 
 /// Runs the program with the process's arguments.
@@ -63,6 +68,8 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Resume(args) => resume::run(args).await,
         Command::Uninstall(args) => uninstall::run(args).await,
         Command::Abandon(args) => abandon::run(args).await,
+        Command::Teardown(args) => teardown::run(args).await,
+        Command::Rollout(args) => rollout::run(args).await,
         Command::Check(args) => check::run(&args),
     }
 }

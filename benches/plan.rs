@@ -1,0 +1,82 @@
+//! Whether planning grows in step with the number of releases.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use helmfence::internals::{Needs, Node, Release, Steps, plan};
+use serde_json::json;
+
+const ROUNDS: usize = 25;
+/// Ten times the releases may take this many times as long: sorting and caches add a little.
+const REACH: f64 = 15.0;
+
+const STEPS: &str = "
+steps:
+  - matchExpressions: [{key: ring, operator: In, values: ['0']}]
+  - matchExpressions: [{key: ring, operator: In, values: ['1', '2']}]
+  - matchExpressions: [{key: ring, operator: NotIn, values: ['0', '1', '2']}]
+";
+
+/// Which earlier releases the one with this number depends on.
+type Shape = fn(usize) -> Vec<usize>;
+
+fn main() {
+    let scale = std::env::var("HELMFENCE_BENCH_SCALE")
+        .map_or(1.0, |scale| scale.parse::<f64>().expect("HELMFENCE_BENCH_SCALE is a number"));
+    let few = ((1000.0 * scale) as usize).max(10);
+    let steps = Steps::parse(STEPS).expect("valid steps");
+    let shapes: [(&str, Shape); 2] = [
+        ("three dependencies each", |number| vec![number / 2, number / 3, number / 7]),
+        ("one chain", |number| vec![number.saturating_sub(1)]),
+    ];
+    for (name, shape) in shapes {
+        eprintln!("planning: {name}");
+        let (small, large) = (fleet(few, shape), fleet(few * 10, shape));
+        // Turn about, and for equally long, so that other load falls on both alike.
+        let round = |_| {
+            ((0..10).map(|_| time(&small, &steps)).sum::<Duration>() / 10, time(&large, &steps))
+        };
+        let (baselines, results) = (0..ROUNDS).map(round).unzip();
+        let [baseline, result] = [baselines, results].map(median);
+        let ratio = result.div_duration_f64(baseline);
+        println!(
+            "| Plan {} releases, {name} | {result:.1?}, {ratio:.1} times the baseline \
+             | {baseline:.1?} for {few} | at most {REACH} times | {} |",
+            few * 10,
+            if ratio <= REACH { "yes" } else { "no" },
+        );
+    }
+}
+
+fn fleet(count: usize, shape: Shape) -> Vec<Release> {
+    let id = |number: usize| json!({"namespace": format!("tenant-{}", number % 97), "name": format!("app-{number}")});
+    let release = |number| {
+        let mut metadata = id(number);
+        metadata["labels"] = json!({"ring": (number * 5 / count).to_string()});
+        let needs: Vec<_> = shape(number).into_iter().filter(|it| *it < number).map(id).collect();
+        let object = json!({"metadata": metadata, "spec": {"dependsOn": needs}});
+        serde_json::from_value(object).expect("a valid release")
+    };
+    (0..count).map(release).collect()
+}
+
+/// From releases to waves.
+fn time(releases: &[Release], steps: &Steps) -> Duration {
+    let node = |release: &Release| Node {
+        id: release.id.clone(),
+        labels: release.labels.clone(),
+        needs: Needs::of(release).releases,
+        is_selected: true,
+    };
+    let began = Instant::now();
+    let nodes: Vec<_> = black_box(releases).iter().map(node).collect();
+    let plan = plan(&nodes, Some(steps)).expect("a plan");
+    let elapsed = began.elapsed();
+    assert_eq!(plan.releases().count(), releases.len());
+    elapsed
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
+}

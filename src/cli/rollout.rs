@@ -1,0 +1,35 @@
+//! `helmfence rollout`
+
+use clap::ArgGroup;
+
+use super::exit::Exit;
+use super::selection::hold_name;
+use super::waves::WaveArgs;
+use crate::waves::Rollout;
+
+/// Resume or apply releases in order, dependencies first
+///
+/// Gives up a hold, applies manifests, or both, in waves. A wave starts only when every release in
+/// the one before is Ready at its current generation. A rerun goes on where the last run stopped.
+#[derive(Debug, clap::Args)]
+#[command(group(ArgGroup::new("work").args(["hold", "filename"]).required(true).multiple(true)))]
+pub struct Args {
+    /// The hold to give up, as named in `helmfence suspend --hold`
+    #[arg(long, value_name = "HOLD", value_parser = hold_name)]
+    hold: Option<String>,
+    /// With -f, take over fields that another field manager has set differently
+    #[arg(long, requires = "filename")]
+    force_conflicts: bool,
+    #[command(flatten)]
+    waves: WaveArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Exit> {
+    let (inputs, survey) = args.waves.read().await?;
+    let rollout = Rollout { survey, hold: args.hold, force_conflicts: args.force_conflicts };
+    let plan = rollout.plan(&inputs.author.cluster, inputs.steps.as_ref()).await;
+    let work = args.waves.carry_out(&inputs, plan, None, async |run, plan, summary| {
+        rollout.run(run, plan, summary).await
+    });
+    work.await
+}

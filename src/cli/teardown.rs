@@ -1,0 +1,55 @@
+//! `helmfence teardown`
+
+use clap::ArgGroup;
+
+use super::exit::Exit;
+use super::output;
+use super::waves::WaveArgs;
+use crate::order::hazards::Consent;
+use crate::waves::Teardown;
+
+/// Delete releases in order, dependents first
+///
+/// Flux ignores dependsOn on delete. This deletes in waves, and starts a wave only when the one
+/// before is gone. It shows the plan and asks first. A rerun goes on where the last run stopped.
+#[derive(Debug, clap::Args)]
+#[command(group(
+    ArgGroup::new("selection")
+        .args(["names", "namespace", "all_namespaces", "selector", "filename"])
+        .required(true)
+        .multiple(true)
+))]
+pub struct Args {
+    #[command(flatten)]
+    waves: WaveArgs,
+    #[command(flatten)]
+    consent: Consent,
+    /// Delete the namespace that -n names, after the last wave
+    #[arg(long, requires = "namespace", conflicts_with = "all_namespaces")]
+    delete_namespace: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Exit> {
+    let (inputs, survey) = args.waves.read().await?;
+    let namespace = args.waves.scope.namespace.namespace.clone().filter(|_| args.delete_namespace);
+    let teardown = Teardown { survey, consent: args.consent, namespace: namespace.clone() };
+    let plan = teardown.plan(&inputs.author.cluster, inputs.steps.as_ref()).await;
+    let work = args.waves.carry_out(&inputs, plan, namespace, async |run, plan, summary| {
+        if teardown.has_work(plan) {
+            teardown.require_overrides(run.author, plan).await?;
+            let question = question(teardown.doomed(plan).count(), teardown.namespace.as_deref());
+            output::confirm(&question, args.yes)?;
+        }
+        teardown.run(run, plan, summary).await
+    });
+    work.await
+}
+
+fn question(releases: usize, namespace: Option<&str>) -> String {
+    let plural = if releases == 1 { "" } else { "s" };
+    let namespace = namespace.map(|name| format!(" and namespace {name}")).unwrap_or_default();
+    format!("Delete {releases} HelmRelease{plural}{namespace}? An uninstall cannot be undone.")
+}

@@ -1,0 +1,139 @@
+//! What `teardown` and `rollout` share: their flags, and the course from plan to summary.
+
+mod files;
+mod progress;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+
+use super::args::{AuthorArgs, OutputArgs, ScopeArgs};
+use super::exit::{Exit, bad_input};
+use super::{input, output};
+use crate::cluster::Cluster;
+use crate::fence::Author;
+use crate::helmrelease::ReleaseId;
+use crate::order::{Plan, PlanError, Problem, Steps};
+use crate::policy::parse_duration;
+use crate::waves::{Event, Run, Selection, Summary, Survey};
+use progress::Progress;
+
+#[derive(Debug, clap::Args)]
+pub struct WaveArgs {
+    /// HelmReleases, as NAME or NAMESPACE/NAME
+    #[arg(
+        value_name = "NAME",
+        value_parser = NonEmptyStringValueParser::new(),
+        conflicts_with_all = ["all_namespaces", "selector", "filename"]
+    )]
+    names: Vec<String>,
+    #[command(flatten)]
+    pub scope: ScopeArgs,
+    /// The HelmReleases in a file, in a directory's files, or in standard input for -
+    #[arg(short, long, value_name = "PATH", conflicts_with_all = ["all_namespaces", "selector"])]
+    filename: Vec<PathBuf>,
+    /// Group releases by label, as the rollingSync steps of an Argo CD ApplicationSet do
+    #[arg(long, value_name = "FILE")]
+    steps: Option<PathBuf>,
+    /// How long to wait for each release
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_timeout)]
+    timeout: Duration,
+    /// Print the plan as a Mermaid flowchart, and change nothing
+    #[arg(long, conflicts_with = "output")]
+    graph: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    author: AuthorArgs,
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?).filter(|it| !it.is_zero()).ok_or("it must be more than 0".into())
+}
+
+/// What was read before planning.
+pub struct Inputs {
+    pub author: Author,
+    pub steps: Option<Steps>,
+    /// About the documents that are no HelmReleases.
+    skipped: Vec<Problem>,
+}
+
+impl WaveArgs {
+    pub async fn read(&self) -> anyhow::Result<(Inputs, Survey)> {
+        // An unset shell variable must not turn into "everything".
+        if self.scope.selector.as_ref().is_some_and(|selector| selector.trim().is_empty()) {
+            return Err(bad_input("the selector is empty"));
+        }
+        let namespace = &self.scope.namespace;
+        if let Some(name) = &namespace.namespace
+            && !ReleaseId::new(name, name).is_well_formed()
+        {
+            return Err(bad_input(format!("{name:?} is not the name of a namespace")));
+        }
+        let read_steps = |path: &PathBuf| {
+            Steps::parse(&input::text(path)?).map_err(|cause| input::bad_file(path, cause))
+        };
+        let steps = self.steps.as_ref().map(read_steps).transpose()?;
+        let documents = files::read(&self.filename)?;
+        let author = self.author.connect().await?;
+        let mut skipped = Vec::new();
+        let selection = if self.filename.is_empty() {
+            self.selection(&author.cluster)?
+        } else {
+            let default = namespace.or_default(&author.cluster);
+            let is_given = namespace.namespace.is_some();
+            Selection::Manifests(files::manifests(documents, default, is_given, &mut skipped)?)
+        };
+        let survey =
+            Survey::take(&author.cluster, selection).await.map_err(|error| match error.code() {
+                Some(http::StatusCode::BAD_REQUEST) => bad_input(error),
+                _ => error.into(),
+            })?;
+        Ok((Inputs { author, steps, skipped }, survey))
+    }
+
+    fn selection(&self, cluster: &Cluster) -> anyhow::Result<Selection> {
+        if self.names.is_empty() {
+            return Ok(Selection::Scope(self.scope.scope(cluster)));
+        }
+        let ids = self.names.iter().map(|name| self.scope.namespace.release_id(cluster, name));
+        ids.collect::<Result<_, _>>().map(Selection::Names)
+    }
+
+    /// Shows the plan and, unless that is all, has `work` run it and ends with the summary.
+    pub async fn carry_out(
+        &self,
+        inputs: &Inputs,
+        plan: anyhow::Result<Plan>,
+        delete_namespace: Option<String>,
+        work: impl AsyncFnOnce(Run<'_>, &Plan, &mut Summary) -> anyhow::Result<bool>,
+    ) -> anyhow::Result<Exit> {
+        let mut plan = plan.map_err(|it| if it.is::<PlanError>() { bad_input(it) } else { it })?;
+        plan.problems.extend_from_slice(&inputs.skipped);
+        plan.problems.sort_by_key(|problem| problem.blocking);
+        if self.graph {
+            plan.mermaid().into_iter().for_each(output::say);
+            plan.problems.iter().map(progress::problem_line).for_each(output::note);
+            return Ok(Exit::success_if(!plan.is_refused()));
+        }
+        let progress = Progress::new(self.output.is_json());
+        let waves = plan.waves.iter().map(|wave| wave.releases.clone()).collect();
+        progress.show(Event::Plan { waves, problems: plan.problems.clone(), delete_namespace });
+        if self.author.dry_run {
+            return Ok(Exit::success_if(!plan.is_refused()));
+        }
+        let mut summary = Summary::before(&plan);
+        let result = if plan.is_refused() {
+            Err(anyhow::anyhow!("the plan is refused, and nothing was changed"))
+        } else {
+            let emit = &|event| progress.show(event);
+            let run = Run { author: &inputs.author, timeout: self.timeout, emit };
+            work(run, &plan, &mut summary).await
+        };
+        summary.ok = matches!(result, Ok(true));
+        progress.show(Event::Summary(summary));
+        result.map(Exit::success_if)
+    }
+}

@@ -1,0 +1,39 @@
+//! Applies whole HelmRelease manifests, and deletes the namespace that they were in.
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::core::Request;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::error::found;
+use super::objects::requests;
+use super::{Cluster, Error};
+use crate::helmrelease::{GROUP, PLURAL, Release, ReleaseId};
+
+/// One server-side apply.
+#[derive(Clone, Copy)]
+pub struct Apply<'a> {
+    pub id: &'a ReleaseId,
+    /// The API version, without its group.
+    pub version: &'a str,
+    pub object: &'a Value,
+    pub manager: &'a str,
+    pub force: bool,
+    pub dry_run: bool,
+}
+
+impl Cluster {
+    pub async fn apply_manifest(&self, apply: Apply<'_>) -> Result<Release, Error> {
+        let Apply { id, version, force, dry_run, .. } = apply;
+        let path = format!("/apis/{GROUP}/{version}/namespaces/{}/{PLURAL}", id.namespace);
+        let params = PatchParams { force, dry_run, ..PatchParams::apply(apply.manager) };
+        self.call(Request::new(path).patch(&id.name, &params, &Patch::Apply(apply.object))?).await
+    }
+
+    /// One that is already gone is no error.
+    pub async fn delete_namespace(&self, name: &str) -> Result<(), Error> {
+        let request = requests::<Namespace>(None).delete(name, &DeleteParams::default())?;
+        found(self.call::<IgnoredAny>(request).await).map(drop)
+    }
+}

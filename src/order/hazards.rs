@@ -1,0 +1,190 @@
+//! What a teardown would break, and which flag accepts that.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::{Plan, Problem, ProblemKind as Kind};
+use crate::helmrelease::{Release, ReleaseId};
+use crate::rules::advice;
+use crate::text::shell_word;
+
+/// What to do with a suspended release, which Flux would let go without an uninstall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Suspended {
+    /// Uninstall it, as `helmfence uninstall` does
+    Uninstall,
+    /// Remove the HelmRelease and keep its workloads, as `helmfence abandon` does
+    Abandon,
+}
+
+/// The flags that lift a refusal.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct Consent {
+    /// What to do with suspended releases, instead of refusing
+    #[arg(long, value_name = "DECISION")]
+    pub suspended: Option<Suspended>,
+    /// Go on although releases outside the selection depend on these
+    #[arg(long)]
+    pub ignore_dependents: bool,
+    /// Go on although a Kustomization would create a release again
+    #[arg(long)]
+    pub ignore_kustomizations: bool,
+}
+
+impl Consent {
+    pub fn abandons(self, release: &Release) -> bool {
+        release.is_suspended() && self.suspended == Some(Suspended::Abandon)
+    }
+}
+
+pub type Live = BTreeMap<ReleaseId, Release>;
+
+/// Everything that the releases alone can tell.
+pub fn of_plan(plan: &Plan, live: &Live, consent: Consent) -> Vec<Problem> {
+    let (claims, mut problems) = (Claims::new(live), Vec::new());
+    for id in plan.releases() {
+        match live.get(id) {
+            Some(release) => {
+                problems.extend(suspension(release, consent));
+                problems.extend(claims.rival_of(release));
+            }
+            None => problems.push(Problem::about(id, Kind::Missing, "is already gone.")),
+        }
+    }
+    for (dependent, id) in plan.outside_dependents().filter(|(_, id)| live.contains_key(id)) {
+        let words = format!("is needed by {dependent}, which is not selected.");
+        problems.push(Problem::about(id, Kind::OutsideDependent, words).refusing_unless(
+            consent.ignore_dependents,
+            "Select that too, or pass --ignore-dependents.",
+        ));
+    }
+    problems
+}
+
+fn suspension(release: &Release, consent: Consent) -> Option<Problem> {
+    if !release.is_suspended() {
+        return None;
+    }
+    let fate = match consent.suspended {
+        Some(Suspended::Uninstall) => ", and will be uninstalled all the same",
+        Some(Suspended::Abandon) => ", and will be abandoned: its workloads stay",
+        None => "",
+    };
+    let words = format!("is suspended by {}{fate}.", release.describe_holders());
+    Some(Problem::about(&release.id, Kind::Suspended, words).refusing_unless(
+        consent.suspended.is_some(),
+        "Pass --suspended=uninstall, or --suspended=abandon to keep its workloads.",
+    ))
+}
+
+/// `is_certain` is false where Kustomizations may not be listed, and a label is all there is.
+pub fn recreation(id: &ReleaseId, by: &ReleaseId, is_certain: bool, consent: Consent) -> Problem {
+    let words = if is_certain {
+        format!("would be created again by Kustomization {by}.")
+    } else {
+        format!("comes from Kustomization {by}, which you may not list, and may be created again.")
+    };
+    let remedy = format!(
+        "Pass --ignore-kustomizations, or first run: flux suspend kustomization {}",
+        by.as_arguments()
+    );
+    Problem::about(id, Kind::Recreated, words)
+        .refusing_unless(consent.ignore_kustomizations, remedy)
+}
+
+pub fn partial_view(consent: Consent) -> Problem {
+    let message = "You may not list HelmReleases in all namespaces, so one elsewhere that depends \
+                   on these, or claims their Helm releases, would go unseen.";
+    Problem::new(Kind::PartialView, message)
+        .refusing_unless(consent.ignore_dependents, "Pass --ignore-dependents to accept that.")
+}
+
+/// The releases that deleting the namespace would harm, once the plan has run.
+pub fn of_namespace(namespace: &str, plan: &Plan, live: &Live, consent: Consent) -> Vec<Problem> {
+    let planned: HashSet<_> = plan.releases().collect();
+    let hazard = |release: &Release| {
+        let (id, target) = (&release.id, release.target());
+        let is_local = release.is_installed() && release.spec.kube_config.is_none();
+        let is_stored = is_local && target.storage_namespace == namespace;
+        let is_running = is_local && target.target_namespace == namespace;
+        let problem = |what| {
+            Problem::about(id, Kind::NamespaceInUse, format!("{what} namespace {namespace}."))
+        };
+        let first = format!("run: helmfence teardown {}", shell_word(&id.to_string()));
+        if planned.contains(id) {
+            (consent.abandons(release) && (is_stored || is_running)).then(|| {
+                problem("is to be abandoned, but what it leaves would be deleted with")
+                    .refusing("Leave out --delete-namespace, or pass --suspended=uninstall.")
+            })
+        } else if id.namespace == namespace {
+            Some(problem("is not selected, but is in").refusing(format!("First {first}")))
+        } else if is_stored {
+            Some(problem("has its Helm storage in").refusing(format!("First {first}")))
+        } else {
+            let remedy = format!("Pass --ignore-dependents, or first {first}");
+            is_running.then(|| {
+                problem("has its workloads in").refusing_unless(consent.ignore_dependents, remedy)
+            })
+        }
+    };
+    live.values().filter_map(hazard).collect()
+}
+
+/// Who claims which Helm release, by its name and storage namespace.
+pub struct Claims<'a>(HashMap<(String, String), Vec<&'a Release>>);
+
+impl<'a> Claims<'a> {
+    pub fn new(live: &'a Live) -> Self {
+        let mut claims = HashMap::<_, Vec<_>>::new();
+        for release in live.values() {
+            for target in [release.target(), release.wanted_target()] {
+                let key = (target.release_name, target.storage_namespace);
+                claims.entry(key).or_default().push(release);
+            }
+        }
+        Self(claims)
+    }
+
+    /// No flag accepts this one: Flux would uninstall the other's workloads.
+    pub fn rival_of(&self, release: &Release) -> Option<Problem> {
+        let target = release.target();
+        let claimants =
+            self.0.get(&(target.release_name.clone(), target.storage_namespace.clone()));
+        let rival = claimants?.iter().find(|other| release.shares_helm_release_with(other))?;
+        let words = format!("shares Helm release {target} with HelmRelease {}.", rival.id);
+        let remedy = advice::abandon(&release.id).to_string();
+        Some(Problem::about(&release.id, Kind::SharedHelmRelease, words).refusing(remedy))
+    }
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn a_namespace_is_not_deleted_from_under_a_release() {
+    use crate::helmrelease::fixture::installed;
+    let placed = |target: &str, storage: &str| {
+        let mut release = installed();
+        release.spec.target_namespace = Some(target.into());
+        release.status.storage_namespace = Some(storage.into());
+        release
+    };
+    let mut remote = placed("data", "data");
+    remote.spec.kube_config = Some(Default::default());
+    let nothing = Consent::default();
+    let all = Consent { suspended: Some(Suspended::Abandon), ignore_dependents: true, ..nothing };
+    for (release, selection, namespace, consent, blocking) in [
+        (installed(), "db", "apps", nothing, None),
+        (installed(), "-db", "apps", all, Some(true)),
+        (installed(), "-db", "data", nothing, None),
+        (placed("apps", "data"), "-db", "data", all, Some(true)),
+        (placed("data", "apps"), "-db", "data", nothing, Some(true)),
+        (placed("data", "apps"), "-db", "data", all, Some(false)),
+        (remote, "-db", "data", nothing, None),
+        (installed().suspended_by("flux"), "db", "apps", all, Some(true)),
+        (placed("data", "data").suspended_by("flux"), "db", "apps", all, None),
+    ] {
+        let plan = super::plan(&super::plan::tests::nodes(selection), None).unwrap();
+        let live = [(release.id.clone(), release)].into();
+        let found = of_namespace(namespace, &plan, &live, consent);
+        assert_eq!(found.first().map(|problem| problem.blocking), blocking, "{live:?}");
+    }
+}

@@ -1,0 +1,104 @@
+//! A HelmRelease as somebody wrote it in a file.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::ObjectRef;
+use super::substitution::{self, Substitution};
+use crate::helmrelease::{GROUP, KIND, Release};
+
+/// What `kubectl get -o yaml` adds, and an apply must not send back.
+const SET_BY_THE_SERVER: [&str; 7] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+];
+
+/// It has no `Debug`, because `object` holds `spec.values`.
+pub struct Manifest {
+    pub release: Release,
+    /// The API version, without its group.
+    pub version: String,
+    pub object: Value,
+    pub substitutions: Vec<Substitution>,
+}
+
+impl Manifest {
+    /// `None` for an object of another kind.
+    pub fn read(mut object: Value, default_namespace: &str) -> Result<Option<Self>, String> {
+        if object["kind"] != KIND {
+            return Ok(None);
+        }
+        let version = match object["apiVersion"].as_str().and_then(|it| it.split_once('/')) {
+            Some((GROUP, version)) => version.to_owned(),
+            Some(_) => return Ok(None),
+            None => return Err(format!("a {KIND} needs an apiVersion such as {GROUP}/v2")),
+        };
+        object.as_object_mut().and_then(|fields| fields.remove("status"));
+        let Some(metadata) = object["metadata"].as_object_mut() else {
+            return Err(format!("a {KIND} has no metadata"));
+        };
+        metadata.retain(|key, _| !SET_BY_THE_SERVER.contains(&key.as_str()));
+        if metadata.get("namespace").is_none_or(|given| given.is_null() || given == "") {
+            metadata.insert("namespace".to_owned(), default_namespace.into());
+        }
+        let Some(name) = object["metadata"]["name"].as_str() else {
+            return Err(format!("a {KIND} has no metadata.name"));
+        };
+        let in_release = |cause: String| format!("{KIND} {name}: {cause}");
+        let release =
+            Release::deserialize(&object).map_err(|error| in_release(error.to_string()))?;
+        let identity = ObjectRef {
+            group: GROUP.to_owned(),
+            version: Some(version.clone()),
+            kind: KIND.to_owned(),
+            namespace: release.id.namespace.clone(),
+            name: release.id.name.clone(),
+        };
+        identity.checked().map_err(in_release)?;
+        let substitutions = substitution::entries(&release).map_err(in_release)?;
+        substitutions.iter().try_for_each(Substitution::check_paths).map_err(in_release)?;
+        Ok(Some(Self { release, version, object, substitutions }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::helmrelease::API_VERSION;
+
+    fn with_metadata(metadata: Value) -> Value {
+        json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata})
+    }
+
+    #[test]
+    fn an_exported_release_loses_what_the_server_set() {
+        let mut exported = with_metadata(json!({"name": "db", "uid": "1", "resourceVersion": "2"}));
+        exported["status"] = json!({"storageNamespace": "apps"});
+        let manifest = Manifest::read(exported, "apps").unwrap().unwrap();
+        assert_eq!(manifest.object, with_metadata(json!({"name": "db", "namespace": "apps"})));
+    }
+
+    #[test]
+    fn what_cannot_be_applied_is_found_on_reading() {
+        let bad_path = "[{sourceRef: {kind: K, name: x}, sourcePath: $.a-b, targetPath: $.c}]";
+        for (metadata, cause) in [
+            (json!("db"), "has no metadata"),
+            (json!({}), "has no metadata.name"),
+            (json!({"name": "db", "namespace": "a/b"}), "is not a valid namespace"),
+            (
+                json!({"name": "db", "annotations": {substitution::ANNOTATION: bad_path}}),
+                "$['a-b']",
+            ),
+        ] {
+            let error = Manifest::read(with_metadata(metadata), "apps").err().unwrap();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! In which order releases come up and go down. Nothing here does I/O.
+//!
+//! ```text
+//! Release ─► Needs ─► Node ─┐
+//!                           ├─► plan ─► Plan ─► reversed, for a teardown
+//! steps file ─► Steps ──────┘
+//! ```
+
+pub mod exposed;
+pub mod hazards;
+mod manifest;
+mod mermaid;
+mod needs;
+mod plan;
+mod problem;
+mod readiness;
+mod steps;
+mod substitution;
+
+pub use manifest::Manifest;
+pub use needs::{Needs, ObjectRef};
+pub use plan::{Node, Plan, PlanError, Wave, plan};
+pub use problem::{Problem, ProblemKind};
+pub use readiness::{Progress, readiness};
+pub use steps::Steps;
+pub use substitution::Substituted;

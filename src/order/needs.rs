@@ -1,0 +1,156 @@
+//! What a release depends on: `spec.dependsOn`, and the two annotations of cli-utils.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::substitution;
+use crate::helmrelease::{GROUP, KIND, Release, ReleaseId};
+
+const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
+
+/// An object of any kind, whose parts are safe to put in a URL.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ObjectRef {
+    pub group: String,
+    /// `None` for the version that the cluster prefers.
+    pub version: Option<String>,
+    pub kind: String,
+    /// Ignored for a kind that has none.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectRef {
+    pub(super) fn checked(self) -> Result<Self, String> {
+        let parts = [("kind", &self.kind), ("namespace", &self.namespace), ("name", &self.name)];
+        let version = self.version.as_ref().map(|it| ("version", it));
+        if let Some((what, part)) =
+            parts.into_iter().chain(version).find(|(_, part)| !is_path_segment(part))
+        {
+            return Err(format!("{part:?} is not a valid {what}"));
+        }
+        Ok(self)
+    }
+
+    pub(super) fn as_release(&self) -> Option<ReleaseId> {
+        (self.group == GROUP && self.kind == KIND)
+            .then(|| ReleaseId::new(&self.namespace, &self.name))
+    }
+}
+
+impl ReleaseId {
+    /// The API server accepts any text in `spec.dependsOn`.
+    pub fn is_well_formed(&self) -> bool {
+        is_path_segment(&self.namespace) && is_path_segment(&self.name)
+    }
+}
+
+fn is_path_segment(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._:@".contains(c))
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    pub releases: BTreeSet<ReleaseId>,
+    /// Objects of other kinds. Only the cluster can tell which release installed them.
+    pub objects: BTreeSet<ObjectRef>,
+    /// Why an annotation could not be read. The rest counts all the same.
+    pub fault: Option<String>,
+}
+
+impl Needs {
+    pub fn of(release: &Release) -> Self {
+        let mut needs = Self { releases: release.dependencies().collect(), ..Self::default() };
+        let sources = substitution::entries(release)
+            .map(|entries| entries.into_iter().map(|entry| entry.source).collect());
+        for objects in [depends_on(release), sources] {
+            match objects {
+                Ok(objects) => objects.into_iter().for_each(|object| needs.add(object)),
+                Err(fault) => needs.fault = Some(fault),
+            }
+        }
+        needs
+    }
+
+    fn add(&mut self, object: ObjectRef) {
+        match object.as_release() {
+            Some(id) => self.releases.insert(id),
+            None => self.objects.insert(object),
+        };
+    }
+}
+
+fn depends_on(release: &Release) -> Result<Vec<ObjectRef>, String> {
+    let references = release.annotation(DEPENDS_ON).unwrap_or_default().split(',').map(str::trim);
+    references
+        .filter(|reference| !reference.is_empty())
+        .map(|reference| parse_reference(reference, &release.id.namespace))
+        .collect::<Result<_, _>>()
+        .map_err(|cause| format!("annotation {DEPENDS_ON}: {cause}"))
+}
+
+fn parse_reference(text: &str, own_namespace: &str) -> Result<ObjectRef, String> {
+    let (group, namespace, kind, name) = match text.split('/').collect::<Vec<_>>()[..] {
+        [group, "namespaces", namespace, kind, name] => (group, namespace, kind, name),
+        [group, kind, name] => (group, own_namespace, kind, name),
+        _ => {
+            return Err(format!(
+                "{text:?} is neither GROUP/namespaces/NAMESPACE/KIND/NAME nor GROUP/KIND/NAME"
+            ));
+        }
+    };
+    let [group, namespace, kind, name] = [group, namespace, kind, name].map(str::to_owned);
+    ObjectRef { group, version: None, kind, namespace, name }.checked()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::helmrelease::Reference;
+    use crate::helmrelease::fixture::installed;
+
+    fn names<T: ToString>(items: &BTreeSet<T>) -> Vec<String> {
+        items.iter().map(T::to_string).collect()
+    }
+
+    #[test]
+    fn all_three_sources_count() {
+        let mut release = installed()
+            .annotated(
+                DEPENDS_ON,
+                "helm.toolkit.fluxcd.io/namespaces/ops/HelmRelease/operator,\n /namespaces/ops/Service/dns,\
+                 rbac.authorization.k8s.io/ClusterRole/system:reader",
+            )
+            .annotated(
+                substitution::ANNOTATION,
+                "- sourceRef: {apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, name: vault}\n  \
+                 sourcePath: $.a\n  targetPath: $.b",
+            );
+        release.spec.depends_on.push(Reference { name: "disks".into(), namespace: None });
+        let needs = Needs::of(&release);
+        assert_eq!(names(&needs.releases), ["apps/disks", "apps/vault", "ops/operator"]);
+        assert_eq!(names(&needs.objects), ["Service dns", "ClusterRole system:reader"]);
+        assert_eq!(needs.fault, None);
+    }
+
+    #[test]
+    fn a_malformed_reference_is_named() {
+        for (annotation, fault) in [
+            ("ops/operator", r#""ops/operator" is neither"#),
+            ("apps/namespace/ops/Deployment/x", "is neither"),
+            ("/namespaces/ops/Service/", r#""" is not a valid name"#),
+            ("/namespaces/../Secret/x", r#"".." is not a valid namespace"#),
+            ("/Node/x?watch=1", "is not a valid name"),
+        ] {
+            let found = Needs::of(&installed().annotated(DEPENDS_ON, annotation)).fault.unwrap();
+            assert!(found.contains(fault), "{found}");
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What somebody should know about a plan before it runs.
+
+use serde::Serialize;
+
+use crate::helmrelease::ReleaseId;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub kind: ProblemKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<ReleaseId>,
+    /// Counted from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<usize>,
+    /// The command refuses to run.
+    pub blocking: bool,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProblemKind {
+    Unselected,
+    SelectedTwice,
+    EmptyStep,
+    ManualStep,
+    NotARelease,
+    UnownedDependency,
+    Missing,
+    Terminating,
+    HoldNotFound,
+    OutsideDependency,
+    OutsideDependent,
+    PartialView,
+    Suspended,
+    Recreated,
+    SharedHelmRelease,
+    NamespaceInUse,
+}
+
+impl Problem {
+    pub fn new(kind: ProblemKind, message: impl Into<String>) -> Self {
+        Self { kind, release: None, step: None, blocking: false, message: message.into() }
+    }
+
+    /// `words` follow the release's name.
+    pub fn about(id: &ReleaseId, kind: ProblemKind, words: impl AsRef<str>) -> Self {
+        Self { release: Some(id.clone()), ..Self::new(kind, format!("{id} {}", words.as_ref())) }
+    }
+
+    pub fn in_step(self, number: usize) -> Self {
+        Self { step: Some(number), ..self }
+    }
+
+    /// Makes it a refusal, and says how to get past it.
+    pub fn refusing(self, remedy: impl AsRef<str>) -> Self {
+        Self { blocking: true, message: format!("{} {}", self.message, remedy.as_ref()), ..self }
+    }
+
+    pub fn refusing_unless(self, is_accepted: bool, remedy: impl AsRef<str>) -> Self {
+        if is_accepted { self } else { self.refusing(remedy) }
+    }
+}

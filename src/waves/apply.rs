@@ -1,0 +1,116 @@
+//! Applies one manifest: substitute, put the result to the rules, write.
+
+use anyhow::{Context, bail, ensure};
+use http::StatusCode;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::survey::read_object;
+use crate::cluster::manifests::Apply;
+use crate::cluster::{Cluster, retried};
+use crate::fence::{self, Author};
+use crate::helmrelease::Release;
+use crate::order::{Manifest, Substituted};
+use crate::rules::{Case, Facts, Phase, Question, Write, Writer, judge};
+
+const MANAGER: &str = "helmfence-rollout";
+
+/// helm-controller's status writes also move the version that an apply is tied to.
+const MOST_RACES: usize = 10;
+
+/// Gives the rules' warnings. Those, and errors, may quote what is in `substituted`.
+pub(super) async fn run(
+    author: &Author,
+    manifest: &Manifest,
+    force: bool,
+    substituted: &mut Substituted,
+) -> anyhow::Result<Vec<String>> {
+    let (cluster, id) = (&author.cluster, &manifest.release.id);
+    let mut object = substitute(cluster, manifest, substituted).await?;
+    let mut old = retried(|| cluster.release(id)).await?;
+    for _ in 0..MOST_RACES {
+        ensure!(!old.as_ref().is_some_and(Release::is_terminating), "it is being deleted");
+        object["metadata"]["resourceVersion"] = version_of(old.as_ref()).into();
+        let version = &manifest.version;
+        let apply = Apply { id, version, object: &object, manager: MANAGER, force, dry_run: false };
+        let error = match write(author, old.as_ref(), apply).await {
+            Err(fence::Error::Cluster(error)) if error.code() == Some(StatusCode::CONFLICT) => {
+                error
+            }
+            written => return Ok(written?),
+        };
+        let newer = retried(|| cluster.release(id)).await?;
+        if version_of(newer.as_ref()) == version_of(old.as_ref()) {
+            bail!("{error}. To take those fields over, pass --force-conflicts");
+        }
+        old = newer;
+    }
+    Err(fence::Error::Contended(id.clone()).into())
+}
+
+fn version_of(release: Option<&Release>) -> Option<&str> {
+    release.map(|release| release.resource_version.as_str())
+}
+
+async fn substitute(
+    cluster: &Cluster,
+    manifest: &Manifest,
+    substituted: &mut Substituted,
+) -> anyhow::Result<Value> {
+    let mut object = manifest.object.clone();
+    if manifest.substitutions.is_empty() {
+        return Ok(object);
+    }
+    // Only now, because an earlier wave may have installed the source's CRD.
+    let kinds = retried(|| cluster.kinds()).await?;
+    for substitution in &manifest.substitutions {
+        let source = &substitution.source;
+        let found = read_object(cluster, &kinds, source).await?.with_context(|| {
+            format!(
+                "its source {source} does not exist (looked for in namespace {}). If a release \
+                 installs it, add that one to spec.dependsOn",
+                source.namespace
+            )
+        })?;
+        substitution.carry_out(&found, &mut object, substituted).map_err(anyhow::Error::msg)?;
+    }
+    let is_kept = |field| object.pointer(field) == manifest.object.pointer(field);
+    ensure!(
+        ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"].into_iter().all(is_kept),
+        "a substitution changes which object the manifest is"
+    );
+    Ok(object)
+}
+
+/// Only the API server can merge an apply, so the rules judge the result of a dry run.
+async fn write(
+    author: &Author,
+    old: Option<&Release>,
+    apply: Apply<'_>,
+) -> Result<Vec<String>, fence::Error> {
+    let cluster = &author.cluster;
+    let mut warnings = Vec::new();
+    if let Some(old) = old {
+        let new = retried(|| cluster.apply_manifest(Apply { dry_run: true, ..apply })).await?;
+        let judged = |may_override| {
+            let case = Case {
+                policy: &author.policy,
+                write: Write::Update { old, new: &new, only_finalizers: false },
+                writer: Writer { user: &author.user, field_manager: Some(MANAGER) },
+                now: Timestamp::now(),
+                facts: &Facts { may_override, ..Facts::default() },
+            };
+            judge(Phase::Validate, &case)
+        };
+        let mut judgement = judged(None);
+        if judgement.question == Some(Question::MayOverride) {
+            judgement = judged(Some(retried(|| cluster.may_override(&old.id)).await?));
+        }
+        if let Some(refusal) = judgement.refusal {
+            return Err(fence::Error::Refused(refusal));
+        }
+        warnings = judgement.warnings;
+    }
+    retried(|| cluster.apply_manifest(apply)).await?;
+    Ok(warnings)
+}

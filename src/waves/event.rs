@@ -1,0 +1,106 @@
+//! What a run reports. The JSON of these types is an interface.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::helmrelease::ReleaseId;
+use crate::order::{Plan, Problem};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Event {
+    Plan {
+        waves: Vec<Vec<ReleaseId>>,
+        problems: Vec<Problem>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        delete_namespace: Option<String>,
+    },
+    WaveStarted {
+        wave: usize,
+        releases: Vec<ReleaseId>,
+    },
+    Applied {
+        release: ReleaseId,
+        substitutions: usize,
+        warnings: Vec<String>,
+    },
+    /// The hold is given up. Somebody else may still have the release suspended.
+    Resumed {
+        release: ReleaseId,
+        hold: String,
+        still_suspended: bool,
+    },
+    /// The object is gone.
+    Deleted {
+        #[serde(flatten)]
+        subject: Subject,
+        outcome: Deletion,
+    },
+    Waiting {
+        #[serde(flatten)]
+        subject: Subject,
+        reason: String,
+    },
+    /// Only for people to watch: it is not among the JSON events.
+    Ready {
+        release: ReleaseId,
+    },
+    Failed {
+        #[serde(flatten)]
+        subject: Subject,
+        reason: String,
+    },
+    WaveFinished {
+        wave: usize,
+    },
+    Summary(Summary),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Subject {
+    Release(ReleaseId),
+    Namespace(String),
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Release(id) => id.fmt(f),
+            Self::Namespace(name) => write!(f, "namespace {name}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Deletion {
+    Uninstalled,
+    Abandoned,
+    NothingInstalled,
+    AlreadyGone,
+    /// Of a namespace.
+    Removed,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub ok: bool,
+    pub done: BTreeSet<ReleaseId>,
+    pub failed: BTreeSet<ReleaseId>,
+    pub not_started: BTreeSet<ReleaseId>,
+}
+
+impl Summary {
+    pub fn before(plan: &Plan) -> Self {
+        Self { not_started: plan.releases().cloned().collect(), ..Self::default() }
+    }
+
+    pub(super) fn record(&mut self, id: &ReleaseId, is_done: bool) {
+        let list = if is_done { &mut self.done } else { &mut self.failed };
+        list.extend(self.not_started.take(id));
+    }
+}

@@ -1,0 +1,85 @@
+//! Runs a plan against the cluster, a wave at a time, and tells what happens as [`Event`]s.
+//!
+//! Nothing is remembered between runs. Each goes by what the cluster says, so a rerun after a kill
+//! or a failure goes on where the last one stopped.
+
+mod apply;
+mod event;
+mod namespace;
+mod rollout;
+mod survey;
+mod teardown;
+mod wait;
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use futures::StreamExt;
+
+pub use event::{Deletion, Event, Subject, Summary};
+pub use rollout::Rollout;
+pub use survey::{Selection, Survey};
+pub use teardown::Teardown;
+
+use crate::fence::Author;
+use crate::helmrelease::ReleaseId;
+use crate::order::{Plan, Wave};
+
+/// Each release under way holds a watch, and helm-controller works on only a few at once.
+const MOST_UNDER_WAY: usize = 64;
+
+/// What both directions need.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub author: &'a Author,
+    /// For each release.
+    pub timeout: Duration,
+    pub emit: &'a dyn Fn(Event),
+}
+
+impl Run<'_> {
+    /// Whether every wave finished.
+    async fn waves(
+        self,
+        plan: &Plan,
+        summary: &mut Summary,
+        run_wave: impl AsyncFn(&Wave, &mut Summary) -> anyhow::Result<()>,
+    ) -> anyhow::Result<bool> {
+        for (wave, number) in plan.waves.iter().zip(1..) {
+            (self.emit)(Event::WaveStarted { wave: number, releases: wave.releases.clone() });
+            run_wave(wave, summary).await?;
+            if !summary.failed.is_empty() {
+                return Ok(false);
+            }
+            (self.emit)(Event::WaveFinished { wave: number });
+        }
+        Ok(true)
+    }
+
+    /// Works on a wave's releases side by side. After a failure no other is begun, but those
+    /// under way are seen through, so that each has a true outcome.
+    async fn each(
+        self,
+        wave: &Wave,
+        summary: &mut Summary,
+        work: impl AsyncFn(&ReleaseId) -> anyhow::Result<()>,
+    ) {
+        let (summary, work) = (&RefCell::new(summary), &work);
+        let limit = wave.limit.unwrap_or(MOST_UNDER_WAY).clamp(1, MOST_UNDER_WAY);
+        let one = |id| async move {
+            if !summary.borrow().failed.is_empty() {
+                return;
+            }
+            let result = work(id).await;
+            summary.borrow_mut().record(id, result.is_ok());
+            if let Err(error) = result {
+                self.failed(Subject::Release(id.clone()), &error);
+            }
+        };
+        futures::stream::iter(&wave.releases).for_each_concurrent(limit, one).await;
+    }
+
+    fn failed(self, subject: Subject, error: &anyhow::Error) {
+        (self.emit)(Event::Failed { subject, reason: format!("{error:#}") });
+    }
+}

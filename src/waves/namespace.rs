@@ -1,0 +1,73 @@
+//! The last act of a teardown: deleting the namespace.
+
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
+
+use super::{Deletion, Event, Run, Subject, Teardown};
+use crate::cluster::retried;
+use crate::order::{Plan, hazards};
+use crate::rules::{Case, Facts, Phase, Write, Writer, judge};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+impl Teardown {
+    /// Whether it is gone.
+    pub(super) async fn remove_namespace(&self, run: Run<'_>, name: &str) -> bool {
+        let subject = Subject::Namespace(name.to_owned());
+        match self.delete_and_wait(run, name).await {
+            Ok(outcome) => (run.emit)(Event::Deleted { subject, outcome }),
+            Err(error) => {
+                run.failed(subject, &error);
+                return false;
+            }
+        }
+        true
+    }
+
+    async fn delete_and_wait(&self, run: Run<'_>, name: &str) -> anyhow::Result<Deletion> {
+        let cluster = &run.author.cluster;
+        let read = || retried(|| cluster.get::<Namespace>(None, name));
+        match read().await? {
+            None => return Ok(Deletion::AlreadyGone),
+            Some(namespace) if namespace.metadata.deletion_timestamp.is_some() => {}
+            Some(_) => {
+                self.check_unused(run, name).await?;
+                retried(|| cluster.delete_namespace(name)).await?;
+            }
+        }
+        let mut wait = run.wait(Subject::Namespace(name.to_owned()));
+        while let Some(namespace) = read().await? {
+            wait.because(what_is_left(namespace));
+            ensure!(!wait.time_left().is_zero(), wait.timed_out());
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        Ok(Deletion::Removed)
+    }
+
+    /// A release may have arrived while the waves ran.
+    async fn check_unused(&self, run: Run<'_>, name: &str) -> anyhow::Result<()> {
+        let live = self.survey.read_again(&run.author.cluster).await?;
+        let mut problems = hazards::of_namespace(name, &Plan::default(), &live, self.consent);
+        problems.retain(|problem| problem.blocking);
+        let dependents = problems.iter().filter_map(|problem| problem.release.clone()).collect();
+        let case = Case {
+            policy: &run.author.policy,
+            write: Write::DeleteNamespace { name, override_annotation: None },
+            writer: Writer { user: &run.author.user, field_manager: None },
+            now: Timestamp::now(),
+            facts: &Facts { dependents, ..Facts::default() },
+        };
+        // Where the rules would only warn, a teardown stops all the same.
+        let refusal = judge(Phase::Validate, &case).refusal;
+        refusal.or(problems.pop().map(|problem| problem.message)).map_or(Ok(()), |why| bail!(why))
+    }
+}
+
+fn what_is_left(namespace: Namespace) -> String {
+    let conditions = namespace.status.and_then(|status| status.conditions).into_iter().flatten();
+    let causes = conditions.filter(|it| it.status == "True").filter_map(|it| it.message);
+    ["is terminating".to_owned()].into_iter().chain(causes).collect::<Vec<_>>().join(": ")
+}

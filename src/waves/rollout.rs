@@ -1,0 +1,135 @@
+//! Applies and resumes releases, dependencies first.
+
+use std::collections::HashMap;
+
+use anyhow::{anyhow, ensure};
+
+use super::survey::Manifests;
+use super::{Event, Run, Subject, Summary, Survey, apply};
+use crate::cluster::{Cluster, retried};
+use crate::fence::holds;
+use crate::helmrelease::{Release, ReleaseId};
+use crate::order::{
+    Plan, Problem, ProblemKind as Kind, Progress, Steps, Substituted, Wave, readiness,
+};
+
+pub struct Rollout {
+    pub survey: Survey,
+    /// The hold to give up.
+    pub hold: Option<String>,
+    pub force_conflicts: bool,
+}
+
+impl Rollout {
+    /// Releases without the hold are in the plan too. That is how a rerun knows to wait for those
+    /// that the last run resumed.
+    pub async fn plan(&self, cluster: &Cluster, steps: Option<&Steps>) -> anyhow::Result<Plan> {
+        let mut plan = self.survey.plan(cluster, steps, Manifests::Replace).await?;
+        let mut problems: Vec<_> = plan.releases().filter_map(|id| self.obstacle(id)).collect();
+        problems.extend(plan.outside_dependencies().map(|(id, dependency)| {
+            let words = format!("waits until {dependency} is Ready, which is not selected.");
+            Problem::about(id, Kind::OutsideDependency, words)
+        }));
+        let manual = plan.waves.iter().filter(|wave| wave.limit == Some(0));
+        let mut manual: Vec<_> = manual.filter_map(|wave| wave.step).collect();
+        manual.dedup();
+        problems.extend(manual.into_iter().map(|step| {
+            let message = format!("Step {step} has maxUpdate 0, which allows no update.");
+            Problem::new(Kind::ManualStep, message).in_step(step).refusing("Raise or remove it.")
+        }));
+        if let Some(hold) = &self.hold
+            && !plan.releases().filter_map(|id| self.survey.live.get(id)).any(|it| has(it, hold))
+        {
+            let message = format!("No selected release has the hold {hold}.");
+            problems.push(Problem::new(Kind::HoldNotFound, message));
+        }
+        plan.problems.append(&mut problems);
+        Ok(plan)
+    }
+
+    fn obstacle(&self, id: &ReleaseId) -> Option<Problem> {
+        let (kind, words) = match self.survey.live.get(id) {
+            Some(release) if release.is_terminating() => {
+                (Kind::Terminating, "is being deleted, so the rollout will stop at its wave.")
+            }
+            None if self.survey.selection.manifest(id).is_none() => {
+                (Kind::Missing, "does not exist, so its wave will wait for it.")
+            }
+            _ => return None,
+        };
+        Some(Problem::about(id, kind, words))
+    }
+
+    /// Whether every release is Ready.
+    pub async fn run(
+        &self,
+        run: Run<'_>,
+        plan: &Plan,
+        summary: &mut Summary,
+    ) -> anyhow::Result<bool> {
+        let mut outside = HashMap::<_, Vec<_>>::new();
+        for (id, dependency) in plan.outside_dependencies() {
+            outside.entry(id).or_default().push(dependency);
+        }
+        let advance = async |id: &ReleaseId| {
+            self.advance(run, id, outside.get(id).map_or(&[], Vec::as_slice)).await
+        };
+        let run_wave = async |wave: &Wave, summary: &mut Summary| {
+            run.each(wave, summary, &advance).await;
+            Ok(())
+        };
+        run.waves(plan, summary, run_wave).await
+    }
+
+    async fn advance(
+        &self,
+        run: Run<'_>,
+        id: &ReleaseId,
+        outside: &[&ReleaseId],
+    ) -> anyhow::Result<()> {
+        let mut wait = run.wait(Subject::Release(id.clone()));
+        for dependency in outside {
+            ensure!(dependency.is_well_formed(), "it needs {dependency}, which cannot exist");
+            let needs = |words| format!("needs {dependency}, which {words}");
+            let is_ready = |release: Option<&Release>| match readiness(release, str::to_owned) {
+                Progress::Done => Progress::Done,
+                Progress::Waiting(words) => Progress::Waiting(needs(words)),
+                Progress::Stuck(words) => Progress::Stuck(needs(words)),
+            };
+            wait.until(dependency, is_ready).await?;
+        }
+        let mut substituted = Substituted::default();
+        if let Some(manifest) = self.survey.selection.manifest(id) {
+            let applied = apply::run(run.author, manifest, self.force_conflicts, &mut substituted);
+            let warnings =
+                applied.await.map_err(|error| anyhow!(substituted.hide(&format!("{error:#}"))))?;
+            (run.emit)(Event::Applied {
+                release: id.clone(),
+                substitutions: manifest.substitutions.len(),
+                warnings: warnings.iter().map(|warning| substituted.hide(warning)).collect(),
+            });
+        }
+        if let Some(hold) = &self.hold {
+            give_up(run, id, hold).await?;
+        }
+        wait.until(id, |release| readiness(release, |message| substituted.hide(message))).await?;
+        (run.emit)(Event::Ready { release: id.clone() });
+        Ok(())
+    }
+}
+
+async fn give_up(run: Run<'_>, id: &ReleaseId, hold: &str) -> anyhow::Result<()> {
+    let release = retried(|| run.author.cluster.release(id)).await?;
+    let Some(release) = release.filter(|release| has(release, hold)) else { return Ok(()) };
+    let after = run.author.converge(release, |release| holds::give_up(release, hold)).await?;
+    // One that is being deleted keeps the hold, and the wait that follows says so.
+    if let Some(after) = after.filter(|after| !has(after, hold)) {
+        let still_suspended = after.is_suspended();
+        (run.emit)(Event::Resumed { release: after.id, hold: hold.to_owned(), still_suspended });
+    }
+    Ok(())
+}
+
+fn has(release: &Release, hold: &str) -> bool {
+    release.holds().any(|held| held.name == hold)
+}

@@ -1,0 +1,180 @@
+//! Reads what a plan is made from: the selected releases, and all the others around them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::cluster::{Cluster, Error, Kind, Scope, retried};
+use crate::helmrelease::ReleaseId;
+use crate::order::hazards::Live;
+use crate::order::{Manifest, Needs, Node, ObjectRef, Plan, PlanError, Problem, ProblemKind};
+use crate::order::{Steps, plan};
+
+pub enum Selection {
+    Names(BTreeSet<ReleaseId>),
+    Scope(Scope),
+    Manifests(BTreeMap<ReleaseId, Manifest>),
+}
+
+impl Selection {
+    pub(super) fn manifest(&self, id: &ReleaseId) -> Option<&Manifest> {
+        match self {
+            Self::Manifests(manifests) => manifests.get(id),
+            Self::Names(_) | Self::Scope(_) => None,
+        }
+    }
+}
+
+pub struct Survey {
+    pub(super) selection: Selection,
+    pub(super) live: Live,
+    /// The only namespaces that were read, for somebody who may not list all.
+    pub(super) limited_to: Option<BTreeSet<String>>,
+    selected: BTreeSet<ReleaseId>,
+}
+
+/// What a release's manifest means for the dependencies that it has in the cluster.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Manifests {
+    Replace,
+    Add,
+}
+
+impl Survey {
+    pub async fn take(cluster: &Cluster, selection: Selection) -> Result<Self, Error> {
+        let selected: BTreeSet<_> = match &selection {
+            Selection::Names(names) => names.clone(),
+            Selection::Manifests(manifests) => manifests.keys().cloned().collect(),
+            Selection::Scope(scope) => list(cluster, scope).await?.into_keys().collect(),
+        };
+        let (live, limited_to) = match read(cluster, None).await {
+            Err(error) if error.is_forbidden() => {
+                let mut own: BTreeSet<_> = selected.iter().map(|id| id.namespace.clone()).collect();
+                if let Selection::Scope(scope) = &selection {
+                    own.extend(scope.namespace.clone());
+                }
+                (read(cluster, Some(&own)).await?, Some(own))
+            }
+            live => (live?, None),
+        };
+        Ok(Self { selection, live, limited_to, selected })
+    }
+
+    /// The same releases, as they are now.
+    pub(super) async fn read_again(&self, cluster: &Cluster) -> Result<Live, Error> {
+        read(cluster, self.limited_to.as_ref()).await
+    }
+
+    /// The waves of a rollout. A [`PlanError`] means that the input is at fault.
+    pub(super) async fn plan(
+        &self,
+        cluster: &Cluster,
+        steps: Option<&Steps>,
+        manifests: Manifests,
+    ) -> anyhow::Result<Plan> {
+        let mut owners = Owners { cluster, kinds: None, known: BTreeMap::new() };
+        let (mut nodes, mut problems) = (Vec::new(), Vec::new());
+        let known = BTreeSet::from_iter(self.live.keys().chain(&self.selected));
+        for &id in &known {
+            let (mut node, objects) = self.node(id, manifests)?;
+            for object in objects {
+                // An object can outlive its release, as CRDs do.
+                match owners.of(&object).await?.filter(|owner| known.contains(owner)) {
+                    Some(owner) => node.needs.extend(Some(owner).filter(|owner| owner != id)),
+                    None if node.is_selected => {
+                        let words = format!(
+                            "depends on {object}, which orders nothing: no HelmRelease is known \
+                             to have installed it."
+                        );
+                        problems.push(Problem::about(id, ProblemKind::UnownedDependency, words));
+                    }
+                    None => {}
+                }
+            }
+            nodes.push(node);
+        }
+        let mut plan = plan(&nodes, steps)?;
+        plan.problems.append(&mut problems);
+        Ok(plan)
+    }
+
+    /// A release with its dependencies on other releases, and the other objects that it needs.
+    fn node(
+        &self,
+        id: &ReleaseId,
+        manifests: Manifests,
+    ) -> Result<(Node, BTreeSet<ObjectRef>), PlanError> {
+        let is_selected = self.selected.contains(id);
+        let mut node = Node { id: id.clone(), is_selected, ..Node::default() };
+        let live = self.live.get(id);
+        let written = self.selection.manifest(id).map(|manifest| &manifest.release);
+        node.labels.extend(live.into_iter().chain(written).flat_map(|it| it.labels.clone()));
+        let live = live.filter(|_| written.is_none() || manifests == Manifests::Add);
+        let mut objects = BTreeSet::new();
+        for needs in live.into_iter().chain(written).map(Needs::of) {
+            if let Some(fault) = needs.fault.filter(|_| is_selected) {
+                return Err(PlanError::Annotation(id.clone(), fault));
+            }
+            node.needs.extend(needs.releases);
+            objects.extend(needs.objects);
+        }
+        Ok((node, objects))
+    }
+}
+
+async fn read(cluster: &Cluster, namespaces: Option<&BTreeSet<String>>) -> Result<Live, Error> {
+    let Some(namespaces) = namespaces else { return list(cluster, &Scope::default()).await };
+    let mut live = Live::new();
+    for namespace in namespaces {
+        let scope = Scope { namespace: Some(namespace.clone()), ..Scope::default() };
+        live.append(&mut list(cluster, &scope).await?);
+    }
+    Ok(live)
+}
+
+async fn list(cluster: &Cluster, scope: &Scope) -> Result<Live, Error> {
+    let releases = retried(|| cluster.releases(scope, |_| true)).await?;
+    Ok(releases.into_iter().map(|release| (release.id.clone(), release)).collect())
+}
+
+/// `None` if the object does not exist, or its kind does not.
+pub(super) async fn read_object(
+    cluster: &Cluster,
+    kinds: &[Kind],
+    object: &ObjectRef,
+) -> Result<Option<Value>, Error> {
+    let kind = kinds.iter().find(|kind| kind.group == object.group && kind.kind == object.kind);
+    let Some(mut kind) = kind.cloned() else { return Ok(None) };
+    kind.version = object.version.clone().unwrap_or(kind.version);
+    retried(|| cluster.object(&kind, Some(&object.namespace), &object.name)).await
+}
+
+/// Finds the release that installed an object, by the labels that helm-controller gives it.
+struct Owners<'a> {
+    cluster: &'a Cluster,
+    kinds: Option<Vec<Kind>>,
+    known: BTreeMap<ObjectRef, Option<ReleaseId>>,
+}
+
+impl Owners<'_> {
+    async fn of(&mut self, object: &ObjectRef) -> Result<Option<ReleaseId>, Error> {
+        if let Some(known) = self.known.get(object) {
+            return Ok(known.clone());
+        }
+        let kinds = match &self.kinds {
+            Some(kinds) => kinds,
+            None => self.kinds.insert(retried(|| self.cluster.kinds()).await?),
+        };
+        let found = match read_object(self.cluster, kinds, object).await {
+            Err(error) if !error.is_transient() => None,
+            found => found?,
+        };
+        let owner = found.and_then(|found| {
+            let label = |key| found["metadata"]["labels"][key].as_str();
+            let namespace = label("helm.toolkit.fluxcd.io/namespace")?;
+            Some(ReleaseId::new(namespace, label("helm.toolkit.fluxcd.io/name")?))
+        });
+        self.known.insert(object.clone(), owner.clone());
+        Ok(owner)
+    }
+}

@@ -1,0 +1,168 @@
+//! Deletes releases, dependents first.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{bail, ensure};
+
+use super::survey::Manifests;
+use super::wait::Wait;
+use super::{Deletion, Event, Run, Subject, Summary, Survey};
+use crate::cluster::{Cluster, retried};
+use crate::fence::uninstall::{self, Outcome};
+use crate::fence::{Author, abandon};
+use crate::helmrelease::{Release, ReleaseId};
+use crate::order::hazards::{self, Claims, Consent};
+use crate::order::{Plan, Problem, Progress, Steps, Wave};
+use crate::rules::advice;
+
+const ABANDON_REASON: &str = "helmfence teardown --suspended=abandon";
+
+pub struct Teardown {
+    pub survey: Survey,
+    pub consent: Consent,
+    /// To delete after the last wave.
+    pub namespace: Option<String>,
+}
+
+impl Teardown {
+    pub async fn plan(&self, cluster: &Cluster, steps: Option<&Steps>) -> anyhow::Result<Plan> {
+        let Self { survey, consent, .. } = self;
+        let mut plan = survey.plan(cluster, steps, Manifests::Add).await?.reversed();
+        let mut problems = hazards::of_plan(&plan, &survey.live, *consent);
+        problems.extend(self.recreations(cluster, &plan).await?);
+        if let Some(namespace) = &self.namespace {
+            problems.extend(hazards::of_namespace(namespace, &plan, &survey.live, *consent));
+        }
+        if survey.limited_to.is_some() && self.has_work(&plan) {
+            problems.push(hazards::partial_view(*consent));
+        }
+        plan.problems.append(&mut problems);
+        Ok(plan)
+    }
+
+    /// The planned releases that exist.
+    pub fn doomed<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = &'a Release> {
+        plan.releases().filter_map(|id| self.survey.live.get(id))
+    }
+
+    pub fn has_work(&self, plan: &Plan) -> bool {
+        self.namespace.is_some() || self.doomed(plan).next().is_some()
+    }
+
+    /// An inventory decides, because a release keeps its labels when it is taken out of Git
+    /// without being pruned.
+    async fn recreations(&self, cluster: &Cluster, plan: &Plan) -> anyhow::Result<Vec<Problem>> {
+        let active = match retried(|| cluster.active_kustomizations()).await {
+            Err(error) if error.is_forbidden() => None,
+            active => Some(active?),
+        };
+        let (mut applied_by, mut without_inventory) = (HashMap::new(), HashSet::new());
+        for kustomization in active.iter().flatten() {
+            match &kustomization.releases {
+                Some(ids) => applied_by.extend(ids.iter().map(|id| (id, &kustomization.id))),
+                None => drop(without_inventory.insert(&kustomization.id)),
+            }
+        }
+        let recreation = |release: &Release| {
+            let by = applied_by.get(&release.id).copied().cloned().or_else(|| {
+                let label = |key| release.labels.get(&format!("kustomize.toolkit.fluxcd.io/{key}"));
+                let labelled = ReleaseId::new(label("namespace")?, label("name")?);
+                (active.is_none() || without_inventory.contains(&labelled)).then_some(labelled)
+            })?;
+            Some(hazards::recreation(&release.id, &by, active.is_some(), self.consent))
+        };
+        Ok(self.doomed(plan).filter_map(recreation).collect())
+    }
+
+    /// So that a teardown does not stop halfway for want of the verb.
+    pub async fn require_overrides(&self, author: &Author, plan: &Plan) -> anyhow::Result<()> {
+        for release in self.doomed(plan).filter(|release| release.is_suspended()) {
+            author.require_override(&release.id).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether everything is gone.
+    pub async fn run(
+        &self,
+        run: Run<'_>,
+        plan: &Plan,
+        summary: &mut Summary,
+    ) -> anyhow::Result<bool> {
+        let run_wave = async |wave: &Wave, summary: &mut Summary| {
+            // Somebody may have adopted a Helm release since the plan was shown.
+            let live = self.survey.read_again(&run.author.cluster).await?;
+            let claims = Claims::new(&live);
+            let remove = async |id: &ReleaseId| {
+                let outcome = self.remove(run, id, &claims).await?;
+                (run.emit)(Event::Deleted { subject: Subject::Release(id.clone()), outcome });
+                Ok(())
+            };
+            run.each(wave, summary, remove).await;
+            Ok(())
+        };
+        let is_finished = run.waves(plan, summary, run_wave).await?;
+        Ok(match &self.namespace {
+            Some(namespace) if is_finished => self.remove_namespace(run, namespace).await,
+            _ => is_finished,
+        })
+    }
+
+    async fn remove(
+        &self,
+        run: Run<'_>,
+        id: &ReleaseId,
+        claims: &Claims<'_>,
+    ) -> anyhow::Result<Deletion> {
+        let Some(release) = retried(|| run.author.cluster.release(id)).await? else {
+            return Ok(Deletion::AlreadyGone);
+        };
+        self.check_again(&release, claims)?;
+        let mut wait = run.wait(Subject::Release(id.clone()));
+        let (deletion, finalizers) = if self.consent.abandons(&release) {
+            (Deletion::Abandoned, abandon::run(run.author, release.clone(), ABANDON_REASON).await?)
+        } else {
+            wait.because("waits for Flux to uninstall it".to_owned());
+            let report = uninstall::run(run.author, &release, run.timeout).await?;
+            (deletion(report.outcome, &release, &wait)?, report.finalizers)
+        };
+        if !finalizers.is_empty() {
+            let is_gone = |now: Option<&Release>| match now.filter(|now| now.uid == release.uid) {
+                Some(now) => Progress::Waiting(format!("is kept by {}", now.finalizers.join(", "))),
+                None => Progress::Done,
+            };
+            wait.until(id, is_gone).await?;
+        }
+        Ok(deletion)
+    }
+
+    /// Consent was given to the plan, and covers nothing that has happened since.
+    fn check_again(&self, release: &Release, claims: &Claims) -> anyhow::Result<()> {
+        let planned = self.survey.live.get(&release.id).filter(|it| it.uid == release.uid);
+        let Some(planned) = planned else { bail!("it was created after the plan was made") };
+        ensure!(
+            !release.is_suspended() || planned.is_suspended(),
+            "it was suspended by {} after the plan was made",
+            release.describe_holders()
+        );
+        claims.rival_of(release).map_or(Ok(()), |problem| bail!(problem.message))
+    }
+}
+
+/// Workloads that may have stayed still need their dependencies, so they stop the teardown too.
+fn deletion(outcome: Outcome, release: &Release, wait: &Wait) -> anyhow::Result<Deletion> {
+    let (explain, orphans) =
+        (advice::explain(&release.id), advice::find_orphans(&release.target()));
+    let (cause, advice) = match outcome {
+        Outcome::Uninstalled => return Ok(Deletion::Uninstalled),
+        Outcome::NothingInstalled => return Ok(Deletion::NothingInstalled),
+        Outcome::Unknown => ("it is gone, but no uninstall was seen".into(), orphans),
+        Outcome::TimedOut => (wait.timed_out(), explain),
+        Outcome::Failed(message) => (format!("UninstallFailed: {message}"), explain),
+        Outcome::Skipped => ("Flux skipped the uninstall, so its workloads stay".into(), orphans),
+        Outcome::StorageWasGone => {
+            ("its Helm storage was gone, so Flux removed none of its workloads".into(), orphans)
+        }
+    };
+    bail!("{cause}. {advice}")
+}

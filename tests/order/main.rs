@@ -1,0 +1,8 @@
+//! `helmfence teardown` and `helmfence rollout`, on a real API server with helmfence enforcing.
+
+mod manifests;
+mod planning;
+mod refusals;
+mod rollout;
+mod scene;
+mod teardown;

@@ -5,6 +5,42 @@ profile: flux
 # helmControllers, fences, exempt, fenceSuspensions, evictUnreachableAfter and rules.
 policy: {}
 
+image:
+  repository: helmfence
+  # The chart's appVersion if empty.
+  tag: ""
+  # sha256:HEX. It wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# These four apply to the server and to the hooks' Jobs.
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+priorityClassName: system-cluster-critical
+
+replicas: 2
+resources:
+  requests:
+    cpu: 20m
+    memory: 64Mi
+  # Room for 10,000 releases and a full buffer of request bodies. No CPU limit: a throttled
+  # webhook holds up the API server.
+  limits:
+    memory: 192Mi
+affinity: {}
+# If empty, the replicas are spread over nodes and zones where the scheduler can.
+topologySpreadConstraints: []
+podAnnotations: {}
+podLabels: {}
+# More arguments for `helmfence serve`, and its environment.
+extraArgs: []
+extraEnv: []
+# json or text.
+logFormat: json
+# Listen on [::] rather than 0.0.0.0, for a cluster whose first address family is IPv6.
+ipv6: false
+
 webhook:
   # What the strict entry does while no replica answers: Fail or Ignore. It gets only unsafe
   # writes to a release in uninstall, and none from Flux or from anybody who may override.
@@ -13,5 +49,62 @@ webhook:
   timeoutSeconds: 10
   # https://HOST:PORT of a server outside the cluster. The chart then renders no workload.
   url: ""
-  # The base64 of the PEM CA of that server.
+  # The base64 of the PEM CA of that server, or of the certificate in certificates.secretName.
   caBundle: ""
+
+certificates:
+  # self-managed: the replicas keep a CA and a certificate in the Secret helmfence-tls.
+  # cert-manager: cert-manager issues the certificate and injects its CA.
+  # secret: you keep tls.crt and tls.key in secretName, and set webhook.caBundle.
+  mode: self-managed
+  secretName: ""
+  # For cert-manager: the name and kind of your issuer. If empty, the chart makes a CA.
+  issuerRef: {}
+
+podDisruptionBudget:
+  enabled: true
+
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers that may reach each port; anybody if empty. The API server is
+  # seldom a pod, so name it by ipBlock.
+  webhookFrom: []
+  metricsFrom: []
+
+monitoring:
+  # For the Prometheus Operator. The labels are those by which your Prometheus selects.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+# A pre-delete Job that stops another controller and releases its fences.
+hook:
+  enabled: false
+  # The fence's finalizer, and the field manager that suspends with it.
+  fence: ""
+  manager: ""
+  # NAMESPACE/NAME of the controller's Deployment.
+  deployment: ""
+  deadlineSeconds: 240
+  retryWindowSeconds: 180
+  podWaitSeconds: null
+  gracePeriodSeconds: 30
+  resources:
+    requests:
+      cpu: 20m
+      memory: 32Mi
+    limits:
+      memory: 128Mi
+
+# A pre-delete Job that stops the server and takes helmfence's own fence off every release.
+removalHook:
+  enabled: true

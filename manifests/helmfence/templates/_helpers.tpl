@@ -5,6 +5,24 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* What selects the server's pods, and not the hooks'. */}}
+{{- define "helmfence.serverLabels" -}}
+app.kubernetes.io/name: helmfence
+app.kubernetes.io/component: server
+{{- end }}
+
+{{/* The image reference, unquoted. */}}
+{{- define "helmfence.image" -}}
+{{- with .Values.image }}
+{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Not empty if the server keeps its own certificate and caBundle. */}}
+{{- define "helmfence.selfManaged" -}}
+{{- if and (eq .Values.certificates.mode "self-managed") (not .Values.webhook.caBundle) }}true{{ end }}
+{{- end }}
+
 {{/* The profile with .Values.policy on top, as YAML, merged as the binary merges them. */}}
 {{- define "helmfence.policy" -}}
 {{- $file := .Files.Get (printf "profiles/%s.yaml" .Values.profile) }}
@@ -20,6 +38,11 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- else if not (kindIs "invalid" $value) }}
 {{- $_ := set $policy $key $value }}
 {{- end }}
+{{- end }}
+{{- $seen := list }}
+{{- range $policy.fences }}
+{{- if has .finalizer $seen }}{{ fail (printf "policy.fences: %s is listed twice" .finalizer) }}{{ end }}
+{{- $seen = append $seen .finalizer }}
 {{- end }}
 {{- toYaml $policy }}
 {{- end }}

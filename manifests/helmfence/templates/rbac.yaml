@@ -41,6 +41,13 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [helmreleases.helm.toolkit.fluxcd.io]
     verbs: [get, list, watch]
+  {{- if include "helmfence.selfManaged" . }}
+  # Keeps caBundle right.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [helmfence]
+    verbs: [get, list, watch, update, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -73,6 +80,16 @@ rules:
     resources: [leases]
     resourceNames: [helmfence-keeper]
     verbs: [get, patch]
+  {{- if include "helmfence.selfManaged" . }}
+  # Makes its Secret again if somebody deletes it.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [helmfence-tls]
+    verbs: [get, list, watch, update, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -35,6 +35,10 @@ metadata:
   name: helmfence
   labels:
     {{- include "helmfence.labels" . | nindent 4 }}
+  {{- if eq .Values.certificates.mode "cert-manager" }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/helmfence
+  {{- end }}
 webhooks:
   - name: strict.helmfence.dev
     {{- include "helmfence.entry" (list . "/validate/strict" (ternary .Values.webhook.failurePolicy "Ignore" $enforces) "[CREATE, UPDATE]") | nindent 4 }}
@@ -66,6 +70,10 @@ metadata:
   name: helmfence
   labels:
     {{- include "helmfence.labels" . | nindent 4 }}
+  {{- if eq .Values.certificates.mode "cert-manager" }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/helmfence
+  {{- end }}
 webhooks:
   - name: mutating.helmfence.dev
     {{- include "helmfence.entry" (list . "/mutate" "Ignore" "[CREATE, UPDATE]") | nindent 4 }}

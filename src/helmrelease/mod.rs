@@ -220,13 +220,6 @@ impl Release {
         })
     }
 
-    /// A dependent needs its dependency until its own uninstall has run.
-    pub fn still_needs(&self, dependency: &ReleaseId) -> bool {
-        !self.is_handled()
-            && self.id != *dependency
-            && self.dependencies().any(|id| id == *dependency)
-    }
-
     /// Whether deleting the namespace takes this installed release, or its Helm storage.
     pub fn is_kept_in(&self, namespace: &str) -> bool {
         let is_stored_there = self.spec.kube_config.is_none()

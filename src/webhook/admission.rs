@@ -11,7 +11,8 @@ use super::review::PROBE_NAME;
 use super::{AuditLog, Metrics, Review};
 use crate::audit::{Record, Verdict};
 use crate::cluster::{Cache, Cluster, Events, FluxPresence, Notice};
-use crate::helmrelease::ReleaseId;
+use crate::helmrelease::{Release, ReleaseId};
+use crate::order::Needs;
 use crate::policy::{Mode, Policy};
 use crate::rules::{Case, Facts, Judgement, Phase, Question, Write, judge};
 
@@ -129,7 +130,7 @@ impl Admission {
     fn dependents(&self, write: &Write) -> Vec<ReleaseId> {
         match *write {
             Write::Update { .. } => Vec::new(),
-            Write::Delete(deleted) => self.cache.select(|other| other.still_needs(&deleted.id)),
+            Write::Delete(deleted) => self.cache.select(|other| still_needs(other, &deleted.id)),
             Write::DeleteNamespace { name, .. } => {
                 self.cache.select(|release| release.is_kept_in(name))
             }
@@ -156,6 +157,17 @@ impl Admission {
             );
         }
     }
+}
+
+/// A dependent needs its dependency until its own uninstall has run.
+fn still_needs(release: &Release, dependency: &ReleaseId) -> bool {
+    // Spares nearly every release the parsing of its annotations.
+    let mentions = release.spec.depends_on.iter().any(|on| on.name == dependency.name)
+        || release.annotations.values().any(|value| value.contains(&dependency.name));
+    mentions
+        && !release.is_handled()
+        && release.id != *dependency
+        && Needs::of(release).releases.contains(dependency)
 }
 
 fn record(review: &Review, write: &Write, verdict: Verdict, judgement: &Judgement) -> Record {

@@ -232,6 +232,17 @@ async fn deleting_a_dependency_or_a_namespace_first_warns() {
         .flux
         .install(&scene.manifest("web").depends_on(&db).spec("storageNamespace", &*storage).build())
         .await;
+    let reference = format!("helm.toolkit.fluxcd.io/namespaces/{}/HelmRelease/db", scene.namespace);
+    scene
+        .alice
+        .create(
+            &scene
+                .manifest("api")
+                .annotation("config.kubernetes.io/depends-on", &reference)
+                .build(),
+        )
+        .await
+        .ok();
     let delete_namespace = |name: &str| {
         scene.admin.request(http::Method::DELETE, &format!("/api/v1/namespaces/{name}")).dry_run()
     };
@@ -244,7 +255,14 @@ async fn deleting_a_dependency_or_a_namespace_first_warns() {
         [delete_namespace(&storage).await, delete_namespace(&scene.namespace).await],
         "namespace-deleted-first",
     );
-    assert_warned([scene.alice.delete(&db).dry_run().await], "deleted-before-dependents");
+    let both = format!(
+        "[deleted-before-dependents] HelmRelease {0}/db is still needed by {0}/api, {0}/web",
+        scene.namespace
+    );
+    eventually("both dependents are named", || async {
+        scene.alice.delete(&db).dry_run().await.warns(&both)
+    })
+    .await;
     assert_silent([scene.alice.delete(&web).dry_run().await, delete_namespace(&empty).await]);
 }
 

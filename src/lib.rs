@@ -6,6 +6,7 @@
 mod audit;
 mod cli;
 mod cluster;
+mod diagnosis;
 mod fence;
 mod helmrelease;
 mod keeper;

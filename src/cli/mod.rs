@@ -2,17 +2,23 @@
 
 mod abandon;
 mod args;
+mod audit;
 mod check;
 mod decision;
 mod exit;
+mod explain;
 mod input;
 mod logging;
+mod orphans;
 mod output;
+mod owners;
 mod resume;
 mod rollout;
 mod selection;
 mod serve;
+mod status;
 mod suspend;
+mod table;
 mod teardown;
 mod uninstall;
 mod waves;
@@ -46,6 +52,11 @@ enum Command {
     Abandon(abandon::Args),
     Teardown(teardown::Args),
     Rollout(rollout::Args),
+    Status(status::Args),
+    Explain(explain::Args),
+    Owners(owners::Args),
+    Orphans(orphans::Args),
+    Audit(audit::Args),
 }
 
 /// Runs the program with the process's arguments.
@@ -71,6 +82,11 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Teardown(args) => teardown::run(args).await,
         Command::Rollout(args) => rollout::run(args).await,
         Command::Check(args) => check::run(&args),
+        Command::Status(args) => status::run(args).await,
+        Command::Explain(args) => explain::run(args).await,
+        Command::Owners(args) => owners::run(args).await,
+        Command::Orphans(args) => orphans::run(args).await,
+        Command::Audit(args) => audit::run(args).await,
     }
 }
 

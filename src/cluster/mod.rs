@@ -6,13 +6,16 @@ mod endings;
 mod error;
 mod events;
 mod flux_presence;
+pub mod helm_storage;
 mod kinds;
 pub mod kustomizations;
 mod lease;
 pub mod manifests;
 mod objects;
+pub mod pod_logs;
 mod releases;
 mod watch;
+pub mod workloads;
 
 use std::path::PathBuf;
 use std::time::Duration;

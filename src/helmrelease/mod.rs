@@ -3,12 +3,14 @@
 //! `read` turns JSON into a [`Release`], and `patch` turns the difference between two of them
 //! back into a JSON patch. So rules, repairs and commands all work on plain values.
 
+pub mod field_paths;
 #[cfg(test)]
 pub mod fixture;
 mod hold;
 mod managers;
 mod patch;
 mod read;
+pub mod storage;
 mod target;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,165 @@
+//! `helmfence explain`
+
+mod survey;
+
+use std::io;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
+use serde::Serialize;
+
+use super::args::{InstalledPolicyArgs, NamespaceArgs, OutputArgs, connect};
+use super::exit::{Exit, bad_input};
+use super::{output, table};
+use crate::cluster::{Cluster, Connection, Scope, retried};
+use crate::diagnosis::explanation::{Explanation, explain};
+use crate::helmrelease::Release;
+use crate::helmrelease::storage::is_namespace_name;
+use crate::policy::Policy;
+use survey::Survey;
+
+/// Say why a release is where it is, and how to go on
+///
+/// Prints what the release waits for, and each way forward with its command and what it would
+/// keep or destroy. With namespace/NAME, does so for every release that keeps that namespace
+/// Terminating. It changes nothing, and helmfence need not be installed in the cluster.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A HelmRelease as NAME or NAMESPACE/NAME, or a namespace as namespace/NAME or ns/NAME
+    name: String,
+    #[command(flatten)]
+    namespace: NamespaceArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    policy: InstalledPolicyArgs,
+}
+
+#[derive(Serialize)]
+struct ReleaseReport {
+    #[serde(flatten)]
+    explanation: Explanation,
+    unseen: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct NamespaceReport<'a> {
+    namespace: &'a str,
+    /// `None` where the caller may not read the namespace.
+    terminating: Option<bool>,
+    /// What the namespace controller says is left.
+    remaining: Vec<String>,
+    releases: Vec<Explanation>,
+    unseen: Vec<String>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Exit> {
+    let cluster = connect(&args.connection).await?;
+    let policy = args.policy.load(&cluster).await?;
+    let mut survey = Survey::new(&cluster, &policy, &args.policy.helmfence_namespace);
+    if let Some(("namespace" | "ns", name)) = args.name.split_once('/') {
+        let report = explain_namespace(&cluster, &policy, survey, name).await?;
+        if args.output.is_json() {
+            output::json(&report)?;
+        } else {
+            print_namespace(&report)?;
+        }
+        return Ok(Exit::Success);
+    }
+    let release = args.namespace.release(&cluster, &args.name).await?;
+    let mut around = survey.around(&release).await;
+    if release.is_terminating() {
+        let namespace = survey.namespace(&release.id.namespace).await.flatten();
+        around.is_namespace_terminating = namespace.as_ref().is_some_and(is_terminating);
+    }
+    let explanation = explain(&release, &policy, &around, Timestamp::now());
+    let report = ReleaseReport { explanation, unseen: survey.unseen() };
+    if args.output.is_json() {
+        output::json(&report)?;
+    } else {
+        print(&report.explanation)?;
+        print_unseen(&report.unseen);
+    }
+    Ok(Exit::Success)
+}
+
+fn is_terminating(namespace: &Namespace) -> bool {
+    namespace.metadata.deletion_timestamp.is_some()
+}
+
+async fn explain_namespace<'a>(
+    cluster: &Cluster,
+    policy: &Policy,
+    mut survey: Survey<'_>,
+    name: &'a str,
+) -> anyhow::Result<NamespaceReport<'a>> {
+    if !is_namespace_name(name) {
+        return Err(bad_input(format!("{name:?} is not the name of a namespace")));
+    }
+    let namespace = survey.namespace(name).await;
+    let namespace = namespace.map(|found| found.context(format!("there is no namespace {name}")));
+    let namespace = namespace.transpose()?;
+    let terminating = namespace.as_ref().map(is_terminating);
+    let scope = Scope { namespace: Some(name.to_owned()), ..Scope::default() };
+    let is_in_the_way = |release: &Release| terminating == Some(true) || release.is_terminating();
+    let mut releases = Vec::new();
+    for release in retried(|| cluster.releases(&scope, is_in_the_way)).await? {
+        let mut around = survey.around(&release).await;
+        around.is_namespace_terminating = terminating == Some(true);
+        releases.push(explain(&release, policy, &around, Timestamp::now()));
+    }
+    let conditions = namespace.and_then(|namespace| namespace.status?.conditions);
+    let standing = conditions.into_iter().flatten().filter(|condition| condition.status == "True");
+    let remaining = standing.filter_map(|condition| condition.message).collect();
+    Ok(NamespaceReport {
+        namespace: name,
+        terminating,
+        remaining,
+        releases,
+        unseen: survey.unseen(),
+    })
+}
+
+fn print_namespace(report: &NamespaceReport) -> io::Result<()> {
+    let (name, count) = (report.namespace, report.releases.len());
+    let releases = match count {
+        0 => "no HelmRelease".to_owned(),
+        1 => "1 HelmRelease".to_owned(),
+        _ => format!("{count} HelmReleases"),
+    };
+    let headline = match report.terminating {
+        Some(true) => format!("Namespace {name} is Terminating, and waits for {releases}."),
+        Some(false) => {
+            format!("Namespace {name} is not Terminating, and has {releases} being deleted.")
+        }
+        None => format!("Namespace {name} has {releases} being deleted."),
+    };
+    table::prose(0, &headline)?;
+    for message in &report.remaining {
+        table::prose(2, message)?;
+    }
+    for explanation in &report.releases {
+        output::line("")?;
+        print(explanation)?;
+    }
+    print_unseen(&report.unseen);
+    Ok(())
+}
+
+fn print(explanation: &Explanation) -> io::Result<()> {
+    let causes = explanation.causes.iter().map(|cause| cause.text.clone());
+    let waits = explanation.waits_for.iter().map(|what| format!("It waits for {what}."));
+    causes.chain(waits).try_for_each(|sentences| table::prose(0, &sentences))?;
+    for way in &explanation.ways {
+        output::line("")?;
+        table::way(way)?;
+    }
+    Ok(())
+}
+
+fn print_unseen(unseen: &[String]) {
+    unseen.iter().for_each(|gap| output::note(format!("Not checked: {gap}")));
+}

@@ -1,0 +1,134 @@
+//! `helmfence orphans`
+
+mod objects;
+mod search;
+
+use std::collections::BTreeMap;
+use std::io;
+
+use anyhow::Context;
+use jiff::Timestamp;
+
+use super::args::{NamespaceArgs, OutputArgs, connect};
+use super::exit::{Exit, bad_input};
+use super::output;
+use super::table::{self, Table, Text};
+use crate::cluster::{Connection, Scope, retried};
+use crate::diagnosis::orphans::{Claims, ObjectState, Orphan};
+use crate::helmrelease::Release;
+use crate::helmrelease::storage::is_namespace_name;
+use search::{Findings, Search};
+
+/// Find what Flux installed and no HelmRelease claims any more
+///
+/// Looks at Helm's storage, and at objects with Flux's labels whose HelmRelease and storage are
+/// both gone. Says how to adopt or remove each, and what it was not allowed to see. It changes
+/// nothing and prints no values. Exit 1 if it finds any, or cannot read enough to tell.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    namespace: NamespaceArgs,
+    /// Every namespace, and objects that have none
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// The kubeconfig context of a cluster whose Flux installs onto this one. May be repeated
+    #[arg(long, value_name = "CONTEXT")]
+    managed_from: Vec<String>,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Exit> {
+    let cluster = connect(&args.connection).await?;
+    let namespace = (!args.all_namespaces).then(|| args.namespace.or_default(&cluster));
+    if let Some(name) = namespace.filter(|name| !is_namespace_name(name)) {
+        return Err(bad_input(format!("{name:?} is not the name of a namespace")));
+    }
+    let search = Search::new(&cluster, namespace, remote_claims(&args).await?).await?;
+    let findings = search.run().await?;
+    let printed =
+        if args.output.is_json() { output::json(&findings) } else { print(&findings, namespace) };
+    match printed {
+        // A reader that has seen enough does not undo the finding.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(Exit::success_if(findings.orphans.is_empty() && findings.conclusive)),
+    }
+}
+
+/// What the other clusters' HelmReleases claim through a kubeconfig, if any cluster was named.
+async fn remote_claims(args: &Args) -> anyhow::Result<Option<Claims>> {
+    let (mut claims, everywhere) = (None::<Claims>, Scope::default());
+    for context in &args.managed_from {
+        let connection = Connection { context: Some(context.clone()), ..args.connection.clone() };
+        let hub = connect(&connection).await?;
+        let is_remote = |release: &Release| release.spec.kube_config.is_some();
+        let releases = retried(|| hub.releases(&everywhere, is_remote))
+            .await
+            .with_context(|| format!("cannot list the HelmReleases of context {context}"))?;
+        let claims = claims.get_or_insert_default();
+        releases.iter().for_each(|release| claims.add(release));
+    }
+    Ok(claims)
+}
+
+fn print(findings: &Findings, namespace: Option<&str>) -> io::Result<()> {
+    let (mut table, now) =
+        (Table::new(&["ORPHAN", "STORAGE", "CHART", "AGE", "STILL THERE"]), Timestamp::now());
+    for orphan in &findings.orphans {
+        table.add([
+            Text::plain(name(orphan)),
+            Text::plain(orphan.storage_namespace.as_deref().unwrap_or("none found")),
+            Text::plain(orphan.chart.as_deref().unwrap_or_default()),
+            Text::plain(orphan.installed_at.map(|at| table::age(at, now)).unwrap_or_default()),
+            Text::plain(still_there(orphan)),
+        ]);
+    }
+    table.flush()?;
+    findings.orphans.iter().try_for_each(print_advice)?;
+    if findings.orphans.is_empty() {
+        let place = namespace.map_or("any namespace".to_owned(), |namespace| {
+            format!("namespace {namespace} (-A looks in all)")
+        });
+        let caveat = if findings.conclusive { "" } else { ", but too much was hidden to be sure" };
+        output::note(format!("No orphan found in {place}{caveat}."));
+    }
+    findings.unseen.iter().for_each(|gap| output::note(format!("Not checked: {gap}")));
+    Ok(())
+}
+
+fn name(orphan: &Orphan) -> String {
+    match (&orphan.target_namespace, &orphan.release_name) {
+        (Some(namespace), Some(name)) => format!("{namespace}/{name}"),
+        _ => orphan.helm_release.to_string(),
+    }
+}
+
+fn still_there(orphan: &Orphan) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for object in &orphan.objects {
+        let what = match object.state {
+            ObjectState::Present | ObjectState::Kept => object.kind.as_str(),
+            ObjectState::TakenOver => "taken over",
+            ObjectState::Unknown => "unreadable",
+        };
+        *counts.entry(what).or_default() += 1;
+    }
+    let phrases = Vec::from_iter(counts.iter().map(|(what, count)| format!("{count} {what}")));
+    if phrases.is_empty() { "only Helm's record".to_owned() } else { phrases.join(", ") }
+}
+
+fn print_advice(orphan: &Orphan) -> io::Result<()> {
+    let (name, owner) = (name(orphan), &orphan.helm_release);
+    let fate = match orphan.helm_release_exists {
+        true => "now stands for another Helm release",
+        false => "does not exist",
+    };
+    output::line("")?;
+    table::prose(0, &format!("{name} was installed for HelmRelease {owner}, which {fate}."))?;
+    orphan.doubts.iter().try_for_each(|doubt| table::prose(0, doubt.describe()))?;
+    table::prose(0, "To adopt it:")?;
+    table::prose(2, &orphan.adopt)?;
+    orphan.ways.iter().try_for_each(table::way)
+}

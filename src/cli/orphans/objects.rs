@@ -1,0 +1,134 @@
+//! Finds the objects that carry Flux's labels, and looks up those that an orphan names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use kube::api::ObjectMeta;
+
+use crate::cluster::workloads::Partial;
+use crate::cluster::{Cluster, Error, Kind, retried};
+use crate::diagnosis::orphans::{
+    Object, ObjectState, Origin, Orphan, helm_names, outlives_uninstall,
+};
+use crate::helmrelease::storage::ObjectRef;
+
+const CALLS_AT_ONCE: usize = 8;
+
+/// No chart installs these, or they only copy the labels of something that one does.
+const SKIPPED_GROUPS: [&str; 6] = [
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "events.k8s.io",
+    "metrics.k8s.io",
+    "custom.metrics.k8s.io",
+    "external.metrics.k8s.io",
+];
+const SKIPPED_CORE_KINDS: [&str; 5] = ["Binding", "ComponentStatus", "Endpoints", "Event", "Node"];
+
+/// The objects that share one origin.
+#[derive(Default)]
+pub struct Labelled {
+    pub objects: Vec<ObjectRef>,
+    pub chart: Option<String>,
+    pub oldest: Option<Timestamp>,
+}
+
+pub struct Objects<'a> {
+    pub cluster: &'a Cluster,
+    pub kinds: Vec<Kind>,
+    /// The kinds that could not be read, by cause.
+    pub unseen: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Objects<'_> {
+    pub async fn labelled(&mut self, namespace: Option<&str>) -> BTreeMap<Origin, Labelled> {
+        let cluster = self.cluster;
+        let is_searched = |kind: &&Kind| {
+            let is_skipped = SKIPPED_GROUPS.contains(&kind.group.as_str())
+                || (kind.group.is_empty() && SKIPPED_CORE_KINDS.contains(&kind.kind.as_str()));
+            !is_skipped && (kind.is_namespaced || namespace.is_none())
+        };
+        let list = |kind| async move {
+            let keep = |metadata| sighting(kind, metadata);
+            (kind, retried(|| cluster.labelled_by_flux(kind, namespace, keep)).await)
+        };
+        let searched = stream::iter(self.kinds.iter().filter(is_searched));
+        let mut listings = searched.map(list).buffered(CALLS_AT_ONCE);
+        let mut groups = BTreeMap::<Origin, Labelled>::new();
+        while let Some((kind, listing)) = listings.next().await {
+            let listing = listing.map_err(|error| note(&mut self.unseen, kind, &error));
+            for (origin, one) in listing.unwrap_or_default() {
+                let group = groups.entry(origin).or_default();
+                group.objects.extend(one.objects);
+                group.chart = group.chart.take().or(one.chart);
+                group.oldest = group.oldest.into_iter().chain(one.oldest).min();
+            }
+        }
+        groups
+    }
+
+    /// Those of `named` that are not gone, as they are now.
+    pub async fn look_up(&mut self, orphan: &Orphan, named: &[ObjectRef]) -> Vec<Object> {
+        let (cluster, kinds) = (self.cluster, &self.kinds);
+        let served = named.iter().filter_map(|object| {
+            let is_its = |kind: &&Kind| kind.group == object.group && kind.kind == object.kind;
+            Some((kinds.iter().find(is_its)?, object))
+        });
+        let mut answers = stream::iter(served)
+            .map(|(kind, object)| async move {
+                let get = || cluster.metadata_of::<Partial>(kind, &object.namespace, &object.name);
+                (kind, object, retried(get).await)
+            })
+            .buffered(CALLS_AT_ONCE);
+        let mut objects = Vec::new();
+        while let Some((kind, object, answer)) = answers.next().await {
+            let state = match answer {
+                Ok(None) => continue,
+                Ok(Some(found)) => state(orphan, kind, found.metadata),
+                Err(error) => {
+                    note(&mut self.unseen, kind, &error);
+                    ObjectState::Unknown
+                }
+            };
+            let ObjectRef { group, namespace, name, .. } = object.clone();
+            let namespace = kind.is_namespaced.then_some(namespace);
+            objects.push(Object { group, kind: kind.kind.clone(), namespace, name, state });
+        }
+        objects
+    }
+}
+
+fn note(unseen: &mut BTreeMap<String, BTreeSet<String>>, kind: &Kind, error: &Error) {
+    unseen.entry(error.briefly()).or_default().insert(kind.plural.clone());
+}
+
+/// Leaves out what is on its way out, what another object owns, and what any uninstall leaves.
+fn sighting(kind: &Kind, metadata: ObjectMeta) -> Option<(Origin, Labelled)> {
+    let (mut labels, annotations) = (metadata.labels?, metadata.annotations.unwrap_or_default());
+    if metadata.deletion_timestamp.is_some()
+        || metadata.owner_references.is_some_and(|owners| !owners.is_empty())
+        || outlives_uninstall(&kind.kind, &annotations)
+    {
+        return None;
+    }
+    let object = ObjectRef {
+        group: kind.group.clone(),
+        kind: kind.kind.clone(),
+        namespace: metadata.namespace.unwrap_or_default(),
+        name: metadata.name?,
+    };
+    let (chart, oldest) = (labels.remove("helm.sh/chart"), metadata.creation_timestamp);
+    let one = Labelled { objects: vec![object], chart, oldest: oldest.map(|time| time.0) };
+    Some((Origin::of(&labels, &annotations)?, one))
+}
+
+fn state(orphan: &Orphan, kind: &Kind, metadata: ObjectMeta) -> ObjectState {
+    let annotations = metadata.annotations.unwrap_or_default();
+    let own = (orphan.release_name.as_ref(), orphan.target_namespace.as_ref());
+    match helm_names(&annotations) {
+        names @ (Some(_), Some(_)) if names != own => ObjectState::TakenOver,
+        _ if outlives_uninstall(&kind.kind, &annotations) => ObjectState::Kept,
+        _ => ObjectState::Present,
+    }
+}

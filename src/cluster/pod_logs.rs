@@ -1,0 +1,91 @@
+//! Streams the logs of helmfence's server pods.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::LogParams;
+use kube::client::Body;
+
+use super::objects::requests;
+use super::{Cluster, Error, Scope};
+
+const SERVER_LABELS: &str = "app.kubernetes.io/name=helmfence,app.kubernetes.io/component=server";
+const CONTAINER: &str = "helmfence";
+
+/// One run of a server's container. The kubelet keeps the current one and the one before.
+#[derive(Clone, Debug)]
+pub struct ServerRun {
+    namespace: String,
+    pod: String,
+    is_previous: bool,
+}
+
+impl fmt::Display for ServerRun {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let which = if self.is_previous { " before its restart" } else { "" };
+        write!(f, "pod {}/{}{which}", self.namespace, self.pod)
+    }
+}
+
+pub struct Log {
+    body: Body,
+    /// For each part, as the whole may be of any length.
+    timeout: Duration,
+}
+
+impl Log {
+    pub async fn next_part(&mut self) -> Result<Option<Bytes>, Error> {
+        let frame = within(self.timeout, self.body.frame()).await?.transpose()?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+}
+
+async fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T, Error> {
+    tokio::time::timeout(timeout, work).await.map_err(|_| Error::TimedOut(timeout))
+}
+
+impl Cluster {
+    /// Pod by pod, and the earlier run of each first.
+    pub async fn server_runs(&self, namespace: &str) -> Result<Vec<ServerRun>, Error> {
+        let requests = requests::<Pod>(Some(namespace));
+        let scope = Scope { labels: Some(SERVER_LABELS.to_owned()), ..Scope::default() };
+        let runs = |pod: Pod| {
+            let statuses = pod.status.and_then(|status| status.container_statuses);
+            let status = statuses.into_iter().flatten().find(|status| status.name == CONTAINER)?;
+            let has_ended_before = status.last_state.is_some_and(|last| last.terminated.is_some());
+            // While a container waits, its current log is that of the run before.
+            let has_current = status.state.is_some_and(|state| state.waiting.is_none());
+            let (namespace, pod) = (namespace.to_owned(), pod.metadata.name?);
+            let current = ServerRun { namespace, pod, is_previous: false };
+            let previous = ServerRun { is_previous: true, ..current.clone() };
+            Some([has_ended_before.then_some(previous), has_current.then_some(current)])
+        };
+        let pods = self.list(&scope, |params| requests.list(params), runs).await?;
+        Ok(pods.into_iter().flatten().flatten().collect())
+    }
+
+    pub async fn server_log(
+        &self,
+        run: &ServerRun,
+        since: Option<Timestamp>,
+    ) -> Result<Log, Error> {
+        let params = LogParams {
+            container: Some(CONTAINER.to_owned()),
+            previous: run.is_previous,
+            since_time: since.filter(|since| *since > Timestamp::UNIX_EPOCH),
+            ..LogParams::default()
+        };
+        let request = requests::<Pod>(Some(&run.namespace)).logs(&run.pod, &params)?;
+        let answer = within(self.timeout, self.client.send(request.map(Into::into))).await??;
+        let (head, body) = answer.into_parts();
+        if !head.status.is_success() {
+            let body = within(self.timeout, body.collect()).await??.to_bytes();
+            return Err(Error::from_answer(&head, &body));
+        }
+        Ok(Log { body, timeout: self.timeout })
+    }
+}

@@ -1,0 +1,84 @@
+//! Reads the metadata of what releases install and need. No object's contents are asked for.
+
+use http::StatusCode;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Resource;
+use kube::api::{GetParams, ObjectMeta};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use super::error::found;
+use super::objects::requests;
+use super::{Cluster, Error, Kind, Scope, Watched};
+use crate::helmrelease::Release;
+use crate::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
+
+#[derive(Deserialize)]
+pub struct Partial {
+    pub metadata: ObjectMeta,
+}
+
+impl Error {
+    /// For a list of what could not be read, where RBAC's long message would repeat each line.
+    pub fn briefly(&self) -> String {
+        if self.is_forbidden() { "forbidden by RBAC".to_owned() } else { self.to_string() }
+    }
+}
+
+impl Cluster {
+    /// What `keep` makes of the releases in scope. Without the CRD there are none.
+    pub async fn map_releases<T>(
+        &self,
+        scope: &Scope,
+        keep: impl FnMut(Release) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let requests = requests::<Watched>(scope.namespace.as_deref());
+        Ok(found(self.list(scope, |params| requests.list(params), keep).await)?.unwrap_or_default())
+    }
+
+    /// An object with nothing but its `metadata`.
+    pub async fn metadata_of<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<T>, Error> {
+        let request = kind.requests(Some(namespace)).get_metadata(name, &GetParams::default())?;
+        found(self.call(request).await)
+    }
+
+    pub async fn is_present<K: Resource<DynamicType = ()>>(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<bool, Error> {
+        let request = requests::<K>(Some(namespace)).get_metadata(name, &GetParams::default())?;
+        Ok(found(self.call::<IgnoredAny>(request).await)?.is_some())
+    }
+
+    /// What `keep` makes of the objects that carry Flux's labels. A kind that cannot be listed
+    /// at all has none.
+    pub async fn labelled_by_flux<T>(
+        &self,
+        kind: &Kind,
+        namespace: Option<&str>,
+        mut keep: impl FnMut(ObjectMeta) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let requests = kind.requests(namespace);
+        let labels = Some(format!("{NAME_LABEL},{NAMESPACE_LABEL}"));
+        let scope = Scope { labels, ..Scope::default() };
+        let keep = |object: Partial| keep(object.metadata);
+        match self.list(&scope, |params| requests.list_metadata(params), keep).await {
+            Err(error) if error.code() == Some(StatusCode::METHOD_NOT_ALLOWED) => Ok(Vec::new()),
+            listed => Ok(found(listed)?.unwrap_or_default()),
+        }
+    }
+
+    pub async fn has_pod_running_as(&self, namespace: &str, account: &str) -> Result<bool, Error> {
+        let requests = requests::<Pod>(Some(namespace));
+        let fields = Some(format!("spec.serviceAccountName={account},status.phase=Running"));
+        let scope = Scope { fields, ..Scope::default() };
+        let pods = self.list(&scope, |params| requests.list_metadata(params), Some::<IgnoredAny>);
+        Ok(!pods.await?.is_empty())
+    }
+}

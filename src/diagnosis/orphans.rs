@@ -1,0 +1,199 @@
+//! Tells what Flux installed and no HelmRelease claims, from what is claimed.
+
+mod ways;
+
+use std::collections::{BTreeMap, HashSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Way;
+use crate::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL, Revision, labelled_owner};
+use crate::helmrelease::{Release, ReleaseId};
+
+/// What the HelmReleases that could be read lay claim to.
+#[derive(Debug, Default)]
+pub struct Claims {
+    ids: HashSet<ReleaseId>,
+    /// Storage namespace and Helm name, on this cluster.
+    stored: HashSet<(String, String)>,
+    /// Target namespace and Helm name, on this cluster.
+    installed: HashSet<(String, String)>,
+    /// A kubeconfig may or may not lead here, so it claims only what carries its HelmRelease's name.
+    remote: HashSet<(ReleaseId, String, String)>,
+}
+
+impl Claims {
+    /// A release claims both what it has installed and what its spec asks for.
+    pub fn add(&mut self, release: &Release) {
+        self.ids.insert(release.id.clone());
+        for target in [release.target(), release.wanted_target()] {
+            let name = target.release_name;
+            if release.spec.kube_config.is_some() {
+                self.remote.insert((release.id.clone(), target.storage_namespace, name));
+            } else {
+                self.stored.insert((target.storage_namespace, name.clone()));
+                self.installed.insert((target.target_namespace, name));
+            }
+        }
+    }
+
+    pub fn exists(&self, id: &ReleaseId) -> bool {
+        self.ids.contains(id)
+    }
+
+    /// Without an `owner`, this can be asked before the release's data is read.
+    pub fn has_stored(&self, namespace: &str, name: &str, owner: Option<&ReleaseId>) -> bool {
+        let (namespace, name) = (namespace.to_owned(), name.to_owned());
+        self.stored.contains(&(namespace.clone(), name.clone()))
+            || owner.is_some_and(|owner| self.remote.contains(&(owner.clone(), namespace, name)))
+    }
+
+    pub fn has_installed(&self, origin: &Origin) -> bool {
+        let names = origin.target_namespace.clone().zip(origin.release_name.clone());
+        self.exists(&origin.owner) || names.is_some_and(|names| self.installed.contains(&names))
+    }
+}
+
+/// What an object's labels and annotations say installed it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    pub owner: ReleaseId,
+    pub release_name: Option<String>,
+    pub target_namespace: Option<String>,
+}
+
+type Strings = BTreeMap<String, String>;
+
+impl Origin {
+    pub fn of(labels: &Strings, annotations: &Strings) -> Option<Self> {
+        let (release_name, target_namespace) = helm_names(annotations);
+        Some(Self {
+            owner: labelled_owner(labels.get(NAMESPACE_LABEL), labels.get(NAME_LABEL))?,
+            release_name: release_name.cloned(),
+            target_namespace: target_namespace.cloned(),
+        })
+    }
+
+    /// Whether a stored Helm release accounts for the object. One that could not be read may.
+    pub fn is_stored_as(&self, name: &str, revision: Option<&Revision>) -> bool {
+        match &self.release_name {
+            Some(own) if own != name => false,
+            Some(_) => revision.is_none_or(|revision| {
+                self.target_namespace.as_ref().is_none_or(|own| *own == revision.target_namespace)
+            }),
+            None => revision.is_some_and(|revision| revision.owner.as_ref() == Some(&self.owner)),
+        }
+    }
+}
+
+/// The name and namespace of the Helm release that an object belongs to.
+pub fn helm_names(annotations: &Strings) -> (Option<&String>, Option<&String>) {
+    (
+        annotations.get("meta.helm.sh/release-name"),
+        annotations.get("meta.helm.sh/release-namespace"),
+    )
+}
+
+/// Whether a proper uninstall leaves such an object too, so that it is no sign of an orphaning.
+pub fn outlives_uninstall(kind: &str, annotations: &Strings) -> bool {
+    ["CustomResourceDefinition", "Namespace"].contains(&kind)
+        || annotations.contains_key("helm.sh/hook")
+        || annotations.get("helm.sh/resource-policy").is_some_and(|policy| policy == "keep")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ObjectState {
+    Present,
+    /// It is there, and removing the orphan should leave it.
+    Kept,
+    /// It now belongs to another Helm release.
+    TakenOver,
+    /// It could not be read.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Object {
+    pub group: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub state: ObjectState,
+}
+
+/// Why a finding might be no orphan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Doubt {
+    NoFluxHere,
+    NoOwnerNamespace,
+    ClaimsUnseen,
+    StorageUnseen,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Orphan {
+    /// The HelmRelease that Flux installed it for.
+    pub helm_release: ReleaseId,
+    /// That HelmRelease is there, and now stands for another Helm release.
+    pub helm_release_exists: bool,
+    pub release_name: Option<String>,
+    pub target_namespace: Option<String>,
+    /// `None` where only workloads are left.
+    pub storage_namespace: Option<String>,
+    pub helm_status: Option<String>,
+    pub chart: Option<String>,
+    pub installed_at: Option<Timestamp>,
+    /// Less those that are gone.
+    pub objects: Vec<Object>,
+    pub doubts: Vec<Doubt>,
+    pub adopt: String,
+    pub ways: Vec<Way>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::helmrelease::fixture::installed;
+
+    fn claims(release: &Release) -> Claims {
+        let mut claims = Claims::default();
+        claims.add(release);
+        claims
+    }
+
+    #[test]
+    fn a_release_claims_what_it_has_and_what_it_asks_for() {
+        let mut release = installed();
+        release.spec.storage_namespace = Some("new".into());
+        let claims = claims(&release);
+        assert!(claims.has_stored("apps", "db", None) && claims.has_stored("new", "db", None));
+        assert!(!claims.has_stored("other", "db", Some(&release.id)));
+    }
+
+    #[test]
+    fn a_release_with_a_kubeconfig_claims_only_what_is_labelled_for_it() {
+        let mut release = installed();
+        release.spec.kube_config = Some(Default::default());
+        let claims = claims(&release);
+        assert!(claims.has_stored("apps", "db", Some(&release.id)));
+        assert!(!claims.has_stored("apps", "db", Some(&ReleaseId::new("apps", "local"))));
+    }
+
+    #[test]
+    fn storage_of_the_same_name_for_another_namespace_accounts_for_nothing() {
+        let origin = Origin {
+            owner: ReleaseId::new("flux", "db"),
+            release_name: Some("db".into()),
+            target_namespace: Some("apps".into()),
+        };
+        let aimed_at =
+            |name: &str| Revision { target_namespace: name.into(), ..Default::default() };
+        assert!(origin.is_stored_as("db", Some(&aimed_at("apps"))));
+        assert!(!origin.is_stored_as("db", Some(&aimed_at("staging"))));
+        assert!(origin.is_stored_as("db", None) && !origin.is_stored_as("web", None));
+    }
+}

@@ -1,0 +1,101 @@
+//! How to adopt or remove an orphan.
+
+use std::collections::BTreeMap;
+
+use super::{Doubt, ObjectState, Orphan};
+use crate::diagnosis::Way;
+use crate::text::shell_word;
+
+impl Doubt {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::NoFluxHere => {
+                "This cluster has no HelmRelease kind: Flux was removed, or manages it from \
+                 another cluster. Check that one with --managed-from CONTEXT before you act."
+            }
+            Self::NoOwnerNamespace => {
+                "The HelmRelease's namespace does not exist here: it was deleted, or is on another \
+                 cluster. Check that one with --managed-from CONTEXT before you act."
+            }
+            Self::ClaimsUnseen => {
+                "A HelmRelease in a namespace that you may not read could have adopted it."
+            }
+            Self::StorageUnseen => "Its Helm storage may be somewhere that you may not read.",
+        }
+    }
+}
+
+impl Orphan {
+    /// Fills in `adopt` and `ways` from the rest.
+    pub fn advised(self) -> Self {
+        let ways = self.values().into_iter().chain(self.removal()).collect();
+        Self { adopt: self.adoption(), ways, ..self }
+    }
+
+    fn adoption(&self) -> String {
+        let fields = [
+            ("releaseName", &self.release_name),
+            ("targetNamespace", &self.target_namespace),
+            ("storageNamespace", &self.storage_namespace),
+        ];
+        let known =
+            fields.iter().filter_map(|(key, name)| Some(format!("{key}: {}", name.as_ref()?)));
+        let which = match Vec::from_iter(known).join(", ") {
+            fields if fields.is_empty() => format!("HelmRelease {} again", self.helm_release),
+            fields => format!("a HelmRelease with {{{fields}}}"),
+        };
+        format!("Create {which}. Flux then upgrades the workloads to its chart and values.")
+    }
+
+    fn stored_as(&self) -> Option<(String, String)> {
+        Some((
+            shell_word(self.release_name.as_ref()?),
+            shell_word(self.storage_namespace.as_ref()?),
+        ))
+    }
+
+    fn values(&self) -> Option<Way> {
+        let (name, storage) = self.stored_as()?;
+        let command = format!("helm get values {name} -n {storage}");
+        Some(Way::new("see the values that it has now", command, "They may hold secrets."))
+    }
+
+    fn removal(&self) -> Option<Way> {
+        // Helm deletes whatever its manifest names, and looks for it in the storage namespace.
+        let is_helm_safe = self.storage_namespace == self.target_namespace
+            && self.objects.iter().all(|object| object.state != ObjectState::TakenOver);
+        if let Some((name, storage)) = self.stored_as().filter(|_| is_helm_safe) {
+            let effect = "Destroys its workloads, and any volumes that it owns.";
+            return Some(Way::new(
+                "remove it",
+                format!("helm uninstall {name} -n {storage}"),
+                effect,
+            ));
+        }
+        let mut commands = self.deletes();
+        let mut effect = "Destroys those objects, and runs none of the chart's hooks.".to_owned();
+        if let Some((name, storage)) = self.stored_as() {
+            commands.push(format!("kubectl delete secret -n {storage} -l owner=helm,name={name}"));
+            effect += " Do not use helm uninstall here: it would delete the wrong objects.";
+        }
+        if self.objects.iter().any(|object| object.state == ObjectState::Unknown) {
+            effect += " Objects that you may not read are left out.";
+        }
+        (!commands.is_empty()).then(|| Way::new("remove it", commands.join(" && "), effect))
+    }
+
+    /// One command for each namespace.
+    fn deletes(&self) -> Vec<String> {
+        let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
+        for object in self.objects.iter().filter(|object| object.state == ObjectState::Present) {
+            let kind = format!("{}.{}", object.kind.to_lowercase(), object.group);
+            let word = shell_word(&format!("{}/{}", kind.trim_end_matches('.'), object.name));
+            by_namespace.entry(object.namespace.as_deref()).or_default().push(word);
+        }
+        let command = |(namespace, words): (Option<&str>, Vec<String>)| {
+            let place = namespace.map(|name| format!(" -n {}", shell_word(name)));
+            format!("kubectl delete{} {}", place.unwrap_or_default(), words.join(" "))
+        };
+        by_namespace.into_iter().map(command).collect()
+    }
+}

@@ -1,0 +1,235 @@
+//! Where a release is, who holds it, and what a delete would do.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::helmrelease::{Hold, OWN_FENCE, Release};
+use crate::policy::Policy;
+use crate::rules::{Case, Facts, Phase, Write, Writer, judge};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Active,
+    Suspended,
+    DeletedSuspended,
+    Uninstalling,
+    UninstallFailed,
+    Unreachable,
+    /// helm-controller has handled the delete, and other finalizers keep the object.
+    Finalizing,
+    /// Only a watch sees this.
+    Gone,
+}
+
+impl State {
+    pub fn of(release: &Release) -> Self {
+        match (release.is_terminating(), release.is_suspended()) {
+            (false, false) => Self::Active,
+            (false, true) => Self::Suspended,
+            (true, true) => Self::DeletedSuspended,
+            _ if release.is_handled() => Self::Finalizing,
+            _ if release.is_unreachable() => Self::Unreachable,
+            _ if release.uninstall_failure().is_some() => Self::UninstallFailed,
+            _ => Self::Uninstalling,
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What becomes of the Helm release if the HelmRelease is deleted now, or has been.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnDelete {
+    /// Nothing is installed, or not any more.
+    Nothing,
+    Uninstall,
+    /// A fence's manager holds alone, and the uninstall starts when it resumes.
+    UninstallOnResume,
+    /// The own fence keeps the HelmRelease until somebody decides.
+    Wait,
+    Orphan,
+}
+
+impl OnDelete {
+    pub fn of(release: &Release, policy: &Policy) -> Self {
+        if !release.is_installed() || release.reports_uninstalled() {
+            Self::Nothing
+        } else if !release.is_suspended() {
+            let is_skipped = release.finalizers.is_empty() || release.is_handled();
+            if is_skipped { Self::Orphan } else { Self::Uninstall }
+        } else if policy.fence_holding_alone(release).is_some() {
+            Self::UninstallOnResume
+        } else if release.has_finalizer(OWN_FENCE) {
+            Self::Wait
+        } else {
+            Self::Orphan
+        }
+    }
+}
+
+impl fmt::Display for OnDelete {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Holder {
+    pub manager: String,
+    /// The hold's name, if it is a named one.
+    pub hold: Option<String>,
+    pub by: Option<String>,
+    pub since: Option<Timestamp>,
+    /// The manager's latest write. It has held at least since then.
+    pub last_write: Option<Timestamp>,
+    pub reason: Option<String>,
+    pub until: Option<Timestamp>,
+    pub overdue: bool,
+}
+
+impl Holder {
+    fn of(release: &Release, manager: &str, now: Timestamp) -> Self {
+        let name = Hold::name_of(manager);
+        let hold = release.holds().find(|hold| Some(hold.name) == name);
+        let overdue = hold.as_ref().is_some_and(|hold| hold.is_overdue(now));
+        let note = hold.map(|hold| hold.note).unwrap_or_default();
+        let stamp = release.stamp().filter(|stamp| stamp.holder == manager);
+        let entries = release.holding_entries().filter(|entry| entry.manager == manager);
+        Self {
+            manager: manager.to_owned(),
+            hold: name.map(str::to_owned),
+            by: stamp.map(|stamp| stamp.user.to_owned()).or(note.by),
+            since: note.since.or(stamp.and_then(|stamp| stamp.at)),
+            last_write: entries.filter_map(|entry| entry.time).min(),
+            reason: note.reason,
+            until: note.until,
+            overdue,
+        }
+    }
+}
+
+/// What `status` says of one release.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub namespace: String,
+    pub name: String,
+    pub state: State,
+    pub deleted_at: Option<Timestamp>,
+    pub holders: Vec<Holder>,
+    pub fences: Vec<String>,
+    pub finalizers: Vec<String>,
+    pub on_delete: OnDelete,
+    /// The policy refuses the delete to a writer who has no way out.
+    pub delete_refused: bool,
+}
+
+impl Summary {
+    pub fn of(release: &Release, policy: &Policy, now: Timestamp) -> Self {
+        let holders = release.holders().into_iter();
+        Self {
+            namespace: release.id.namespace.clone(),
+            name: release.id.name.clone(),
+            state: State::of(release),
+            deleted_at: release.deleted_at,
+            holders: holders.map(|manager| Holder::of(release, manager, now)).collect(),
+            fences: policy.fences_on(release).map(str::to_owned).collect(),
+            finalizers: release.finalizers.clone(),
+            on_delete: OnDelete::of(release, policy),
+            delete_refused: is_delete_refused(release, policy, now),
+        }
+    }
+
+    /// Suspended, fenced or terminating.
+    pub fn is_notable(&self) -> bool {
+        self.state != State::Active || !self.fences.is_empty()
+    }
+}
+
+fn is_delete_refused(release: &Release, policy: &Policy, now: Timestamp) -> bool {
+    // No rule refuses a DELETE unless the policy sets it to.
+    if release.is_terminating() || policy.rules.is_empty() {
+        return false;
+    }
+    let (write, writer) = (Write::Delete(release), Writer { user: "", field_manager: None });
+    let case = Case { policy, write, writer, now, facts: &Facts::default() };
+    judge(Phase::Validate, &case).refusal.is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::helmrelease::FLUX_FINALIZER;
+    use crate::helmrelease::fixture::*;
+    use crate::policy::Profile;
+
+    #[test]
+    #[rustfmt::skip]
+    fn each_release_has_a_state_and_a_fate() {
+        use {OnDelete::*, State::*};
+        let held = || installed().held("freeze", "").with(OWN_FENCE);
+        for (release, expected) in [
+            (installed(), (Active, Uninstall)),
+            (installed().uninstalled(), (Active, Nothing)),
+            (installed().without(FLUX_FINALIZER), (Active, Orphan)),
+            (installed().suspended_by("flux"), (Suspended, Orphan)),
+            (installed().plunged(), (Suspended, UninstallOnResume)),
+            (held(), (Suspended, Wait)),
+            (held().deleted().passed_over(), (DeletedSuspended, Wait)),
+            (installed().deleted(), (Uninstalling, Uninstall)),
+            (installed().with(FENCE).deleted().without(FLUX_FINALIZER), (Uninstalling, Uninstall)),
+            (installed().with("other").deleted().passed_over(), (Finalizing, Orphan)),
+            (installed().with("other").deleted().passed_over().uninstalled(), (Finalizing, Nothing)),
+        ] {
+            let summary = Summary::of(&release, &Policy::of(Profile::Flux), NOW);
+            assert_eq!((summary.state, summary.on_delete), expected, "{release:?}");
+        }
+    }
+
+    #[test]
+    fn the_fate_of_a_suspended_release_is_the_one_that_the_webhook_warns_of() {
+        let policy = Policy::of(Profile::Flux);
+        let edits: [fn(Release) -> Release; 5] = [
+            Release::plunged,
+            |release| release.suspended_by(PLUNGER),
+            |release| release.held("freeze", ""),
+            |release| release.with(OWN_FENCE),
+            |release| release.with(FENCE),
+        ];
+        for chosen in 0..1 << edits.len() {
+            let picked = edits.iter().enumerate().filter(|(bit, _)| chosen >> bit & 1 == 1);
+            let mut release = picked.fold(installed(), |release, (_, edit)| edit(release));
+            release.spec.suspend = Some(true);
+            let writer = Writer { user: "alice", field_manager: None };
+            let (write, facts) = (Write::Delete(&release), &Facts::default());
+            let case = Case { policy: &policy, write, writer, now: NOW, facts };
+            let words = match OnDelete::of(&release, &policy) {
+                OnDelete::UninstallOnResume => "will be uninstalled when",
+                OnDelete::Wait => "until somebody decides",
+                OnDelete::Orphan => "will be orphaned",
+                other => panic!("{other} for {release:?}"),
+            };
+            assert!(judge(Phase::Validate, &case).warnings[0].contains(words), "{release:?}");
+        }
+    }
+
+    #[test]
+    fn a_delete_is_refused_only_where_the_policy_enforces_it() {
+        let refused = |text: &str| {
+            let policy = Policy::of(Profile::Flux).overlaid(text, &crate::rules::rule_ids());
+            Summary::of(&installed().suspended_by("flux"), &policy.unwrap(), NOW).delete_refused
+        };
+        assert!(refused("rules: {deleted-while-suspended: deny}"));
+        assert!(!refused("rules: {deleted-while-suspended: deny}\nmode: observe"));
+        assert!(!refused(""));
+    }
+}

@@ -1,0 +1,229 @@
+//! Reads one revision from Helm's storage. Its values and the contents of its objects are skipped.
+
+use std::io::Read;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::ReleaseId;
+use crate::yaml;
+
+/// Flux puts these on every object that it installs, to name the HelmRelease.
+pub const NAME_LABEL: &str = "helm.toolkit.fluxcd.io/name";
+pub const NAMESPACE_LABEL: &str = "helm.toolkit.fluxcd.io/namespace";
+
+/// A Secret holds 1 MiB, which gzip can make a gigabyte of.
+const LARGEST_REVISION_MIB: u64 = 32;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// None of these quotes the data, which holds the release's values.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("its data is not base64")]
+    Base64,
+    #[error("its data is damaged gzip")]
+    Gzip,
+    #[error("it unpacks to more than the limit of {LARGEST_REVISION_MIB} MiB")]
+    TooLarge,
+    #[error("its data is not a Helm release")]
+    NotARelease,
+    #[error("its manifest is not YAML")]
+    Manifest,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Revision {
+    pub target_namespace: String,
+    /// `NAME-VERSION`, as Helm prints it.
+    pub chart: String,
+    pub first_deployed: Option<Timestamp>,
+    /// The HelmRelease that it was installed for. `None` if Flux did not install it.
+    pub owner: Option<ReleaseId>,
+    /// Only where there is an owner.
+    pub objects: Vec<ObjectRef>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ObjectRef {
+    pub group: String,
+    pub kind: String,
+    /// Meaningless for a kind that has none.
+    pub namespace: String,
+    pub name: String,
+}
+
+/// Whether the text can go into a request's path as a namespace.
+pub fn is_namespace_name(text: &str) -> bool {
+    (1..=63).contains(&text.len()) && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+}
+
+/// The HelmRelease that the values of Flux's two labels name.
+pub fn labelled_owner(namespace: Option<&String>, name: Option<&String>) -> Option<ReleaseId> {
+    Some(ReleaseId::new(namespace.filter(|namespace| is_namespace_name(namespace))?, name?))
+}
+
+/// Takes a Secret's `release` key as a client gets it: base64 of JSON, which is usually gzipped.
+pub fn decode(data: &[u8]) -> Result<Revision, Error> {
+    let stored: Stored = serde_json::from_slice(&unpack(data)?).map_err(|_| Error::NotARelease)?;
+    if !is_namespace_name(&stored.namespace) {
+        return Err(Error::NotARelease);
+    }
+    let chart = stored.chart.and_then(|chart| chart.metadata);
+    let mut revision = Revision {
+        chart: chart.map(|chart| format!("{}-{}", chart.name, chart.version)).unwrap_or_default(),
+        first_deployed: stored.info.and_then(|info| info.first_deployed?.parse().ok()),
+        target_namespace: stored.namespace,
+        ..Revision::default()
+    };
+    if stored.manifest.contains(NAME_LABEL) {
+        let documents = yaml::parse_all::<Document>(&stored.manifest);
+        documents.map_err(|_| Error::Manifest)?.into_iter().for_each(|object| revision.add(object));
+    }
+    if revision.owner.is_none() {
+        revision.objects.clear();
+    }
+    Ok(revision)
+}
+
+fn unpack(data: &[u8]) -> Result<Vec<u8>, Error> {
+    let packed = BASE64_STANDARD.decode(data).map_err(|_| Error::Base64)?;
+    if !packed.starts_with(&GZIP_MAGIC) {
+        return Ok(packed);
+    }
+    let (limit, mut json) = (LARGEST_REVISION_MIB << 20, Vec::new());
+    GzDecoder::new(&*packed).take(limit + 1).read_to_end(&mut json).map_err(|_| Error::Gzip)?;
+    if json.len() as u64 > limit { Err(Error::TooLarge) } else { Ok(json) }
+}
+
+impl Revision {
+    fn add(&mut self, Document { api_version, kind, metadata }: Document) {
+        let Some(Metadata { name: Some(name), namespace, labels }) = metadata else { return };
+        if self.owner.is_none() {
+            self.owner = labels
+                .and_then(|labels| labelled_owner(labels.namespace.as_ref(), labels.name.as_ref()));
+        }
+        let namespace = namespace.filter(|namespace| is_namespace_name(namespace));
+        self.objects.push(ObjectRef {
+            group: api_version.rsplit_once('/').unwrap_or_default().0.to_owned(),
+            kind,
+            namespace: namespace.unwrap_or_else(|| self.target_namespace.clone()),
+            name,
+        });
+    }
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    namespace: String,
+    #[serde(default)]
+    manifest: String,
+    info: Option<Info>,
+    chart: Option<Chart>,
+}
+
+#[derive(Deserialize)]
+struct Info {
+    /// Helm writes "" for no time.
+    first_deployed: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Chart {
+    metadata: Option<ChartMetadata>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ChartMetadata {
+    name: String,
+    version: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Document {
+    api_version: String,
+    kind: String,
+    metadata: Option<Metadata>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    labels: Option<Labels>,
+}
+
+#[derive(Deserialize)]
+struct Labels {
+    #[serde(rename = "helm.toolkit.fluxcd.io/name")]
+    name: Option<String>,
+    #[serde(rename = "helm.toolkit.fluxcd.io/namespace")]
+    namespace: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use flate2::{Compression, write::GzEncoder};
+    use serde_json::json;
+
+    use super::*;
+
+    fn gzip(json: &[u8]) -> Vec<u8> {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+        gzip.write_all(json).unwrap();
+        gzip.finish().unwrap()
+    }
+
+    fn decoded(bytes: &[u8]) -> Result<Revision, Error> {
+        decode(BASE64_STANDARD.encode(bytes).as_bytes())
+    }
+
+    fn with_manifest(manifest: &str) -> Vec<u8> {
+        let info = json!({"first_deployed": ""});
+        let config = json!({"password": "hunter2"});
+        json!({"namespace": "apps", "info": info, "config": config, "manifest": manifest})
+            .to_string()
+            .into_bytes()
+    }
+
+    #[test]
+    fn a_revision_names_its_helmrelease_and_objects_and_nothing_of_their_contents() {
+        let json = with_manifest(&format!(
+            "---\n# Source: empty.yaml\n---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n  \
+             labels: {{{NAME_LABEL}: db, {NAMESPACE_LABEL}: flux}}\nstringData: {{key: hunter2}}\n\
+             ---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: b, namespace: other}}\n"
+        ));
+        let revision = decoded(&gzip(&json)).unwrap();
+        assert_eq!(revision.owner, Some(ReleaseId::new("flux", "db")));
+        let objects = revision.objects.iter().map(|o| [&o.group, &o.kind, &o.namespace, &o.name]);
+        assert_eq!(
+            Vec::from_iter(objects),
+            [["", "Secret", "apps", "a"], ["apps", "Deployment", "other", "b"]]
+        );
+        assert!(!format!("{revision:?}").contains("hunter2"));
+        assert_eq!(decoded(&json).unwrap(), revision, "Helm also reads data that is not gzipped");
+    }
+
+    #[test]
+    fn a_chart_that_only_mentions_fluxs_labels_was_not_installed_by_flux() {
+        let json = with_manifest(&format!(
+            "kind: Service\nmetadata: {{name: a}}\nspec:\n  selector: {{{NAME_LABEL}: db, {NAMESPACE_LABEL}: flux}}"
+        ));
+        assert_eq!(decoded(&json).unwrap().owner, None);
+    }
+
+    #[test]
+    fn damaged_or_huge_data_is_refused_by_name() {
+        assert_eq!(decode(b"!"), Err(Error::Base64));
+        assert_eq!(decoded(&gzip(&with_manifest(""))[..20]), Err(Error::Gzip));
+        assert_eq!(decoded(br#"{"namespace": "../x"}"#), Err(Error::NotARelease));
+        assert_eq!(decoded(&with_manifest(&format!("[{NAME_LABEL}"))), Err(Error::Manifest));
+        let huge = vec![b' '; (LARGEST_REVISION_MIB << 20) as usize + 1];
+        assert_eq!(decoded(&gzip(&huge)), Err(Error::TooLarge));
+    }
+}

@@ -157,7 +157,10 @@ impl Report {
             },
             is_json: args.output.is_json(),
             summary: args.summary.then(Summary::default),
-            table: Table::new(&["TIME", "VERDICT", "RULES", "RELEASE", "USER", "REASON"]),
+            table: Table::new(
+                &["TIME", "VERDICT", "RULES", "RELEASE", "USER", "REASON"],
+                &["REASON", "USER", "RULES"],
+            ),
             matched: 0,
         }
     }
@@ -218,7 +221,10 @@ fn print_summary(summary: Summary, counts: Counts, is_json: bool) -> io::Result<
     if is_json {
         return output::json(&json!({"groups": groups, "ungrouped": ungrouped, "read": counts}));
     }
-    let mut table = Table::new(&["RULE", "USER", "VERDICT", "COUNT", "LAST", "LAST RELEASE"]);
+    let mut table = Table::new(
+        &["RULE", "USER", "VERDICT", "COUNT", "LAST", "LAST RELEASE"],
+        &["LAST RELEASE", "LAST", "USER"],
+    );
     for group in groups {
         table.add([
             Text::plain(group.rule),

@@ -13,7 +13,7 @@ use super::args::{InstalledPolicyArgs, NamespaceArgs, OutputArgs, connect};
 use super::exit::{Exit, bad_input};
 use super::{output, table};
 use crate::cluster::{Cluster, Connection, Scope, retried};
-use crate::diagnosis::explanation::{Explanation, explain};
+use crate::diagnosis::explanation::{Explanation, ON_DELETE, explain};
 use crate::helmrelease::Release;
 use crate::helmrelease::storage::is_namespace_name;
 use crate::policy::Policy;
@@ -150,9 +150,13 @@ fn print_namespace(report: &NamespaceReport) -> io::Result<()> {
 }
 
 fn print(explanation: &Explanation) -> io::Result<()> {
-    let causes = explanation.causes.iter().map(|cause| cause.text.clone());
-    let waits = explanation.waits_for.iter().map(|what| format!("It waits for {what}."));
-    causes.chain(waits).try_for_each(|sentences| table::prose(0, &sentences))?;
+    let (fate, causes): (Vec<_>, Vec<_>) =
+        explanation.causes.iter().partition(|cause| cause.id == ON_DELETE);
+    causes.iter().try_for_each(|cause| table::prose(0, &cause.text))?;
+    if let Some(what) = &explanation.waits_for {
+        table::prose(0, &format!("It waits for {what}."))?;
+    }
+    fate.iter().try_for_each(|cause| table::prose(0, &cause.text))?;
     for way in &explanation.ways {
         output::line("")?;
         table::way(way)?;

@@ -74,8 +74,13 @@ async fn remote_claims(args: &Args) -> anyhow::Result<Option<Claims>> {
 }
 
 fn print(findings: &Findings, namespace: Option<&str>) -> io::Result<()> {
-    let (mut table, now) =
-        (Table::new(&["ORPHAN", "STORAGE", "CHART", "AGE", "STILL THERE"]), Timestamp::now());
+    let (mut table, now) = (
+        Table::new(
+            &["ORPHAN", "STORAGE", "CHART", "AGE", "STILL THERE"],
+            &["STILL THERE", "CHART"],
+        ),
+        Timestamp::now(),
+    );
     for orphan in &findings.orphans {
         table.add([
             Text::plain(name(orphan)),

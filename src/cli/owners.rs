@@ -125,7 +125,7 @@ fn print(report: &Report, most_rows: usize) -> io::Result<()> {
     }
     let controller = controller.as_deref().unwrap_or_default();
     table::prose(0, &format!("{title}Held by somebody other than {controller}:"))?;
-    let mut table = Table::new(&["FIELD", "MANAGER"]);
+    let mut table = Table::new(&["FIELD", "MANAGER"], &[]);
     for field in fields.iter().take(most_rows) {
         table.add([&field.path, &field.manager].map(Text::plain));
     }

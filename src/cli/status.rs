@@ -22,6 +22,7 @@ use crate::text::shorten;
 
 const TITLES: [&str; 8] =
     ["RELEASE", "STATE", "HOLDER", "BY", "SINCE", "REASON", "FENCES", "ON DELETE"];
+const MOVABLE: [&str; 4] = ["REASON", "FENCES", "BY", "HOLDER"];
 const LONGEST_REASON: usize = 80;
 /// A hold becomes overdue without any write, so a watch also looks at the clock.
 const CLOCK_PERIOD: Duration = Duration::from_secs(1);
@@ -71,7 +72,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     } else if releases.is_empty() {
         output::note(nothing_found(&args, &scope));
     } else {
-        let mut table = Table::new(&TITLES);
+        let mut table = Table::new(&TITLES, &MOVABLE);
         releases.into_iter().for_each(|summary| add_rows(&mut table, &summary, &policy, now));
         table.print()?;
     }
@@ -181,7 +182,8 @@ async fn watch(
     scope: &Scope,
     policy: &Policy,
 ) -> anyhow::Result<Exit> {
-    let mut board = Board { args, policy, shown: BTreeMap::new(), table: Table::new(&TITLES) };
+    let mut board =
+        Board { args, policy, shown: BTreeMap::new(), table: Table::new(&TITLES, &MOVABLE) };
     let mut events = pin!(cluster.watch_releases(scope));
     let mut clock = tokio::time::interval(CLOCK_PERIOD);
     // During a listing: the releases that were shown before it, and that it has not come to.

@@ -1,19 +1,19 @@
-//! Tables and prose that fit the terminal, and lines of JSON. Text is cleaned on the way in.
+//! Tables that fit the terminal. Text is cleaned on the way in.
+
+mod lines;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use anstream::{AutoStream, ColorChoice};
-use comfy_table::{Attribute, Cell, Color, ColumnConstraint, ContentArrangement, Width, presets};
-use jiff::Timestamp;
-use serde::Serialize;
+use comfy_table::{Attribute, Cell, Color, ColumnConstraint, Width, presets};
 
-use crate::diagnosis::Way;
 use crate::text::{clean, shorten};
+use lines::write_wrapped;
+pub use lines::{age, json_line, prose, way};
 
 const LONGEST_CELL: usize = 2000;
 const GAP: u16 = 2;
-const WIDEST_PROSE: usize = 100;
 /// Laying out takes many times the memory of the text, so a long table is done in parts.
 const ROWS_AT_ONCE: usize = 500;
 
@@ -39,18 +39,21 @@ impl Text {
     }
 }
 
-/// Rows can be printed as they come: the header is printed once, and columns only ever widen.
+/// Rows can be printed as they come, since columns only ever widen.
 pub struct Table {
     titles: Vec<&'static str>,
+    /// The columns that move onto a line below their row, in this order, until the rest fit.
+    movable: &'static [&'static str],
     widths: Vec<usize>,
     rows: Vec<Vec<Text>>,
-    has_begun: bool,
+    /// The columns of the last header that was printed.
+    headed: Vec<usize>,
 }
 
 impl Table {
-    pub fn new(titles: &[&'static str]) -> Self {
+    pub fn new(titles: &[&'static str], movable: &'static [&'static str]) -> Self {
         let widths = titles.iter().map(|title| title.len()).collect();
-        Self { titles: titles.to_vec(), widths, rows: Vec::new(), has_begun: false }
+        Self { titles: titles.to_vec(), movable, widths, rows: Vec::new(), headed: Vec::new() }
     }
 
     pub fn add(&mut self, row: impl IntoIterator<Item = Text>) {
@@ -78,42 +81,63 @@ impl Table {
         if self.rows.is_empty() {
             return Ok(());
         }
-        let widths = fitted(&self.widths, terminal_width());
+        let room = terminal_width();
+        let (columns, moved) = self.arrange(room);
+        let widths = fitted(&Vec::from_iter(columns.iter().map(|at| self.widths[*at])), room);
         let mut stdout = io::BufWriter::new(io::stdout().lock());
-        for rows in std::mem::take(&mut self.rows).chunks(ROWS_AT_ONCE) {
-            for line in self.lay_out(rows, &widths).lines() {
-                writeln!(stdout, "{}", line.trim_end())?;
+        if self.headed != columns {
+            let bold = |at: &usize| Cell::new(self.titles[*at]).add_attribute(Attribute::Bold);
+            write_rows(&mut stdout, [columns.iter().map(bold).collect()], &widths)?;
+            self.headed.clone_from(&columns);
+        }
+        let rows_at_once = if moved.is_empty() { ROWS_AT_ONCE } else { 1 };
+        for rows in std::mem::take(&mut self.rows).chunks(rows_at_once) {
+            let cells = |row: &Vec<Text>| columns.iter().map(|at| cell(&row[*at])).collect();
+            write_rows(&mut stdout, rows.iter().map(cells), &widths)?;
+            for at in moved.iter().filter(|at| !rows[0][**at].text.is_empty()) {
+                let detail = format!("{}: {}", self.titles[*at].to_lowercase(), rows[0][*at].text);
+                write_wrapped(&mut stdout, 2, &detail, room.unwrap_or(usize::MAX))?;
             }
-            self.has_begun = true;
         }
         stdout.flush()
     }
 
-    fn lay_out(&self, rows: &[Vec<Text>], widths: &[usize]) -> comfy_table::Table {
-        let mut table = comfy_table::Table::new();
-        table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Disabled);
-        table.force_no_tty().style_text_only();
-        if AutoStream::choice(&io::stdout()) != ColorChoice::Never {
-            table.enforce_styling();
+    /// The columns that stay in the row, and those that go below it.
+    fn arrange(&self, room: Option<usize>) -> (Vec<usize>, Vec<usize>) {
+        let mut moving = self.movable.iter();
+        let mut moved = Vec::new();
+        loop {
+            let is_kept = |at: &usize| !moved.contains(&self.titles[*at]);
+            let arranged: (Vec<_>, _) = (0..self.titles.len()).partition(is_kept);
+            let widths = Vec::from_iter(arranged.0.iter().map(|at| self.widths[*at]));
+            match moving.next() {
+                Some(title) if fitted(&widths, room) != widths => moved.push(title),
+                _ => return arranged,
+            }
         }
-        if !self.has_begun {
-            let bold = |title| Cell::new(title).add_attribute(Attribute::Bold);
-            table.add_row(self.titles.iter().map(bold));
-        }
-        table.add_rows(rows.iter().map(|row| row.iter().map(cell)));
-        let last = widths.len() - 1;
-        for (index, column) in table.column_iter_mut().enumerate() {
-            let gap = if index == last { 0 } else { GAP };
-            let width = u16::try_from(widths[index]).unwrap_or(u16::MAX).saturating_add(gap);
-            let width = Width::Fixed(width);
-            // A lower bound leaves room for characters that are two columns wide.
-            column.set_padding((0, gap)).set_constraint(match widths == self.widths {
-                true if terminal_width().is_none() => ColumnConstraint::LowerBoundary(width),
-                _ => ColumnConstraint::Absolute(width),
-            });
-        }
-        table
     }
+}
+
+fn write_rows(
+    out: &mut impl Write,
+    rows: impl IntoIterator<Item = Vec<Cell>>,
+    widths: &[usize],
+) -> io::Result<()> {
+    let mut table = comfy_table::Table::new();
+    table.load_style(presets::NOTHING).add_rows(rows).force_no_tty().style_text_only();
+    if AutoStream::choice(&io::stdout()) != ColorChoice::Never {
+        table.enforce_styling();
+    }
+    // Characters that are two columns wide must not wrap a row in a pipe.
+    let constraint = match terminal_width() {
+        Some(_) => ColumnConstraint::Absolute,
+        None => ColumnConstraint::LowerBoundary,
+    };
+    for (column, width) in table.column_iter_mut().zip(widths) {
+        let width = u16::try_from(*width).unwrap_or(u16::MAX).saturating_add(GAP);
+        column.set_padding((0, GAP)).set_constraint(constraint(Width::Fixed(width)));
+    }
+    table.lines().try_for_each(|line| writeln!(out, "{}", line.trim_end()))
 }
 
 fn cell(text: &Text) -> Cell {
@@ -140,50 +164,6 @@ fn terminal_width() -> Option<usize> {
     chosen.or_else(|| comfy_table::Table::new().width()).filter(|width| *width > 0).map(usize::from)
 }
 
-/// Sentences, broken between words where there is a terminal to fit.
-pub fn prose(indent: usize, text: &str) -> io::Result<()> {
-    let room = terminal_width().map_or(usize::MAX, |width| width.min(WIDEST_PROSE));
-    let (mut stdout, mut line) = (io::stdout().lock(), String::new());
-    for word in clean(text).split(' ') {
-        if !line.is_empty() && indent + line.chars().count() + word.chars().count() > room {
-            writeln!(stdout, "{:indent$}{}", "", std::mem::take(&mut line).trim_end())?;
-        }
-        line.extend([word, " "]);
-    }
-    writeln!(stdout, "{:indent$}{}", "", line.trim_end())
-}
-
-/// The command is never broken, so that it can be pasted.
-pub fn way(way: &Way) -> io::Result<()> {
-    prose(0, &format!("To {}:", way.advice.purpose))?;
-    let bold = anstyle::Style::new().bold();
-    writeln!(anstream::stdout(), "    {bold}{}{bold:#}", clean(&way.advice.command))?;
-    prose(2, &way.effect)
-}
-
-/// One JSON value on one line. JSON itself lets through some characters that a terminal acts on.
-pub fn json_line(value: &impl Serialize) -> io::Result<()> {
-    let mut line = serde_json::to_string(value)?;
-    if clean(&line) != line {
-        let inert = |character: char| match character.to_string() {
-            plain if clean(&plain) == plain => plain,
-            _ => format!("\\u{:04x}", u32::from(character)),
-        };
-        line = line.chars().map(inert).collect();
-    }
-    writeln!(io::stdout(), "{line}")
-}
-
-/// How long ago, in the one unit that suits it.
-pub fn age(then: Timestamp, now: Timestamp) -> String {
-    match now.duration_since(then).as_secs().max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7_200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -198,8 +178,10 @@ mod tests {
     }
 
     #[test]
-    fn an_age_has_one_unit_and_is_never_negative() {
-        let after = |seconds| age(Timestamp::UNIX_EPOCH, Timestamp::constant(seconds, 0));
-        assert_eq!([-5, 119, 120, 7_200, 172_800].map(after), ["0s", "119s", "2m", "2h", "2d"]);
+    fn no_more_columns_move_below_the_row_than_must() {
+        let mut table = Table::new(&["A", "B", "C"], &["C", "B"]);
+        table.add(["x".repeat(10), "x".repeat(10), "x".repeat(10)].map(Text::plain));
+        let moved = [None, Some(34), Some(33), Some(21)].map(|room| table.arrange(room).1);
+        assert_eq!(moved, [vec![], vec![], vec![2], vec![1, 2]]);
     }
 }

@@ -14,6 +14,9 @@ use super::{OnDelete, Summary, Way};
 use crate::helmrelease::{FLUX_FINALIZER, Release, ReleaseId, Target};
 use crate::policy::Policy;
 
+/// The id of the last cause, which says what becomes of the Helm release.
+pub const ON_DELETE: &str = "on-delete";
+
 /// Whether a controller is there to do its part. Of several accounts, the greatest counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Presence {

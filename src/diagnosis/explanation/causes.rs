@@ -1,8 +1,8 @@
 //! The sentences that say why.
 
-use super::{Cause, Credential, Presence, Subject};
+use super::{Cause, Credential, ON_DELETE, Presence, Subject};
 use crate::diagnosis::{OnDelete, State};
-use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE, UNREACHABLE_SINCE_ANNOTATION};
+use crate::helmrelease::{FLUX_FINALIZER, UNREACHABLE_SINCE_ANNOTATION};
 use crate::text::shorten;
 
 const LONGEST_MESSAGE: usize = 500;
@@ -206,7 +206,7 @@ impl Subject<'_> {
                 OnDelete::Wait => format!("Helm release {target} is still installed."),
                 _ => return None,
             };
-            return Some(cause("on-delete", text));
+            return Some(cause(ON_DELETE, text));
         }
         let outcome = match self.summary.on_delete {
             _ if self.summary.delete_refused => "be refused by helmfence's policy".to_owned(),
@@ -220,7 +220,7 @@ impl Subject<'_> {
                 format!("orphan Helm release {target}: it would stay with no owner")
             }
         };
-        Some(cause("on-delete", format!("A delete now would {outcome}.")))
+        Some(cause(ON_DELETE, format!("A delete now would {outcome}.")))
     }
 
     pub(super) fn waits_for(&self) -> Option<String> {
@@ -234,9 +234,7 @@ impl Subject<'_> {
                 "every holder to give up its share".to_owned()
             }
             (State::Suspended, _) => "somebody to resume it".to_owned(),
-            (State::DeletedSuspended, _)
-                if release.has_finalizer(OWN_FENCE) && self.summary.on_delete == OnDelete::Wait =>
-            {
+            (State::DeletedSuspended, _) if self.summary.on_delete == OnDelete::Wait => {
                 "somebody to decide whether the workloads go or stay".to_owned()
             }
             (State::DeletedSuspended | State::Finalizing, _) => finalizers(),

@@ -32,7 +32,8 @@ fn each_situation_has_its_causes_and_ways() {
         (installed().with(OWN_FENCE), owner(OWN_FENCE, Presence::Gone), "active fence-owner-gone on-delete", "patch"),
         (installed().plunged(), owner(FENCE, Presence::Running), "suspended fenced on-delete", "abandon uninstall"),
         (installed().plunged(), owner(FENCE, Presence::Idle), "suspended fence-owner-idle on-delete", "abandon uninstall release"),
-        (installed().deleted(), owner(FLUX_FINALIZER, Presence::Gone), "uninstalling flux-gone", "logs abandon"),
+        (installed().deleted(), owner(FLUX_FINALIZER, Presence::Gone), "uninstalling flux-gone", "abandon"),
+        (installed().deleted(), quiet(), "uninstalling", "logs abandon"),
         (installed().with("x").deleted().passed_over().uninstalled(), quiet(), "uninstalled foreign-finalizer", "patch"),
         (installed().with("x").deleted().passed_over(), no_secret, "uninstall-skipped foreign-finalizer kubeconfig-missing on-delete", "annotate patch"),
     ] {

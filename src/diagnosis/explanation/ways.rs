@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Presence, Subject};
 use crate::diagnosis::{State, Way};
-use crate::helmrelease::OWN_FENCE;
+use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
 use crate::rules::advice::{self, kubectl};
 use crate::text::shell_word;
 
@@ -26,6 +26,7 @@ impl Subject<'_> {
         match state {
             State::Active | State::Gone => {}
             State::Suspended | State::DeletedSuspended => ways.extend(self.uninstall()),
+            State::Uninstalling if self.owner_of(FLUX_FINALIZER) == Presence::Gone => {}
             State::Uninstalling => ways.insert(0, self.logs()),
             State::UninstallFailed => ways.extend([self.retry(), self.without_hooks()]),
             State::Unreachable => ways.push(self.retry()),

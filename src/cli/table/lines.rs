@@ -1,0 +1,76 @@
+//! What is printed beside tables: prose, ways forward, ages and lines of JSON.
+
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::terminal_width;
+use crate::diagnosis::Way;
+use crate::text::clean;
+
+const WIDEST_PROSE: usize = 100;
+
+/// Sentences, broken between words where there is a terminal to fit.
+pub fn prose(indent: usize, text: &str) -> io::Result<()> {
+    let room = terminal_width().map_or(usize::MAX, |width| width.min(WIDEST_PROSE));
+    write_wrapped(&mut io::stdout(), indent, &clean(text), room)
+}
+
+pub(super) fn write_wrapped(
+    out: &mut impl Write,
+    indent: usize,
+    text: &str,
+    room: usize,
+) -> io::Result<()> {
+    let mut line = String::new();
+    for word in text.split(' ') {
+        if !line.is_empty() && indent + line.chars().count() + word.chars().count() > room {
+            writeln!(out, "{:indent$}{}", "", std::mem::take(&mut line).trim_end())?;
+        }
+        line.extend([word, " "]);
+    }
+    writeln!(out, "{:indent$}{}", "", line.trim_end())
+}
+
+/// The command is never broken, so that it can be pasted.
+pub fn way(way: &Way) -> io::Result<()> {
+    prose(0, &format!("To {}:", way.advice.purpose))?;
+    let bold = anstyle::Style::new().bold();
+    writeln!(anstream::stdout(), "    {bold}{}{bold:#}", clean(&way.advice.command))?;
+    prose(2, &way.effect)
+}
+
+/// One JSON value on one line. JSON itself lets through some characters that a terminal acts on.
+pub fn json_line(value: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_string(value)?;
+    if clean(&line) != line {
+        let inert = |character: char| match character.to_string() {
+            plain if clean(&plain) == plain => plain,
+            _ => format!("\\u{:04x}", u32::from(character)),
+        };
+        line = line.chars().map(inert).collect();
+    }
+    writeln!(io::stdout(), "{line}")
+}
+
+/// How long ago, in the one unit that suits it.
+pub fn age(then: Timestamp, now: Timestamp) -> String {
+    match now.duration_since(then).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7_200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_age_has_one_unit_and_is_never_negative() {
+        let after = |seconds| age(Timestamp::UNIX_EPOCH, Timestamp::constant(seconds, 0));
+        assert_eq!([-5, 119, 120, 7_200, 172_800].map(after), ["0s", "119s", "2m", "2h", "2d"]);
+    }
+}

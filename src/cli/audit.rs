@@ -219,7 +219,7 @@ fn print_summary(summary: Summary, counts: Counts, is_json: bool) -> io::Result<
     }
     let groups = summary.into_groups();
     if is_json {
-        return output::json(&json!({"groups": groups, "ungrouped": ungrouped, "read": counts}));
+        return table::json(&json!({"groups": groups, "ungrouped": ungrouped, "read": counts}));
     }
     let mut table = Table::new(
         &["RULE", "USER", "VERDICT", "COUNT", "LAST", "LAST RELEASE"],

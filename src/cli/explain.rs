@@ -63,7 +63,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     if let Some(("namespace" | "ns", name)) = args.name.split_once('/') {
         let report = explain_namespace(&cluster, &policy, survey, name).await?;
         if args.output.is_json() {
-            output::json(&report)?;
+            table::json(&report)?;
         } else {
             print_namespace(&report)?;
         }
@@ -78,7 +78,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let explanation = explain(&release, &policy, &around, Timestamp::now());
     let report = ReleaseReport { explanation, unseen: survey.unseen() };
     if args.output.is_json() {
-        output::json(&report)?;
+        table::json(&report)?;
     } else {
         print(&report.explanation)?;
         print_unseen(&report.unseen);

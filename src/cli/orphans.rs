@@ -49,7 +49,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let search = Search::new(&cluster, namespace, remote_claims(&args).await?).await?;
     let findings = search.run().await?;
     let printed =
-        if args.output.is_json() { output::json(&findings) } else { print(&findings, namespace) };
+        if args.output.is_json() { table::json(&findings) } else { print(&findings, namespace) };
     match printed {
         // A reader that has seen enough does not undo the finding.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

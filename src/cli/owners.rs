@@ -65,7 +65,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         let note = ownership.fields.is_empty().then(|| why_no_rows(&args, object, &ownership));
         let report = Report { object: (objects.len() > 1).then(|| name(object)), ownership, note };
         if args.output.is_json() {
-            output::json(&report)?;
+            table::json(&report)?;
             continue;
         }
         if index > 0 {

@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let mut releases = retried(|| cluster.map_releases(&scope, summarise)).await?;
     releases.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
     if args.output.is_json() {
-        output::json(&Listing { releases })?;
+        table::json(&Listing { releases })?;
     } else if releases.is_empty() {
         output::note(nothing_found(&args, &scope));
     } else {
@@ -145,7 +145,9 @@ impl Board<'_> {
     fn show(&mut self, summary: Summary) -> io::Result<()> {
         let id = ReleaseId::new(&summary.namespace, &summary.name);
         let is_listed = summary.state != State::Gone && (self.args.all || summary.is_notable());
-        let is_news = self.shown.remove(&id).map_or(is_listed, |before| before != summary);
+        let has_changed = |before: Summary| self.gist(before) != self.gist(summary.clone());
+        let is_news = self.shown.get(&id).cloned().map_or(is_listed, has_changed);
+        self.shown.remove(&id);
         if is_news && self.args.output.is_json() {
             table::json_line(&summary)?;
         } else if is_news {
@@ -153,6 +155,13 @@ impl Board<'_> {
         }
         self.shown.extend(is_listed.then_some((id, summary)));
         Ok(())
+    }
+
+    /// Without what moves at any write of a holder's, and what the table does not show.
+    fn gist(&self, mut summary: Summary) -> Summary {
+        summary.holders.iter_mut().for_each(|holder| holder.last_write = None);
+        summary.finalizers.retain(|_| self.args.output.is_json());
+        summary
     }
 
     fn show_release(&mut self, release: &Release) -> io::Result<()> {

@@ -178,7 +178,10 @@ mod tests {
 
     #[test]
     fn the_controller_is_the_one_that_applies_the_spec() {
-        let holding = |metadata| json!({"manager": "helm-controller", "fieldsV1": {"f:metadata": {metadata: {}}}});
+        let holding = |key: &str| {
+            let fields = json!({"f:metadata": {key: {}}});
+            json!({"manager": "helm-controller", "fieldsV1": fields})
+        };
         let applier = entry("kustomize-controller", json!({"f:interval": {}}));
         assert_eq!(of(&[holding("f:labels"), applier], None).0.unwrap(), "kustomize-controller");
         assert_eq!(of(&[holding("f:finalizers")], None).0, None);

@@ -68,6 +68,9 @@ async fn a_table_fits_the_terminal_and_a_reason_cannot_write_to_it() {
     assert_eq!(piped.lines().count(), 2, "{piped}");
     assert!(!piped.contains(['\x1b', '\u{202e}']), "{piped}");
     assert_says(&piped, &["hold freeze", "admin", r"wipe \u{1b}[2J"]);
+    let json = scene.run(&["status", "-o", "json"]).await.ok();
+    assert!(!json.stdout.contains('\u{202e}'), "{json}");
+    assert_eq!(json.json()["releases"][0]["holders"][0]["reason"], reason);
     let narrow = with(&[("COLUMNS", "80")]).await;
     assert!(narrow.lines().all(|line| line.chars().count() <= 80), "{narrow}");
     assert_says(&narrow, &["room"]);

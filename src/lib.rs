@@ -10,6 +10,8 @@ mod diagnosis;
 mod fence;
 mod helmrelease;
 mod keeper;
+#[cfg(test)]
+mod model;
 mod order;
 mod policy;
 mod rules;

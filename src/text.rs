@@ -4,18 +4,29 @@ use std::borrow::Cow;
 
 /// Spells out whatever could move a cursor, start a line or reorder what a reader sees.
 pub fn clean(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_active) {
+    escape(text, is_active, |character| character.escape_default().to_string())
+}
+
+/// The same JSON value, with the active characters that JSON itself lets through, such as
+/// U+009B, as escapes.
+pub fn clean_json(json: &str) -> Cow<'_, str> {
+    let is_raw = |character| character != '\n' && is_active(character);
+    escape(json, is_raw, |character| format!("\\u{:04x}", u32::from(character)))
+}
+
+fn escape(text: &str, is_escaped: fn(char) -> bool, spell: fn(char) -> String) -> Cow<'_, str> {
+    if !text.contains(is_escaped) {
         return Cow::Borrowed(text);
     }
-    let mut cleaned = String::with_capacity(text.len());
+    let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
-        if is_active(character) {
-            cleaned.extend(character.escape_default());
+        if is_escaped(character) {
+            escaped.push_str(&spell(character));
         } else {
-            cleaned.push(character);
+            escaped.push(character);
         }
     }
-    Cow::Owned(cleaned)
+    Cow::Owned(escaped)
 }
 
 fn is_active(character: char) -> bool {
@@ -49,6 +60,14 @@ mod tests {
     #[test]
     fn escapes_and_line_breaks_are_spelt_out() {
         assert_eq!(clean("a\x1b[2J\nb\u{202e}é"), r"a\u{1b}[2J\nb\u{202e}é");
+    }
+
+    #[test]
+    fn cleaned_json_is_inert_and_means_the_same() {
+        let text = "a\u{9b}2J\n\u{202e}é";
+        let json = clean_json(&serde_json::json!(text).to_string()).into_owned();
+        assert_eq!(clean(&json), json);
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
     }
 
     #[test]

@@ -10,6 +10,7 @@ use super::exit::bad_input;
 use super::input;
 use crate::cluster::{Cluster, Connection, Scope, retried};
 use crate::fence::Author;
+use crate::helmrelease::storage::is_namespace_name;
 use crate::helmrelease::{Release, ReleaseId};
 use crate::policy::{Policy, Profile};
 use crate::rules::rule_ids;
@@ -27,8 +28,14 @@ pub async fn connect(connection: &Connection) -> anyhow::Result<Cluster> {
 #[derive(Clone, Debug, clap::Args)]
 pub struct NamespaceArgs {
     /// The namespace [default: the context's]
-    #[arg(short, long)]
+    #[arg(short, long, value_parser = namespace_name)]
     pub namespace: Option<String>,
+}
+
+pub fn namespace_name(name: &str) -> Result<String, String> {
+    is_namespace_name(name)
+        .then(|| name.to_owned())
+        .ok_or_else(|| format!("{name:?} is not the name of a namespace"))
 }
 
 impl NamespaceArgs {

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::args::{OutputArgs, connect};
 use super::exit::Exit;
-use super::table::{self, Table, Text, Tone};
+use super::table::{Table, Text, Tone};
 use super::{input, output};
 use crate::audit::query::{self, Filter, MOST_GROUPS, Summary};
 use crate::audit::reader::{Counts, LONGEST_LINE_MIB, Reader};
@@ -170,7 +170,7 @@ impl Report {
             self.matched += 1;
             match &mut self.summary {
                 Some(summary) => summary.add(record, &self.filter),
-                None if self.is_json => table::json_line(record)?,
+                None if self.is_json => output::json_line(record)?,
                 None => self.table.add([
                     Text::plain(format!("{:.0}", record.time)),
                     verdict_cell(record.verdict, if record.dry_run { " (dry run)" } else { "" }),
@@ -219,7 +219,7 @@ fn print_summary(summary: Summary, counts: Counts, is_json: bool) -> io::Result<
     }
     let groups = summary.into_groups();
     if is_json {
-        return table::json(&json!({"groups": groups, "ungrouped": ungrouped, "read": counts}));
+        return output::json(&json!({"groups": groups, "ungrouped": ungrouped, "read": counts}));
     }
     let mut table = Table::new(
         &["RULE", "USER", "VERDICT", "COUNT", "LAST", "LAST RELEASE"],

@@ -15,7 +15,6 @@ use super::{output, table};
 use crate::cluster::{Cluster, Connection, Scope, retried};
 use crate::diagnosis::explanation::{Explanation, ON_DELETE, explain};
 use crate::helmrelease::Release;
-use crate::helmrelease::storage::is_namespace_name;
 use crate::policy::Policy;
 use survey::Survey;
 
@@ -63,7 +62,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     if let Some(("namespace" | "ns", name)) = args.name.split_once('/') {
         let report = explain_namespace(&cluster, &policy, survey, name).await?;
         if args.output.is_json() {
-            table::json(&report)?;
+            output::json(&report)?;
         } else {
             print_namespace(&report)?;
         }
@@ -78,7 +77,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let explanation = explain(&release, &policy, &around, Timestamp::now());
     let report = ReleaseReport { explanation, unseen: survey.unseen() };
     if args.output.is_json() {
-        table::json(&report)?;
+        output::json(&report)?;
     } else {
         print(&report.explanation)?;
         print_unseen(&report.unseen);
@@ -96,9 +95,7 @@ async fn explain_namespace<'a>(
     mut survey: Survey<'_>,
     name: &'a str,
 ) -> anyhow::Result<NamespaceReport<'a>> {
-    if !is_namespace_name(name) {
-        return Err(bad_input(format!("{name:?} is not the name of a namespace")));
-    }
+    args::namespace_name(name).map_err(bad_input)?;
     let namespace = survey.namespace(name).await;
     let namespace = namespace.map(|found| found.context(format!("there is no namespace {name}")));
     let namespace = namespace.transpose()?;

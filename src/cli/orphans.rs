@@ -10,13 +10,12 @@ use anyhow::Context;
 use jiff::Timestamp;
 
 use super::args::{NamespaceArgs, OutputArgs, connect};
-use super::exit::{Exit, bad_input};
+use super::exit::Exit;
 use super::output;
 use super::table::{self, Table, Text};
 use crate::cluster::{Connection, Scope, retried};
 use crate::diagnosis::orphans::{Claims, ObjectState, Orphan};
 use crate::helmrelease::Release;
-use crate::helmrelease::storage::is_namespace_name;
 use search::{Findings, Search};
 
 /// Find what Flux installed and no HelmRelease claims any more
@@ -43,13 +42,10 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let cluster = connect(&args.connection).await?;
     let namespace = (!args.all_namespaces).then(|| args.namespace.or_default(&cluster));
-    if let Some(name) = namespace.filter(|name| !is_namespace_name(name)) {
-        return Err(bad_input(format!("{name:?} is not the name of a namespace")));
-    }
     let search = Search::new(&cluster, namespace, remote_claims(&args).await?).await?;
     let findings = search.run().await?;
     let printed =
-        if args.output.is_json() { table::json(&findings) } else { print(&findings, namespace) };
+        if args.output.is_json() { output::json(&findings) } else { print(&findings, namespace) };
     match printed {
         // A reader that has seen enough does not undo the finding.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

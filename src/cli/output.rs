@@ -6,7 +6,7 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use serde::Serialize;
 
 use super::exit::bad_input;
-use crate::text::clean;
+use crate::text::{clean, clean_json};
 
 /// One line on stdout. Where the pipe has closed, `?` ends the command with exit 0.
 pub fn line(text: impl Display) -> io::Result<()> {
@@ -25,12 +25,15 @@ pub fn note(text: impl Display) {
 
 /// One JSON document on stdout. A closed pipe does not change the command's exit code.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    let mut stdout = io::BufWriter::new(io::stdout().lock());
-    let written = serde_json::to_writer_pretty(&mut stdout, value).map_err(io::Error::from);
-    match written.and_then(|()| writeln!(stdout)).and_then(|()| stdout.flush()) {
+    match writeln!(io::stdout(), "{}", clean_json(&serde_json::to_string_pretty(value)?)) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }
+}
+
+/// One JSON value on one line. Where the pipe has closed, `?` ends the command with exit 0.
+pub fn json_line(value: &impl Serialize) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", clean_json(&serde_json::to_string(value)?))
 }
 
 /// Asks on a terminal, and needs `--yes` elsewhere.

@@ -13,7 +13,6 @@ use super::table::{self, Table, Text};
 use super::{input, output};
 use crate::cluster::{Connection, retried};
 use crate::helmrelease::field_paths::{Ownership, ownership};
-use crate::helmrelease::storage::is_namespace_name;
 
 const MOST_ROWS: usize = 20;
 
@@ -65,7 +64,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         let note = ownership.fields.is_empty().then(|| why_no_rows(&args, object, &ownership));
         let report = Report { object: (objects.len() > 1).then(|| name(object)), ownership, note };
         if args.output.is_json() {
-            table::json(&report)?;
+            output::json(&report)?;
             continue;
         }
         if index > 0 {
@@ -84,9 +83,6 @@ async fn fetch(args: &Args) -> anyhow::Result<Value> {
         .ok_or_else(|| bad_input(format!("{given:?} is not KIND/NAME, such as deploy/web")))?;
     let cluster = connect(&args.connection).await?;
     let namespace = args.namespace.or_default(&cluster);
-    if !is_namespace_name(namespace) {
-        return Err(bad_input(format!("{namespace:?} is not the name of a namespace")));
-    }
     let kinds = retried(|| cluster.kinds()).await?;
     let kind = kinds.iter().find(|known| known.answers_to(kind)).ok_or_else(|| {
         bad_input(format!("the cluster has no kind {kind:?}; kubectl api-resources lists them"))

@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let mut releases = retried(|| cluster.map_releases(&scope, summarise)).await?;
     releases.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
     if args.output.is_json() {
-        table::json(&Listing { releases })?;
+        output::json(&Listing { releases })?;
     } else if releases.is_empty() {
         output::note(nothing_found(&args, &scope));
     } else {
@@ -149,7 +149,7 @@ impl Board<'_> {
         let is_news = self.shown.get(&id).cloned().map_or(is_listed, has_changed);
         self.shown.remove(&id);
         if is_news && self.args.output.is_json() {
-            table::json_line(&summary)?;
+            output::json_line(&summary)?;
         } else if is_news {
             add_rows(&mut self.table, &summary, self.policy, Timestamp::now());
         }

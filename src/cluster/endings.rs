@@ -3,22 +3,17 @@
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{GetParams, ObjectMeta};
+use kube::api::GetParams;
 use kube::core::PartialObjectMeta;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource};
-use serde::Deserialize;
 
 use super::error::found;
 use super::objects::requests;
+use super::workloads::Partial;
 use super::{Cluster, Error};
 
 const CRD: &str = "helmreleases.helm.toolkit.fluxcd.io";
-
-#[derive(Deserialize)]
-struct Metadata {
-    metadata: ObjectMeta,
-}
 
 impl Cluster {
     /// Read live, because a release is let go on the answer.
@@ -32,7 +27,7 @@ impl Cluster {
         name: &str,
     ) -> Result<bool, Error> {
         let request = requests::<K>(None).get_metadata(name, &GetParams::default())?;
-        let object = found(self.call::<Metadata>(request).await)?;
+        let object = found(self.call::<Partial>(request).await)?;
         Ok(object.is_none_or(|object| object.metadata.deletion_timestamp.is_some()))
     }
 

@@ -77,6 +77,11 @@ impl Error {
         }
     }
 
+    /// For a list of what could not be read, where RBAC's long message would repeat each line.
+    pub fn briefly(&self) -> String {
+        if self.is_forbidden() { "forbidden by RBAC".to_owned() } else { self.to_string() }
+    }
+
     pub fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Api { retry_after, .. } => *retry_after,

@@ -9,6 +9,7 @@ use super::error::found;
 use super::objects::requests;
 use super::{Cluster, Error, Scope, Watched};
 use crate::helmrelease::{API_VERSION, KIND, Release, ReleaseId, Target};
+use crate::text::clean_json;
 
 fn requests_for(id: &ReleaseId) -> kube::core::Request {
     requests::<Watched>(Some(&id.namespace))
@@ -25,13 +26,17 @@ impl Cluster {
         scope: &Scope,
         mut keep: impl FnMut(&Release) -> bool,
     ) -> Result<Vec<Release>, Error> {
+        self.map_releases(scope, |release| Some(release).filter(&mut keep)).await
+    }
+
+    /// What `keep` makes of the releases in scope. Without the CRD there are none.
+    pub async fn map_releases<T>(
+        &self,
+        scope: &Scope,
+        keep: impl FnMut(Release) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
         let requests = requests::<Watched>(scope.namespace.as_deref());
-        let listing = self.list(
-            scope,
-            |params| requests.list(params),
-            |release| Some(release).filter(&mut keep),
-        );
-        Ok(found(listing.await)?.unwrap_or_default())
+        Ok(found(self.list(scope, |params| requests.list(params), keep).await)?.unwrap_or_default())
     }
 
     /// A JSON patch from `read` to `wanted`.
@@ -77,11 +82,15 @@ impl Cluster {
             },
             "spec": {"suspend": true},
         }));
-        self.call(requests_for(&read.id).patch(
+        let request = requests_for(&read.id).patch(
             &read.id.name,
             &PatchParams::apply(manager).force(),
             &patch,
-        )?)
+        )?;
+        // An Apply is read as YAML, which allows fewer raw characters than JSON does.
+        self.call(
+            request.map(|body| clean_json(&String::from_utf8_lossy(&body)).as_bytes().to_vec()),
+        )
         .await
     }
 

@@ -9,8 +9,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::error::found;
 use super::objects::requests;
-use super::{Cluster, Error, Kind, Scope, Watched};
-use crate::helmrelease::Release;
+use super::{Cluster, Error, Kind, Scope};
 use crate::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
 
 #[derive(Deserialize)]
@@ -18,24 +17,7 @@ pub struct Partial {
     pub metadata: ObjectMeta,
 }
 
-impl Error {
-    /// For a list of what could not be read, where RBAC's long message would repeat each line.
-    pub fn briefly(&self) -> String {
-        if self.is_forbidden() { "forbidden by RBAC".to_owned() } else { self.to_string() }
-    }
-}
-
 impl Cluster {
-    /// What `keep` makes of the releases in scope. Without the CRD there are none.
-    pub async fn map_releases<T>(
-        &self,
-        scope: &Scope,
-        keep: impl FnMut(Release) -> Option<T>,
-    ) -> Result<Vec<T>, Error> {
-        let requests = requests::<Watched>(scope.namespace.as_deref());
-        Ok(found(self.list(scope, |params| requests.list(params), keep).await)?.unwrap_or_default())
-    }
-
     /// An object with nothing but its `metadata`.
     pub async fn metadata_of<T: DeserializeOwned>(
         &self,

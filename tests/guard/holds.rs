@@ -147,6 +147,28 @@ async fn flux_resume_is_refused_with_the_holders_names_and_reasons() {
 }
 
 #[tokio::test]
+async fn a_reason_is_stored_as_typed_and_shown_as_text() {
+    let scene = Scene::shared().await;
+    let reason = "it's \"$(id)\"\n\x1b[2J\u{9b}2J";
+    let release = scene.hold(&scene.install("db").await, "freeze", reason).await;
+    let note = release["metadata"]["annotations"]["hold.helmfence.dev/freeze"].as_str().unwrap();
+    assert_eq!(note.parse::<Value>().unwrap()["reason"], reason);
+
+    let refusal = scene.alice.merge_patch(&release, set_suspend(false)).await.refused();
+    let run =
+        scene.helmfence(&scene.admin, &["abandon", "db", "--reason", reason, "--yes"]).await.ok();
+    for shown in [refusal, run.stdout] {
+        assert!(shown.contains(r#"it's "$(id)"\n\u{1b}[2J\u{9b}2J"#), "{shown}");
+    }
+    assert!(
+        scene.record(&release, "overridden", "deleted-while-suspended").await["reason"]
+            .as_str()
+            .unwrap()
+            .contains(reason)
+    );
+}
+
+#[tokio::test]
 async fn a_dead_holders_share_is_removed_by_override_and_audited() {
     let scene = Scene::shared().await;
     let release = scene.install("db").await;

@@ -1,9 +1,8 @@
-//! What is printed beside tables: prose, ways forward, ages and JSON.
+//! What is printed beside tables: prose, ways forward and ages.
 
 use std::io::{self, Write};
 
 use jiff::Timestamp;
-use serde::Serialize;
 
 use super::terminal_width;
 use crate::diagnosis::Way;
@@ -39,33 +38,6 @@ pub fn way(way: &Way) -> io::Result<()> {
     let bold = anstyle::Style::new().bold();
     writeln!(anstream::stdout(), "    {bold}{}{bold:#}", clean(&way.advice.command))?;
     prose(2, &way.effect)
-}
-
-/// One JSON value on one line.
-pub fn json_line(value: &impl Serialize) -> io::Result<()> {
-    write_json(&serde_json::to_string(value)?)
-}
-
-/// One indented JSON document.
-pub fn json(value: &impl Serialize) -> io::Result<()> {
-    write_json(&serde_json::to_string_pretty(value)?)
-}
-
-/// JSON itself lets through some characters that a terminal acts on, such as U+009B.
-fn write_json(json: &str) -> io::Result<()> {
-    let inert = |character: char| match character.to_string() {
-        plain if clean(&plain) == plain => plain,
-        _ => format!("\\u{:04x}", u32::from(character)),
-    };
-    let mut stdout = io::BufWriter::new(io::stdout().lock());
-    for line in json.lines() {
-        if clean(line) == line {
-            writeln!(stdout, "{line}")?;
-        } else {
-            writeln!(stdout, "{}", String::from_iter(line.chars().map(inert)))?;
-        }
-    }
-    stdout.flush()
 }
 
 /// How long ago, in the one unit that suits it.

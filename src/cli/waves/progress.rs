@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -36,7 +36,7 @@ impl Progress {
     pub fn show(&self, event: Event) {
         if self.is_json {
             if !matches!(event, Event::Ready { .. }) {
-                let _ = writeln!(io::stdout(), "{}", json_line(&event));
+                let _ = output::json_line(&event);
             }
             return;
         }
@@ -96,15 +96,6 @@ impl Progress {
         };
         vec![line]
     }
-}
-
-/// JSON escapes the ASCII controls, and leaves alone the others that act on a terminal.
-fn json_line(event: &Event) -> String {
-    let escape = |c: char| match c.to_string() {
-        text if clean(&text) == text => text,
-        _ => format!("\\u{:04x}", u32::from(c)),
-    };
-    serde_json::to_string(event).unwrap_or_default().chars().map(escape).collect()
 }
 
 impl Bar {
@@ -201,5 +192,5 @@ fn a_json_event_has_nothing_that_acts_on_a_terminal() {
     let reason = "a\n\u{1b}[2J\u{9b}\u{202e}é".to_owned();
     let event = Event::Waiting { subject: Subject::Namespace("apps".into()), reason };
     let expected = r#"{"type":"waiting","namespace":"apps","reason":"a\n\u001b[2J\u009b\u202eé"}"#;
-    assert_eq!(json_line(&event), expected);
+    assert_eq!(crate::text::clean_json(&serde_json::to_string(&event).unwrap()), expected);
 }

@@ -1,46 +1,47 @@
-//! `helmfence serve`: puts the webhook, the probes and the keeper together.
+//! `helmfence serve`: puts the webhook, the probes, the certificates and the keeper together.
 
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+mod life;
+mod tls;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use super::args::{self, PolicyArgs};
-use super::exit::{Exit, bad_input};
+use super::exit::Exit;
 use super::{logging, output};
 use crate::cluster::{Cache, Candidacy, Cluster, Connection, Events, FluxPresence};
 use crate::fence::Author;
 use crate::keeper::{self, Keeper};
-use crate::webhook::{self, Admission, AuditLog};
+use crate::policy::parse_duration;
+use crate::webhook::server::{Server, Shutdown};
+use crate::webhook::tls::Serving;
+use crate::webhook::{self, Admission, AuditLog, Rejections, dev, probes, routes};
+use life::Life;
+use tls::TlsArgs;
 
 /// Run the admission webhook and the keeper
 ///
-/// Audit records go to stdout, and logs to stderr.
+/// Audit records go to stdout, and logs to stderr. Without --tls-cert or --dev, the replicas keep
+/// their own certificate in a Secret, and its CA in the webhook configurations.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to serve /validate and /mutate [default: 0.0.0.0:9443; loopback with --dev]
+    /// Where to serve /validate and /mutate [default: port 9443 of every address; loopback with --dev]
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
-    /// Where to serve /healthz, /readyz and /metrics [default: 0.0.0.0:8080; loopback with --dev]
+    /// Where to serve /healthz, /readyz and /metrics [default: port 8080, likewise]
     #[arg(long, value_name = "ADDRESS")]
     probe_listen: Option<SocketAddr>,
-    /// The serving certificate, as PEM
-    #[arg(long, value_name = "FILE", requires = "tls_key", required_unless_present = "dev")]
-    tls_cert: Option<PathBuf>,
-    /// Its private key, as PEM
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
-    /// Make a CA and a loopback certificate in certs-dev/, and print how to register them
-    #[arg(long, conflicts_with = "tls_cert")]
-    dev: bool,
-    /// The namespace of the keeper's Lease [default: the pod's or the context's]
-    #[arg(short, long)]
+    /// The namespace of the Secret, the Service and the keeper's Lease [default: the pod's or the context's]
+    #[arg(short, long, value_parser = tls::object_name)]
     namespace: Option<String>,
+    /// How long to keep answering after SIGTERM, while the Service stops sending reviews here
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
+    shutdown_delay: Duration,
     /// How to write logs
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub log_format: logging::Format,
@@ -48,6 +49,8 @@ pub struct Args {
     connection: Connection,
     #[command(flatten)]
     policy: PolicyArgs,
+    #[command(flatten)]
+    tls: TlsArgs,
 }
 
 /// A review takes microseconds, so more threads than this would only cost memory.
@@ -57,77 +60,123 @@ pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
-    let policy = Arc::new(args.policy.load()?);
-    let dev = args.dev.then(|| webhook::dev::generate(Path::new("certs-dev"))).transpose()?;
-    let files = dev.as_ref().map(|dev| (&dev.certificate, &dev.key));
-    let (certificate, key) =
-        files.or(args.tls_cert.as_ref().zip(args.tls_key.as_ref())).context("no certificate")?;
-    let tls = webhook::tls::from_files(certificate, key).map_err(bad_input)?;
-    let cluster = match args::connect(&args.connection).await {
-        Err(error) if args.dev && args.connection.kubeconfig.is_none() => {
-            tracing::warn!("{error}; look-ups will fail");
-            Cluster::none()
-        }
-        cluster => cluster?,
-    };
-    let host = if args.dev { [127, 0, 0, 1] } else { [0, 0, 0, 0] };
-    let listener = bind(args.listen.unwrap_or((host, 9443).into())).await?;
-    let probe_listener = bind(args.probe_listen.unwrap_or((host, 8080).into())).await?;
-    tracing::info!(listen = %listener.local_addr()?, probe_listen = %probe_listener.local_addr()?, "serving");
-    if let Some(dev) = dev {
-        output::note(format!(
-            "To register this server: helm upgrade --install helmfence manifests/helmfence -n helmfence-system \
-             --create-namespace --set webhook.url=https://{} --set webhook.caBundle=\"$(base64 < {} | tr -d '\\n')\"",
-            listener.local_addr()?,
-            dev.ca.display()
-        ));
-    }
-
-    let identity = format!(
-        "{}-{}",
-        std::env::var("HOSTNAME").as_deref().unwrap_or("helmfence"),
-        std::process::id()
-    );
-    let mut registry = Registry::with_prefix("helmfence");
-    let metrics = webhook::Metrics::register(&mut registry);
-    let (cache, changes) = Cache::watch(&cluster);
-    let flux = Arc::new(FluxPresence::new(cluster.clone(), &policy));
-    let events = Events::start(&cluster, &identity, metrics.dropped_events.clone());
-    let (audit_log, _flushed) = AuditLog::start(std::io::stdout(), metrics.dropped_records.clone());
-    let keeper = Keeper {
-        author: Author {
-            cluster: cluster.clone(),
-            policy: policy.clone(),
-            user: identity.clone(),
-            dry_run: false,
-        },
-        flux: flux.clone(),
-        cache: cache.clone(),
-        events: events.clone(),
-        metrics: keeper::Metrics::register(&mut registry, cache.clone()),
-    };
-    let namespace = args.namespace.unwrap_or_else(|| cluster.default_namespace().to_owned());
-    let stop = CancellationToken::new();
-    let keeping = tokio::spawn(keeper.run(
-        changes,
-        Candidacy { namespace, lease: keeper::LEASE, identity },
-        stop.clone(),
-    ));
-    let admission =
-        Arc::new(Admission { policy, cluster, flux, cache, audit_log, events, metrics });
-
-    let mut terminated = signal(SignalKind::terminate())?;
-    tokio::select! {
-        () = webhook::server::serve(listener, tls, webhook::routes::router(admission)) => {}
-        served = axum::serve(probe_listener, webhook::probes::router(registry)) => served?,
-        _ = terminated.recv() => {}
-        _ = tokio::signal::ctrl_c() => {}
-    }
-    stop.cancel();
-    keeping.await?;
-    Ok(Exit::Success)
+    let exit = serve(&args).await;
+    logging::flush().await;
+    exit
 }
 
-async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+async fn serve(args: &Args) -> anyhow::Result<Exit> {
+    let policy = Arc::new(args.policy.load()?);
+    let mut registry = Registry::with_prefix("helmfence");
+    let metrics = webhook::Metrics::register(&mut registry);
+    let serving = Serving::default();
+    registry.register_collector(Box::new(serving.clone()));
+    let addresses = args.addresses(args.listen, 9443);
+    let files = args.tls.load_files(addresses[0], &serving)?;
+    let cluster = args.connect().await?;
+    let has_cluster = cluster.is_some();
+    let cluster = cluster.unwrap_or_else(Cluster::none);
+    let namespace = args.namespace.as_deref().unwrap_or(cluster.default_namespace()).to_owned();
+
+    let mut life = Life::begin()?;
+    let listener = bind(&addresses, "--listen").await?;
+    let probe_listener = bind(&args.addresses(args.probe_listen, 8080), "--probe-listen").await?;
+    let (listen, probe_listen) = (listener.local_addr()?, probe_listener.local_addr()?);
+    if args.tls.dev {
+        output::note(
+            "To register this server with a test cluster, run this in helmfence's source:",
+        );
+        output::note(format!("  {}", dev::registration(listen, &args.tls.tls_san)?));
+    }
+    logging::never_wait(metrics.dropped_log_lines.clone());
+    let version = env!("CARGO_PKG_VERSION");
+    tracing::info!(%listen, %probe_listen, version, mode = ?policy.mode, "serving");
+
+    match files {
+        Some(files) => life.background.spawn(files.follow(serving.clone())),
+        None => {
+            let managed = args.tls.managed(cluster.clone(), &namespace, serving.clone());
+            life.background.spawn(managed.run())
+        }
+    };
+
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "helmfence".to_owned());
+    let identity = format!("{host}-{}", std::process::id());
+    let (cache, changes) = Cache::watch(&cluster);
+    let admission = Arc::new(Admission {
+        flux: Arc::new(FluxPresence::new(cluster.clone(), &policy)),
+        events: Events::start(&cluster, &identity, metrics.dropped_events.clone()),
+        audit_log: AuditLog::start(std::io::stdout(), metrics.dropped_records.clone()),
+        policy,
+        cluster,
+        cache,
+        metrics,
+    });
+    let keeper = keeper(&admission, &identity, &mut registry);
+    if has_cluster {
+        let candidacy = Candidacy { namespace, lease: keeper::LEASE, identity };
+        life.draining.spawn(keeper.run(changes, candidacy, life.shutdown.closing.clone()));
+    }
+
+    let reviews = Server {
+        router: routes::router(admission.clone()),
+        tls: Some(serving.config()?),
+        shutdown: life.shutdown.clone(),
+        rejections: admission.metrics.rejections.clone(),
+    };
+    // It answers to the end, and its clients are not the API server, so they are not counted.
+    let probes = Server {
+        router: probes::router(registry, serving, life.shutdown.clone()),
+        tls: None,
+        shutdown: Shutdown::default(),
+        rejections: Rejections::default(),
+    };
+    life.draining.spawn(reviews.run(listener));
+    life.background.spawn(probes.run(probe_listener));
+    life.run(args.shutdown_delay, &admission.audit_log).await
+}
+
+fn keeper(admission: &Admission, identity: &str, registry: &mut Registry) -> Keeper {
+    Keeper {
+        author: Author {
+            cluster: admission.cluster.clone(),
+            policy: admission.policy.clone(),
+            user: identity.to_owned(),
+            dry_run: false,
+        },
+        flux: admission.flux.clone(),
+        cache: admission.cache.clone(),
+        events: admission.events.clone(),
+        metrics: keeper::Metrics::register(registry, admission.cache.clone()),
+    }
+}
+
+impl Args {
+    /// Those to try, in order. IPv6's wildcard takes IPv4 too, but not every kernel has it.
+    fn addresses(&self, given: Option<SocketAddr>, port: u16) -> Vec<SocketAddr> {
+        let hosts: &[IpAddr] = match given {
+            Some(address) => return vec![address],
+            None if self.tls.dev => &[Ipv4Addr::LOCALHOST.into()],
+            None => &[Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
+        };
+        hosts.iter().map(|host| SocketAddr::new(*host, port)).collect()
+    }
+
+    /// `None` for `--dev` where no cluster is named or configured.
+    async fn connect(&self) -> anyhow::Result<Option<Cluster>> {
+        let is_named = self.connection.kubeconfig.is_some() || self.connection.context.is_some();
+        match args::connect(&self.connection).await {
+            Err(error) if self.tls.dev && !is_named => {
+                tracing::info!("no cluster is configured: the keeper is off, and look-ups fail");
+                tracing::debug!(%error);
+                Ok(None)
+            }
+            cluster => cluster.map(Some),
+        }
+    }
+}
+
+async fn bind(addresses: &[SocketAddr], flag: &str) -> anyhow::Result<TcpListener> {
+    let bound = TcpListener::bind(addresses).await;
+    bound.with_context(|| format!("cannot listen on {} (see {flag})", addresses[0]))
 }

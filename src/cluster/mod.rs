@@ -2,6 +2,7 @@
 
 mod access;
 mod cache;
+pub mod certificates;
 mod endings;
 mod error;
 mod events;

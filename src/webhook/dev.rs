@@ -2,44 +2,65 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::time::Duration;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use anyhow::Context;
+use jiff::Timestamp;
 
-pub struct Files {
-    pub ca: PathBuf,
-    pub certificate: PathBuf,
-    pub key: PathBuf,
+use super::certificates::{Files, Order, read_certificates};
+use crate::text::shell_word;
+
+const DIRECTORY: &str = "certs-dev";
+const CA: &str = "certs-dev/ca.crt";
+const VALIDITY: Duration = Duration::from_hours(90 * 24);
+
+/// Keeps the files of an earlier run while they serve, so that its registration stays right.
+pub fn prepare(listen: SocketAddr, more_names: &[String]) -> anyhow::Result<Files> {
+    let directory = Path::new(DIRECTORY);
+    let files = Files { certificate: directory.join("tls.crt"), key: directory.join("tls.key") };
+    let loopback = ["localhost", "127.0.0.1", "::1"].map(str::to_owned);
+    let names = [&loopback[..], &[reachable(listen).ip().to_string()], more_names].concat();
+    let (order, now) = (Order { names, validity: VALIDITY }, Timestamp::now());
+
+    let authorities = fs::read(CA).ok().and_then(|pem| read_certificates(&pem).ok());
+    if let (Ok(pair), Some(authorities)) = (files.load(), authorities)
+        && pair.is_signed_by(&authorities)
+        && pair.covers(&order.names)
+        && now < pair.leaf.renewal_time()
+    {
+        return Ok(files);
+    }
+    let issued = order.issue(now)?;
+    let write = || {
+        fs::create_dir_all(directory)?;
+        fs::write(CA, &issued.authority)?;
+        fs::write(&files.certificate, &issued.certificate)?;
+        let mut private = OpenOptions::new();
+        private.write(true).create(true).truncate(true).mode(0o600);
+        private.open(&files.key)?.write_all(issued.key.as_bytes())
+    };
+    write().with_context(|| format!("cannot write to {DIRECTORY}/"))?;
+    Ok(files)
 }
 
-/// Writes a new set, and never the CA's key.
-pub fn generate(directory: &Path) -> anyhow::Result<Files> {
-    let params = |names: &[&str], common_name: &str| {
-        let mut params =
-            CertificateParams::new(Vec::from_iter(names.iter().map(ToString::to_string)))?;
-        params.distinguished_name.push(DnType::CommonName, common_name);
-        params.not_before = time::OffsetDateTime::now_utc() - time::Duration::hours(1);
-        params.not_after = params.not_before + time::Duration::days(90);
-        Ok::<_, rcgen::Error>(params)
+/// The command that points a cluster at this server, by its first `--tls-san` if it has one.
+pub fn registration(listen: SocketAddr, more_names: &[String]) -> std::io::Result<String> {
+    let address = match more_names.first() {
+        Some(ipv6) if ipv6.contains(':') => format!("[{ipv6}]:{}", listen.port()),
+        Some(host) => format!("{host}:{}", listen.port()),
+        None => reachable(listen).to_string(),
     };
-    let mut ca = params(&[], "helmfence development CA")?;
-    ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
-    let key = KeyPair::generate()?;
-    let certificate =
-        params(&["localhost", "127.0.0.1", "::1"], "helmfence")?.signed_by(&key, &ca)?;
+    Ok(format!(
+        "helm upgrade --install helmfence manifests/helmfence -n helmfence-system \
+         --create-namespace --set {} --set webhook.caBundle=\"$(base64 < {} | tr -d '\\n')\"",
+        shell_word(&format!("webhook.url=https://{address}")),
+        shell_word(&std::path::absolute(CA)?.to_string_lossy()),
+    ))
+}
 
-    let files = Files {
-        ca: directory.join("ca.crt"),
-        certificate: directory.join("tls.crt"),
-        key: directory.join("tls.key"),
-    };
-    fs::create_dir_all(directory)?;
-    fs::write(&files.ca, ca.pem())?;
-    fs::write(&files.certificate, certificate.pem())?;
-    let mut private =
-        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&files.key)?;
-    private.write_all(key.serialize_pem().as_bytes())?;
-    Ok(files)
+fn reachable(listen: SocketAddr) -> SocketAddr {
+    if listen.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, listen.port()).into() } else { listen }
 }

@@ -2,16 +2,24 @@
 
 use std::time::Duration;
 
+use clap::ValueEnum;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Registry, Unit};
 
-use super::Entry;
+use super::{Entry, Rejections};
 use crate::audit::Verdict;
-use crate::rules::Judgement;
+use crate::rules::{Judgement, repair_ids, rule_ids};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+/// The verdict of a review that leaves no record.
+const ADMITTED: &str = "admitted";
+const DURATION_BUCKETS: [f64; 12] =
+    [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
+const LOOK_UPS: [&str; 2] = ["override", "helm-controller"];
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -21,6 +29,8 @@ pub struct Metrics {
     failed_look_ups: Family<Labels<1>, Counter>,
     pub dropped_records: Counter,
     pub dropped_events: Counter,
+    pub dropped_log_lines: Counter,
+    pub rejections: Rejections,
 }
 
 impl Metrics {
@@ -28,12 +38,12 @@ impl Metrics {
         let metrics = Self {
             reviews: Family::default(),
             rules: Family::default(),
-            duration: Family::new_with_constructor(|| {
-                Histogram::new(exponential_buckets(0.0001, 4.0, 9))
-            }),
+            duration: Family::new_with_constructor(|| Histogram::new(DURATION_BUCKETS)),
             failed_look_ups: Family::default(),
             dropped_records: Counter::default(),
             dropped_events: Counter::default(),
+            dropped_log_lines: Counter::default(),
+            rejections: Rejections::register(registry),
         };
         registry.register("reviews", "Reviews answered", metrics.reviews.clone());
         registry.register(
@@ -62,7 +72,46 @@ impl Metrics {
             "Events that were not posted",
             metrics.dropped_events.clone(),
         );
+        registry.register(
+            "log_lines_dropped",
+            "Log lines that did not reach stderr",
+            metrics.dropped_log_lines.clone(),
+        );
+        registry
+            .sub_registry_with_label(("version".into(), env!("CARGO_PKG_VERSION").into()))
+            .register("build_info", "The running version, as a label", ConstGauge::new(1_i64));
+        metrics.start_at_zero();
         metrics
+    }
+
+    /// `increase()` cannot see the first count of a series that begins at 1.
+    fn start_at_zero(&self) {
+        let all_but = |never: Verdict| {
+            let others = Verdict::value_variants().iter().filter(move |other| **other != never);
+            Vec::from_iter(others.map(|verdict| verdict.as_str()))
+        };
+        let of_mutation = vec![Verdict::Repaired.as_str(), Verdict::StoodDown.as_str()];
+        for (entry, verdicts) in [
+            (Entry::Strict, all_but(Verdict::Repaired)),
+            (Entry::Lenient, all_but(Verdict::Repaired)),
+            (Entry::Mutating, of_mutation),
+        ] {
+            let webhook = ("webhook", entry.name());
+            self.duration.get_or_create_owned(&[webhook]);
+            for verdict in verdicts.into_iter().chain([ADMITTED]) {
+                self.reviews.get_or_create_owned(&[webhook, ("verdict", verdict)]);
+            }
+        }
+        for (ids, never) in [(rule_ids(), Verdict::Repaired), (repair_ids(), Verdict::Denied)] {
+            for id in ids {
+                for verdict in all_but(never) {
+                    self.rules.get_or_create_owned(&[("rule", id), ("verdict", verdict)]);
+                }
+            }
+        }
+        for what in LOOK_UPS {
+            self.failed_look_ups.get_or_create_owned(&[("lookup", what)]);
+        }
     }
 
     pub(super) fn count_review(
@@ -72,7 +121,7 @@ impl Metrics {
         dry_run: bool,
         took: Duration,
     ) {
-        let verdict = ("verdict", judgement.verdict.map_or("admitted", Verdict::as_str));
+        let verdict = ("verdict", judgement.verdict.map_or(ADMITTED, Verdict::as_str));
         self.reviews.get_or_create(&[("webhook", entry.name()), verdict]).inc();
         self.duration.get_or_create(&[("webhook", entry.name())]).observe(took.as_secs_f64());
         // Alerts go by this one, and a dry run orphans nothing.

@@ -1,23 +1,30 @@
 //! The admission webhook.
 //!
 //! ```text
-//! server (TLS) ─► routes (limits) ─► review (narrow view) ─► admission ─► answer
-//!                                       rules, look-ups ◄──────┤
-//!                              audit_log, Events, metrics ◄────┘
+//! certificates ─► tls ─► server ─► routes ─► body ─► review (narrow view) ─► admission ─► answer
+//!                          └─ room (limits) ──┘            rules, look-ups ◄─────┤
+//!                                               audit_log, Events, metrics ◄─────┘
 //! ```
 
 mod admission;
 mod answer;
 mod audit_log;
+pub mod body;
+pub mod certificates;
 pub mod dev;
+mod lines;
 mod metrics;
 pub mod probes;
+mod rejections;
 mod review;
+mod room;
 pub mod routes;
 pub mod server;
 pub mod tls;
 
 pub use admission::{Admission, Entry};
 pub use audit_log::AuditLog;
+pub use lines::Lines;
 pub use metrics::Metrics;
+pub use rejections::Rejections;
 pub use review::Review;

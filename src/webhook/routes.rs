@@ -1,51 +1,83 @@
-//! The admission routes, and what they do with a body that is no review.
+//! The admission routes, with one span for each review.
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, FromRequest, Request};
-use axum::response::{IntoResponse, Response};
+use axum::extract::Request;
 use axum::routing::post;
 use axum::{Json, Router};
-use bytes::Bytes;
-use http::StatusCode;
-use hyper::body::Body;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::answer::Answer;
+use super::body::{Bodies, OVERHEAD};
+use super::rejections::Rejection;
 use super::{Admission, Entry, Review, review};
+use crate::text::shorten;
 
-/// Above two objects of the 3 MiB that the API server accepts.
-const LARGEST_BODY: usize = 8 << 20;
+/// Above any uid, user or release name of a real cluster.
+const LONGEST_FIELD: usize = 320;
 
 pub fn router(admission: Arc<Admission>) -> Router {
+    let shared = Arc::new((admission, Bodies::default()));
     let route = |entry| {
-        let admission = admission.clone();
-        post(move |request| async move { respond(&admission, entry, request).await })
+        let shared = shared.clone();
+        post(move |request| async move {
+            let (admission, bodies) = &*shared;
+            respond(admission, bodies, entry, request)
+                .await
+                .map(|answer| Json(answer.enveloped()))
+                .inspect_err(|rejection| admission.metrics.rejections.request(rejection))
+        })
     };
     Router::new()
         .route("/validate", route(Entry::Lenient))
         .route("/validate/strict", route(Entry::Strict))
         .route("/mutate", route(Entry::Mutating))
-        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        // Builds each route's service once, and not for every request.
+        .with_state(())
 }
 
-async fn respond(admission: &Admission, entry: Entry, request: Request) -> Response {
+async fn respond(
+    admission: &Admission,
+    bodies: &Bodies,
+    entry: Entry,
+    request: Request,
+) -> Result<Answer, Rejection> {
     let arrived = Instant::now();
-    if request.body().size_hint().lower() > LARGEST_BODY as u64 {
-        return (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than the limit of 8 MiB\n")
-            .into_response();
-    }
-    let review = match Bytes::from_request(request, &()).await {
-        Ok(body) => Review::read(&body),
-        Err(rejection) => return rejection.into_response(),
-    };
-    let answer = match review {
-        Ok(review) => admission.answer(entry, &review, arrived).await,
+    let (body, seat) = bodies.read(request).await?;
+    let review = match Review::read(&body) {
+        Ok(review) => review,
         // The API server checks the schema next, and says what is wrong better than we could.
         Err(review::Error::UnreadableRelease { uid, .. }) if entry == Entry::Mutating => {
-            Answer::admit(&uid)
+            return Ok(Answer::admit(&uid));
         }
-        Err(error) => return (StatusCode::BAD_REQUEST, format!("{error}\n")).into_response(),
+        Err(error) => return Err(Rejection::Malformed(error.to_string())),
     };
-    Json(answer.enveloped()).into_response()
+    // A look-up may take seconds, and needs only the narrow view.
+    drop(body);
+    seat.resize(OVERHEAD);
+
+    let span = tracing::info_span!(
+        "review",
+        webhook = entry.name(),
+        uid = &*shorten(&review.uid, LONGEST_FIELD)
+    );
+    let answering = async {
+        let answer = admission.answer(entry, &review, arrived).await;
+        log(&review, &answer, arrived);
+        answer
+    };
+    seat.keep_for(answering.instrument(span)).await.ok_or(Rejection::Displaced)
+}
+
+fn log(review: &Review, answer: &Answer, arrived: Instant) {
+    let subject = || review.write().map(|write| write.subject().to_string()).unwrap_or_default();
+    tracing::debug!(
+        operation = &*shorten(&review.operation, LONGEST_FIELD),
+        release = &*shorten(&subject(), LONGEST_FIELD),
+        user = &*shorten(review.writer().user, LONGEST_FIELD),
+        verdict = answer.audit_annotations.get("verdict").map_or("admitted", String::as_str),
+        seconds = arrived.elapsed().as_secs_f64(),
+        "answered"
+    );
 }

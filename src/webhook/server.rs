@@ -1,37 +1,168 @@
-//! Serves a router over TLS, with HTTP/1.1 and HTTP/2.
+//! Serves a router with HTTP/1.1 and HTTP/2, within limits on connections, and drains on request.
 
-use std::sync::Arc;
+use std::future::poll_fn;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
+use futures::{FutureExt, TryFutureExt};
+use http::header::{CONNECTION, HeaderValue};
+use http::{Request, Version};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use hyper_util::service::TowerToHyperService;
 use rustls::ServerConfig;
-use tokio::net::TcpListener;
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower::ServiceExt;
 
-pub async fn serve(listener: TcpListener, tls: Arc<ServerConfig>, router: Router) {
-    let acceptor = TlsAcceptor::from(tls);
-    loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
+use super::rejections::{Cutoff, Rejections};
+use super::room::{Room, Seat};
+
+const MOST_CONNECTIONS: usize = 512;
+const MOST_PROBE_CONNECTIONS: usize = 64;
+/// For the TLS handshake, and again for the head of the first request.
+const OPENING_TIME: Duration = Duration::from_secs(10);
+/// Above the API server's 90 s. It does not repeat a call on a connection that closes under it.
+const IDLE_TIME: Duration = Duration::from_secs(120);
+/// A connection this young has a request on its way, so a drain does not close it yet.
+const YOUTH: Duration = Duration::from_millis(500);
+/// HTTP/1.1's read buffer, which is also the limit on a request's head.
+const READ_BUFFER: usize = 64 << 10;
+const HTTP2_STREAMS: u32 = 100;
+const HTTP2_WINDOW: u32 = 512 << 10;
+
+/// The two steps by which a server stops.
+#[derive(Clone, Default)]
+pub struct Shutdown {
+    /// Keep answering, but as unready, and ask clients to reconnect, which takes them elsewhere.
+    pub leaving: CancellationToken,
+    /// Accept no more, and finish what has begun.
+    pub closing: CancellationToken,
+}
+
+pub struct Server {
+    pub router: Router,
+    /// `None` for the probe port.
+    pub tls: Option<Arc<ServerConfig>>,
+    pub shutdown: Shutdown,
+    pub rejections: Rejections,
+}
+
+impl Server {
+    /// Returns when it is closing and the last connection has ended.
+    pub async fn run(self, listener: TcpListener) {
+        let most = if self.tls.is_some() { MOST_CONNECTIONS } else { MOST_PROBE_CONNECTIONS };
+        let (server, room, connections) = (Arc::new(self), Room::new(most), TaskTracker::new());
+        let closing = &server.shutdown.closing;
+        while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
+            match accepted {
+                Ok((stream, peer)) => {
+                    connections.spawn(server.clone().attend(stream, peer, room.enter(1)));
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(100)).await;
+                }
             }
-        };
-        let (acceptor, service) = (acceptor.clone(), TowerToHyperService::new(router.clone()));
-        tokio::spawn(async move {
-            let served = async {
-                stream.set_nodelay(true)?;
-                let stream = TokioIo::new(acceptor.accept(stream).await?);
-                auto::Builder::new(TokioExecutor::new()).serve_connection(stream, service).await
+        }
+        drop(listener);
+        connections.close();
+        connections.wait().await;
+    }
+
+    async fn attend(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, seat: Seat) {
+        let served = seat.keep_for(self.open(stream, &seat)).await;
+        if let Err(cutoff) = served.unwrap_or(Err(Cutoff::Displaced)) {
+            self.rejections.connection(peer, &cutoff);
+        }
+    }
+
+    async fn open(&self, stream: TcpStream, seat: &Seat) -> Result<(), Cutoff> {
+        let grown = Instant::now() + YOUTH;
+        // A token of its own, so that polling it takes no lock that other connections share.
+        let closing = self.shutdown.closing.child_token();
+        let mut closing = pin!(closing.cancelled().then(|()| sleep_until(grown)));
+        let _ = stream.set_nodelay(true);
+        let Some(tls) = &self.tls else { return self.converse(stream, seat, closing).await };
+
+        let opening = async {
+            let handshake = timeout(OPENING_TIME, TlsAcceptor::from(tls.clone()).accept(stream));
+            let mut stream = match handshake.await.map_err(|_| Cutoff::TooSlow)? {
+                Ok(stream) => stream,
+                // A check that the port is open.
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(None),
+                Err(error) => return Err(Cutoff::Handshake(error)),
             };
-            if let Err(error) = served.await {
-                tracing::debug!(%error, "a connection failed");
-            }
+            // The API server dials spare connections, and may use one much later.
+            let first_byte = poll_fn(|cx| Pin::new(&mut stream).poll_fill_buf(cx).map(drop));
+            Ok(timeout(IDLE_TIME, first_byte).await.ok().map(|()| stream))
+        };
+        let stream = tokio::select! {
+            biased;
+            opened = opening => opened?,
+            () = &mut closing => None,
+        };
+        match stream {
+            Some(stream) => self.converse(stream, seat, closing).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn converse(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        seat: &Seat,
+        closing: impl Future<Output = ()>,
+    ) -> Result<(), Cutoff> {
+        let last_request = Mutex::new(None);
+        let last_request = || last_request.lock().unwrap_or_else(PoisonError::into_inner);
+        let service = service_fn(|request: Request<Incoming>| {
+            seat.renew();
+            *last_request() = Some(Instant::now());
+            let is_last =
+                request.version() < Version::HTTP_2 && self.shutdown.leaving.is_cancelled();
+            self.router.clone().oneshot(request).map_ok(move |mut response| {
+                if is_last {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
         });
+        let mut http = auto::Builder::new(TokioExecutor::new());
+        // hyper's limit on a head would also run while the connection is idle.
+        http.http1().header_read_timeout(None).max_buf_size(READ_BUFFER);
+        http.http2()
+            .max_concurrent_streams(HTTP2_STREAMS)
+            .initial_stream_window_size(HTTP2_WINDOW)
+            .initial_connection_window_size(HTTP2_WINDOW);
+
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+        let (mut closing, mut patience) = (pin!(closing.fuse()), pin!(sleep(OPENING_TIME)));
+        loop {
+            tokio::select! {
+                biased;
+                ended = &mut connection => {
+                    if let Err(error) = ended {
+                        tracing::debug!(%error, "a connection failed");
+                    }
+                    return Ok(());
+                }
+                () = &mut closing => connection.as_mut().graceful_shutdown(),
+                () = &mut patience => match *last_request() {
+                    None => return Err(Cutoff::TooSlow),
+                    Some(last) if last.elapsed() >= IDLE_TIME => return Ok(()),
+                    Some(last) => patience.as_mut().reset(last + IDLE_TIME),
+                },
+            }
+        }
     }
 }

@@ -1,0 +1,82 @@
+//! How the server stops: go unready, keep answering, drain, flush, exit.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::cli::exit::Exit;
+use crate::webhook::AuditLog;
+use crate::webhook::server::Shutdown;
+
+/// With the chart's delay of 5 s, these two stay within its grace period of 30 s.
+const DRAIN_TIME: Duration = Duration::from_secs(15);
+const FLUSH_TIME: Duration = Duration::from_secs(5);
+
+pub struct Life {
+    pub shutdown: Shutdown,
+    /// What winds up by itself when the server is closing.
+    pub draining: JoinSet<()>,
+    /// What runs until the process ends.
+    pub background: JoinSet<()>,
+    signals: Signals,
+}
+
+struct Signals([Signal; 2]);
+
+impl Signals {
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+impl Life {
+    pub fn begin() -> std::io::Result<Self> {
+        Ok(Self {
+            shutdown: Shutdown::default(),
+            draining: JoinSet::new(),
+            background: JoinSet::new(),
+            signals: Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]),
+        })
+    }
+
+    pub async fn run(mut self, delay: Duration, audit_log: &AuditLog) -> anyhow::Result<Exit> {
+        let failure = tokio::select! {
+            () = self.signals.next() => None,
+            Some(ended) = self.draining.join_next() => Some(ended),
+            Some(ended) = self.background.join_next() => Some(ended),
+        };
+        let stopping = async {
+            tracing::info!(?delay, "shutting down");
+            self.shutdown.leaving.cancel();
+            sleep(delay).await;
+            self.shutdown.closing.cancel();
+            if timeout(DRAIN_TIME, self.draining.join_all()).await.is_err() {
+                tracing::warn!("cutting off the connections that are still open");
+            }
+            let flushed = timeout(FLUSH_TIME, audit_log.flush()).await;
+            flushed
+                .inspect_err(|_| tracing::error!("stdout is stalled: audit records are lost"))
+                .is_ok()
+        };
+        let is_complete = tokio::select! {
+            flushed = stopping => flushed,
+            () = self.signals.next() => {
+                tracing::warn!("stopping at once on a second signal");
+                false
+            }
+        };
+        // A restart is better than a replica that looks healthy and has stopped renewing or keeping.
+        match failure {
+            Some(Err(panic)) => bail!("a part of the server failed: {panic}"),
+            Some(Ok(())) => bail!("a part of the server stopped by itself"),
+            None => Ok(Exit::success_if(is_complete)),
+        }
+    }
+}

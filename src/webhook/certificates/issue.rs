@@ -1,0 +1,74 @@
+//! Makes a CA and the one certificate that it will ever sign. The CA's key is never stored.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
+};
+use time::OffsetDateTime;
+
+use super::pair::Certificate;
+
+const AUTHORITY_NAME: &str = "helmfence CA";
+
+/// What a certificate must be good for.
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub names: Vec<String>,
+    pub validity: Duration,
+}
+
+/// All as PEM.
+pub struct Issued {
+    pub authority: String,
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Order {
+    /// How long before its issue a certificate is valid, for API servers whose clocks are behind.
+    pub(super) fn backdating(&self) -> Duration {
+        (self.validity / 10).min(Duration::from_mins(5))
+    }
+
+    /// How long a CA is in every `caBundle` before it is used, so that each API server has seen it.
+    pub(super) fn settling_time(&self) -> Duration {
+        (self.validity / 10).min(Duration::from_mins(1))
+    }
+
+    pub fn issue(&self, now: Timestamp) -> Result<Issued, rcgen::Error> {
+        let start = OffsetDateTime::UNIX_EPOCH + time::Duration::seconds(now.as_second());
+        let params = |names: Vec<String>, common_name: &str| {
+            let mut params = CertificateParams::new(names)?;
+            params.distinguished_name = DistinguishedName::new();
+            params.distinguished_name.push(DnType::CommonName, common_name);
+            params.not_before = start - self.backdating();
+            params.not_after = start + self.validity;
+            Ok::<_, rcgen::Error>(params)
+        };
+        let mut authority = params(Vec::new(), &format!("{AUTHORITY_NAME} {now:.3}"))?;
+        authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+
+        let mut names = self.names.clone();
+        names.sort();
+        names.dedup();
+        let mut leaf = params(names, "helmfence")?;
+        leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        leaf.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        Ok(Issued {
+            certificate: leaf.signed_by(&key, &authority)?.pem(),
+            authority: authority.pem(),
+            key: key.serialize_pem(),
+        })
+    }
+}
+
+pub fn is_our_authority(certificate: &Certificate) -> bool {
+    certificate.subject.starts_with(&format!("CN={AUTHORITY_NAME} "))
+}

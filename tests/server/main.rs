@@ -1,0 +1,16 @@
+//! `helmfence serve` as a server: its certificates, limits, logs and life cycle.
+
+mod client;
+mod dev;
+mod files;
+mod fleet;
+mod limits;
+mod local;
+mod managed;
+mod output;
+mod requests;
+mod rotation;
+mod service;
+mod shutdown;
+
+const HELMFENCE: &str = env!("CARGO_BIN_EXE_helmfence");

@@ -90,7 +90,7 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
     }
     logging::never_wait(metrics.dropped_log_lines.clone());
     let version = env!("CARGO_PKG_VERSION");
-    tracing::info!(%listen, %probe_listen, version, mode = ?policy.mode, "serving");
+    tracing::info!(%listen, %probe_listen, version, "serving");
 
     match files {
         Some(files) => life.background.spawn(files.follow(serving.clone())),
@@ -164,7 +164,9 @@ impl Args {
 
     /// `None` for `--dev` where no cluster is named or configured.
     async fn connect(&self) -> anyhow::Result<Option<Cluster>> {
-        let is_named = self.connection.kubeconfig.is_some() || self.connection.context.is_some();
+        let is_named = self.connection.kubeconfig.is_some()
+            || self.connection.context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
         match args::connect(&self.connection).await {
             Err(error) if self.tls.dev && !is_named => {
                 tracing::info!("no cluster is configured: the keeper is off, and look-ups fail");

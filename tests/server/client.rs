@@ -60,6 +60,7 @@ impl Target {
         roots.add_parsable_certificates(
             CertificateDer::pem_slice_iter(self.ca.as_bytes()).flatten(),
         );
+        #[allow(deprecated, reason = "rustls deprecates ring, the one provider in this build")]
         let mut config =
             ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
         config.alpn_protocols = vec![protocol.into()];

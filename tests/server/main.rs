@@ -1,5 +1,6 @@
 //! `helmfence serve` as a server: its certificates, limits, logs and life cycle.
 
+mod availability;
 mod client;
 mod dev;
 mod files;
@@ -9,7 +10,6 @@ mod local;
 mod managed;
 mod output;
 mod requests;
-mod rotation;
 mod service;
 mod shutdown;
 

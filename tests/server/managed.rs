@@ -3,12 +3,23 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use helmfence_bed::{
-    Authority, HelmController, HelmRelease, Method, Process, eventually, render_chart,
+    Authority, HelmController, HelmRelease, Method, Process, eventually, http_get, render_chart,
 };
 use serde_json::{Value, json};
 
 use crate::fleet::*;
-use crate::local::wait_for_log;
+use crate::local::{Local, wait_for_log};
+
+#[tokio::test]
+async fn a_replica_that_cannot_get_a_certificate_is_alive_and_unready_and_says_why() {
+    let local = Local::prepare();
+    let server = Process::spawn(&local.bare_command("--kubeconfig kubeconfig"));
+    local.ports.wait_for_readiness(&server, "503 no certificate").await;
+    wait_for_log(&server, "reading the webhook configurations: cannot reach the API server").await;
+    assert_eq!(http_get(local.ports.probe.address(), "/healthz").await.unwrap().0, 200);
+    assert!(!local.ports.metrics().await.contains("certificate_expiry"));
+    assert!(server.terminate().await.success());
+}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn replicas_agree_on_a_certificate_heal_what_is_lost_and_leave_nothing_behind() {

@@ -9,6 +9,7 @@ mod cluster;
 mod diagnosis;
 mod fence;
 mod helmrelease;
+mod hook;
 mod keeper;
 #[cfg(test)]
 mod model;

@@ -12,6 +12,7 @@ mod logging;
 mod orphans;
 mod output;
 mod owners;
+mod release;
 mod resume;
 mod rollout;
 mod selection;
@@ -57,6 +58,7 @@ enum Command {
     Owners(owners::Args),
     Orphans(orphans::Args),
     Audit(audit::Args),
+    Release(release::Args),
 }
 
 /// Runs the program with the process's arguments.
@@ -74,6 +76,7 @@ pub fn run() -> ExitCode {
 
 async fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
+        Command::Release(args) => release::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Suspend(args) => suspend::run(args).await,
         Command::Resume(args) => resume::run(args).await,

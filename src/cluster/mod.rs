@@ -3,6 +3,7 @@
 mod access;
 mod cache;
 pub mod certificates;
+pub mod deployments;
 mod endings;
 mod error;
 mod events;

@@ -65,13 +65,14 @@ fn lift(release: &Release, fence: Fence, manager: &str) -> Edit {
 
 /// Removes every copy of the fence, with an override where `fence-removed` would refuse.
 pub fn removal(release: &Release, fence: Fence) -> Edit {
-    let why = match loss(release) {
-        Some(Loss::NotHandled) => ": helm-controller had not handled it",
-        Some(Loss::StillSuspended) => ": it is still suspended",
-        Some(Loss::Skipped) | None => "",
-    };
-    Edit::patch(release, |wanted| wanted.remove_finalizer(fence.finalizer))
-        .overriding_if_refused(format!("releasing {}{why}", fence.finalizer))
+    let edit = Edit::patch(release, |wanted| wanted.remove_finalizer(fence.finalizer));
+    let reason = format!("releasing {}", fence.finalizer);
+    // A loss always carries one: the server may know a fence that this policy does not.
+    match loss(release) {
+        Some(Loss::NotHandled) => edit.overriding(reason + ": helm-controller had not handled it"),
+        Some(Loss::StillSuspended) => edit.overriding(reason + ": it is still suspended"),
+        Some(Loss::Skipped) | None => edit.overriding_if_refused(reason),
+    }
 }
 
 /// What removing the fence from the release, as it is now, would cost.

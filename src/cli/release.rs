@@ -1,0 +1,199 @@
+//! `helmfence release`: the pre-delete hook.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::args::{self, AuthorArgs, OutputArgs};
+use super::exit::{Exit, bad_input};
+use super::output;
+use crate::cluster::deployments::DeploymentId;
+use crate::cluster::{self, Cluster};
+use crate::fence::Author;
+use crate::fence::release::Fence;
+use crate::helmrelease::{FLUX_FINALIZER, Hold, OWN_FENCE};
+use crate::hook::{Hook, Line, Report, Schedule};
+use crate::policy::{Policy, parse_duration};
+
+const LONGEST_DEADLINE: Duration = Duration::from_hours(24);
+/// The hook's writes are judged as a stranger's, whatever its account, which spares it a look-up.
+const WRITER: &str = "helmfence-hook";
+
+/// Stop a fence's controller and release its fences, as a pre-delete hook
+///
+/// It works on all namespaces. A deleted release keeps its fence until helm-controller has
+/// uninstalled it or the time runs out; one that goes without an uninstall is named, and is no
+/// failure. Exit 1 if a release keeps its fence. It needs the override verb.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The finalizer to remove
+    #[arg(long, value_name = "FINALIZER", value_parser = fence)]
+    fence: String,
+    /// The field manager whose suspensions to lift [default: the policy's for that fence]
+    #[arg(long, value_name = "NAME", value_parser = manager)]
+    manager: Option<String>,
+    /// The controller to scale to zero first
+    #[arg(long, value_name = "NS/NAME")]
+    deployment: Option<DeploymentId>,
+    /// The report is written before this time has passed
+    #[arg(long, value_name = "DURATION", default_value = "240s", value_parser = parse_duration)]
+    deadline: Duration,
+    /// How long to retry and wait; after that, each release gets one last attempt
+    #[arg(long, value_name = "DURATION", default_value = "180s", value_parser = parse_duration)]
+    retry_window: Duration,
+    /// How long to wait for the controller's pods to go [default: their grace period + 15s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pod_wait: Option<Duration>,
+    /// Where to write the summary too, if that file exists
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "HELMFENCE_TERMINATION_LOG",
+        default_value = "/dev/termination-log"
+    )]
+    termination_log: PathBuf,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    author: AuthorArgs,
+}
+
+fn fence(finalizer: &str) -> Result<String, &'static str> {
+    let is_valid = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
+    if finalizer == FLUX_FINALIZER {
+        Err("that is Flux's finalizer, not a fence; to drop one release, use `helmfence abandon`")
+    } else if finalizer.is_empty() || !finalizer.chars().all(is_valid) {
+        Err("use a finalizer such as flux-plunger.cozystack.io/uninstall-fence")
+    } else {
+        Ok(finalizer.to_owned())
+    }
+}
+
+fn manager(name: &str) -> Result<String, &'static str> {
+    if Hold::name_of(name).is_some() {
+        Err("that is a named hold, which only `helmfence resume` gives up")
+    } else if name.is_empty() || name.len() > 128 || name.contains(char::is_control) {
+        Err("use a field manager's name, of 1 to 128 printable characters")
+    } else {
+        Ok(name.to_owned())
+    }
+}
+
+impl Args {
+    fn check(&self) -> anyhow::Result<()> {
+        let (deadline, window) = (self.deadline, self.retry_window);
+        let mistake = if deadline > LONGEST_DEADLINE {
+            "--deadline can be 24h at most".to_owned()
+        } else if window >= deadline {
+            format!("--retry-window ({window:?}) must be shorter than --deadline ({deadline:?})")
+        } else if let Some(wait) = self.pod_wait.filter(|wait| *wait >= window) {
+            format!("--pod-wait ({wait:?}) must be shorter than --retry-window ({window:?})")
+        } else if self.fence == OWN_FENCE && self.manager.is_some() {
+            format!("{OWN_FENCE} takes no --manager: releasing it never ends a suspension")
+        } else {
+            return Ok(());
+        };
+        Err(bad_input(mistake))
+    }
+
+    fn needs_policy(&self) -> bool {
+        self.manager.is_none() && self.fence != OWN_FENCE
+    }
+
+    /// Only the default of `--manager` is worth the window. Without a policy, every write that
+    /// some policy could refuse carries an override.
+    async fn policy(&self, cluster: &Cluster, schedule: &Schedule) -> anyhow::Result<Policy> {
+        // A mistake in the policy itself is no failure that a retry could mend.
+        let load = || async {
+            match self.author.policy.load(cluster).await.map_err(anyhow::Error::downcast) {
+                Ok(policy) => Ok(Ok(policy)),
+                Err(Ok::<cluster::Error, _>(failure)) => Err(failure),
+                Err(Err(mistake)) => Ok(Err(mistake)),
+            }
+        };
+        if self.needs_policy() {
+            return schedule.retry(load).await?;
+        }
+        if let Ok(Ok(loaded)) = tokio::time::timeout(schedule.sixth(), load()).await {
+            return loaded;
+        }
+        output::note("could not read helmfence's policy; going on without it");
+        Ok(Policy::default())
+    }
+
+    fn manager<'a>(&'a self, policy: &'a Policy) -> anyhow::Result<Option<&'a str>> {
+        match policy.managed_fence(&self.fence) {
+            _ if !self.needs_policy() => Ok(self.manager.as_deref()),
+            Some(fence) => Ok(Some(&fence.manager)),
+            None => Err(bad_input(format!(
+                "the policy does not know the fence {}; pass --manager with the field manager \
+                 that its controller suspends under",
+                self.fence
+            ))),
+        }
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Exit> {
+    args.check()?;
+    let schedule = Schedule::start(args.deadline, args.retry_window);
+    let terminated = on_signal()?;
+    let cluster = args::connect(&args.author.connection).await?;
+    let cluster = cluster.with_timeout(schedule.call_timeout());
+    let policy = match schedule.bound(args.policy(&cluster, &schedule), &terminated).await {
+        Ok(Ok(policy)) => Ok(Arc::new(policy)),
+        Ok(Err(error)) if !error.is::<cluster::Error>() => return Err(error),
+        Ok(Err(error)) => Err(format!("could not read helmfence's policy: {error}")),
+        Err(interruption) => Err(interruption.to_string()),
+    };
+    let manager = match &policy {
+        Ok(policy) => args.manager(policy)?,
+        Err(_) => args.manager.as_deref(),
+    };
+
+    let (fence, dry_run) = (Fence { finalizer: &args.fence, manager }, args.author.dry_run);
+    let print = |line| match line {
+        Line::Report(text) if !args.output.is_json() => output::say(text),
+        Line::Report(text) | Line::Detail(text) => output::note(text),
+    };
+    let report = Report::new(fence, dry_run, &print);
+    match policy.clone() {
+        Ok(policy) => {
+            let author = Author { cluster, policy, user: WRITER.to_owned(), dry_run };
+            let (deployment, pod_wait) = (args.deployment.as_ref(), args.pod_wait);
+            let hook = Hook { author, fence, deployment, pod_wait, schedule, report: &report };
+            hook.run(&terminated).await;
+        }
+        Err(failure) => report.fail_untouched(failure),
+    }
+
+    // Outside a pod there is no such file, and none is made.
+    if let Ok(mut log) =
+        std::fs::File::options().write(true).truncate(true).open(&args.termination_log)
+        && let Err(error) = log.write_all(report.termination_message().as_bytes())
+    {
+        output::note(format!("could not write {}: {error}", args.termination_log.display()));
+    }
+    report.finish();
+    if args.output.is_json() {
+        output::json(&report.to_json())?;
+    }
+    Ok(Exit::success_if(report.is_success()))
+}
+
+/// A token that SIGTERM and SIGINT cancel.
+fn on_signal() -> std::io::Result<CancellationToken> {
+    let token = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, token) = (signal(kind)?, token.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            token.cancel();
+        });
+    }
+    Ok(token)
+}

@@ -1,0 +1,98 @@
+//! Stops a controller: its Deployment's scale, and the pods that are left.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{Patch, PatchParams};
+use kube::core::Selector;
+use kube::core::request::Error as RequestError;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::error::found;
+use super::objects::requests;
+use super::{Cluster, Error, Scope};
+
+/// What Kubernetes gives a pod that names none.
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+
+/// Names a Deployment, and reads and prints as `NAMESPACE/NAME`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeploymentId {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl FromStr for DeploymentId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_name = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+        };
+        text.split_once('/')
+            .filter(|(namespace, name)| is_name(namespace) && is_name(name))
+            .map(|(namespace, name)| Self { namespace: namespace.into(), name: name.into() })
+            .ok_or("use NAMESPACE/NAME, such as cozy-fluxcd/flux-plunger")
+    }
+}
+
+impl fmt::Display for DeploymentId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// What it takes to stop a Deployment and to start it again.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub replicas: i32,
+    pub grace_period: Duration,
+    /// The pods that its own selector matches.
+    pods: Scope,
+}
+
+impl Cluster {
+    pub async fn workload(&self, id: &DeploymentId) -> Result<Option<Workload>, Error> {
+        let Some(deployment) = self.get::<Deployment>(Some(&id.namespace), &id.name).await? else {
+            return Ok(None);
+        };
+        let spec = deployment.spec.unwrap_or_default();
+        let selector = Selector::try_from(spec.selector)
+            .map_err(|error| RequestError::Validation(error.to_string()))?;
+        let grace = spec.template.spec.and_then(|pod| pod.termination_grace_period_seconds);
+        Ok(Some(Workload {
+            replicas: spec.replicas.unwrap_or(1),
+            grace_period: Duration::from_secs(
+                grace.unwrap_or(DEFAULT_GRACE_SECONDS).try_into().unwrap_or_default(),
+            ),
+            pods: Scope {
+                namespace: Some(id.namespace.clone()),
+                labels: Some(selector.to_string()),
+                // An evicted pod stays until it is collected, but runs nothing.
+                fields: Some("status.phase!=Failed,status.phase!=Succeeded".to_owned()),
+            },
+        }))
+    }
+
+    /// Whether the Deployment was still there.
+    pub async fn scale_to_zero(&self, id: &DeploymentId) -> Result<bool, Error> {
+        let params =
+            PatchParams { field_manager: Some("helmfence".to_owned()), ..PatchParams::default() };
+        let patch = Patch::Merge(json!({"spec": {"replicas": 0}}));
+        let request = requests::<Deployment>(Some(&id.namespace))
+            .patch_subresource("scale", &id.name, &params, &patch)?;
+        Ok(found(self.call::<IgnoredAny>(request).await)?.is_some())
+    }
+
+    /// The names of the pods that may still run.
+    pub async fn pods_of(&self, workload: &Workload) -> Result<Vec<String>, Error> {
+        let requests = requests::<Pod>(workload.pods.namespace.as_deref());
+        let name = |pod: kube::core::PartialObjectMeta<Pod>| pod.metadata.name;
+        self.list(&workload.pods, |params| requests.list_metadata(params), name).await
+    }
+}

@@ -1,0 +1,110 @@
+//! The pre-delete hook: stops the controller that sets a fence, then releases that fence everywhere.
+//!
+//! ```text
+//! stop ─► list ─► an errand for each release ─► list again, if a pod stayed ─► Report
+//! ├───────────────── retry window ─────────────────┤ one last attempt ├ deadline
+//! ```
+//!
+//! It keeps no state outside the cluster, so a rerun after a kill picks up where it stopped.
+
+mod errand;
+mod outcome;
+mod report;
+mod schedule;
+mod stop;
+#[cfg(test)]
+mod tests;
+mod turns;
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::deployments::DeploymentId;
+use crate::cluster::{self, Scope};
+use crate::fence::Author;
+use crate::fence::release::Fence;
+use crate::helmrelease::Release;
+use errand::Errand;
+pub use report::{Line, Report};
+pub use schedule::Schedule;
+use stop::Controller;
+use turns::Turns;
+
+const NOT_LISTED: &str = "could not list fenced HelmReleases";
+const NOT_LISTED_AGAIN: &str = "could not list fenced HelmReleases again after the sweep";
+
+pub struct Hook<'a> {
+    /// Its cluster's calls should be limited to [`Schedule::call_timeout`].
+    pub author: Author,
+    pub fence: Fence<'a>,
+    pub deployment: Option<&'a DeploymentId>,
+    /// `None` for the pods' grace period and a margin.
+    pub pod_wait: Option<Duration>,
+    pub schedule: Schedule,
+    pub report: &'a Report<'a>,
+}
+
+/// How far the hook has come, which decides what an interruption leaves undone.
+#[derive(Clone, Copy)]
+enum Stage {
+    Stopping,
+    Listing,
+    Sweeping,
+    ListingAgain,
+}
+
+impl Hook<'_> {
+    /// Returns before the deadline, or as soon as `terminated` is cancelled.
+    pub async fn run(&self, terminated: &CancellationToken) {
+        let stage = Cell::new(Stage::Stopping);
+        let Err(interruption) = self.schedule.bound(self.work(&stage), terminated).await else {
+            return;
+        };
+        match stage.get() {
+            Stage::Stopping => self.report.fail_untouched(interruption),
+            Stage::Listing => self.report.fail(NOT_LISTED, interruption),
+            Stage::Sweeping => self.report.interrupt(interruption),
+            Stage::ListingAgain => self.report.fail(NOT_LISTED_AGAIN, interruption),
+        }
+    }
+
+    async fn work(&self, stage: &Cell<Stage>) {
+        let controller = match self.deployment {
+            Some(deployment) => match self.stop(deployment).await {
+                Ok(controller) => controller,
+                Err(failure) => return self.report.fail_untouched(failure),
+            },
+            None => Controller::Gone,
+        };
+
+        stage.set(Stage::Listing);
+        let fenced = match self.list().await {
+            Ok(fenced) => fenced,
+            Err(error) => return self.report.fail(NOT_LISTED, error),
+        };
+
+        stage.set(Stage::Sweeping);
+        self.report.listed(&fenced);
+        let turns = Turns::new();
+        let errands = fenced.into_iter().map(|release| Errand::new(self, &turns, release).run());
+        errands.collect::<FuturesUnordered<_>>().collect::<()>().await;
+
+        if controller == Controller::MayStillRun {
+            stage.set(Stage::ListingAgain);
+            match self.list().await {
+                Ok(fenced) => self.report.listed_again(&fenced),
+                Err(error) => self.report.fail(NOT_LISTED_AGAIN, error),
+            }
+        }
+    }
+
+    async fn list(&self) -> Result<Vec<Release>, cluster::Error> {
+        let everywhere = Scope::default();
+        let is_fenced = |release: &Release| release.has_finalizer(self.fence.finalizer);
+        self.schedule.retry(|| self.author.cluster.releases(&everywhere, is_fenced)).await
+    }
+}

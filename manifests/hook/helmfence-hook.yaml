@@ -175,7 +175,7 @@ spec:
             - {{ print "--helmfence-namespace=" .helmfenceNamespace | quote }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
-            {{- $hook.resources | default (dict "requests" (dict "cpu" "50m" "memory" "64Mi") "limits" (dict "memory" "256Mi")) | toYaml | nindent 12 }}
+            {{- $hook.resources | default (dict "requests" (dict "cpu" "20m" "memory" "32Mi") "limits" (dict "memory" "128Mi")) | toYaml | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -1,24 +1,23 @@
-{{- $values := .Values.AsMap }}
 {{- $shared := dict
   "release" .Release
-  "image" (include "helmfence.hook.image" .)
-  "pullPolicy" (dig "image" "pullPolicy" "" $values)
-  "pod" $values
+  "image" (include "helmfence.image" .)
+  "pullPolicy" .Values.image.pullPolicy
+  "pod" .Values.AsMap
   "helmfenceNamespace" .Release.Namespace
 }}
 
 {{- /* First, so that the server is still there to audit its overrides. */}}
-{{- if dig "hook" "enabled" false $values }}
+{{- if .Values.hook.enabled }}
 {{- $job := dict "name" "helmfence-hook" "component" "hook" "weight" 0 "hook" .Values.hook }}
 {{- include "helmfence.hook.objects" (merge $job $shared) }}
 {{- end }}
 
 {{- /* A server outside the cluster cannot be stopped from here, and would put the fences back. */}}
-{{- if and (dig "removalHook" "enabled" true $values) (not .Values.webhook.url) }}
+{{- if and .Values.removalHook.enabled (not .Values.webhook.url) }}
 {{- $hook := dict
   "fence" "helmfence.dev/uninstall-fence"
   "deployment" (printf "%s/helmfence" .Release.Namespace)
-  "resources" (dig "hook" "resources" dict $values)
+  "resources" .Values.hook.resources
 }}
 {{- $job := dict "name" "helmfence-removal" "component" "removal" "weight" 10 "hook" $hook }}
 {{- include "helmfence.hook.objects" (merge $job $shared) }}

@@ -314,3 +314,12 @@ async fn a_signal_ends_any_stage_at_once_with_what_is_left_undone() {
         assert!(!ran.printed(expected, at..at + 0.1).is_success);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_second_listing_does_not_report_again_what_the_sweep_could_not_release() {
+    let fails = |call: &fake::Call| (call.verb == Verb::Write).then_some(Fault::Status(500));
+    let ran = run(Fake::new([live("db")]).with_pod().failing(fails)).await;
+    assert_eq!(ran.times(Verb::List).len(), 2);
+    assert_eq!(ran.lines.iter().filter(|(_, line)| line.starts_with("NOT")).count(), 1);
+    ran.printed("released 0 of 1 fenced HelmReleases, 0 without an uninstall", ..);
+}

@@ -1,0 +1,14 @@
+//! `helmfence release` on a real API server, with helmfence enforcing, under the chart's RBAC.
+//! Its timing is tested on a paused clock, in `src/hook/tests`.
+
+mod chart;
+mod faults;
+mod helm;
+mod proxy;
+#[allow(dead_code, reason = "shared with the guard's tests")]
+#[path = "../guard/scene.rs"]
+mod scene;
+mod site;
+mod stop;
+mod sweep;
+mod usage;

@@ -1,0 +1,130 @@
+//! How fast, and in how much memory, the hook releases 5,000 fences with helmfence enforcing.
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use helmfence_bed::{
+    Actor, ControlPlane, FLUX_FINALIZER, Guard, HelmRelease, Options, Process, eventually,
+    render_chart,
+};
+use serde_json::{Value, json};
+
+const HELMFENCE: &str = env!("CARGO_BIN_EXE_helmfence");
+const FENCE: &str = "flux-plunger.cozystack.io/uninstall-fence";
+const MANAGER: &str = "flux-plunger";
+const NAMESPACE: &str = "apps";
+
+/// The hook's own bound.
+const CONCURRENCY: usize = 32;
+const WINDOW: Duration = Duration::from_secs(180);
+const MOST_MIB: f64 = 64.0;
+const LEAST_SHARE: f64 = 0.7;
+
+fn main() {
+    let scale = std::env::var("HELMFENCE_BENCH_SCALE")
+        .map_or(1.0, |scale| scale.parse::<f64>().expect("HELMFENCE_BENCH_SCALE is a number"));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.expect("a runtime").block_on(measure(((5000.0 * scale) as usize).max(10)));
+}
+
+async fn measure(count: usize) {
+    let plane = ControlPlane::start_with(Options { audit_log: false, ..Options::default() });
+    let _guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
+    let (admin, account) = (plane.admin(), hook_account(&plane).await);
+    plane.ensure_namespace(NAMESPACE).await;
+
+    eprintln!("installing and fencing {count} releases");
+    each(count, async |name| install(&admin, name).await).await;
+    each(count, async |name| fence(&admin, name).await).await;
+    eprintln!("releasing them with a bare client");
+    let began = Instant::now();
+    each(count, async |name| release(&account, name).await).await;
+    let bare = began.elapsed();
+
+    eprintln!("fencing them again, and releasing them with the hook");
+    each(count, async |name| fence(&admin, name).await).await;
+    let (took, mib) = run_hook(&account, count).await;
+
+    let rate = |time: Duration| (2 * count) as f64 / time.as_secs_f64();
+    let (share, yes) = (rate(took) / rate(bare), |is_met| if is_met { "yes" } else { "no" });
+    println!(
+        "| Hook: time to release {count} fences | {took:.1?} | {bare:.1?} for a bare client | under {WINDOW:?} | {} |",
+        yes(took < WINDOW)
+    );
+    println!(
+        "| Hook: writes a second | {:.0} ({:.0}%) | {:.0} for a bare client | {:.0}% or more | {} |",
+        rate(took),
+        share * 100.0,
+        rate(bare),
+        LEAST_SHARE * 100.0,
+        yes(share >= LEAST_SHARE)
+    );
+    println!(
+        "| Hook: peak memory for {count} releases | {mib:.1} MiB | | {MOST_MIB} MiB at most | {} |",
+        yes(mib <= MOST_MIB)
+    );
+}
+
+async fn hook_account(plane: &ControlPlane) -> Actor {
+    let values =
+        json!({"hook": {"enabled": true, "fence": FENCE}, "removalHook": {"enabled": false}});
+    let mut rights = render_chart(&values, &["-s", "templates/hook.yaml"]).await.unwrap();
+    rights.retain(|object| object["kind"] != "Job");
+    plane.apply_all(&rights).await;
+    let account = plane.service_account("helmfence-system", "helmfence-hook").await;
+    eventually("the hook's rights are in force", || account.can("patch", NAMESPACE)).await;
+    account
+}
+
+async fn each(count: usize, work: impl AsyncFn(&str)) {
+    let work = |number| {
+        let work = &work;
+        async move { work(&format!("release-{number}")).await }
+    };
+    stream::iter(0..count).for_each_concurrent(CONCURRENCY, work).await;
+}
+
+/// About 7 KB, most of it values.
+async fn install(admin: &Actor, name: &str) {
+    let values = json!({"config": "x".repeat(5500)});
+    let manifest = HelmRelease::new(NAMESPACE, name).values(values).finalizer(FLUX_FINALIZER);
+    let created = admin.create(&manifest.build()).await.ok();
+    admin.patch_status(&created, json!({"storageNamespace": NAMESPACE})).await.ok();
+}
+
+async fn fence(admin: &Actor, name: &str) {
+    let share = HelmRelease::partial(NAMESPACE, name).suspend(true).finalizer(FENCE);
+    admin.apply(&share.build(), MANAGER).force().await.ok();
+}
+
+/// The hook's two writes, with no listing, no rules and no test of the version.
+async fn release(account: &Actor, name: &str) {
+    let replace = |path: &str, value: Value| {
+        let patch = json!([{"op": "replace", "path": path, "value": value}]);
+        account.json_patch((NAMESPACE, name), patch).manager(MANAGER)
+    };
+    replace("/spec/suspend", json!(false)).await.ok();
+    replace("/metadata/finalizers", json!([FLUX_FINALIZER])).await.ok();
+}
+
+/// From its start to its exit, and its peak resident memory in MiB.
+async fn run_hook(account: &Actor, count: usize) -> (Duration, f64) {
+    let mut command = account.command(HELMFENCE);
+    command.args(["release", "--fence", FENCE, "--termination-log=/dev/null"]);
+    let (began, hook, mut peak) = (Instant::now(), Process::spawn(&command), None);
+    while hook.status().is_none() {
+        peak = peak_kib(hook.pid()).or(peak);
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    let (took, run) = (began.elapsed(), hook.finish().await);
+    let summary =
+        format!("released {count} of {count} fenced HelmReleases, 0 without an uninstall");
+    assert_eq!(run.stdout.lines().last(), Some(summary.as_str()), "{}", run.stderr);
+    (took, peak.expect("/proc tells a process's peak memory") / 1024.0)
+}
+
+fn peak_kib(pid: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    line.split_whitespace().next()?.parse().ok()
+}

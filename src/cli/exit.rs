@@ -29,6 +29,10 @@ pub fn bad_input(message: impl Display) -> anyhow::Error {
     BadInput(message.to_string()).into()
 }
 
+pub fn is_bad_input(error: &anyhow::Error) -> bool {
+    error.is::<BadInput>()
+}
+
 pub fn code(result: anyhow::Result<Exit>) -> ExitCode {
     let is_closed_pipe = |error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe;
     match result {
@@ -38,7 +42,7 @@ pub fn code(result: anyhow::Result<Exit>) -> ExitCode {
         Err(error) => {
             // A refusal has several lines, in each of which the webhook has escaped users' text.
             format!("error: {error:#}").lines().for_each(output::note);
-            ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+            ExitCode::from(if is_bad_input(&error) { 2 } else { 1 })
         }
     }
 }

@@ -95,7 +95,7 @@ async fn explain_namespace<'a>(
     mut survey: Survey<'_>,
     name: &'a str,
 ) -> anyhow::Result<NamespaceReport<'a>> {
-    args::namespace_name(name).map_err(bad_input)?;
+    super::args::namespace_name(name).map_err(bad_input)?;
     let namespace = survey.namespace(name).await;
     let namespace = namespace.map(|found| found.context(format!("there is no namespace {name}")));
     let namespace = namespace.transpose()?;

@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::args::{self, AuthorArgs, OutputArgs};
-use super::exit::{Exit, bad_input};
+use super::exit::{Exit, bad_input, is_bad_input};
 use super::output;
 use crate::cluster::deployments::DeploymentId;
 use crate::cluster::{self, Cluster};
@@ -118,7 +118,10 @@ impl Args {
         if self.needs_policy() {
             return schedule.retry(load).await?;
         }
-        if let Ok(Ok(loaded)) = tokio::time::timeout(schedule.sixth(), load()).await {
+        // The installed policy may be of a newer helmfence than this hook's image.
+        if let Ok(Ok(loaded)) = tokio::time::timeout(schedule.sixth(), load()).await
+            && loaded.as_ref().err().is_none_or(is_bad_input)
+        {
             return loaded;
         }
         output::note("could not read helmfence's policy; going on without it");

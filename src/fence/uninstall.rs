@@ -8,6 +8,7 @@ use futures::StreamExt;
 use super::{Author, Edit, Error};
 use crate::cluster::Sighting;
 use crate::helmrelease::{FENCE_LABEL, FLUX_FINALIZER, OWN_FENCE, Release};
+use crate::policy::Policy;
 
 const REASON: &str = "helmfence uninstall";
 
@@ -35,10 +36,13 @@ pub struct Report {
 
 /// The next write, or `None` where it is Flux's turn or nothing is left to do. A suspended
 /// release is deleted before it is resumed: the other way round would start an upgrade.
-pub fn step(release: &Release) -> Option<Edit> {
+pub fn step(release: &Release, policy: &Policy) -> Option<Edit> {
     if release.is_handled() {
-        let unfenced = Edit::patch(release, |wanted| wanted.remove_finalizer(OWN_FENCE));
-        return release.has_finalizer(OWN_FENCE).then_some(unfenced);
+        // A managed fence has done its work too, and its owner may be gone.
+        let unfenced = Edit::patch(release, |wanted| {
+            policy.fences_on(release).for_each(|fence| wanted.remove_finalizer(fence))
+        });
+        return (unfenced.wanted != *release).then_some(unfenced);
     }
     if release.is_terminating() {
         let resumed = Edit::patch(release, |wanted| wanted.spec.suspend = None);
@@ -97,6 +101,7 @@ async fn follow(author: &Author, last: &mut Release) -> Result<Outcome, Error> {
             otherwise
         }
     };
+    let step = |release: &Release| step(release, &author.policy);
     let was_suspended = last.is_suspended();
     let mut sightings = pin!(author.cluster.follow_release(&last.id));
     while let Some(sighting) = sightings.next().await {

@@ -109,7 +109,7 @@ impl Action {
                 }
             }
             Self::Hook => own(TRUSTED, hook(old)?),
-            Self::Uninstall => own(TRUSTED, uninstall::step(old)?),
+            Self::Uninstall => own(TRUSTED, uninstall::step(old, policy)?),
             Self::Abandon => own(TRUSTED, abandon::step(old, policy, "why")?),
             Self::FluxReads => return flux::read(world),
             Self::FluxWrites | Self::FluxSkips => {

@@ -1,6 +1,6 @@
 //! Ends the suspension of a terminating release, which starts the uninstall.
 
-use super::{Case, Finding, Rule, Severity, advice};
+use super::{Case, Finding, Rule, Severity, advice, requested_override};
 
 pub const RULE: Rule =
     Rule { id: "resumed-into-uninstall", severity: Severity::Deny, reads_holders: true, check };
@@ -10,7 +10,10 @@ fn check(case: &Case) -> Option<Finding> {
     let ends_own = old.stamp().is_some_and(|stamp| {
         stamp.user == case.writer.user && old.sole_holder() == Some(stamp.holder)
     });
-    if ends_own || case.policy.fence_holding_alone(old).is_some() {
+    // An override is a decision to uninstall, which is recorded even where none was needed.
+    let is_decision = requested_override(&case.write, case.now).is_some()
+        && case.facts.may_override != Some(false);
+    if !is_decision && (ends_own || case.policy.fence_holding_alone(old).is_some()) {
         return None;
     }
     Some(Finding {

@@ -46,6 +46,16 @@ fn an_override_needs_the_verb_and_is_recorded_with_what_it_passed() {
 }
 
 #[test]
+fn a_decision_to_uninstall_is_recorded_even_where_the_writer_needed_no_override() {
+    let own = installed().suspended_by("flux").stamped("alice", "flux").deleted();
+    let mut attempt = update(own, |release| overriding(release.resumed()));
+    attempt.facts.may_override = Some(true);
+    assert_eq!(outcome(&attempt), (Some(Verdict::Overridden), vec!["resumed-into-uninstall"]));
+    attempt.facts.may_override = Some(false);
+    assert_eq!(outcome(&attempt), (None, vec![]));
+}
+
+#[test]
 fn an_override_counts_for_one_write() {
     let mut attempt = unfence(overriding);
     attempt.old = overriding(attempt.old);

@@ -31,6 +31,15 @@ pub enum Task {
 }
 
 impl Task {
+    pub const ALL: [Self; 6] = [
+        Self::AddFence,
+        Self::RemoveFence,
+        Self::GiveWay,
+        Self::MarkUnreachable,
+        Self::MarkReachable,
+        Self::Evict,
+    ];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::AddFence => "add-fence",

@@ -23,6 +23,10 @@ pub struct Metrics {
 impl Metrics {
     pub fn register(registry: &mut Registry, cache: Cache) -> Self {
         let metrics = Self::default();
+        for task in Task::ALL {
+            // `increase()` misses the first write to a series that did not exist.
+            drop(metrics.writes.get_or_create(&[("task", task.as_str())]));
+        }
         registry.register("keeper_writes", "Writes by the keeper", metrics.writes.clone());
         registry.register(
             "keeper_leader",

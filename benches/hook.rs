@@ -1,7 +1,10 @@
 //! How fast, and in how much memory, the hook releases 5,000 fences with helmfence enforcing.
 
+mod common;
+
 use std::time::{Duration, Instant};
 
+use common::{HELMFENCE, MIB, create_installed, peak_memory, row, scaled};
 use futures::{StreamExt, stream};
 use helmfence_bed::{
     Actor, ControlPlane, FLUX_FINALIZER, Guard, HelmRelease, Options, Process, eventually,
@@ -9,7 +12,6 @@ use helmfence_bed::{
 };
 use serde_json::{Value, json};
 
-const HELMFENCE: &str = env!("CARGO_BIN_EXE_helmfence");
 const FENCE: &str = "flux-plunger.cozystack.io/uninstall-fence";
 const MANAGER: &str = "flux-plunger";
 const NAMESPACE: &str = "apps";
@@ -21,10 +23,8 @@ const MOST_MIB: f64 = 64.0;
 const LEAST_SHARE: f64 = 0.7;
 
 fn main() {
-    let scale = std::env::var("HELMFENCE_BENCH_SCALE")
-        .map_or(1.0, |scale| scale.parse::<f64>().expect("HELMFENCE_BENCH_SCALE is a number"));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.expect("a runtime").block_on(measure(((5000.0 * scale) as usize).max(10)));
+    runtime.expect("a runtime").block_on(measure(scaled(5000)));
 }
 
 async fn measure(count: usize) {
@@ -46,22 +46,27 @@ async fn measure(count: usize) {
     let (took, mib) = run_hook(&account, count).await;
 
     let rate = |time: Duration| (2 * count) as f64 / time.as_secs_f64();
-    let (share, yes) = (rate(took) / rate(bare), |is_met| if is_met { "yes" } else { "no" });
-    println!(
-        "| Hook: time to release {count} fences | {took:.1?} | {bare:.1?} for a bare client | under {WINDOW:?} | {} |",
-        yes(took < WINDOW)
+    let share = rate(took) / rate(bare);
+    row(
+        format!("Hook: time to release {count} fences"),
+        format!("{took:.0?}"),
+        format!("{bare:.0?} (bare client)"),
+        format!("under {WINDOW:?}"),
+        took < WINDOW,
     );
-    println!(
-        "| Hook: writes a second | {:.0} ({:.0}%) | {:.0} for a bare client | {:.0}% or more | {} |",
-        rate(took),
-        share * 100.0,
-        rate(bare),
-        LEAST_SHARE * 100.0,
-        yes(share >= LEAST_SHARE)
+    row(
+        "Hook: writes a second",
+        format!("{:.0}, {:.0}%", rate(took), share * 100.0),
+        format!("{:.0} (bare client)", rate(bare)),
+        format!("{:.0}%", LEAST_SHARE * 100.0),
+        share >= LEAST_SHARE,
     );
-    println!(
-        "| Hook: peak memory for {count} releases | {mib:.1} MiB | | {MOST_MIB} MiB at most | {} |",
-        yes(mib <= MOST_MIB)
+    row(
+        "Hook: peak memory",
+        format!("{mib:.0} MiB"),
+        "",
+        format!("at most {MOST_MIB} MiB"),
+        mib <= MOST_MIB,
     );
 }
 
@@ -87,9 +92,7 @@ async fn each(count: usize, work: impl AsyncFn(&str)) {
 /// About 7 KB, most of it values.
 async fn install(admin: &Actor, name: &str) {
     let values = json!({"config": "x".repeat(5500)});
-    let manifest = HelmRelease::new(NAMESPACE, name).values(values).finalizer(FLUX_FINALIZER);
-    let created = admin.create(&manifest.build()).await.ok();
-    admin.patch_status(&created, json!({"storageNamespace": NAMESPACE})).await.ok();
+    create_installed(admin, HelmRelease::new(NAMESPACE, name).values(values), "git").await;
 }
 
 async fn fence(admin: &Actor, name: &str) {
@@ -113,18 +116,12 @@ async fn run_hook(account: &Actor, count: usize) -> (Duration, f64) {
     command.args(["release", "--fence", FENCE, "--termination-log=/dev/null"]);
     let (began, hook, mut peak) = (Instant::now(), Process::spawn(&command), None);
     while hook.status().is_none() {
-        peak = peak_kib(hook.pid()).or(peak);
+        peak = peak_memory(hook.pid()).or(peak);
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     let (took, run) = (began.elapsed(), hook.finish().await);
     let summary =
         format!("released {count} of {count} fenced HelmReleases, 0 without an uninstall");
     assert_eq!(run.stdout.lines().last(), Some(summary.as_str()), "{}", run.stderr);
-    (took, peak.expect("/proc tells a process's peak memory") / 1024.0)
-}
-
-fn peak_kib(pid: u32) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    line.split_whitespace().next()?.parse().ok()
+    (took, peak.expect("/proc tells a process's peak memory") / MIB)
 }

@@ -1,14 +1,15 @@
 //! Whether planning grows in step with the number of releases.
 
+mod common;
+
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use common::{ABOUT_TEN, percentile, row, scaled};
 use helmfence::internals::{Needs, Node, Release, Steps, plan};
 use serde_json::json;
 
 const ROUNDS: usize = 25;
-/// Ten times the releases may take this many times as long: sorting and caches add a little.
-const REACH: f64 = 15.0;
 
 const STEPS: &str = "
 steps:
@@ -21,9 +22,7 @@ steps:
 type Shape = fn(usize) -> Vec<usize>;
 
 fn main() {
-    let scale = std::env::var("HELMFENCE_BENCH_SCALE")
-        .map_or(1.0, |scale| scale.parse::<f64>().expect("HELMFENCE_BENCH_SCALE is a number"));
-    let few = ((1000.0 * scale) as usize).max(10);
+    let few = scaled(1000);
     let steps = Steps::parse(STEPS).expect("valid steps");
     let shapes: [(&str, Shape); 2] = [
         ("three dependencies each", |number| vec![number / 2, number / 3, number / 7]),
@@ -36,14 +35,15 @@ fn main() {
         let round = |_| {
             ((0..10).map(|_| time(&small, &steps)).sum::<Duration>() / 10, time(&large, &steps))
         };
-        let (baselines, results) = (0..ROUNDS).map(round).unzip();
-        let [baseline, result] = [baselines, results].map(median);
+        let (baselines, results): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
+        let [baseline, result] = [baselines, results].map(|times| percentile(&times, 0.5));
         let ratio = result.div_duration_f64(baseline);
-        println!(
-            "| Plan {} releases, {name} | {result:.1?}, {ratio:.1} times the baseline \
-             | {baseline:.1?} for {few} | at most {REACH} times | {} |",
-            few * 10,
-            if ratio <= REACH { "yes" } else { "no" },
+        row(
+            format!("Plan {} releases, {name}", few * 10),
+            format!("{result:.1?}, {ratio:.1} times"),
+            format!("{baseline:.1?} for {few}"),
+            "about 10 times at most",
+            ratio <= ABOUT_TEN,
         );
     }
 }
@@ -74,9 +74,4 @@ fn time(releases: &[Release], steps: &Steps) -> Duration {
     let elapsed = began.elapsed();
     assert_eq!(plan.releases().count(), releases.len());
     elapsed
-}
-
-fn median(mut times: Vec<Duration>) -> Duration {
-    times.sort();
-    times[times.len() / 2]
 }

@@ -2,16 +2,18 @@
 //!
 //! Every release is suspended, so that both print a row for each.
 
+mod common;
+
 use std::env;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
+use common::{HELMFENCE, MIB, create_installed, percentile, row, scaled, values};
 use futures::{StreamExt, stream};
-use helmfence_bed::{Actor, ControlPlane, FLUX_FINALIZER, HelmRelease, Options, tool};
+use helmfence_bed::{Actor, ControlPlane, HelmRelease, Options, tool};
 use nix::sys::resource::{UsageWho, getrusage};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-const RELEASES: f64 = 10_000.0;
 const NAMESPACES: usize = 20;
 const ROUNDS: usize = 5;
 const MOST_MIB: f64 = 64.0;
@@ -34,12 +36,11 @@ fn measure(program: &str, args: &[String]) {
     let unit = if cfg!(target_os = "macos") { 1.0 } else { 1024.0 };
     let peak = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64 * unit;
     let lines = output.stdout.iter().filter(|byte| **byte == b'\n').count();
-    println!("{}", json!({"seconds": seconds, "mib": peak / 1_048_576.0, "lines": lines}));
+    println!("{}", json!({"seconds": seconds, "mib": peak / MIB, "lines": lines}));
 }
 
 async fn compare() {
-    let scale = env::var("HELMFENCE_BENCH_SCALE").map_or(1.0, |scale| scale.parse().unwrap());
-    let count = (RELEASES * scale).ceil() as usize;
+    let count = scaled(10_000);
     let options = Options { audit_log: false, controller_manager: false, ..Options::default() };
     let plane = ControlPlane::start_with(options);
     let admin = plane.admin();
@@ -51,7 +52,7 @@ async fn compare() {
 
     let kubectl = tool("kubectl");
     let commands: [&[&str]; 2] = [
-        &[MEASURE, env!("CARGO_BIN_EXE_helmfence"), "status", "-A"],
+        &[MEASURE, HELMFENCE, "status", "-A"],
         &[MEASURE, kubectl.to_str().unwrap(), "get", "helmreleases", "-A"],
     ];
     let mut samples = [Vec::new(), Vec::new()];
@@ -64,44 +65,33 @@ async fn compare() {
             samples.extend((round > 0).then_some(sample));
         }
     }
-    let [ours, theirs] = samples.each_ref().map(|samples| sorted(samples, "seconds")[ROUNDS / 2]);
-    println!(
-        "| `status -A`, {count} releases, median of {ROUNDS} | {ours:.2} s | {theirs:.2} s \
-         (`kubectl get helmreleases -A`) | no slower | {} |",
-        yes_or_no(ours <= theirs)
+    let both = |key: &str, share| {
+        let numbers = |samples: &Vec<Value>| {
+            Vec::from_iter(samples.iter().map(|sample| sample[key].as_f64().unwrap()))
+        };
+        samples.each_ref().map(|samples| percentile(&numbers(samples), share))
+    };
+    let [ours, theirs] = both("seconds", 0.5);
+    let measure = format!("`status -A`, {count} releases");
+    row(
+        format!("{measure}: time"),
+        format!("{ours:.2} s"),
+        format!("{theirs:.2} s (kubectl)"),
+        "no slower",
+        ours <= theirs,
     );
-    let [ours, theirs] = samples.each_ref().map(|samples| sorted(samples, "mib")[ROUNDS - 1]);
-    println!(
-        "| `status -A`, {count} releases, peak memory | {ours:.0} MiB | {theirs:.0} MiB (kubectl) \
-         | at most {MOST_MIB} MiB | {} |",
-        yes_or_no(ours <= MOST_MIB)
+    let [ours, theirs] = both("mib", 1.0);
+    row(
+        format!("{measure}: peak memory"),
+        format!("{ours:.0} MiB"),
+        format!("{theirs:.0} MiB (kubectl)"),
+        format!("at most {MOST_MIB} MiB"),
+        ours <= MOST_MIB,
     );
 }
 
-/// An installed and suspended release of about 7 KB, as the API server returns it.
 async fn create(admin: &Actor, index: usize) {
     let (namespace, name) = (format!("team-{}", index % NAMESPACES), format!("app-{index}"));
-    let values = (0..60).map(|key| (format!("setting{key}"), format!("{index:070}").into()));
-    let release = HelmRelease::new(&namespace, &name).values(Map::from_iter(values).into());
-    let release = release.suspend(true).finalizer(FLUX_FINALIZER).build();
-    admin.create(&release).manager("kustomize-controller").await.ok();
-    let ready = json!({
-        "type": "Ready",
-        "status": "True",
-        "reason": "InstallSucceeded",
-        "message": format!("Helm install succeeded for release {namespace}/{name}.v1"),
-        "lastTransitionTime": "2026-01-01T00:00:00Z",
-    });
-    let status = json!({"storageNamespace": namespace, "conditions": [ready]});
-    admin.patch_status(&release, status).manager("helm-controller").await.ok();
-}
-
-fn sorted(samples: &[Value], key: &str) -> Vec<f64> {
-    let mut numbers = Vec::from_iter(samples.iter().map(|sample| sample[key].as_f64().unwrap()));
-    numbers.sort_by(f64::total_cmp);
-    numbers
-}
-
-fn yes_or_no(is_reached: bool) -> &'static str {
-    if is_reached { "yes" } else { "no" }
+    let manifest = HelmRelease::new(&namespace, &name).values(values(56)).suspend(true);
+    create_installed(admin, manifest, "kustomize-controller").await;
 }

@@ -6,7 +6,6 @@
 //! steps file ─► Steps ──────┘
 //! ```
 
-pub mod exposed;
 pub mod hazards;
 mod manifest;
 mod mermaid;

@@ -1,0 +1,72 @@
+//! The server's memory while its keeper follows 10,000 held releases, beside a tenth of them.
+
+mod common;
+
+use std::time::{Duration, Instant};
+
+use common::{HELMFENCE, MIB, create_installed, peak_memory, row, scaled, values};
+use futures::{StreamExt, stream};
+use helmfence_bed::{ControlPlane, Guard, HelmRelease, Options, eventually, metric_sum};
+use serde_json::json;
+
+const MOST_MIB: f64 = 64.0;
+
+#[tokio::main]
+async fn main() {
+    let plane = ControlPlane::start_with(Options { audit_log: false, ..Options::default() });
+    let guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
+    let (admin, few) = (plane.admin(), scaled(1000));
+    plane.ensure_namespace("apps").await;
+
+    let (_, idle) = follow(&guard, 0).await;
+    let mut measured = Vec::new();
+    for range in [0..few, few..few * 10] {
+        eprintln!("creating releases up to {}", range.end);
+        guard.kill().await;
+        let create = async |number| {
+            let manifest = HelmRelease::new("apps", &format!("app-{number}"))
+                .label("app.kubernetes.io/part-of", "fleet")
+                .annotation("hold.helmfence.dev/backup", r#"{"reason":"nightly backup"}"#)
+                .finalizer("helmfence.dev/uninstall-fence")
+                .suspend(true);
+            create_installed(&admin, manifest.values(values(52)), "helmfence-hold/backup").await;
+        };
+        stream::iter(range.clone()).for_each_concurrent(8, create).await;
+        measured.push(follow(&guard, range.end).await);
+    }
+    let size = admin.get(("apps", "app-0")).await.ok().to_string().len() as f64 / 1000.0;
+    let [(small_time, small), (large_time, large)] = measured[..] else { unreachable!() };
+    row(
+        format!("Keeper: peak memory for {} held releases of {size:.0} KB", few * 10),
+        format!("{:.0} MiB", large / MIB),
+        format!("{:.0} MiB for none", idle / MIB),
+        format!("at most {MOST_MIB} MiB"),
+        large / MIB <= MOST_MIB,
+    );
+    let (time, memory) = (large_time.div_duration_f64(small_time), (large - idle) / (small - idle));
+    row(
+        "Keeper: ten times the releases",
+        format!("{time:.1} times the time to list them, {memory:.1} times the added memory"),
+        format!("{small_time:.1?} and {:.1} MiB for {few}", (small - idle) / MIB),
+        "about 10 times at most",
+        time.max(memory) <= common::ABOUT_TEN,
+    );
+}
+
+/// Restarts the server. Gives the time until it has every release, and its peak memory once the
+/// keeper has looked at each: it then gets to one more, which is there to have its fence removed.
+async fn follow(guard: &Guard, count: usize) -> (Duration, f64) {
+    let gauge = async |name| metric_sum(&guard.metrics().await, name, &[]);
+    guard.restart().await;
+    let began = Instant::now();
+    eventually("the cache is full", || async { gauge("helmfence_releases").await >= count as f64 })
+        .await;
+    let took = began.elapsed();
+    eventually("it leads", || async { gauge("helmfence_keeper_leader").await == 1.0 }).await;
+    let last = HelmRelease::new("apps", "last").finalizer("helmfence.dev/uninstall-fence").build();
+    let admin = guard.plane().admin();
+    admin.create(&last).await.ok();
+    admin.delete(&last).await;
+    admin.wait_until_gone(&last).await;
+    (took, peak_memory(guard.pid()).expect("/proc tells a process's peak memory"))
+}

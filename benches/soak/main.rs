@@ -1,0 +1,190 @@
+//! `make soak`: ten minutes of random writers on 500 releases, while a replica is killed, the
+//! Service loses its endpoints and the API server restarts. It panics if the promise is broken.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod service;
+mod writers;
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use common::{HELMFENCE, MIB, percentile, resident_memory, row, scaled};
+use helmfence_bed::{ControlPlane, Guard, Options, Port, Process, eventually, finalizers};
+use serde_json::{Value, json};
+use service::Service;
+use tokio::time::sleep;
+use writers::{FENCE, Fleet, NAMESPACE};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let api_server_args = vec!["--audit-log-maxsize=4000".to_owned()];
+    let plane = ControlPlane::start_with(Options { api_server_args, ..Options::default() });
+    let guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
+    let (survivor, port) = second_replica(&guard);
+    let service = Service::start(&plane, [guard.address(), port.address()]).await;
+    let fleet = Fleet::install(&plane, scaled(500)).await;
+    let flux = fleet.flux.run(NAMESPACE);
+
+    let end = Instant::now() + Duration::from_secs(scaled(600) as u64);
+    let mut memory = Vec::new();
+    let sample = async {
+        while Instant::now() < end {
+            sleep(Duration::from_secs(2)).await;
+            memory.push(resident_memory(survivor.pid()).expect("the second replica lives"));
+        }
+    };
+    let (faults, ..) =
+        tokio::join!(cause_faults(&guard, &service, end), fleet.write_at_random(end), sample);
+
+    eprintln!("settling");
+    settle(&fleet).await;
+    flux.stop().await;
+    let records = guard
+        .records()
+        .into_iter()
+        .chain(survivor.stdout_lines().into_iter().map(|line| line.parse().unwrap()));
+    account_for_every_release(&plane, &fleet, records, faults).await;
+
+    // The first fifth is for warming up.
+    let fifth = |index: usize| {
+        percentile(&memory[memory.len() * index / 5..memory.len() * (index + 1) / 5], 0.5) / MIB
+    };
+    let is_flat = fifth(4) <= fifth(1) * 1.15;
+    row(
+        "Soak: resident memory in the last fifth",
+        format!("{:.1} MiB", fifth(4)),
+        format!("{:.1} MiB in the second", fifth(1)),
+        "within 15%",
+        is_flat,
+    );
+    assert!(is_flat);
+}
+
+/// It is never killed, so that its memory can be followed.
+fn second_replica(guard: &Guard) -> (Process, Port) {
+    let port = Port::reserve();
+    let mut command = guard.account().command(HELMFENCE);
+    command.args([
+        "serve",
+        "--listen",
+        &port.address().to_string(),
+        "--probe-listen",
+        "127.0.0.1:0",
+    ]);
+    command.args(["--tls-cert", "tls.crt", "--tls-key", "tls.key"]).current_dir(guard.directory());
+    (Process::spawn(&command), port)
+}
+
+async fn cause_faults(guard: &Guard, service: &Service, end: Instant) -> usize {
+    let (pause, outage) = (Duration::from_secs(15), Duration::from_secs(3));
+    let mut count = 0;
+    while Instant::now() + pause < end {
+        sleep(pause).await;
+        match count % 4 {
+            1 => {
+                eprintln!("no replica can be reached");
+                service.set_reachable(false);
+                sleep(outage).await;
+                service.set_reachable(true);
+            }
+            3 => {
+                eprintln!("restarting the API server");
+                guard.plane().restart_api_server().await;
+            }
+            _ => {
+                eprintln!("killing a replica");
+                guard.kill().await;
+                sleep(outage).await;
+                guard.restart().await;
+            }
+        }
+        count += 1;
+    }
+    count
+}
+
+/// After the hook, only held deletes may be left, and a decision ends each of those.
+async fn settle(fleet: &Fleet) {
+    let terminating = async || {
+        let listed = fleet
+            .admin
+            .kubectl(&["get", "helmreleases", "-n", NAMESPACE, "-o", "json"])
+            .await
+            .json();
+        let mut releases = listed["items"].as_array().unwrap().clone();
+        releases.retain(|release| release["metadata"]["deletionTimestamp"].is_string());
+        releases
+    };
+    fleet.admin.run(HELMFENCE, &["release", "--fence", FENCE]).await.ok();
+    let is_held = |release: &Value| {
+        release["spec"]["suspend"] == true
+            && finalizers(release) == ["helmfence.dev/uninstall-fence"]
+    };
+    eventually("every delete is finished or held", || async {
+        terminating().await.into_iter().find(|release| !is_held(release)).map_or(Ok(()), Err)
+    })
+    .await;
+    for (index, release) in terminating().await.iter().enumerate() {
+        let decision: &[&str] =
+            if index % 2 == 0 { &["uninstall"] } else { &["abandon", "--reason=soak"] };
+        let name = release["metadata"]["name"].as_str().unwrap();
+        fleet
+            .admin
+            .run(HELMFENCE, &[decision, &[name, "-n", NAMESPACE, "--yes"]].concat())
+            .await
+            .ok();
+    }
+    assert_eq!(terminating().await, [] as [Value; 0]);
+}
+
+async fn account_for_every_release(
+    plane: &ControlPlane,
+    fleet: &Fleet,
+    records: impl Iterator<Item = Value>,
+    faults: usize,
+) {
+    let is_orphaning = |record: &Value| record["rules"].to_string().contains("orphaned");
+    let mut recorded: BTreeSet<_> =
+        records.filter(is_orphaning).map(|record| record["name"].to_string()).collect();
+    // The API server's log has the records that a killed replica had not yet printed, and tells
+    // which writes passed because no replica answered.
+    let (mut failed_open, mut writes) = (BTreeSet::new(), 0);
+    for event in
+        plane.audit_log().iter().filter(|event| event["objectRef"]["resource"] == "helmreleases")
+    {
+        let (name, annotations) =
+            (event["objectRef"]["name"].to_string(), event["annotations"].to_string());
+        writes +=
+            usize::from(["patch", "update", "delete"].iter().any(|verb| event["verb"] == *verb));
+        if annotations.contains(r#"\"orphaned\""#) {
+            recorded.insert(name);
+        } else if annotations.contains("failed-open.validating") {
+            failed_open.insert(name);
+        }
+    }
+    let (mut uninstalled, mut with_record, mut in_outage, mut lost) = (0, 0, 0, Vec::new());
+    for release in fleet.every_release() {
+        let name = release["metadata"]["name"].to_string();
+        if fleet.admin.exists(&release).await {
+        } else if !fleet.flux.workloads_exist(&release).await {
+            uninstalled += 1;
+        } else if recorded.contains(&name) {
+            with_record += 1;
+        } else if failed_open.contains(&name) {
+            in_outage += 1;
+        } else {
+            lost.push(name);
+        }
+    }
+    row(
+        format!("Soak: releases that went, in {writes} writes and {faults} faults"),
+        format!("{} orphaned in silence, 0 stuck", lost.len()),
+        format!(
+            "{uninstalled} left nothing, {with_record} have a record, {in_outage} went while no replica answered"
+        ),
+        "none",
+        lost.is_empty(),
+    );
+    assert!(lost.is_empty() && uninstalled > 0 && with_record > 0, "{lost:?}");
+}

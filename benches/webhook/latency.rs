@@ -1,0 +1,133 @@
+//! The time of a PATCH through the API server, with each kind of admission and in a storm.
+
+use std::cell::Cell;
+use std::time::Instant;
+
+use helmfence_bed::{Actor, FLUX_FINALIZER, Guard, HelmRelease, metric_sum};
+use serde_json::{Value, json};
+
+use crate::common::{create_installed, percentile, row, scaled, values};
+use crate::peers::PEERS;
+
+/// Suspends and resumes by turns. helmfence gets one call for the first and two for the second.
+fn guarded(turn: usize) -> Value {
+    json!({"spec": {"suspend": turn.is_multiple_of(2).then_some(true)}})
+}
+
+fn unguarded(turn: usize) -> Value {
+    json!({"spec": {"values": {"turn": turn}}})
+}
+
+async fn release(admin: &Actor, namespace: &str, name: &str) -> Value {
+    create_installed(
+        admin,
+        HelmRelease::new(namespace, name).values(values(52)),
+        "kustomize-controller",
+    )
+    .await
+}
+
+async fn milliseconds(writer: &Actor, release: &Value, patch: Value) -> f64 {
+    let began = Instant::now();
+    let reply = writer.merge_patch(release, patch).await;
+    let took = began.elapsed();
+    reply.ok();
+    took.as_secs_f64() * 1000.0
+}
+
+/// For each peer, in an order that changes each turn, so that none always follows the same one.
+async fn times(guard: &Guard, name: &str, patch: fn(usize) -> Value) -> [Vec<f64>; 4] {
+    let (admin, writer) = (guard.plane().admin(), guard.plane().user("alice"));
+    let releases = futures::future::join_all(PEERS.map(|peer| release(&admin, peer, name))).await;
+    let mut times: [Vec<f64>; 4] = Default::default();
+    for turn in 0..scaled(2000) {
+        for peer in (0..PEERS.len()).map(|place| place ^ (turn / 2 % PEERS.len())) {
+            times[peer].push(milliseconds(&writer, &releases[peer], patch(turn)).await);
+        }
+    }
+    times
+}
+
+pub async fn measure(guard: &Guard) {
+    eprintln!("guarded and unguarded PATCHes");
+    let guarded = times(guard, "guarded", guarded).await;
+    for (name, share) in [("Median", 0.5), ("p99", 0.99)] {
+        let [ours, opa, cel, none] = guarded.each_ref().map(|times| percentile(times, share));
+        row(
+            format!("{name} of a guarded PATCH"),
+            format!("{ours:.1} ms, {:.2} times OPA", ours / opa),
+            format!("{opa:.1} ms (OPA), {cel:.1} ms (CEL), {none:.1} ms (none)"),
+            "no slower than OPA",
+            ours <= opa,
+        );
+    }
+    let before = guard.calls().await;
+    let [ours, opa, cel, none] =
+        times(guard, "unguarded", unguarded).await.map(|times| percentile(&times, 0.5));
+    let calls = guard.calls().await.since(before).total();
+    row(
+        "Median of an unguarded PATCH",
+        format!("{ours:.1} ms, {:.2} times none; {calls} calls", ours / none),
+        format!("{opa:.1} ms (OPA), {cel:.1} ms (CEL), {none:.1} ms (none)"),
+        "no call; 1.10 times",
+        calls == 0 && ours <= none * 1.1,
+    );
+}
+
+/// A controller retries a refused write with no back-off, while somebody else makes guarded ones.
+pub async fn storm(guard: &Guard) {
+    eprintln!("a storm of refusals");
+    let (plane, admin) = (guard.plane(), guard.plane().admin());
+    let (looping, writer) = (plane.user("looping-controller"), plane.user("alice"));
+    let (stuck, other) =
+        (release(&admin, "helmfence", "stuck").await, release(&admin, "helmfence", "other").await);
+    admin.delete(&stuck).await.ok();
+    let strip = json!([{"op": "test", "path": "/metadata/finalizers/0", "value": FLUX_FINALIZER}, {"op": "remove", "path": "/metadata/finalizers/0"}]);
+    let api_calls = async || {
+        let metrics = plane.metrics().await;
+        ["serviceaccounts", "events", "subjectaccessreviews"]
+            .map(|resource| {
+                metric_sum(&metrics, "apiserver_request_total", &[("resource", resource)])
+            })
+            .iter()
+            .sum::<f64>()
+    };
+    let write = async |times: &mut Vec<f64>| {
+        for turn in 0..scaled(400) {
+            times.push(milliseconds(&writer, &other, guarded(turn)).await);
+        }
+    };
+    let (mut calm, mut stormy, mut seconds, refusals) =
+        (Vec::new(), Vec::new(), 0.0, Cell::new(0.0));
+    let calls_before = api_calls().await;
+    for _ in 0..5 {
+        write(&mut calm).await;
+        let worker = async |_| loop {
+            looping.json_patch(&stuck, strip.clone()).await.refused();
+            refusals.set(refusals.get() + 1.0);
+        };
+        let began = Instant::now();
+        tokio::select! {
+            () = write(&mut stormy) => seconds += began.elapsed().as_secs_f64(),
+            _ = futures::future::join_all((0..4).map(worker)) => {}
+        }
+    }
+    let (calls, refusals) =
+        ((api_calls().await - calls_before) / seconds, refusals.get() / seconds);
+    row(
+        "Storm: helmfence's API calls a second",
+        format!("{calls:.0}"),
+        format!("{refusals:.0} refusals a second"),
+        "bounded: 20 look-ups and 10 Events",
+        calls <= 30.0,
+    );
+    let (calm, stormy) = (percentile(&calm, 0.99), percentile(&stormy, 0.99));
+    let result = format!("{stormy:.1} ms, {:.1} times", stormy / calm);
+    row(
+        "Storm: another writer's p99",
+        result,
+        format!("{calm:.1} ms with no storm"),
+        "2 times",
+        stormy <= calm * 2.0,
+    );
+}

@@ -1,0 +1,67 @@
+//! Admitted reviews a second and peak memory, each server on one core and the load on another.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use helmfence_bed::Guard;
+
+use crate::common::{peak_memory, percentile, row, scaled};
+use crate::load::{Kind, Server, pin_self};
+
+const CONNECTIONS: usize = 8;
+const ROUNDS: usize = 5;
+
+pub async fn measure(guard: &Guard, [small, large]: &[Bytes; 2]) {
+    pin_self("1");
+    for (review, times_opa, share_of_nothing, most_mb) in
+        [(small, 25.0, Some(0.4), 20.0), (large, 40.0, None, 40.0)]
+    {
+        let size = format!("{:.0} KB", review.len() as f64 / 1000.0);
+        eprintln!("throughput with reviews of {size}");
+        let mut servers = Vec::new();
+        for kind in [Kind::Helmfence, Kind::Opa, Kind::DoNothing] {
+            servers.push((Server::start(kind, guard, "0").await, Vec::new()));
+        }
+        // Turn about, so that a slow moment falls on all alike.
+        for _ in 0..ROUNDS {
+            for (server, rates) in &mut servers {
+                rates.push(
+                    server
+                        .rate(review, CONNECTIONS, Duration::from_millis(scaled(2000) as u64))
+                        .await,
+                );
+            }
+        }
+        let [ours, opa, nothing] = [0, 1, 2].map(|index| percentile(&servers[index].1, 0.5));
+        let measure = format!("Admitted reviews a second, {size}");
+        let result = format!("{ours:.0}, {:.0} times OPA", ours / opa);
+        row(
+            &measure,
+            result,
+            format!("{opa:.0} (OPA)"),
+            format!("{times_opa} times"),
+            ours / opa >= times_opa,
+        );
+        let reach = share_of_nothing
+            .map_or("none set".to_owned(), |share| format!("{:.0}%", share * 100.0));
+        let result = format!("{:.0}% of the do-nothing server", ours / nothing * 100.0);
+        row(
+            &measure,
+            result,
+            format!("{nothing:.0}"),
+            reach,
+            ours / nothing >= share_of_nothing.unwrap_or(0.0),
+        );
+
+        let [ours, opa] =
+            [0, 1].map(|index| peak_memory(servers[index].0.process.pid()).unwrap() / 1e6);
+        let measure = format!("Peak memory under that load, {size}");
+        row(
+            measure,
+            format!("{ours:.0} MB"),
+            format!("{opa:.0} MB (OPA)"),
+            format!("{most_mb} MB"),
+            ours <= most_mb,
+        );
+    }
+}

@@ -38,8 +38,6 @@ extraArgs: []
 extraEnv: []
 # json or text.
 logFormat: json
-# Listen on [::] rather than 0.0.0.0, for a cluster whose first address family is IPv6.
-ipv6: false
 
 webhook:
   # What the strict entry does while no replica answers: Fail or Ignore. It gets only unsafe

@@ -1,5 +1,4 @@
 {{- if not .Values.webhook.url }}
-{{- $host := ternary "[::]" "0.0.0.0" (.Values.ipv6 | default false) }}
 {{- $tlsSecret := get (dict "cert-manager" "helmfence-serving" "secret" .Values.certificates.secretName) .Values.certificates.mode }}
 {{- $labels := merge (include "helmfence.serverLabels" . | fromYaml) (include "helmfence.labels" . | fromYaml) }}
 apiVersion: apps/v1
@@ -68,8 +67,6 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
-            - --listen={{ $host }}:9443
-            - --probe-listen={{ $host }}:8080
             - --policy=/etc/helmfence/policy/policy.yaml
             - --log-format={{ .Values.logFormat }}
             - --shutdown-delay=5s

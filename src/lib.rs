@@ -7,6 +7,7 @@ mod audit;
 mod cli;
 mod cluster;
 mod diagnosis;
+mod doctor;
 mod fence;
 mod helmrelease;
 mod hook;

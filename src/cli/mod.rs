@@ -4,7 +4,9 @@ mod abandon;
 mod args;
 mod audit;
 mod check;
+mod completions;
 mod decision;
+mod doctor;
 mod exit;
 mod explain;
 mod input;
@@ -59,6 +61,8 @@ enum Command {
     Orphans(orphans::Args),
     Audit(audit::Args),
     Release(release::Args),
+    Doctor(doctor::Args),
+    Completions(completions::Args),
 }
 
 /// Runs the program with the process's arguments.
@@ -77,6 +81,8 @@ pub fn run() -> ExitCode {
 async fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Release(args) => release::run(args).await,
+        Command::Doctor(args) => doctor::run(args).await,
+        Command::Completions(args) => completions::run(&args),
         Command::Serve(args) => serve::run(args).await,
         Command::Suspend(args) => suspend::run(args).await,
         Command::Resume(args) => resume::run(args).await,

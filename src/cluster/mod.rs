@@ -9,6 +9,7 @@ mod error;
 mod events;
 mod flux_presence;
 pub mod helm_storage;
+pub mod installation;
 mod kinds;
 pub mod kustomizations;
 mod lease;

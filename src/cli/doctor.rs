@@ -1,0 +1,96 @@
+//! `helmfence doctor`: a line for each check, with the fix.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::args::{self, InstalledPolicyArgs, OutputArgs};
+use super::exit::Exit;
+use super::output;
+use crate::cluster::installation::Installation;
+use crate::cluster::{Connection, retried};
+use crate::doctor::{Check, Outcome, Status, examine};
+use crate::policy::{Policy, Profile};
+
+/// Check that the guard really works
+///
+/// Checks the versions, the policy and its accounts, the server's RBAC and replicas, the CA and
+/// the mode, and sends a dry run through each webhook entry. It changes nothing. Exit 1 means that
+/// a check failed or could not be made.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where helmfence is installed [default: where its webhook entries point, else --helmfence-namespace]
+    #[arg(short, long, value_parser = namespace)]
+    namespace: Option<String>,
+    /// Where to dry-run the creation of a HelmRelease [default: helmfence's namespace]
+    #[arg(long, value_name = "NAMESPACE", value_parser = namespace)]
+    probe_namespace: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    policy: InstalledPolicyArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    healthy: bool,
+    checks: &'a [Check],
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let is_name =
+        !text.is_empty() && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
+    is_name.then(|| text.to_owned()).ok_or("a namespace has only a-z, 0-9 and -")
+}
+
+pub async fn run(mut args: Args) -> anyhow::Result<Exit> {
+    let cluster = args::connect(&args.connection).await?;
+    let kubernetes = retried(|| cluster.kubernetes_version()).await?;
+    let entries = cluster.webhook_entries().await;
+    let registered = entries.iter().flatten().find_map(|entry| entry.namespace.clone());
+    if let Some(namespace) = args.namespace.or(registered) {
+        args.policy.helmfence_namespace = namespace;
+    }
+    let namespace = &args.policy.helmfence_namespace;
+    let installed = args.policy.installed(&cluster).await;
+    let policy = match args.policy.load(&cluster).await {
+        // That is a finding, and no reason to leave out the other checks.
+        Err(_) if installed.is_err() => Policy::of(Profile::default()),
+        policy => policy?,
+    };
+    let installation = Installation {
+        namespace,
+        probe_namespace: args.probe_namespace.as_ref().unwrap_or(namespace),
+        policy: &policy,
+        installed_mode: installed
+            .map(|policy| Some(policy?.mode))
+            .map_err(|error| format!("{error:#}")),
+        entries,
+    };
+    let checks = examine(&cluster.evidence(kubernetes, installation).await, Timestamp::now());
+    let healthy = !checks.iter().any(|check| check.outcome.is_finding());
+    if args.output.is_json() {
+        output::json(&Report { healthy, checks: &checks })?;
+    } else {
+        print(&checks);
+    }
+    Ok(Exit::success_if(healthy))
+}
+
+/// A closed pipe must not turn a finding into exit 0.
+fn print(checks: &[Check]) {
+    let width = checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
+    for Check { name, outcome: Outcome { status, detail, fix } } in checks {
+        let status = match status {
+            Status::Ok => "ok",
+            Status::Note => "note",
+            Status::Fail => "FAIL",
+            Status::Unknown => "UNKNOWN",
+        };
+        output::say(format!("{status:7}  {name:width$}  {detail}"));
+        if let Some(fix) = fix {
+            output::say(format!("{:7}  {:width$}  fix: {fix}", "", ""));
+        }
+    }
+}

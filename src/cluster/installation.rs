@@ -1,0 +1,249 @@
+//! Looks at an installation of helmfence, for `doctor`. Nothing here changes anything.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use http_body_util::BodyExt;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration, WebhookClientConfig,
+};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
+};
+use k8s_openapi::api::core::v1::{self as core, Secret};
+use k8s_openapi::apimachinery::pkg::version::Info;
+use kube::api::{GetParams, PostParams};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::error::found;
+use super::objects::requests;
+use super::{Cluster, Error, Scope, Watched, retried};
+use crate::doctor::{
+    Entry, Evidence, Fenced, NAME, OWN_SECRET, PROBE_NAME, Permission, Probe, Seen, Workload,
+    permissions,
+};
+use crate::helmrelease::{API_VERSION, GROUP, KIND};
+use crate::policy::{Mode, Policy, ServiceAccount};
+
+/// Longer than the API server's own limit on a write, so that its reason comes back.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(40);
+
+/// What the caller has found out about an installation already.
+pub struct Installation<'a> {
+    pub namespace: &'a str,
+    pub probe_namespace: &'a str,
+    pub policy: &'a Policy,
+    pub installed_mode: Seen<Option<Mode>>,
+    pub entries: Seen<Vec<Entry>>,
+}
+
+/// The public half of a TLS Secret. The key is never decoded.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PublicSecret {
+    data: PublicData,
+}
+
+#[derive(Default, Deserialize)]
+struct PublicData {
+    #[serde(rename = "tls.crt")]
+    certificate: Option<ByteString>,
+}
+
+async fn seen<T, F: Future<Output = Result<T, Error>>>(call: impl FnMut() -> F) -> Seen<T> {
+    retried(call).await.map_err(|error| error.to_string())
+}
+
+impl Cluster {
+    pub async fn kubernetes_version(&self) -> Result<String, Error> {
+        let request = http::Request::get("/version").body(Vec::new());
+        let request = request.map_err(kube::core::request::Error::BuildRequest)?;
+        Ok(self.call::<Info>(request).await?.git_version)
+    }
+
+    /// The entries of both of helmfence's webhook configurations.
+    pub async fn webhook_entries(&self) -> Seen<Vec<Entry>> {
+        let entry = |name, policy: Option<String>, client: WebhookClientConfig| Entry {
+            name,
+            fails_closed: policy.as_deref() != Some("Ignore"),
+            ca_bundle: client.ca_bundle.unwrap_or_default().0,
+            url: client.url,
+            namespace: client.service.map(|service| service.namespace),
+        };
+        let validating = seen(|| self.get::<ValidatingWebhookConfiguration>(None, NAME)).await?;
+        let validating = validating.and_then(|found| found.webhooks).into_iter().flatten();
+        let mutating = seen(|| self.get::<MutatingWebhookConfiguration>(None, NAME)).await?;
+        let mutating = mutating.and_then(|found| found.webhooks).into_iter().flatten();
+        Ok(validating
+            .map(|hook| entry(hook.name, hook.failure_policy, hook.client_config))
+            .chain(mutating.map(|hook| entry(hook.name, hook.failure_policy, hook.client_config)))
+            .collect())
+    }
+
+    /// A call that fails spoils only the checks that need it.
+    pub async fn evidence(&self, kubernetes: String, installation: Installation<'_>) -> Evidence {
+        let Installation { namespace, probe_namespace, policy, installed_mode, entries } =
+            installation;
+        let (probe, kinds, accounts, running_as, ownerless, workload) = tokio::join!(
+            self.probe(probe_namespace),
+            seen(|| self.kinds()),
+            seen(|| self.which_exist(policy.helm_controllers.iter().cloned())),
+            seen(|| self.helm_controller_accounts()),
+            seen(|| self.ownerless_fences(policy)),
+            seen(|| self.server_workload(namespace)),
+        );
+        let deployed = workload.as_ref().ok().and_then(Option::as_ref);
+        let mounted = deployed.and_then(|workload| workload.mounted_secret.as_deref());
+        let secret = seen(|| self.public_secret(namespace, mounted.unwrap_or(OWN_SECRET))).await;
+        let secret = secret.ok().flatten();
+        let keeps_certificate = mounted.is_none() && (deployed.is_some() || secret.is_some());
+        let needed = permissions(namespace, policy, keeps_certificate);
+        Evidence {
+            namespace: namespace.to_owned(),
+            kubernetes,
+            helmrelease_version: kinds.map(|kinds| {
+                let mut kinds = kinds.into_iter();
+                kinds.find(|it| it.group == GROUP && it.kind == KIND).map(|kind| kind.version)
+            }),
+            installed_mode,
+            accounts,
+            running_as: running_as.unwrap_or_default(),
+            ownerless,
+            denied: seen(|| self.denied_to_server(namespace, &needed)).await,
+            workload,
+            entries,
+            certificate: secret.and_then(|secret| Some(secret.data.certificate?.0)),
+            probe: probe.unwrap_or_else(|error| Probe {
+                error: Some(error.to_string()),
+                ..Probe::default()
+            }),
+        }
+    }
+
+    /// Not through `call`, which drops the headers that carry the answers.
+    async fn probe(&self, namespace: &str) -> Result<Probe, Error> {
+        let release = json!({
+            "apiVersion": API_VERSION,
+            "kind": KIND,
+            "metadata": {"name": PROBE_NAME},
+            "spec": {"interval": "1h", "chartRef": {"kind": "OCIRepository", "name": PROBE_NAME}},
+        });
+        let dry_run = PostParams { dry_run: true, field_manager: None };
+        let request =
+            requests::<Watched>(Some(namespace)).create(&dry_run, serde_json::to_vec(&release)?)?;
+        let exchange = async {
+            let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
+            let body = body.collect().await?.to_bytes();
+            let warnings = head.headers.get_all(http::header::WARNING).iter();
+            let failed = !head.status.is_success();
+            Ok(Probe {
+                warnings: warnings.filter_map(|text| Some(text.to_str().ok()?.into())).collect(),
+                error: failed.then(|| Error::from_answer(&head, &body).to_string()),
+            })
+        };
+        let answer = tokio::time::timeout(PROBE_TIMEOUT, exchange).await;
+        answer.map_err(|_| Error::TimedOut(PROBE_TIMEOUT))?
+    }
+
+    async fn which_exist(
+        &self,
+        accounts: impl Iterator<Item = ServiceAccount>,
+    ) -> Result<Vec<(ServiceAccount, bool)>, Error> {
+        try_join_all(accounts.map(|account| async {
+            let found = self.get::<core::ServiceAccount>(Some(&account.namespace), &account.name);
+            let exists = found.await?.is_some();
+            Ok((account, exists))
+        }))
+        .await
+    }
+
+    /// Goes by the label that Flux's own manifests set, shards included.
+    async fn helm_controller_accounts(&self) -> Result<Vec<ServiceAccount>, Error> {
+        let labels = Some("app.kubernetes.io/component=helm-controller".to_owned());
+        let account = |deployment: Deployment| {
+            let name = deployment.spec?.template.spec?.service_account_name?;
+            Some(ServiceAccount { namespace: deployment.metadata.namespace?, name })
+        };
+        let (scope, requests) =
+            (Scope { labels, ..Scope::default() }, requests::<Deployment>(None));
+        self.list(&scope, |params| requests.list(params), account).await
+    }
+
+    async fn ownerless_fences(&self, policy: &Policy) -> Result<Vec<Fenced>, Error> {
+        let mut ownerless = Vec::new();
+        for fence in &policy.fences {
+            let accounts = fence.owners.iter().filter_map(|owner| owner.clone().try_into().ok());
+            let owners = self.which_exist(accounts).await?;
+            // An owner that is no ServiceAccount cannot be looked up.
+            let missing = owners.iter().filter(|(_, exists)| !exists).count();
+            if missing > 0 && missing == fence.owners.len() {
+                let everywhere = Scope::default();
+                let fenced = self.releases(&everywhere, |it| it.has_finalizer(&fence.finalizer));
+                let fenced = fenced.await?.into_iter();
+                ownerless.extend(
+                    fenced.map(|it| Fenced { fence: fence.finalizer.clone(), release: it.id }),
+                );
+            }
+        }
+        Ok(ownerless)
+    }
+
+    async fn server_workload(&self, namespace: &str) -> Result<Option<Workload>, Error> {
+        Ok(self.get::<Deployment>(Some(namespace), NAME).await?.map(|deployment| {
+            let spec = deployment.spec.unwrap_or_default();
+            let mut volumes = spec.template.spec.and_then(|pod| pod.volumes).into_iter().flatten();
+            let tls = volumes.find(|volume| volume.name == "tls");
+            Workload {
+                wanted: spec.replicas.unwrap_or(1),
+                ready: deployment.status.and_then(|status| status.ready_replicas).unwrap_or(0),
+                mounted_secret: tls.and_then(|volume| volume.secret?.secret_name),
+            }
+        }))
+    }
+
+    async fn public_secret(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<PublicSecret>, Error> {
+        found(
+            self.call(requests::<Secret>(Some(namespace)).get(name, &GetParams::default())?).await,
+        )
+    }
+
+    async fn denied_to_server(
+        &self,
+        namespace: &str,
+        needed: &[Permission],
+    ) -> Result<Vec<Permission>, Error> {
+        let account = ServiceAccount { namespace: namespace.to_owned(), name: NAME.to_owned() };
+        let groups = [
+            "system:authenticated",
+            "system:serviceaccounts",
+            &format!("system:serviceaccounts:{namespace}"),
+        ]
+        .map(String::from);
+        let denied = needed.iter().map(async |permission| {
+            let spec = SubjectAccessReviewSpec {
+                user: Some(account.to_string()),
+                groups: Some(groups.to_vec()),
+                resource_attributes: Some(ResourceAttributes {
+                    verb: Some(permission.verb.to_owned()),
+                    group: Some(permission.group.to_owned()),
+                    resource: Some(permission.resource.to_owned()),
+                    namespace: Some(permission.namespace.clone()),
+                    name: Some(permission.name.clone()),
+                    ..ResourceAttributes::default()
+                }),
+                ..SubjectAccessReviewSpec::default()
+            };
+            let review = self.create(&SubjectAccessReview { spec, ..Default::default() }).await?;
+            let is_allowed = review.status.is_some_and(|status| status.allowed);
+            Ok::<_, Error>((!is_allowed).then(|| permission.clone()))
+        });
+        Ok(try_join_all(denied).await?.into_iter().flatten().collect())
+    }
+}

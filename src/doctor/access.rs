@@ -1,0 +1,71 @@
+//! What the server must be allowed to do. A test holds this list against the chart's roles.
+
+use super::{Evidence, NAME, OWN_SECRET, Outcome, REINSTALL};
+use crate::helmrelease::{GROUP, PLURAL};
+use crate::policy::Policy;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Permission {
+    pub verb: &'static str,
+    pub group: &'static str,
+    pub resource: &'static str,
+    /// Empty for every namespace.
+    pub namespace: String,
+    /// Empty for every name.
+    pub name: String,
+}
+
+pub fn permissions(namespace: &str, policy: &Policy, keeps_certificate: bool) -> Vec<Permission> {
+    const KEEP: &str = "get list watch update patch";
+    const ADMISSION: &str = "admissionregistration.k8s.io";
+    let crd = format!("{PLURAL}.{GROUP}");
+    let mut rules = vec![
+        ("create", "authorization.k8s.io", "subjectaccessreviews", "", ""),
+        ("create patch", "events.k8s.io", "events", "", ""),
+        ("list watch patch override", GROUP, PLURAL, "", ""),
+        ("get list watch", "", "namespaces", "", ""),
+        ("get list watch", "apiextensions.k8s.io", "customresourcedefinitions", "", &crd),
+        ("create", "coordination.k8s.io", "leases", namespace, ""),
+        ("get patch", "coordination.k8s.io", "leases", namespace, "helmfence-keeper"),
+    ];
+    for account in &policy.helm_controllers {
+        rules.push(("get", "", "serviceaccounts", &account.namespace, &account.name));
+    }
+    if keeps_certificate {
+        rules.extend([
+            ("create", "", "secrets", namespace, ""),
+            (KEEP, "", "secrets", namespace, OWN_SECRET),
+            (KEEP, ADMISSION, "validatingwebhookconfigurations", "", NAME),
+            (KEEP, ADMISSION, "mutatingwebhookconfigurations", "", NAME),
+        ]);
+    }
+    let each_verb = rules.into_iter().flat_map(|(verbs, group, resource, namespace, name)| {
+        verbs.split(' ').map(move |verb| Permission {
+            verb,
+            group,
+            resource,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        })
+    });
+    each_verb.collect()
+}
+
+pub(super) fn check(evidence: &Evidence) -> Outcome {
+    let account = format!("the ServiceAccount {}/{NAME}", evidence.namespace);
+    Outcome::of(&evidence.denied, |denied| {
+        if denied.is_empty() {
+            return Outcome::ok(format!("{account} may do what it needs"));
+        }
+        let by_object = denied.chunk_by(|a, b| (a.resource, &a.name) == (b.resource, &b.name));
+        let phrases: Vec<_> = by_object.map(phrase).collect();
+        Outcome::fail(format!("{account} may not {}", phrases.join("; ")), REINSTALL)
+    })
+}
+
+/// Such as `get,patch leases/helmfence-keeper`.
+fn phrase(on_one_object: &[Permission]) -> String {
+    let verbs: Vec<_> = on_one_object.iter().map(|permission| permission.verb).collect();
+    let Permission { resource, name, .. } = &on_one_object[0];
+    format!("{} {resource}/{name}", verbs.join(",")).trim_end_matches('/').to_owned()
+}

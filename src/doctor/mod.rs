@@ -1,0 +1,197 @@
+//! Whether the guard really works: pure checks over what was seen of an installation.
+
+mod access;
+mod accounts;
+mod evidence;
+mod probe;
+#[cfg(test)]
+mod tests;
+mod trust;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::policy::Mode;
+pub use access::{Permission, permissions};
+pub use evidence::{Entry, Evidence, Fenced, Seen, Workload};
+pub use probe::{PROBE_NAME, Probe};
+
+/// What the chart calls the Deployment, the ServiceAccount and both webhook configurations.
+pub const NAME: &str = "helmfence";
+/// The Secret of a server that keeps its own certificate.
+pub const OWN_SECRET: &str = "helmfence-tls";
+
+const ENTRIES: [&str; 3] =
+    ["strict.helmfence.dev", "lenient.helmfence.dev", "mutating.helmfence.dev"];
+const OLDEST_KUBERNETES: (u32, u32) = (1, 30);
+const REINSTALL: &str =
+    "install or upgrade the chart; under Flux: flux reconcile helmrelease --force";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    /// Worth knowing, and no fault.
+    Note,
+    Fail,
+    /// It could not be checked, which is not the same as working.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    pub status: Status,
+    pub detail: String,
+    pub fix: Option<String>,
+}
+
+impl Outcome {
+    pub fn is_finding(&self) -> bool {
+        matches!(self.status, Status::Fail | Status::Unknown)
+    }
+
+    fn ok(detail: impl Into<String>) -> Self {
+        Self { status: Status::Ok, detail: detail.into(), fix: None }
+    }
+
+    fn note(detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { status: Status::Note, detail: detail.into(), fix: Some(fix.into()) }
+    }
+
+    fn fail(detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { status: Status::Fail, ..Self::note(detail, fix) }
+    }
+
+    fn unknown(detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { status: Status::Unknown, ..Self::note(detail, fix) }
+    }
+
+    fn of<T>(seen: &Seen<T>, judge: impl FnOnce(&T) -> Self) -> Self {
+        seen.as_ref().map_or_else(|cause| Self::unseen(cause), judge)
+    }
+
+    fn unseen(cause: &str) -> Self {
+        Self::unknown(cause, "run doctor again as somebody who may do that")
+    }
+}
+
+/// Causes come before their effects, so the first finding is the one to fix.
+pub fn examine(evidence: &Evidence, now: Timestamp) -> Vec<Check> {
+    let mut outcomes = vec![
+        ("kubernetes", kubernetes(&evidence.kubernetes)),
+        ("flux", Outcome::of(&evidence.helmrelease_version, |version| flux(version.as_deref()))),
+        ("policy", policy(evidence)),
+        ("accounts", accounts::helm_controllers(evidence)),
+        ("fences", Outcome::of(&evidence.ownerless, |fenced| accounts::fences(fenced))),
+        ("rbac", access::check(evidence)),
+        ("server", server(evidence)),
+        ("ca", trust::check(evidence, now)),
+    ];
+    outcomes.extend(ENTRIES.map(|entry| (entry, probe::check(evidence, entry))));
+    outcomes.extend([("version", version(evidence)), ("mode", mode(evidence))]);
+    outcomes.into_iter().map(|(name, outcome)| Check { name, outcome }).collect()
+}
+
+fn kubernetes(version: &str) -> Outcome {
+    let mut numbers = version.trim_start_matches('v').split('.').map(|part| part.parse().ok());
+    let (major, minor) = OLDEST_KUBERNETES;
+    let fix = format!("helmfence needs Kubernetes {major}.{minor} or later");
+    match numbers.next().flatten().zip(numbers.next().flatten()) {
+        Some(found) if found >= OLDEST_KUBERNETES => Outcome::ok(version),
+        Some(_) => Outcome::fail(format!("{version} is too old"), fix),
+        None => Outcome::unknown(format!("{version:?} is no version"), fix),
+    }
+}
+
+fn flux(helmrelease_version: Option<&str>) -> Outcome {
+    let fix = "install Flux 2.3 or later, with helm-controller";
+    match helmrelease_version {
+        Some("v2") => Outcome::ok("HelmRelease v2 is served"),
+        Some(other) => Outcome::fail(format!("HelmRelease is at {other}, not v2"), fix),
+        None => Outcome::fail("the cluster has no HelmRelease kind", fix),
+    }
+}
+
+fn policy(evidence: &Evidence) -> Outcome {
+    let place = format!("the ConfigMap {}/helmfence-policy", evidence.namespace);
+    match &evidence.installed_mode {
+        Ok(Some(_)) => Outcome::ok(format!("{place} is valid")),
+        Ok(None) => Outcome::fail(
+            format!("{place} is missing, or you may not read it"),
+            "install the chart, or say where it is with -n",
+        ),
+        Err(cause) => Outcome::fail(cause, "correct the chart value policy"),
+    }
+}
+
+fn server(evidence: &Evidence) -> Outcome {
+    if let Some(url) = evidence.entries().find_map(|entry| entry.url.as_deref()) {
+        return Outcome::ok(format!("outside the cluster, so no replicas to count: {url}"));
+    }
+    Outcome::of(&evidence.workload, |workload| {
+        let Some(Workload { wanted, ready, .. }) = *workload else {
+            let detail = format!("there is no Deployment {}/{NAME}", evidence.namespace);
+            return Outcome::fail(detail, REINSTALL);
+        };
+        let detail = format!("{ready} of {wanted} replicas are ready");
+        let pods = evidence.kubectl("describe pods -l app.kubernetes.io/name=helmfence");
+        match (wanted, ready) {
+            (0, _) => {
+                Outcome::fail(detail, evidence.kubectl("scale deployment helmfence --replicas=2"))
+            }
+            (_, 0) => Outcome::fail(detail, pods),
+            _ if ready < wanted => Outcome::note(detail, pods),
+            _ => Outcome::ok(detail),
+        }
+    })
+}
+
+fn version(evidence: &Evidence) -> Outcome {
+    let own = env!("CARGO_PKG_VERSION");
+    match evidence.probe.answers().map(|answer| answer.version).find(|version| *version != own) {
+        Some(other) => Outcome::note(
+            format!("the server is {other}, and this program is {own}"),
+            "use the same version of both",
+        ),
+        None if evidence.probe.answers().next().is_some() => {
+            Outcome::ok(format!("the server and this program are {own}"))
+        }
+        None => Outcome::unknown("no entry answered", "see the lines above"),
+    }
+}
+
+fn mode(evidence: &Evidence) -> Outcome {
+    let installed = evidence.installed_mode.as_ref().ok().copied().flatten();
+    let mut running = evidence.probe.answers().map(|answer| answer.mode).peekable();
+    let Some(mode) = installed.or(running.peek().copied()) else {
+        return Outcome::unknown(
+            "no policy was found, and no entry answered",
+            "see the lines above",
+        );
+    };
+    if running.any(|running| running != mode) {
+        Outcome::fail(
+            "a replica runs in another mode than the installed policy's",
+            evidence.kubectl("rollout restart deployment helmfence"),
+        )
+    } else if mode == Mode::Observe {
+        Outcome::fail(
+            "observe: nothing is refused or repaired",
+            "when the trial is over, set the chart value policy.mode to enforce",
+        )
+    } else if evidence.entry(ENTRIES[0]).is_some_and(|strict| !strict.fails_closed) {
+        Outcome::note(
+            "enforce, but nothing is refused while no replica answers",
+            "set the chart value webhook.failurePolicy to Fail",
+        )
+    } else {
+        Outcome::ok("enforce")
+    }
+}

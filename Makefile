@@ -6,12 +6,36 @@ PINS_oldest := kubernetes-server=1.30.3 kubernetes-helm=3.19.0
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 NO_CONDA := micromamba, mamba or conda is needed: get one from https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
 
-.PHONY: test tools tools-current tools-oldest
+.PHONY: test test-current test-oldest lint generate check-image check-install tools tools-current tools-oldest
 
-test: tools
+test: test-current test-oldest
+
+test-current: tools
 	cargo test --locked
 
-tools: tools-current tools-oldest
+# The guard's tests again, on the oldest Kubernetes that the chart admits.
+test-oldest: tools
+	HELMFENCE_TEST_KUBERNETES=oldest cargo test --locked --test guard
+
+lint: tools-current
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	.tools/current/bin/helm lint --strict --quiet manifests/helmfence
+	.tools/current/bin/shellcheck .ci/run scripts/*
+	.tools/current/bin/actionlint -shellcheck .tools/current/bin/shellcheck .github/workflows/*.yaml
+
+# Rewrites docs/cli.md and manifests/install.yaml.
+generate: tools-current
+	HELMFENCE_REWRITE=1 cargo test --locked --test install generated
+
+# These two compile everything again, which is why `make test` leaves them out.
+check-image check-install:
+	scripts/$@
+
+tools: tools-current tools-oldest .tools/promtool
+
+.tools/promtool:
+	scripts/get-promtool $@
 
 # The pins are recorded last, so that an interrupted install is done again.
 tools-current tools-oldest: tools-%:

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, RootCertStore};
 
 use super::{ENTRIES, Evidence, Outcome};
 
@@ -74,8 +74,8 @@ fn is_signed(chain: &[CertificateDer], authorities: Vec<CertificateDer>, now: Ti
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(authorities);
     let now = UnixTime::since_unix_epoch(Duration::from_secs(now.as_second().unsigned_abs()));
-    let algorithms =
-        ClientConfig::builder().crypto_provider().signature_verification_algorithms.all;
+    #[allow(deprecated, reason = "ring is the provider that kube brings")]
+    let algorithms = rustls::crypto::ring::default_provider().signature_verification_algorithms.all;
     ParsedCertificate::try_from(leaf).is_ok_and(|leaf| {
         verify_server_cert_signed_by_trust_anchor(&leaf, &roots, intermediates, now, algorithms)
             .is_ok()

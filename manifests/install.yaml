@@ -1,0 +1,617 @@
+# The chart with its default values and no hooks. `make generate` writes this file.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: helmfence-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+# Egress is left open: the server calls only the API server, which no portable peer can name.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: helmfence
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: helmfence
+      app.kubernetes.io/component: server
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - port: 9443
+    - ports:
+        - port: 8080
+---
+# GKE admits the system priority classes outside kube-system only under a quota.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: helmfence-critical-pods
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  hard:
+    pods: 1k
+  scopeSelector:
+    matchExpressions:
+      - scopeName: PriorityClass
+        operator: In
+        values: ["system-cluster-critical"]
+---
+# Neither a lone replica nor a broken one may hold up a node's drain.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: helmfence
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: helmfence
+      app.kubernetes.io/component: server
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: helmfence
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the keys and removal takes them.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: helmfence-tls
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+type: Opaque
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-policy
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  policy.yaml: |
+    evictUnreachableAfter: null
+    exempt:
+    - system:serviceaccount:flux-system:flux-operator
+    fenceSuspensions: holds
+    fences:
+    - finalizer: flux-plunger.cozystack.io/uninstall-fence
+      manager: flux-plunger
+      owners:
+      - system:serviceaccount:cozy-fluxcd:flux-plunger
+    helmControllers:
+    - system:serviceaccount:flux-system:helm-controller
+    mode: enforce
+    rules: {}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: helmfence-override
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [override]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: helmfence
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # Whether a writer may override.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # Whether Flux is still there. A Role would go with Flux's namespace, and hide the answer.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames:
+      - "helm-controller"
+    verbs: [get]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # The keeper.
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [list, watch, patch, override]
+  # The own fence gives way when a namespace or the CRD is deleted.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [helmreleases.helm.toolkit.fluxcd.io]
+    verbs: [get, list, watch]
+  # Keeps caBundle right.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [helmfence]
+    verbs: [get, list, watch, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: helmfence
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: helmfence
+subjects:
+  - kind: ServiceAccount
+    name: helmfence
+    namespace: "helmfence-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: helmfence
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # RBAC cannot narrow a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [helmfence-keeper]
+    verbs: [get, patch]
+  # Makes its Secret again if somebody deletes it.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [helmfence-tls]
+    verbs: [get, list, watch, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: helmfence
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: helmfence
+subjects:
+  - kind: ServiceAccount
+    name: helmfence
+    namespace: "helmfence-system"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: helmfence
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: server
+spec:
+  selector:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/component: server
+  ports:
+    - name: webhook
+      port: 443
+      targetPort: webhook
+    - name: metrics
+      port: 8080
+      targetPort: metrics
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: helmfence
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/component: server
+    app.kubernetes.io/instance: helmfence
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 2
+  revisionHistoryLimit: 3
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: helmfence
+      app.kubernetes.io/component: server
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: server
+        app.kubernetes.io/instance: helmfence
+        app.kubernetes.io/name: helmfence
+        app.kubernetes.io/version: 0.1.0
+      annotations:
+        # The server reads its policy once, so a change must roll the pods.
+        checksum/policy: "080535536992244b368badebcc4b25fcaaf2a3f48f85229b4dae9275e9fdfad9"
+    spec:
+      serviceAccountName: helmfence
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      priorityClassName: "system-cluster-critical"
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: helmfence
+              app.kubernetes.io/component: server
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: helmfence
+              app.kubernetes.io/component: server
+      # The user, 65532, comes from the image, so that OpenShift can choose another.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: helmfence
+          image: "helmfence:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --policy=/etc/helmfence/policy/policy.yaml
+            - --log-format=json
+            - --shutdown-delay=5s
+          ports:
+            - name: webhook
+              containerPort: 9443
+            - name: metrics
+              containerPort: 8080
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: metrics
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: metrics
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 192Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: policy
+              mountPath: /etc/helmfence/policy
+              readOnly: true
+      volumes:
+        - name: policy
+          configMap:
+            name: helmfence-policy
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: helmfence
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: mutating.helmfence.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    failurePolicy: Ignore
+    clientConfig:
+      service:
+        name: helmfence
+        namespace: "helmfence-system"
+        path: /mutate
+    rules:
+      - apiGroups: [helm.toolkit.fluxcd.io]
+        apiVersions: [v2, v2beta2, v2beta1]
+        resources: [helmreleases]
+        # CREATE is for the probe alone.
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+      - name: repairable
+        expression: |
+          request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe' :
+          (!has(oldObject.metadata.deletionTimestamp) && (
+            (oldObject.?spec.?suspend.orValue(false) == true) != (object.?spec.?suspend.orValue(false) == true)
+            || (oldObject.?status.?storageNamespace.orValue('') != '') && ("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+            && !("finalizers.fluxcd.io" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+            || ('helmfence.dev/uninstall-fence' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
+              != ('helmfence.dev/uninstall-fence' in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers))
+            || ['helmfence.dev/suspended-by', 'helmfence.dev/suspended-as', 'helmfence.dev/suspended-at'].exists(key,
+              object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+            || (object.?spec.?suspend.orValue(false) == true) && (
+              object.metadata.?labels[?'helmfence.dev/fence'] != oldObject.metadata.?labels[?'helmfence.dev/fence']
+              || oldObject.metadata.?managedFields.orValue([]).filter(e,
+            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e, e.manager.startsWith('helmfence-hold/'))
+                != object.metadata.?managedFields.orValue([]).filter(e,
+            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e, e.manager.startsWith('helmfence-hold/'))))
+          && !(false
+            || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$")))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: helmfence
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: strict.helmfence.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    failurePolicy: Fail
+    clientConfig:
+      service:
+        name: helmfence
+        namespace: "helmfence-system"
+        path: /validate/strict
+    rules:
+      - apiGroups: [helm.toolkit.fluxcd.io]
+        apiVersions: [v2, v2beta2, v2beta1]
+        resources: [helmreleases]
+        # CREATE is for the probe alone.
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    matchConditions:
+      - name: unsafe-during-an-uninstall
+        expression: |
+          request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe' :
+          ((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
+            && !(oldObject.?spec.?suspend.orValue(false) == true)
+            && !('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
+            && oldObject.?status.?observedGeneration.orValue(-1) == oldObject.metadata.generation)
+            || "flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
+          && (oldObject.?status.?storageNamespace.orValue('') != '')
+          && (false
+            // fence-removed
+            || (has(oldObject.metadata.deletionTimestamp)
+              ? (("helmfence.dev/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+                && !("helmfence.dev/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+                  || ("flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+                && !("flux-plunger.cozystack.io/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers))))
+                && !(has(oldObject.metadata.deletionTimestamp)
+                && !(oldObject.?spec.?suspend.orValue(false) == true)
+                && !('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
+                && oldObject.?status.?observedGeneration.orValue(-1) == oldObject.metadata.generation)
+                && ((object.?spec.?suspend.orValue(false) == true) || !('finalizers.fluxcd.io' in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+              : (object.?spec.?suspend.orValue(false) == true) && (false
+                  || ("flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+                && !("flux-plunger.cozystack.io/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+                    && object.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e, e.operation == 'Apply' && e.manager == "flux-plunger")))
+            // flux-finalizer-removed
+            || (("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+                && !("finalizers.fluxcd.io" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers))) && !(object.?spec.?suspend.orValue(false) == true))
+            // suspended-during-uninstall
+            || ((!(oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true)) && has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
+                && !(oldObject.?spec.?suspend.orValue(false) == true)
+                && !('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
+                && oldObject.?status.?observedGeneration.orValue(-1) == oldObject.metadata.generation))
+            // suspension-shared
+            || (((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true)) && [oldObject.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].map(shares, size(shares.filter(a, !shares.exists(b,
+                b.manager == a.manager && b.operation + b.apiVersion < a.operation + a.apiVersion))))[0] > 1)
+            // holders-erased
+            || ((oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true)
+              && [object.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).map(e, e.manager)].map(others,
+                oldObject.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, !(e.manager in others)))[0].exists(e, e.manager != request.?options.?fieldManager.orValue(''))
+              && [object.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].map(shares, size(shares.filter(a, !shares.exists(b,
+                b.manager == a.manager && b.operation + b.apiVersion < a.operation + a.apiVersion))))[0] < [oldObject.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].map(shares, size(shares.filter(a, !shares.exists(b,
+                b.manager == a.manager && b.operation + b.apiVersion < a.operation + a.apiVersion))))[0])
+            // resumed-into-uninstall
+            || (((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true)) && has(oldObject.metadata.deletionTimestamp)
+              && ![oldObject.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].exists(shares,
+                size(shares) > 0 && shares.all(e, e.manager == shares[0].manager) && (
+                  oldObject.metadata.?annotations[?'helmfence.dev/suspended-by'].orValue('') == request.userInfo.username
+                    && oldObject.metadata.?annotations[?'helmfence.dev/suspended-as'].orValue('') == shares[0].manager
+                  || "flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+                    && shares.exists(e, e.operation == 'Apply' && e.manager == "flux-plunger"))))
+            // hold-lifted
+            || (((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true))
+              && oldObject.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e,
+                e.manager.startsWith('helmfence-hold/') && e.manager != request.?options.?fieldManager.orValue(''))))
+          && !(request.userInfo.username in ["system:serviceaccount:flux-system:helm-controller","system:serviceaccount:cozy-fluxcd:flux-plunger"])
+          && !(false
+            || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$"))
+          && !authorizer.group('helm.toolkit.fluxcd.io').resource('helmreleases')
+            .namespace(request.namespace).name(request.name).check('override').allowed())
+  - name: lenient.helmfence.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    failurePolicy: Ignore
+    clientConfig:
+      service:
+        name: helmfence
+        namespace: "helmfence-system"
+        path: /validate
+    rules:
+      - apiGroups: [helm.toolkit.fluxcd.io]
+        apiVersions: [v2, v2beta2, v2beta1]
+        resources: [helmreleases]
+        # CREATE is for the probe alone.
+        operations: [CREATE, UPDATE, DELETE]
+        scope: Namespaced
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [namespaces]
+        operations: [DELETE]
+        scope: Cluster
+    matchConditions:
+      - name: guarded-and-not-strict
+        expression: |
+          request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe' :
+          request.operation == 'DELETE' ? request.kind.kind == 'Namespace' || (oldObject.?status.?storageNamespace.orValue('') != '') :
+          ((oldObject.?status.?storageNamespace.orValue('') != '') && (
+            ("helmfence.dev/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+            && !("helmfence.dev/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+            || ("flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+            && !("flux-plunger.cozystack.io/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+            || (("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+            && !("finalizers.fluxcd.io" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+                || has(oldObject.metadata.deletionTimestamp) && size((object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)) == 0)
+              && !(has(oldObject.metadata.deletionTimestamp)
+                && !(oldObject.?spec.?suspend.orValue(false) == true)
+                && ('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
+                && request.userInfo.username in ["system:serviceaccount:flux-system:helm-controller"]
+                && (!has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
+                  || oldObject.status.?conditions.orValue([]).exists(c,
+                    c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
+            || ((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true))
+            || has(oldObject.metadata.deletionTimestamp) && (!(oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true))
+            || (oldObject.?spec.?suspend.orValue(false) == true)
+              && size([object.metadata.?managedFields.orValue([]).filter(e,
+            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).map(e, e.manager)].map(others,
+            oldObject.metadata.?managedFields.orValue([]).filter(e,
+            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, !(e.manager in others)))[0]) > 0
+            || ['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
+            object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))))
+          && !((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
+            && !(oldObject.?spec.?suspend.orValue(false) == true)
+            && !('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
+            && oldObject.?status.?observedGeneration.orValue(-1) == oldObject.metadata.generation)
+            || "flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
+          && (oldObject.?status.?storageNamespace.orValue('') != '')
+          && (false
+            // fence-removed
+            || (has(oldObject.metadata.deletionTimestamp)
+              ? (("helmfence.dev/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+                && !("helmfence.dev/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+                  || ("flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+                && !("flux-plunger.cozystack.io/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers))))
+                && !(has(oldObject.metadata.deletionTimestamp)
+                && !(oldObject.?spec.?suspend.orValue(false) == true)
+                && !('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
+                && oldObject.?status.?observedGeneration.orValue(-1) == oldObject.metadata.generation)
+                && ((object.?spec.?suspend.orValue(false) == true) || !('finalizers.fluxcd.io' in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+              : (object.?spec.?suspend.orValue(false) == true) && (false
+                  || ("flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+                && !("flux-plunger.cozystack.io/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+                    && object.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e, e.operation == 'Apply' && e.manager == "flux-plunger")))
+            // flux-finalizer-removed
+            || (("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+                && !("finalizers.fluxcd.io" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers))) && !(object.?spec.?suspend.orValue(false) == true))
+            // suspended-during-uninstall
+            || ((!(oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true)) && has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
+                && !(oldObject.?spec.?suspend.orValue(false) == true)
+                && !('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
+                && oldObject.?status.?observedGeneration.orValue(-1) == oldObject.metadata.generation))
+            // suspension-shared
+            || (((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true)) && [oldObject.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].map(shares, size(shares.filter(a, !shares.exists(b,
+                b.manager == a.manager && b.operation + b.apiVersion < a.operation + a.apiVersion))))[0] > 1)
+            // holders-erased
+            || ((oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true)
+              && [object.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).map(e, e.manager)].map(others,
+                oldObject.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, !(e.manager in others)))[0].exists(e, e.manager != request.?options.?fieldManager.orValue(''))
+              && [object.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].map(shares, size(shares.filter(a, !shares.exists(b,
+                b.manager == a.manager && b.operation + b.apiVersion < a.operation + a.apiVersion))))[0] < [oldObject.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].map(shares, size(shares.filter(a, !shares.exists(b,
+                b.manager == a.manager && b.operation + b.apiVersion < a.operation + a.apiVersion))))[0])
+            // resumed-into-uninstall
+            || (((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true)) && has(oldObject.metadata.deletionTimestamp)
+              && ![oldObject.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].exists(shares,
+                size(shares) > 0 && shares.all(e, e.manager == shares[0].manager) && (
+                  oldObject.metadata.?annotations[?'helmfence.dev/suspended-by'].orValue('') == request.userInfo.username
+                    && oldObject.metadata.?annotations[?'helmfence.dev/suspended-as'].orValue('') == shares[0].manager
+                  || "flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+                    && shares.exists(e, e.operation == 'Apply' && e.manager == "flux-plunger"))))
+            // hold-lifted
+            || (((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true))
+              && oldObject.metadata.?managedFields.orValue([]).filter(e,
+                has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e,
+                e.manager.startsWith('helmfence-hold/') && e.manager != request.?options.?fieldManager.orValue(''))))
+          && !(request.userInfo.username in ["system:serviceaccount:flux-system:helm-controller","system:serviceaccount:cozy-fluxcd:flux-plunger"])
+          && !(false
+            || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$"))
+          && !authorizer.group('helm.toolkit.fluxcd.io').resource('helmreleases')
+            .namespace(request.namespace).name(request.name).check('override').allowed())

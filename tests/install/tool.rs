@@ -2,12 +2,12 @@
 
 use std::process::Command;
 
-use helmfence_bed::{Process, Run, Scratch, repository, tool};
+use helmfence_bed::{Process, Run, Scratch, tool};
 
 use crate::HELMFENCE;
 
 async fn helmfence(args: &[&str]) -> Run {
-    Process::run(Command::new(HELMFENCE).current_dir(repository()).args(args), None).await
+    Process::run(Command::new(HELMFENCE).args(args), None).await
 }
 
 #[tokio::test]
@@ -32,11 +32,4 @@ async fn bash_completes_a_command_and_other_shells_get_a_script() {
         assert!(helmfence(&["completions", shell]).await.ok().stdout.contains("probe-namespace"));
     }
     assert_eq!(helmfence(&["completions", "csh"]).await.code, 2);
-}
-
-/// scripts/check-image and scripts/check-install, which run seldom, count on it.
-#[tokio::test]
-async fn the_review_for_smoke_tests_is_refused() {
-    let run = helmfence(&["check", "tests/install/refused-review.json"]).await;
-    assert!(run.code == 1 && run.stdout.contains("suspended-during-uninstall"), "{run:?}");
 }

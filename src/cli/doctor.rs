@@ -19,10 +19,10 @@ use crate::policy::{Policy, Profile};
 #[derive(clap::Args)]
 pub struct Args {
     /// Where helmfence is installed [default: where its webhook entries point, else --helmfence-namespace]
-    #[arg(short, long, value_parser = namespace)]
+    #[arg(short, long, value_parser = args::namespace_name)]
     namespace: Option<String>,
     /// Where to dry-run the creation of a HelmRelease [default: helmfence's namespace]
-    #[arg(long, value_name = "NAMESPACE", value_parser = namespace)]
+    #[arg(long, value_name = "NAMESPACE", value_parser = args::namespace_name)]
     probe_namespace: Option<String>,
     #[command(flatten)]
     connection: Connection,
@@ -36,12 +36,6 @@ pub struct Args {
 struct Report<'a> {
     healthy: bool,
     checks: &'a [Check],
-}
-
-fn namespace(text: &str) -> Result<String, &'static str> {
-    let is_name =
-        !text.is_empty() && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
-    is_name.then(|| text.to_owned()).ok_or("a namespace has only a-z, 0-9 and -")
 }
 
 pub async fn run(mut args: Args) -> anyhow::Result<Exit> {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::common::{create_installed, percentile, row, scaled, values};
 use crate::peers::PEERS;
 
-/// Suspends and resumes by turns. helmfence gets one call for the first and two for the second.
+/// Suspends and resumes by turns. helmfence answers each with a patch of the stamp.
 fn guarded(turn: usize) -> Value {
     json!({"spec": {"suspend": turn.is_multiple_of(2).then_some(true)}})
 }

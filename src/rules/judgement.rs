@@ -71,7 +71,8 @@ fn mutate(case: &Case) -> Judgement {
 fn validate(case: &Case) -> Judgement {
     let way_out = WayOut::of(case);
     let is_trial = case.policy.mode == Mode::Observe;
-    let (repaired, repairs) = repair(case).filter(|_| is_trial || way_out.may_pass()).unzip();
+    let (repaired, repairs) =
+        if is_trial || way_out.may_pass() { repair(case).unzip() } else { (None, None) };
     let repairs = repairs.into_iter().flatten().filter(|fired| fired.finding.is_some());
     let fired = match (case.write, &repaired) {
         // A trial reports on the write as enforcing would have seen it: repaired.

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout};
 
 use super::answer::Answer;
-use super::review::PROBE_NAME;
 use super::{AuditLog, Metrics, Review};
 use crate::audit::{Record, Verdict};
 use crate::cluster::{Cache, Cluster, Events, FluxPresence, Notice};
+use crate::doctor::PROBE_NAME;
 use crate::helmrelease::{Release, ReleaseId};
 use crate::order::Needs;
 use crate::policy::{Mode, Policy};

@@ -7,11 +7,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use crate::doctor::PROBE_NAME;
 use crate::helmrelease::{GROUP, KIND, OVERRIDE_ANNOTATION, Release};
 use crate::rules::{Write, Writer};
-
-/// A dry-run CREATE of this name reaches every entry, and is answered with a warning.
-pub const PROBE_NAME: &str = "helmfence-probe";
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -110,7 +108,9 @@ impl<T> Request<T> {
 }
 
 fn request<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<Request<T>, String> {
-    let envelope: Envelope<T> = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+    // Checked once here, the encoding is not checked again for each key and string.
+    let body = str::from_utf8(body).map_err(|error| error.to_string())?;
+    let envelope: Envelope<T> = serde_json::from_str(body).map_err(|error| error.to_string())?;
     if envelope.kind != "AdmissionReview" || envelope.api_version != "admission.k8s.io/v1" {
         return Err(format!("it is {:?} of {:?}", envelope.kind, envelope.api_version));
     }

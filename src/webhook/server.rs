@@ -16,7 +16,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use rustls::ServerConfig;
-use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -37,6 +37,8 @@ const IDLE_TIME: Duration = Duration::from_secs(120);
 const YOUTH: Duration = Duration::from_millis(500);
 /// HTTP/1.1's read buffer, which is also the limit on a request's head.
 const READ_BUFFER: usize = 64 << 10;
+/// rustls asks for 4 KiB at a time, which would be a system call each.
+const SOCKET_BUFFER: usize = 32 << 10;
 const HTTP2_STREAMS: u32 = 100;
 const HTTP2_WINDOW: u32 = 512 << 10;
 
@@ -95,6 +97,7 @@ impl Server {
         let Some(tls) = &self.tls else { return self.converse(stream, seat, closing).await };
 
         let opening = async {
+            let stream = BufReader::with_capacity(SOCKET_BUFFER, stream);
             let handshake = timeout(OPENING_TIME, TlsAcceptor::from(tls.clone()).accept(stream));
             let mut stream = match handshake.await.map_err(|_| Cutoff::TooSlow)? {
                 Ok(stream) => stream,

@@ -5,14 +5,6 @@ use serde_json::{Value, json};
 
 use crate::scene::*;
 
-async fn held_delete(scene: &Scene<'_>, name: &str) -> Value {
-    scene
-        .delete_and_pass_over(
-            &scene.hold(&scene.install(name).await, "freeze", "incident 42").await,
-        )
-        .await
-}
-
 #[tokio::test]
 async fn uninstall_ends_in_an_uninstall_from_every_state_and_never_upgrades_first() {
     let scene = Scene::shared().await;
@@ -24,7 +16,7 @@ async fn uninstall_ends_in_an_uninstall_from_every_state_and_never_upgrades_firs
         .merge_patch(&drifted, json!({"spec": {"values": {"image": "untested"}}}))
         .await
         .ok();
-    let releases = [scene.install("live").await, bare, drifted, held_delete(&scene, "held").await];
+    let releases = [scene.install("live").await, bare, drifted, scene.held_delete("held").await];
     let _flux = scene.flux.run(&scene.namespace);
 
     for release in &releases {
@@ -150,7 +142,7 @@ async fn abandon_keeps_the_workloads_from_every_state_and_says_how_to_adopt_them
     scene.flux.set_uninstall_error(&failing, Some("a hook failed"));
     scene.delete(&failing).await;
     let releases =
-        [live, failing, held_delete(&scene, "held").await, scene.fenced_delete("plunged").await];
+        [live, failing, scene.held_delete("held").await, scene.fenced_delete("plunged").await];
     let _flux = scene.flux.run(&scene.namespace);
 
     let mut printed = Vec::new();

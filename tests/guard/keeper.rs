@@ -12,18 +12,10 @@ async fn wait_for_fence(scene: &Scene<'_>, release: &Value, is_wanted: bool) {
     .await;
 }
 
-async fn held_delete(scene: &Scene<'_>, name: &str) -> Value {
-    scene
-        .delete_and_pass_over(
-            &scene.hold(&scene.install(name).await, "freeze", "incident 42").await,
-        )
-        .await
-}
-
 #[tokio::test]
 async fn a_held_delete_stays_and_gets_an_event_that_names_both_decisions() {
     let scene = Scene::shared().await;
-    let release = held_delete(&scene, "db").await;
+    let release = scene.held_delete("db").await;
 
     let event = eventually("an Event", || async {
         scene.events(&release).await.into_iter().find(|event| event["reason"] == "DeleteHeld")
@@ -49,7 +41,7 @@ async fn a_held_delete_stays_and_gets_an_event_that_names_both_decisions() {
 async fn deleting_the_namespace_of_held_releases_finishes_and_records_the_orphans() {
     let scene = Scene::shared().await;
     let (before, with) = (
-        held_delete(&scene, "before").await,
+        scene.held_delete("before").await,
         scene.hold(&scene.install("with").await, "freeze", "why").await,
     );
     let _flux = scene.flux.run(&scene.namespace);
@@ -110,7 +102,7 @@ async fn a_held_release_with_nothing_installed_does_not_wait_for_a_decision() {
 async fn the_keeper_catches_up_hands_over_stands_down_and_gives_way_to_the_crd() {
     let guard = private(json!({})).await;
     let scene = Scene::on(&guard).await;
-    let held_delete = held_delete(&scene, "held-delete").await;
+    let held_delete = scene.held_delete("held-delete").await;
     it_catches_up_on_what_the_webhook_missed(&scene).await;
     let (_second, probe) = a_second_replica_leads_only_when_the_first_has_gone(&scene).await;
     without_flux_it_adds_no_fence(&scene).await;

@@ -61,10 +61,15 @@ async fn admitted_writes_cause_no_look_up(scene: &Scene<'_>) {
         calls.iter().filter(is_look_up).count()
     };
     let (release, fenced) = (scene.install("quiet").await, scene.fenced_delete("loud").await);
-    let before = look_ups();
+    let (before, calls_before) = (look_ups(), scene.guard.calls().await);
     for suspend in [true, false] {
         scene.alice.merge_patch(&release, set_suspend(suspend)).await.ok();
     }
+    assert_eq!(
+        scene.guard.calls().await.since(calls_before).total(),
+        2,
+        "one call each, for the stamp"
+    );
     scene.alice.merge_patch(&fenced, without(&fenced, FENCE)).await.refused();
     eventually("the refusal's look-up is logged", || async { look_ups() > before }).await;
     assert_eq!(look_ups(), before + 1);

@@ -125,6 +125,14 @@ impl<'a> Scene<'a> {
         self.get(release).await
     }
 
+    /// An installed release that only the own fence keeps.
+    pub async fn held_delete(&self, name: &str) -> Value {
+        self.delete_and_pass_over(
+            &self.hold(&self.install(name).await, "freeze", "incident 42").await,
+        )
+        .await
+    }
+
     /// Waits for a record about the release with this verdict and rule.
     pub async fn record(&self, release: &Value, verdict: &str, rule: &str) -> Value {
         let matches = |record: &Value| {

@@ -24,8 +24,8 @@ rules in the binary.
 {{- end }}
 
 {{/*
-Any change to what the rules go by, so that a new rule needs nothing here. The end of an ordinary
-uninstall is left out.
+Any change to what the rules go by, so that a new rule needs nothing here. A sole holder's ordinary
+resume, and the end of an ordinary uninstall, are left out.
 */}}
 {{- define "helmfence.cel.guarded" -}}
 ({{ template "helmfence.cel.installed" }} && (
@@ -42,9 +42,12 @@ uninstall is left out.
       && (!has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
         || oldObject.status.?conditions.orValue([]).exists(c,
           c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
-  || {{ template "helmfence.cel.resumes" }}
+  || {{ template "helmfence.cel.resumes" }} && ({{ template "helmfence.cel.terminating" }}
+    || !{{ template "helmfence.cel.hasFluxFinalizer" "object" }}
+    || [{{ template "helmfence.cel.shares" "oldObject" }}].exists(shares,
+      size(shares) > 1 || shares.exists(e, e.manager.startsWith('helmfence-hold/'))))
   || {{ template "helmfence.cel.terminating" }} && {{ template "helmfence.cel.suspends" }}
-  || {{ template "helmfence.cel.suspended" "oldObject" }}
+  || {{ template "helmfence.cel.suspended" "oldObject" }} && {{ template "helmfence.cel.suspended" "object" }}
     && size({{ template "helmfence.cel.sharesOnlyIn" (list "oldObject" "object") }}) > 0
   || {{ template "helmfence.cel.retargets" }}))
 {{- end }}

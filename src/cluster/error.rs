@@ -111,3 +111,18 @@ pub(super) fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
         other => other.map(Some),
     }
 }
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn only_a_transient_failure_is_retried_five_times_and_as_late_as_it_asks() {
+    for (code, expected_calls) in [(StatusCode::TOO_MANY_REQUESTS, 6), (StatusCode::FORBIDDEN, 1)] {
+        let (mut calls, began) = (0, tokio::time::Instant::now());
+        let retry_after = Some(Duration::from_secs(7));
+        let fail = || {
+            calls += 1;
+            async move { Err::<(), _>(Error::Api { code, message: String::new(), retry_after }) }
+        };
+        assert_eq!(retried(fail).await.unwrap_err().code(), Some(code));
+        assert_eq!((calls, began.elapsed().as_secs()), (expected_calls, 7 * (expected_calls - 1)));
+    }
+}

@@ -28,7 +28,8 @@ pub fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error> {
     Ok(serde_saphyr::from_multiple_with_options(text, options())?)
 }
 
-/// The counts are wide enough that the limit on a file's size is the one that people meet.
+/// The counts are wide enough that the limit on a file's size is the one that people meet, except
+/// for aliases, with which a few lines can multiply into gigabytes.
 fn options() -> Options {
     serde_saphyr::options! {
         with_snippet: false,
@@ -37,6 +38,8 @@ fn options() -> Options {
             max_documents: 100_000,
             max_nodes: 5_000_000,
             max_events: 10_000_000,
+            max_recorded_anchor_events: 100_000,
         },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 100_000 },
     }
 }

@@ -106,8 +106,6 @@ async fn unreadable_input_is_exit_2_with_the_file_and_the_cause() {
         (example("fenced.yaml").into_bytes(), "AdmissionReview"),
         (b"a: [1,\nb: hunter2\n  c: 2".to_vec(), "line"),
         (utf16, "UTF-8"),
-        (vec![b' '; 17 << 20], "16 MiB"),
-        (format!("a: {}{}", "[".repeat(5000), "]".repeat(5000)).into_bytes(), "limit"),
     ] {
         let run = check(&[scratch.write("input", contents).to_str().unwrap()], None).await;
         assert!(

@@ -9,6 +9,9 @@ use serde_json::json;
 use crate::HELMFENCE;
 use crate::client::Target;
 
+/// The chart's memory limit, and a minute of processor time. No client may push a server past them.
+const CAPS: &str = "ulimit -d 196608; ulimit -t 60";
+
 /// A server's two ports, which stay its own across restarts.
 pub struct Ports {
     pub admission: Port,
@@ -82,7 +85,8 @@ impl Local {
     /// `helmfence serve` with these words, read by a shell. It sees no cluster of the developer's.
     pub fn bare_command(&self, words: &str) -> Command {
         let mut command = Command::new("sh");
-        let script = format!(r#"exec env -i HOME="$PWD" RUST_LOG="$RUST_LOG" "$@" {words}"#);
+        let script =
+            format!(r#"{CAPS}; exec env -i HOME="$PWD" RUST_LOG="$RUST_LOG" "$@" {words}"#);
         command.args(["-c", &script, "sh", HELMFENCE]).args(self.ports.serve_args());
         command.current_dir(self.scratch.path()).env("RUST_LOG", "info");
         command

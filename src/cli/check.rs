@@ -197,7 +197,7 @@ fn print(report: &Report) {
     }
     report.message.iter().flat_map(|message| message.lines()).for_each(output::say);
     report.warnings.iter().for_each(|warning| output::say(format!("Warning: {warning}")));
-    if !report.patch.is_empty() {
+    if report.allowed && !report.patch.is_empty() {
         output::say(format!("Patch: {}", report.patch));
     }
     report.notes.iter().for_each(|note| output::say(format!("Note: {note}")));

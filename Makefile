@@ -3,10 +3,13 @@ PINS_current := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 ku
 	flux=2.8.8 opa=1.17.0 actionlint=1.7.12 shellcheck=0.11.0
 PINS_oldest := kubernetes-server=1.30.3 kubernetes-helm=3.19.0
 
+BENCHES ?= webhook hook keeper status plan
+FUZZ_SECONDS ?= 600
+
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 NO_CONDA := micromamba, mamba or conda is needed: get one from https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
 
-.PHONY: test test-current test-oldest lint generate check-image check-install tools tools-current tools-oldest
+.PHONY: demo bench soak fuzz test test-current test-oldest lint generate check-image check-install tools tools-current tools-oldest
 
 test: test-current test-oldest
 
@@ -16,6 +19,24 @@ test-current: tools
 # The guard's tests again, on the oldest Kubernetes that the chart admits.
 test-oldest: tools
 	HELMFENCE_TEST_KUBERNETES=oldest cargo test --locked --test guard
+
+demo: tools-current
+	cargo build --locked --bins --examples
+	cargo run --locked --quiet --example demo
+
+bench: tools-current
+	cargo bench --locked --no-run $(BENCHES:%=--bench %)
+	@printf '| Measure | Result | Baseline | Reach | Holds |\n|---|---|---|---|---|\n'
+	@cargo bench --locked --quiet $(BENCHES:%=--bench %)
+
+soak: tools-current
+	cargo bench --locked --bench soak
+
+fuzz: .tools/cargo-fuzz
+	PATH="$(CURDIR)/.tools/cargo-fuzz/bin:$$PATH" scripts/fuzz $(FUZZ_SECONDS)
+
+.tools/cargo-fuzz:
+	cargo install --locked --debug --root $@ cargo-fuzz
 
 lint: tools-current
 	cargo fmt --check

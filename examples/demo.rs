@@ -1,0 +1,105 @@
+//! `make demo`: an orphaning, the same write refused, a clean uninstall, and the hook, on a real
+//! API server. helm-controller and flux-plunger are played by stand-ins.
+
+use helmfence_bed::{Actor, ControlPlane, Guard, HelmController, HelmRelease};
+use serde_json::{Value, json};
+
+const NAMESPACE: &str = "apps";
+const FENCE: &str = "flux-plunger.cozystack.io/uninstall-fence";
+
+struct Demo {
+    admin: Actor,
+    on_call: Actor,
+    plunger: Actor,
+    flux: HelmController,
+}
+
+#[tokio::main]
+async fn main() {
+    let binary = std::env::current_exe().unwrap().with_file_name("../helmfence");
+    println!("Starting etcd, kube-apiserver and kube-controller-manager on loopback.");
+    let plane = ControlPlane::start();
+    plane.ensure_namespace(NAMESPACE).await;
+    let demo = Demo {
+        admin: plane.admin(),
+        on_call: plane.user("on-call"),
+        plunger: plane.service_account("cozy-fluxcd", "flux-plunger").await,
+        flux: HelmController::new(&plane).await,
+    };
+    plane.grant_helmreleases(&demo.plunger).await;
+
+    heading("1. Without helmfence");
+    let cache = demo.delete_under_a_fence("cache").await;
+    show(&demo.on_call, &unstick("cache"), 0).await;
+    demo.report(&cache, true).await;
+
+    heading("2. With helmfence");
+    let guard = Guard::start(&plane, binary, json!({}), &[]).await;
+    let db = demo.delete_under_a_fence("db").await;
+    show(&demo.on_call, &unstick("db"), 1).await;
+    let record =
+        guard.wait_for_record(NAMESPACE, "db", |record| record["verdict"] == "denied").await;
+    println!("Its audit record:\n{record}");
+    show(&demo.admin, "helmfence status -n apps", 0).await;
+
+    heading("3. A clean uninstall");
+    let running = demo.flux.run(NAMESPACE);
+    let resume = HelmRelease::partial(NAMESPACE, "db").finalizer(FENCE).build();
+    println!("flux-plunger ends its suspension, and gives up its fence once Flux has uninstalled.");
+    demo.plunger.apply(&resume, "flux-plunger").await.ok();
+    let unfence = HelmRelease::partial(NAMESPACE, "db").build();
+    helmfence_bed::eventually("the uninstall", || async {
+        demo.plunger.get(&db).await.ok()["status"]["storageNamespace"].is_null()
+    })
+    .await;
+    demo.plunger.apply(&unfence, "flux-plunger").await.ok();
+    demo.report(&db, false).await;
+    running.stop().await;
+
+    heading("4. The hook, for when flux-plunger itself is removed");
+    let queue = demo.delete_under_a_fence("queue").await;
+    let _running = demo.flux.run(NAMESPACE);
+    show(&demo.admin, &format!("helmfence release --fence {FENCE}"), 0).await;
+    demo.report(&queue, false).await;
+    println!("\nStopping the control plane.");
+}
+
+impl Demo {
+    async fn delete_under_a_fence(&self, name: &str) -> Value {
+        println!(
+            "HelmRelease {NAMESPACE}/{name} is deleted while flux-plunger has it suspended and fenced."
+        );
+        let release = self.flux.install(&HelmRelease::new(NAMESPACE, name).build()).await;
+        let share = HelmRelease::partial(NAMESPACE, name).suspend(true).finalizer(FENCE);
+        self.plunger.apply(&share.build(), "flux-plunger").await.ok();
+        self.admin.delete(&release).await.ok();
+        self.flux.reconcile(&release).await.expect("helm-controller drops its finalizer");
+        release
+    }
+
+    async fn report(&self, release: &Value, expect_orphan: bool) {
+        self.admin.wait_until_gone(release).await;
+        let is_orphan = self.flux.workloads_exist(release).await;
+        assert_eq!(is_orphan, expect_orphan);
+        let workloads =
+            if is_orphan { "are still there, with no owner" } else { "are uninstalled" };
+        println!("=> The HelmRelease is gone, and its workloads {workloads}.");
+    }
+}
+
+fn unstick(name: &str) -> String {
+    format!(
+        r#"kubectl patch helmrelease {name} -n {NAMESPACE} --type=merge -p '{{"metadata":{{"finalizers":null}}}}'"#
+    )
+}
+
+fn heading(title: &str) {
+    println!("\n{title}\n{}", "-".repeat(title.len()));
+}
+
+async fn show(actor: &Actor, command: &str, expected_code: i32) {
+    println!("{}$ {command}", actor.name());
+    let run = actor.shell(command).await;
+    print!("{}{}", run.stdout, run.stderr);
+    assert_eq!(run.code, expected_code);
+}

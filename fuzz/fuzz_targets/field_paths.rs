@@ -1,0 +1,7 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|json: &[u8]| {
+    if let Ok(object) = serde_json::from_slice(json) {
+        helmfence::internals::ownership(&object, None);
+    }
+});

@@ -541,9 +541,13 @@ webhooks:
                 && (!has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
                   || oldObject.status.?conditions.orValue([]).exists(c,
                     c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
-            || ((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true))
+            || ((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true)) && (has(oldObject.metadata.deletionTimestamp)
+              || !('finalizers.fluxcd.io' in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers))
+              || [oldObject.metadata.?managedFields.orValue([]).filter(e,
+            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].exists(shares,
+                size(shares) > 1 || shares.exists(e, e.manager.startsWith('helmfence-hold/'))))
             || has(oldObject.metadata.deletionTimestamp) && (!(oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true))
-            || (oldObject.?spec.?suspend.orValue(false) == true)
+            || (oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true)
               && size([object.metadata.?managedFields.orValue([]).filter(e,
             has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).map(e, e.manager)].map(others,
             oldObject.metadata.?managedFields.orValue([]).filter(e,

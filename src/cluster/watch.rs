@@ -32,7 +32,8 @@ impl From<Release> for Watched {
             resource_version: Some(release.resource_version.clone()),
             ..ObjectMeta::default()
         };
-        Self { metadata, release }
+        // A clone has no spare capacity, and a cache keeps thousands of these.
+        Self { metadata, release: release.clone() }
     }
 }
 

@@ -30,11 +30,11 @@ fn main() {
     ];
     for (name, shape) in shapes {
         eprintln!("planning: {name}");
-        let (small, large) = (fleet(few, shape), fleet(few * 10, shape));
-        // Turn about, and for equally long, so that other load falls on both alike.
-        let round = |_| {
-            ((0..10).map(|_| time(&small, &steps)).sum::<Duration>() / 10, time(&large, &steps))
-        };
+        // Ten small fleets, so that both sides go through as much memory. One fleet planned ten
+        // times would stay in the processor's cache, which no real plan does.
+        let (small, large) =
+            (Vec::from_iter((0..10).map(|_| fleet(few, shape))), [fleet(few * 10, shape)]);
+        let round = |_| (time(&small, &steps) / 10, time(&large, &steps));
         let (baselines, results): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
         let [baseline, result] = [baselines, results].map(|times| percentile(&times, 0.5));
         let ratio = result.div_duration_f64(baseline);
@@ -61,7 +61,7 @@ fn fleet(count: usize, shape: Shape) -> Vec<Release> {
 }
 
 /// From releases to waves.
-fn time(releases: &[Release], steps: &Steps) -> Duration {
+fn time(fleets: &[Vec<Release>], steps: &Steps) -> Duration {
     let node = |release: &Release| Node {
         id: release.id.clone(),
         labels: release.labels.clone(),
@@ -69,9 +69,12 @@ fn time(releases: &[Release], steps: &Steps) -> Duration {
         is_selected: true,
     };
     let began = Instant::now();
-    let nodes: Vec<_> = black_box(releases).iter().map(node).collect();
-    let plan = plan(&nodes, Some(steps)).expect("a plan");
+    let plan_one = |releases: &Vec<Release>| {
+        let nodes: Vec<_> = releases.iter().map(node).collect();
+        (plan(&nodes, Some(steps)).expect("a plan"), nodes)
+    };
+    let plans: Vec<_> = black_box(fleets).iter().map(plan_one).collect();
     let elapsed = began.elapsed();
-    assert_eq!(plan.releases().count(), releases.len());
+    assert!(plans.iter().all(|(plan, nodes)| plan.releases().count() == nodes.len()));
     elapsed
 }

@@ -10,8 +10,13 @@ use crate::common::{create_installed, percentile, row, scaled, values};
 use crate::peers::PEERS;
 
 /// Suspends and resumes by turns. helmfence answers each with a patch of the stamp.
-fn guarded(turn: usize) -> Value {
+fn suspension(turn: usize) -> Value {
     json!({"spec": {"suspend": turn.is_multiple_of(2).then_some(true)}})
+}
+
+/// Spells the release's name out and leaves it out by turns, which helmfence only validates.
+fn name_spelt_out(turn: usize) -> Value {
+    json!({"spec": {"releaseName": turn.is_multiple_of(2).then_some("validated")}})
 }
 
 fn unguarded(turn: usize) -> Value {
@@ -40,7 +45,7 @@ async fn times(guard: &Guard, name: &str, patch: fn(usize) -> Value) -> [Vec<f64
     let (admin, writer) = (guard.plane().admin(), guard.plane().user("alice"));
     let releases = futures::future::join_all(PEERS.map(|peer| release(&admin, peer, name))).await;
     let mut times: [Vec<f64>; 4] = Default::default();
-    for turn in 0..scaled(2000) {
+    for turn in 0..scaled(1500) {
         for peer in (0..PEERS.len()).map(|place| place ^ (turn / 2 % PEERS.len())) {
             times[peer].push(milliseconds(&writer, &releases[peer], patch(turn)).await);
         }
@@ -50,16 +55,26 @@ async fn times(guard: &Guard, name: &str, patch: fn(usize) -> Value) -> [Vec<f64
 
 pub async fn measure(guard: &Guard) {
     eprintln!("guarded and unguarded PATCHes");
-    let guarded = times(guard, "guarded", guarded).await;
-    for (name, share) in [("Median", 0.5), ("p99", 0.99)] {
-        let [ours, opa, cel, none] = guarded.each_ref().map(|times| percentile(times, share));
-        row(
-            format!("{name} of a guarded PATCH"),
-            format!("{ours:.1} ms, {:.2} times OPA", ours / opa),
-            format!("{opa:.1} ms (OPA), {cel:.1} ms (CEL), {none:.1} ms (none)"),
-            "no slower than OPA",
-            ours <= opa,
+    for (kind, patch) in
+        [("validated", name_spelt_out as fn(usize) -> Value), ("repaired", suspension)]
+    {
+        let before = guard.calls().await;
+        let times = times(guard, kind, patch).await;
+        assert_eq!(
+            guard.calls().await.since(before).total(),
+            times[0].len() as u64,
+            "one call each"
         );
+        for (name, share) in [("Median", 0.5), ("p99", 0.99)] {
+            let [ours, opa, cel, none] = times.each_ref().map(|times| percentile(times, share));
+            row(
+                format!("{name} of a guarded PATCH, {kind}"),
+                format!("{ours:.1} ms, {:.2} times OPA", ours / opa),
+                format!("{opa:.1} ms (OPA), {cel:.1} ms (CEL), {none:.1} ms (none)"),
+                "no slower than OPA",
+                ours <= opa,
+            );
+        }
     }
     let before = guard.calls().await;
     let [ours, opa, cel, none] =
@@ -74,7 +89,8 @@ pub async fn measure(guard: &Guard) {
     );
 }
 
-/// A controller retries a refused write with no back-off, while somebody else makes guarded ones.
+/// A controller retries a refused write with no back-off, one at a time as controllers do for one
+/// object, while somebody else makes guarded writes.
 pub async fn storm(guard: &Guard) {
     eprintln!("a storm of refusals");
     let (plane, admin) = (guard.plane(), guard.plane().admin());
@@ -94,7 +110,7 @@ pub async fn storm(guard: &Guard) {
     };
     let write = async |times: &mut Vec<f64>| {
         for turn in 0..scaled(400) {
-            times.push(milliseconds(&writer, &other, guarded(turn)).await);
+            times.push(milliseconds(&writer, &other, suspension(turn)).await);
         }
     };
     let (mut calm, mut stormy, mut seconds, refusals) =
@@ -102,14 +118,14 @@ pub async fn storm(guard: &Guard) {
     let calls_before = api_calls().await;
     for _ in 0..5 {
         write(&mut calm).await;
-        let worker = async |_| loop {
+        let retry = async || loop {
             looping.json_patch(&stuck, strip.clone()).await.refused();
             refusals.set(refusals.get() + 1.0);
         };
         let began = Instant::now();
         tokio::select! {
             () = write(&mut stormy) => seconds += began.elapsed().as_secs_f64(),
-            _ = futures::future::join_all((0..4).map(worker)) => {}
+            _ = retry() => {}
         }
     }
     let (calls, refusals) =

@@ -1,0 +1,46 @@
+//! Holds the source and the manual to what docs/architecture.md says.
+
+use std::fs;
+use std::path::Path;
+
+use helmfence::internals::{repair_ids, rule_ids};
+use helmfence_bed::repository;
+
+/// From the top down.
+const LAYERS: [&[&str]; 7] = [
+    &["cli"],
+    &["webhook", "keeper", "hook", "waves"],
+    &["fence"],
+    &["cluster"],
+    &["rules", "order", "audit", "diagnosis", "doctor"],
+    &["helmrelease", "policy"],
+    &["text", "yaml"],
+];
+
+fn source(path: &Path) -> String {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| source(&entry.unwrap().path())).collect(),
+        Err(_) => fs::read_to_string(path.with_extension("rs")).unwrap_or_default(),
+    }
+}
+
+#[test]
+fn imports_point_down() {
+    for (depth, layer) in LAYERS.iter().enumerate() {
+        for module in *layer {
+            let source = source(&repository().join("src").join(module));
+            assert!(!source.is_empty(), "there is no module {module}");
+            for above in LAYERS[..depth].concat() {
+                assert!(!source.contains(&format!("crate::{above}::")), "{module} imports {above}");
+            }
+        }
+    }
+}
+
+#[test]
+fn every_rule_and_repair_has_its_row_in_the_manual() {
+    let manual = fs::read_to_string(repository().join("docs/rules.md")).unwrap();
+    for id in [rule_ids(), repair_ids()].concat() {
+        assert!(manual.contains(&format!("\n| `{id}` |")), "docs/rules.md lacks {id}");
+    }
+}

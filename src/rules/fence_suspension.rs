@@ -11,7 +11,7 @@ fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Finding> {
     };
     let (is_wanted, _) = state(new);
     // A mismatch that the write did not cause is the keeper's, so other writes need no call.
-    if state(old) == state(new) {
+    if state(old) == state(new) && old.is_suspended() == new.is_suspended() {
         return None;
     }
     if !is_wanted {
@@ -42,6 +42,7 @@ fn the_own_fence_follows_the_suspension() {
         ("labelled false", false, update(fenced(), |r| r.labelled(FENCE_LABEL, "false"))),
         ("stripped", true, update(fenced(), |r| r.without(OWN_FENCE))),
         ("resumed", false, update(fenced(), Release::resumed)),
+        ("resumed before the keeper caught up", false, update(suspend(installed()).with(OWN_FENCE), Release::resumed)),
         ("never seen by Flux", false, update(installed().uninstalled().without(FLUX_FINALIZER), hold)),
     ] {
         assert_eq!(attempt.repaired().has_finalizer(OWN_FENCE), expected, "{name}");

@@ -44,10 +44,12 @@ impl Author {
     /// Puts one edit to the rules and sends it, once. Gives the release as it is afterwards, or
     /// `None` if it is gone. Where the write took the last finalizer, that is its final state.
     pub async fn send(&self, read: &Release, edit: Edit) -> Result<Option<Release>, Error> {
-        let edit = edit
-            .put_to_rules(read, &self.policy, &self.user, Timestamp::now())
-            .map_err(Error::Refused)?;
+        let edit = self.put_to_rules(read, edit)?;
         Ok(self.perform(read, &edit).await?)
+    }
+
+    fn put_to_rules(&self, read: &Release, edit: Edit) -> Result<Edit, Error> {
+        edit.put_to_rules(read, &self.policy, &self.user, Timestamp::now()).map_err(Error::Refused)
     }
 
     async fn perform(
@@ -86,9 +88,7 @@ impl Author {
         read: &Release,
         edit: Edit,
     ) -> Result<Option<Release>, Error> {
-        let edit = edit
-            .put_to_rules(read, &self.policy, &self.user, Timestamp::now())
-            .map_err(Error::Refused)?;
+        let edit = self.put_to_rules(read, edit)?;
         match retried(|| self.perform(read, &edit)).await {
             Err(error) if error.is_lost_race() => match retried(|| self.read_again(read)).await? {
                 // Nobody else wrote, so the API server objects to the write itself.

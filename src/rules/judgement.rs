@@ -46,14 +46,11 @@ pub fn judge(phase: Phase, case: &Case) -> Judgement {
 /// Writes that pass the repairs are recorded when they are validated, so that each has one record.
 fn mutate(case: &Case) -> Judgement {
     let Write::Update { new, .. } = case.write else { return Judgement::default() };
-    if case.policy.mode == Mode::Observe {
+    let way_out = WayOut::of(case);
+    if case.policy.mode == Mode::Observe || way_out.passes() {
         return Judgement::default();
     }
     let Some((repaired, fired)) = repair(case) else { return Judgement::default() };
-    let way_out = WayOut::of(case);
-    if way_out.passes() {
-        return Judgement::default();
-    }
     let adds_finalizer = repaired.finalizers.iter().any(|added| !new.has_finalizer(added));
     if adds_finalizer && case.facts.flux_is_absent == Some(true) {
         return message::stood_down(case, &fired);

@@ -58,6 +58,9 @@ impl Admission {
             answer.warnings.extend(review.is_probe().then(|| self.probe_warning(entry)));
             return answer;
         };
+        if entry == Entry::Mutating && is_bound_to_conflict(&write) {
+            return answer;
+        }
         let judgement = self.judge(entry.phase(), review, write, arrived).await;
         self.metrics.count_review(entry, &judgement, review.dry_run, arrived.elapsed());
         if let Some(verdict) = judgement.verdict {
@@ -157,6 +160,13 @@ impl Admission {
             );
         }
     }
+}
+
+/// The API server mutates before it compares versions. It then fails such a write, or, if its own
+/// cache was behind, asks again with the current release. Either way this answer is thrown away.
+fn is_bound_to_conflict(write: &Write) -> bool {
+    matches!(write, Write::Update { old, new, .. }
+        if !new.resource_version.is_empty() && new.resource_version != old.resource_version)
 }
 
 /// A dependent needs its dependency until its own uninstall has run.

@@ -4,6 +4,7 @@ use helmfence_bed::{eventually, metric_sum};
 use serde_json::{Value, json};
 
 use crate::scene::*;
+use crate::writers::rebuilt;
 
 #[tokio::test]
 async fn a_refusal_leaves_one_record_annotations_and_an_event() {
@@ -88,6 +89,17 @@ async fn a_loop_of_refusals_gets_one_event_and_a_dry_run_none() {
         10
     );
     assert_eq!(scene.record(&tried, "denied", "fence-removed").await["dryRun"], true);
+}
+
+#[tokio::test]
+async fn a_write_from_an_outdated_version_fails_and_is_not_recorded_as_repaired() {
+    let scene = Scene::shared().await;
+    let outdated = scene.install("db").await;
+    scene.alice.merge_patch(&outdated, json!({"spec": {"values": {"replicas": 3}}})).await.ok();
+
+    let reply = scene.alice.put(&rebuilt(&scene, &outdated, Some(json!({"replicas": 2})))).await;
+    assert!(reply.code == 409 && reply.warnings.is_empty(), "{reply}");
+    assert_eq!(scene.records(&outdated).await, [] as [Value; 0]);
 }
 
 #[tokio::test]

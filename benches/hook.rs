@@ -28,7 +28,7 @@ fn main() {
 }
 
 async fn measure(count: usize) {
-    let plane = ControlPlane::start_with(Options { audit_log: false, ..Options::default() });
+    let plane = ControlPlane::start_with(Options::like_production());
     let _guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
     let (admin, account) = (plane.admin(), hook_account(&plane).await);
     plane.ensure_namespace(NAMESPACE).await;

@@ -13,7 +13,7 @@ const MOST_MIB: f64 = 64.0;
 
 #[tokio::main]
 async fn main() {
-    let plane = ControlPlane::start_with(Options { audit_log: false, ..Options::default() });
+    let plane = ControlPlane::start_with(Options::like_production());
     let guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
     let (admin, few) = (plane.admin(), scaled(1000));
     plane.ensure_namespace("apps").await;

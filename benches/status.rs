@@ -41,7 +41,7 @@ fn measure(program: &str, args: &[String]) {
 
 async fn compare() {
     let count = scaled(10_000);
-    let options = Options { audit_log: false, controller_manager: false, ..Options::default() };
+    let options = Options { controller_manager: false, ..Options::like_production() };
     let plane = ControlPlane::start_with(options);
     let admin = plane.admin();
     for index in 0..NAMESPACES {

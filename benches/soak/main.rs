@@ -19,7 +19,8 @@ use writers::{FENCE, Fleet, NAMESPACE};
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let api_server_args = vec!["--audit-log-maxsize=4000".to_owned()];
-    let plane = ControlPlane::start_with(Options { api_server_args, ..Options::default() });
+    let options = Options { api_server_args, watch_cache: true, ..Options::default() };
+    let plane = ControlPlane::start_with(options);
     let guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
     let (survivor, port) = second_replica(&guard);
     let service = Service::start(&plane, [guard.address(), port.address()]).await;

@@ -17,7 +17,7 @@ async fn main() {
     if std::env::args().any(|argument| argument == do_nothing::FLAG) {
         return do_nothing::serve().await;
     }
-    let plane = ControlPlane::start_with(Options { audit_log: false, ..Options::default() });
+    let plane = ControlPlane::start_with(Options::like_production());
     let guard = Guard::start(&plane, common::HELMFENCE, json!({}), &[]).await;
     let opa = peers::register(&guard).await;
     eprintln!("checking that the peers give the same verdicts");

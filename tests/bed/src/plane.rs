@@ -28,6 +28,9 @@ pub struct Options {
     /// Whether to run kube-controller-manager. On by default; without it no namespace finishes
     /// deleting, no garbage is collected and no ClusterRole is aggregated.
     pub controller_manager: bool,
+    /// Whether the API server has its watch cache, as in production. Off by default: when the cache
+    /// lags, a write goes through admission twice, and no count of calls or records would be exact.
+    pub watch_cache: bool,
     /// More flags for kube-apiserver.
     pub api_server_args: Vec<String>,
 }
@@ -38,8 +41,16 @@ impl Default for Options {
             kubernetes: Kubernetes::from_env(),
             audit_log: true,
             controller_manager: true,
+            watch_cache: false,
             api_server_args: Vec::new(),
         }
+    }
+}
+
+impl Options {
+    /// For measuring: with the watch cache, and without the cost of an audit log.
+    pub fn like_production() -> Self {
+        Self { audit_log: false, watch_cache: true, ..Self::default() }
     }
 }
 

@@ -96,6 +96,7 @@ impl Endpoint {
             "--service-account-key-file=tokens.pub",
             "--enable-priority-and-fairness=false",
             "--profiling=false",
+            &format!("--watch-cache={}", options.watch_cache),
         ]);
         if options.audit_log {
             let policy = json!({

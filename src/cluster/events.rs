@@ -20,6 +20,8 @@ const QUEUE_LENGTH: usize = 256;
 const PACE: Duration = Duration::from_millis(100);
 /// A controller that loops on a refusal gets one Event in this time.
 const QUIET_PERIOD: Duration = Duration::from_secs(60);
+/// A recorder keeps every Event for six minutes, to count repeats. At `PACE` that is megabytes.
+const EVENTS_PER_RECORDER: usize = 100;
 /// The API server's limit.
 const LONGEST_NOTE: usize = 1024;
 
@@ -43,19 +45,24 @@ impl Events {
     pub fn start(cluster: &Cluster, instance: &str, dropped: Counter) -> Self {
         let reporter =
             Reporter { controller: "helmfence".to_owned(), instance: Some(instance.to_owned()) };
-        let recorder = Recorder::new(cluster.client.clone(), reporter);
+        let client = cluster.client.clone();
+        let new_recorder = move || Recorder::new(client.clone(), reporter.clone());
         let (queue, mut queued) = mpsc::channel::<(ObjectReference, Event)>(QUEUE_LENGTH);
         let (timeout, failed) = (cluster.timeout, dropped.clone());
         tokio::spawn(async move {
             let mut pace = tokio::time::interval(PACE);
             pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-            while let Some((release, event)) = queued.recv().await {
-                pace.tick().await;
-                let posted =
-                    tokio::time::timeout(timeout, recorder.publish(&event, &release)).await;
-                if !matches!(posted, Ok(Ok(()))) {
-                    tracing::debug!(outcome = ?posted, "an Event was not posted");
-                    failed.inc();
+            loop {
+                let recorder = new_recorder();
+                for _ in 0..EVENTS_PER_RECORDER {
+                    let Some((release, event)) = queued.recv().await else { return };
+                    pace.tick().await;
+                    let posted =
+                        tokio::time::timeout(timeout, recorder.publish(&event, &release)).await;
+                    if !matches!(posted, Ok(Ok(()))) {
+                        tracing::debug!(outcome = ?posted, "an Event was not posted");
+                        failed.inc();
+                    }
                 }
             }
         });

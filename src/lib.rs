@@ -4,6 +4,7 @@
 //! for other programs; [`run`] is the only item of this library that is meant for them.
 
 mod audit;
+mod chart;
 mod cli;
 mod cluster;
 mod diagnosis;
@@ -14,6 +15,7 @@ mod hook;
 mod keeper;
 #[cfg(test)]
 mod model;
+mod name;
 mod order;
 mod policy;
 mod rules;

@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 7] = [
     &["cluster"],
     &["rules", "order", "audit", "diagnosis", "doctor"],
     &["helmrelease", "policy"],
-    &["text", "yaml"],
+    &["chart", "name", "text", "yaml"],
 ];
 
 fn source(path: &Path) -> String {

@@ -7,14 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Record;
+use crate::chart::ENTRY_SUFFIX;
 
 /// An audit event can hold an object twice, and an object can be 3 MiB.
 pub const LONGEST_LINE_MIB: usize = 8;
 
 /// `kubectl logs --prefix --timestamps` adds two, and a container runtime's log file three.
 const MOST_PREFIX_WORDS: usize = 3;
-
-const WEBHOOK_SUFFIX: &str = ".helmfence.dev";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -102,7 +101,7 @@ fn from_annotations(annotations: Map<String, Value>) -> Option<Vec<Record>> {
     let mut entries = BTreeMap::<&str, Map<String, Value>>::new();
     for (key, value) in &annotations {
         let Some((entry, field)) = key.split_once('/') else { continue };
-        if entry.ends_with(WEBHOOK_SUFFIX) {
+        if entry.ends_with(ENTRY_SUFFIX) {
             let value = match field {
                 "version" | "rules" | "holders" | "dryRun" => {
                     serde_json::from_str(value.as_str()?).ok()?

@@ -8,16 +8,13 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::exit::bad_input;
 use super::input;
+use crate::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
 use crate::cluster::{Cluster, Connection, Scope, retried};
 use crate::fence::Author;
-use crate::helmrelease::storage::is_namespace_name;
 use crate::helmrelease::{Release, ReleaseId};
+use crate::name;
 use crate::policy::{Policy, Profile};
 use crate::rules::rule_ids;
-
-/// Where the chart keeps the policy.
-const POLICY_CONFIG_MAP: &str = "helmfence-policy";
-const POLICY_KEY: &str = "policy.yaml";
 
 pub async fn connect(connection: &Connection) -> anyhow::Result<Cluster> {
     Cluster::connect(connection).await.map_err(|error| {
@@ -33,7 +30,7 @@ pub struct NamespaceArgs {
 }
 
 pub fn namespace_name(name: &str) -> Result<String, String> {
-    is_namespace_name(name)
+    name::is_namespace(name)
         .then(|| name.to_owned())
         .ok_or_else(|| format!("{name:?} is not the name of a namespace"))
 }
@@ -46,14 +43,11 @@ impl NamespaceArgs {
     /// Reads `NAME`, or `NAMESPACE/NAME` as helmfence prints it.
     pub fn release_id(&self, cluster: &Cluster, name: &str) -> anyhow::Result<ReleaseId> {
         let (namespace, short) = name.split_once('/').unwrap_or((self.or_default(cluster), name));
-        let is_name = |part: &str| {
-            part.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
-        };
-        if !is_name(namespace) || !is_name(short) {
-            return Err(bad_input(format!("{namespace}/{short} is not the name of a HelmRelease")));
+        let id = ReleaseId::new(namespace, short);
+        if !id.is_well_formed() {
+            return Err(bad_input(format!("{id} is not the name of a HelmRelease")));
         }
-        Ok(ReleaseId::new(namespace, short))
+        Ok(id)
     }
 
     /// The named release, which must exist.
@@ -134,7 +128,8 @@ pub struct InstalledPolicyArgs {
         long,
         value_name = "NAMESPACE",
         env = "HELMFENCE_NAMESPACE",
-        default_value = "helmfence-system"
+        default_value = chart::NAMESPACE,
+        value_parser = namespace_name
     )]
     pub helmfence_namespace: String,
 }

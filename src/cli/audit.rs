@@ -9,13 +9,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use super::args::{OutputArgs, connect};
+use super::args::{OutputArgs, connect, namespace_name};
 use super::exit::Exit;
 use super::table::{Table, Text, Tone};
 use super::{input, output};
 use crate::audit::query::{self, Filter, MOST_GROUPS, Summary};
 use crate::audit::reader::{Counts, LONGEST_LINE_MIB, Reader};
 use crate::audit::{Record, Verdict};
+use crate::chart;
 use crate::cluster::{Connection, retried};
 use crate::policy::parse_duration;
 use crate::rules::{repair_ids, rule_ids};
@@ -56,7 +57,7 @@ pub struct Args {
     summary: bool,
     /// Where helmfence is installed
     #[arg(long, value_name = "NAMESPACE", env = "HELMFENCE_NAMESPACE")]
-    #[arg(default_value = "helmfence-system")]
+    #[arg(default_value = chart::NAMESPACE, value_parser = namespace_name)]
     helmfence_namespace: String,
     #[command(flatten)]
     output: OutputArgs,

@@ -14,6 +14,7 @@ use tokio::net::TcpListener;
 use super::args::{self, PolicyArgs};
 use super::exit::Exit;
 use super::{logging, output};
+use crate::chart;
 use crate::cluster::{Cache, Candidacy, Cluster, Connection, Events, FluxPresence};
 use crate::fence::Author;
 use crate::keeper::{self, Keeper};
@@ -37,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "ADDRESS")]
     probe_listen: Option<SocketAddr>,
     /// The namespace of the Secret, the Service and the keeper's Lease [default: the pod's or the context's]
-    #[arg(short, long, value_parser = tls::object_name)]
+    #[arg(short, long, value_parser = args::namespace_name)]
     namespace: Option<String>,
     /// How long to keep answering after SIGTERM, while the Service stops sending reviews here
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
@@ -114,7 +115,7 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
     });
     let keeper = keeper(&admission, &identity, &mut registry);
     if has_cluster {
-        let candidacy = Candidacy { namespace, lease: keeper::LEASE, identity };
+        let candidacy = Candidacy { namespace, lease: chart::KEEPER_LEASE, identity };
         life.draining.spawn(keeper.run(changes, candidacy, life.shutdown.closing.clone()));
     }
 

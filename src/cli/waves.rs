@@ -13,7 +13,6 @@ use super::exit::{Exit, bad_input};
 use super::{input, output};
 use crate::cluster::Cluster;
 use crate::fence::Author;
-use crate::helmrelease::ReleaseId;
 use crate::order::{Plan, PlanError, Problem, Steps};
 use crate::policy::parse_duration;
 use crate::waves::{Event, Run, Selection, Summary, Survey};
@@ -67,11 +66,6 @@ impl WaveArgs {
             return Err(bad_input("the selector is empty"));
         }
         let namespace = &self.scope.namespace;
-        if let Some(name) = &namespace.namespace
-            && !ReleaseId::new(name, name).is_well_formed()
-        {
-            return Err(bad_input(format!("{name:?} is not the name of a namespace")));
-        }
         let read_steps = |path: &PathBuf| {
             Steps::parse(&input::text(path)?).map_err(|cause| input::bad_file(path, cause))
         };

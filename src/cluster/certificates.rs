@@ -20,10 +20,8 @@ use serde_json::json;
 
 use super::error::found;
 use super::objects::requests;
-use super::{Cluster, Error};
-
-const CONFIGURATION: &str = "helmfence";
-const FIELD_MANAGER: &str = "helmfence";
+use super::{Cluster, Error, FIELD_MANAGER};
+use crate::chart::NAME;
 
 /// What Helm knows its objects by. A label that an upgrade changes would conflict with its Apply.
 const MARKS_OF_OWNERSHIP: [&str; 5] = [
@@ -82,7 +80,7 @@ impl WebhookConfiguration {
         let owner = OwnerReference {
             api_version: self.api_version.clone(),
             kind: self.kind.clone(),
-            name: CONFIGURATION.to_owned(),
+            name: NAME.to_owned(),
             uid: self.metadata.uid.clone().unwrap_or_default(),
             ..OwnerReference::default()
         };
@@ -97,7 +95,7 @@ impl WebhookConfiguration {
 
 impl fmt::Display for WebhookConfiguration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the {} {CONFIGURATION}", self.kind)
+        write!(f, "the {} {NAME}", self.kind)
     }
 }
 
@@ -109,7 +107,7 @@ impl Cluster {
             requests::<ValidatingWebhookConfiguration>(None),
             requests::<MutatingWebhookConfiguration>(None),
         ] {
-            let read = found(self.call(kind.get(CONFIGURATION, &GetParams::default())?).await)?;
+            let read = found(self.call(kind.get(NAME, &GetParams::default())?).await)?;
             configurations.extend(
                 read.map(|read| WebhookConfiguration { collection: kind.url_path, ..read }),
             );
@@ -133,8 +131,7 @@ impl Cluster {
         }));
         let params =
             PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-        let request =
-            Request::new(&configuration.collection).patch(CONFIGURATION, &params, &patch)?;
+        let request = Request::new(&configuration.collection).patch(NAME, &params, &patch)?;
         self.call::<IgnoredAny>(request).await.map(drop)
     }
 
@@ -177,8 +174,8 @@ impl Cluster {
         let client = || self.client.clone();
         stream::select_all([
             changes::<Secret>(Api::namespaced(client(), &secret.namespace), &secret.name),
-            changes::<ValidatingWebhookConfiguration>(Api::all(client()), CONFIGURATION),
-            changes::<MutatingWebhookConfiguration>(Api::all(client()), CONFIGURATION),
+            changes::<ValidatingWebhookConfiguration>(Api::all(client()), NAME),
+            changes::<MutatingWebhookConfiguration>(Api::all(client()), NAME),
         ])
     }
 }

@@ -14,7 +14,8 @@ use serde_json::json;
 
 use super::error::found;
 use super::objects::requests;
-use super::{Cluster, Error, Scope};
+use super::{Cluster, Error, FIELD_MANAGER, Scope};
+use crate::name;
 
 /// What Kubernetes gives a pod that names none.
 const DEFAULT_GRACE_SECONDS: i64 = 30;
@@ -30,12 +31,8 @@ impl FromStr for DeploymentId {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_name = |part: &str| {
-            part.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
-        };
         text.split_once('/')
-            .filter(|(namespace, name)| is_name(namespace) && is_name(name))
+            .filter(|(namespace, name)| name::is_namespace(namespace) && name::is_object(name))
             .map(|(namespace, name)| Self { namespace: namespace.into(), name: name.into() })
             .ok_or("use NAMESPACE/NAME, such as cozy-fluxcd/flux-plunger")
     }
@@ -82,7 +79,7 @@ impl Cluster {
     /// Whether the Deployment was still there.
     pub async fn scale_to_zero(&self, id: &DeploymentId) -> Result<bool, Error> {
         let params =
-            PatchParams { field_manager: Some("helmfence".to_owned()), ..PatchParams::default() };
+            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         let patch = Patch::Merge(json!({"spec": {"replicas": 0}}));
         let request = requests::<Deployment>(Some(&id.namespace))
             .patch_subresource("scale", &id.name, &params, &patch)?;

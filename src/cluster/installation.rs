@@ -21,10 +21,8 @@ use serde_json::json;
 use super::error::found;
 use super::objects::requests;
 use super::{Cluster, Error, Scope, Watched, retried};
-use crate::doctor::{
-    Entry, Evidence, Fenced, NAME, OWN_SECRET, PROBE_NAME, Permission, Probe, Seen, Workload,
-    permissions,
-};
+use crate::chart::{NAME, OWN_SECRET, PROBE_NAME};
+use crate::doctor::{Entry, Evidence, Fenced, Permission, Probe, Seen, Workload, permissions};
 use crate::helmrelease::{API_VERSION, GROUP, KIND};
 use crate::policy::{Mode, Policy, ServiceAccount};
 

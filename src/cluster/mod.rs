@@ -36,6 +36,8 @@ pub use lease::Candidacy;
 pub use objects::Scope;
 pub use watch::{Sighting, Watched};
 
+/// Of every write that is not made for a hold, a fence's owner or a rollout.
+pub const FIELD_MANAGER: &str = "helmfence";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Which cluster, as kubectl would choose it. With no kubeconfig at all, the pod's own.

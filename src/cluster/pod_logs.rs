@@ -12,9 +12,7 @@ use kube::client::Body;
 
 use super::objects::requests;
 use super::{Cluster, Error, Scope};
-
-const SERVER_LABELS: &str = "app.kubernetes.io/name=helmfence,app.kubernetes.io/component=server";
-const CONTAINER: &str = "helmfence";
+use crate::chart::{NAME, SERVER_LABELS};
 
 /// One run of a server's container. The kubelet keeps the current one and the one before.
 #[derive(Clone, Debug)]
@@ -55,7 +53,7 @@ impl Cluster {
         let scope = Scope { labels: Some(SERVER_LABELS.to_owned()), ..Scope::default() };
         let runs = |pod: Pod| {
             let statuses = pod.status.and_then(|status| status.container_statuses);
-            let status = statuses.into_iter().flatten().find(|status| status.name == CONTAINER)?;
+            let status = statuses.into_iter().flatten().find(|status| status.name == NAME)?;
             let has_ended_before = status.last_state.is_some_and(|last| last.terminated.is_some());
             // While a container waits, its current log is that of the run before.
             let has_current = status.state.is_some_and(|state| state.waiting.is_none());
@@ -74,7 +72,7 @@ impl Cluster {
         since: Option<Timestamp>,
     ) -> Result<Log, Error> {
         let params = LogParams {
-            container: Some(CONTAINER.to_owned()),
+            container: Some(NAME.to_owned()),
             previous: run.is_previous,
             since_time: since.filter(|since| *since > Timestamp::UNIX_EPOCH),
             ..LogParams::default()

@@ -1,6 +1,7 @@
 //! What the server must be allowed to do. A test holds this list against the chart's roles.
 
-use super::{Evidence, NAME, OWN_SECRET, Outcome, REINSTALL};
+use super::{Evidence, Outcome, REINSTALL};
+use crate::chart::{KEEPER_LEASE, NAME, OWN_SECRET};
 use crate::helmrelease::{GROUP, PLURAL};
 use crate::policy::Policy;
 
@@ -26,7 +27,7 @@ pub fn permissions(namespace: &str, policy: &Policy, keeps_certificate: bool) ->
         ("get list watch", "", "namespaces", "", ""),
         ("get list watch", "apiextensions.k8s.io", "customresourcedefinitions", "", &crd),
         ("create", "coordination.k8s.io", "leases", namespace, ""),
-        ("get patch", "coordination.k8s.io", "leases", namespace, "helmfence-keeper"),
+        ("get patch", "coordination.k8s.io", "leases", namespace, KEEPER_LEASE),
     ];
     for account in &policy.helm_controllers {
         rules.push(("get", "", "serviceaccounts", &account.namespace, &account.name));

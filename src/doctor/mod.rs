@@ -11,18 +11,12 @@ mod trust;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::chart::{ENTRIES, NAME, POLICY_CONFIG_MAP, STRICT_ENTRY};
 use crate::policy::Mode;
 pub use access::{Permission, permissions};
 pub use evidence::{Entry, Evidence, Fenced, Seen, Workload};
-pub use probe::{PROBE_NAME, Probe};
+pub use probe::Probe;
 
-/// What the chart calls the Deployment, the ServiceAccount and both webhook configurations.
-pub const NAME: &str = "helmfence";
-/// The Secret of a server that keeps its own certificate.
-pub const OWN_SECRET: &str = "helmfence-tls";
-
-const ENTRIES: [&str; 3] =
-    ["strict.helmfence.dev", "lenient.helmfence.dev", "mutating.helmfence.dev"];
 const OLDEST_KUBERNETES: (u32, u32) = (1, 30);
 const REINSTALL: &str =
     "install or upgrade the chart; under Flux: flux reconcile helmrelease --force";
@@ -120,7 +114,7 @@ fn flux(helmrelease_version: Option<&str>) -> Outcome {
 }
 
 fn policy(evidence: &Evidence) -> Outcome {
-    let place = format!("the ConfigMap {}/helmfence-policy", evidence.namespace);
+    let place = format!("the ConfigMap {}/{POLICY_CONFIG_MAP}", evidence.namespace);
     match &evidence.installed_mode {
         Ok(Some(_)) => Outcome::ok(format!("{place} is valid")),
         Ok(None) => Outcome::fail(
@@ -186,7 +180,7 @@ fn mode(evidence: &Evidence) -> Outcome {
             "observe: nothing is refused or repaired",
             "when the trial is over, set the chart value policy.mode to enforce",
         )
-    } else if evidence.entry(ENTRIES[0]).is_some_and(|strict| !strict.fails_closed) {
+    } else if evidence.entry(STRICT_ENTRY).is_some_and(|strict| !strict.fails_closed) {
         Outcome::note(
             "enforce, but nothing is refused while no replica answers",
             "set the chart value webhook.failurePolicy to Fail",

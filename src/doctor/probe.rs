@@ -2,10 +2,8 @@
 //! its missing answer.
 
 use super::{Evidence, Outcome, REINSTALL};
+use crate::chart::{ENTRY_SUFFIX, PROBE_NAME};
 use crate::policy::Mode;
-
-/// Every entry selects a dry-run CREATE of this name.
-pub const PROBE_NAME: &str = "helmfence-probe";
 
 #[derive(Default)]
 pub struct Probe {
@@ -40,9 +38,7 @@ impl Probe {
     pub(super) fn failed_call(&self) -> Option<&str> {
         let (_, call) = self.error.as_deref()?.split_once("failed calling webhook \"")?;
         let (entry, cause) = call.split_once("\": ")?;
-        entry
-            .ends_with(".helmfence.dev")
-            .then(|| cause.trim_start_matches("failed to call webhook: "))
+        entry.ends_with(ENTRY_SUFFIX).then(|| cause.trim_start_matches("failed to call webhook: "))
     }
 
     pub(super) fn certificate_error(&self) -> Option<&str> {

@@ -1,6 +1,7 @@
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, date_time_ymd};
 
 use super::*;
+use crate::chart::PROBE_NAME;
 use crate::helmrelease::ReleaseId;
 use crate::policy::ServiceAccount;
 

@@ -3,11 +3,10 @@
 use jiff::Timestamp;
 
 use crate::audit::Verdict;
+use crate::cluster::FIELD_MANAGER;
 use crate::helmrelease::{OVERRIDE_ANNOTATION, Release};
 use crate::policy::Policy;
 use crate::rules::{Case, Facts, Phase, Write, Writer, judge, override_value, requested_override};
-
-const OWN_MANAGER: &str = "helmfence";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Edit {
@@ -39,7 +38,7 @@ impl Edit {
         change(&mut wanted);
         Self {
             method: Method::Patch,
-            manager: OWN_MANAGER.to_owned(),
+            manager: FIELD_MANAGER.to_owned(),
             wanted,
             excuse: Excuse::Never,
         }

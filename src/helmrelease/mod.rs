@@ -19,6 +19,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::name;
+use crate::text::shell_word;
 pub use hold::{Hold, HoldNote, Stamp};
 pub use managers::ManagerEntry;
 pub use target::Target;
@@ -47,9 +49,13 @@ impl ReleaseId {
         Self { namespace: namespace.into(), name: name.into() }
     }
 
+    /// People type these, and the API server accepts any text in `spec.dependsOn`.
+    pub fn is_well_formed(&self) -> bool {
+        name::is_namespace(&self.namespace) && name::is_object(&self.name)
+    }
+
     /// `NAME -n NAMESPACE`, safe to paste into a shell.
     pub fn as_arguments(&self) -> String {
-        use crate::text::shell_word;
         format!("{} -n {}", shell_word(&self.name), shell_word(&self.namespace))
     }
 }

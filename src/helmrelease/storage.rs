@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::ReleaseId;
+use crate::name::is_namespace;
 use crate::yaml;
 
 /// Flux puts these on every object that it installs, to name the HelmRelease.
@@ -54,20 +55,15 @@ pub struct ObjectRef {
     pub name: String,
 }
 
-/// Whether the text can go into a request's path as a namespace.
-pub fn is_namespace_name(text: &str) -> bool {
-    (1..=63).contains(&text.len()) && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
-}
-
 /// The HelmRelease that the values of Flux's two labels name.
 pub fn labelled_owner(namespace: Option<&String>, name: Option<&String>) -> Option<ReleaseId> {
-    Some(ReleaseId::new(namespace.filter(|namespace| is_namespace_name(namespace))?, name?))
+    Some(ReleaseId::new(namespace.filter(|namespace| is_namespace(namespace))?, name?))
 }
 
 /// Takes a Secret's `release` key as a client gets it: base64 of JSON, which is usually gzipped.
 pub fn decode(data: &[u8]) -> Result<Revision, Error> {
     let stored: Stored = serde_json::from_slice(&unpack(data)?).map_err(|_| Error::NotARelease)?;
-    if !is_namespace_name(&stored.namespace) {
+    if !is_namespace(&stored.namespace) {
         return Err(Error::NotARelease);
     }
     let chart = stored.chart.and_then(|chart| chart.metadata);
@@ -104,7 +100,7 @@ impl Revision {
             self.owner = labels
                 .and_then(|labels| labelled_owner(labels.namespace.as_ref(), labels.name.as_ref()));
         }
-        let namespace = namespace.filter(|namespace| is_namespace_name(namespace));
+        let namespace = namespace.filter(|namespace| is_namespace(namespace));
         self.objects.push(ObjectRef {
             group: api_version.rsplit_once('/').unwrap_or_default().0.to_owned(),
             kind,

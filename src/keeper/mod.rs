@@ -24,8 +24,6 @@ use crate::rules::advice;
 use decide::{Decision, Task};
 pub use metrics::Metrics;
 
-pub const LEASE: &str = "helmfence-keeper";
-
 const CONCURRENCY: u16 = 8;
 const RETRY: Duration = Duration::from_secs(5);
 /// For what no watch announces. It also renews a held delete's Event, which expires in an hour.

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::substitution;
 use crate::helmrelease::{GROUP, KIND, Release, ReleaseId};
+use crate::name::is_path_segment;
 
 const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
 
@@ -36,18 +37,6 @@ impl ObjectRef {
         (self.group == GROUP && self.kind == KIND)
             .then(|| ReleaseId::new(&self.namespace, &self.name))
     }
-}
-
-impl ReleaseId {
-    /// The API server accepts any text in `spec.dependsOn`.
-    pub fn is_well_formed(&self) -> bool {
-        is_path_segment(&self.namespace) && is_path_segment(&self.name)
-    }
-}
-
-fn is_path_segment(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._:@".contains(c))
 }
 
 impl fmt::Display for ObjectRef {

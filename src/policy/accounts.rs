@@ -5,6 +5,8 @@ use std::fmt;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
+use crate::name;
+
 const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 
 pub fn is_service_account(user: &str) -> bool {
@@ -33,11 +35,8 @@ impl TryFrom<String> for ServiceAccount {
     type Error = String;
 
     fn try_from(user: String) -> Result<Self, String> {
-        let is_name = |part: &str| {
-            !part.is_empty() && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
-        };
         match split(&user) {
-            Some((namespace, name)) if is_name(namespace) && is_name(name) => {
+            Some((namespace, name)) if name::is_namespace(namespace) && name::is_object(name) => {
                 Ok(Self { namespace: namespace.to_owned(), name: name.to_owned() })
             }
             _ => Err(format!("{user:?} is not of the form {SERVICE_ACCOUNT_PREFIX}NAMESPACE:NAME")),

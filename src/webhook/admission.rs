@@ -9,8 +9,8 @@ use tokio::time::{Instant, timeout};
 use super::answer::Answer;
 use super::{AuditLog, Metrics, Review};
 use crate::audit::{Record, Verdict};
+use crate::chart::{self, PROBE_NAME};
 use crate::cluster::{Cache, Cluster, Events, FluxPresence, Notice};
-use crate::doctor::PROBE_NAME;
 use crate::helmrelease::{Release, ReleaseId};
 use crate::order::Needs;
 use crate::policy::{Mode, Policy};
@@ -30,9 +30,9 @@ pub enum Entry {
 impl Entry {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Strict => "strict.helmfence.dev",
-            Self::Lenient => "lenient.helmfence.dev",
-            Self::Mutating => "mutating.helmfence.dev",
+            Self::Strict => chart::STRICT_ENTRY,
+            Self::Lenient => chart::LENIENT_ENTRY,
+            Self::Mutating => chart::MUTATING_ENTRY,
         }
     }
 

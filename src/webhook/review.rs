@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::doctor::PROBE_NAME;
+use crate::chart::PROBE_NAME;
 use crate::helmrelease::{GROUP, KIND, OVERRIDE_ANNOTATION, Release};
 use crate::rules::{Write, Writer};
 

@@ -4,13 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1 as core;
 
+use crate::chart;
 use crate::cluster::{Cluster, Error, Scope, retried};
 use crate::diagnosis::explanation::{Credential, Presence, Surroundings};
 use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE, Release};
 use crate::policy::{Policy, ServiceAccount};
-
-/// The chart's name for the server's account.
-const SERVER_ACCOUNT: &str = "helmfence";
 
 /// Remembers what the releases of one namespace have in common.
 pub struct Survey<'a> {
@@ -120,7 +118,7 @@ impl<'a> Survey<'a> {
             Some(fence) => fence.owners.iter().map(|user| user.clone().try_into().ok()).collect(),
             None if finalizer == OWN_FENCE => {
                 let namespace = self.helmfence_namespace.to_owned();
-                vec![Some(ServiceAccount { namespace, name: SERVER_ACCOUNT.to_owned() })]
+                vec![Some(ServiceAccount { namespace, name: chart::NAME.to_owned() })]
             }
             None => self.policy.helm_controllers.iter().cloned().map(Some).collect(),
         }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rustls::pki_types::{DnsName, ServerName};
+use rustls::pki_types::ServerName;
 
 use crate::cli::exit::bad_input;
 use crate::cluster::Cluster;
@@ -13,6 +13,7 @@ use crate::policy::parse_duration;
 use crate::webhook::certificates::{Files, Managed, Order};
 use crate::webhook::dev;
 use crate::webhook::tls::Serving;
+use crate::{chart, name};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Certificates")]
@@ -27,11 +28,11 @@ pub struct TlsArgs {
     #[arg(long, conflicts_with = "tls_cert")]
     pub dev: bool,
     /// The Secret in which the replicas keep their self-managed certificate
-    #[arg(long, value_name = "NAME", default_value = "helmfence-tls", value_parser = object_name)]
+    #[arg(long, value_name = "NAME", default_value = chart::OWN_SECRET, value_parser = object_name)]
     #[arg(conflicts_with_all = ["tls_cert", "dev"])]
     tls_secret: String,
     /// The Service that the self-managed certificate is for
-    #[arg(long, value_name = "NAME", default_value = "helmfence", value_parser = object_name)]
+    #[arg(long, value_name = "NAME", default_value = chart::NAME, value_parser = object_name)]
     #[arg(conflicts_with_all = ["tls_cert", "dev"])]
     service: String,
     /// A further name or address for the certificate; may be repeated
@@ -74,10 +75,8 @@ impl TlsArgs {
     }
 }
 
-pub fn object_name(text: &str) -> Result<String, &'static str> {
-    let is_name = text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
-        && DnsName::try_from(format!("{text}.svc")).is_ok();
-    is_name.then(|| text.to_owned()).ok_or("not a Kubernetes name, such as helmfence-system")
+fn object_name(text: &str) -> Result<String, &'static str> {
+    name::is_object(text).then(|| text.to_owned()).ok_or("not a Kubernetes name, such as helmfence")
 }
 
 fn host(text: &str) -> Result<String, &'static str> {

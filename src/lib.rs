@@ -12,11 +12,13 @@ mod doctor;
 mod fence;
 mod helmrelease;
 mod hook;
+mod inspect;
 mod keeper;
 #[cfg(test)]
 mod model;
 mod name;
 mod order;
+mod pki;
 mod policy;
 mod rules;
 mod text;

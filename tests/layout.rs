@@ -9,12 +9,12 @@ use helmfence_bed::repository;
 /// From the top down.
 const LAYERS: [&[&str]; 7] = [
     &["cli"],
-    &["webhook", "keeper", "hook", "waves"],
+    &["webhook", "keeper", "hook", "waves", "inspect"],
     &["fence"],
     &["cluster"],
     &["rules", "order", "audit", "diagnosis", "doctor"],
     &["helmrelease", "policy"],
-    &["chart", "name", "text", "yaml"],
+    &["chart", "name", "pki", "text", "yaml"],
 ];
 
 fn source(path: &Path) -> String {
@@ -31,9 +31,20 @@ fn imports_point_down() {
             let source = source(&repository().join("src").join(module));
             assert!(!source.is_empty(), "there is no module {module}");
             for above in LAYERS[..depth].concat() {
-                assert!(!source.contains(&format!("crate::{above}::")), "{module} imports {above}");
+                let imports = |end| source.contains(&format!("crate::{above}{end}"));
+                assert!(!imports("::") && !imports(";"), "{module} imports {above}");
             }
         }
+    }
+}
+
+#[test]
+fn every_module_has_a_layer() {
+    for entry in fs::read_dir(repository().join("src")).unwrap() {
+        let path = entry.unwrap().path();
+        let module = path.file_stem().unwrap().to_str().unwrap();
+        let stands_above_all = ["main", "lib", "internals", "model"].contains(&module);
+        assert!(stands_above_all || LAYERS.concat().contains(&module), "{module} has no layer");
     }
 }
 

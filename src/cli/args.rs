@@ -79,6 +79,12 @@ impl ScopeArgs {
     }
 }
 
+/// Where a command looked and found nothing. `None` is every namespace.
+pub fn searched(namespace: Option<&str>) -> String {
+    namespace
+        .map_or("any namespace".to_owned(), |name| format!("namespace {name} (-A looks in all)"))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
     Text,

@@ -1,7 +1,5 @@
 //! `helmfence explain`
 
-mod survey;
-
 use std::io;
 
 use anyhow::Context;
@@ -12,11 +10,11 @@ use serde::Serialize;
 use super::args::{InstalledPolicyArgs, NamespaceArgs, OutputArgs, connect};
 use super::exit::{Exit, bad_input};
 use super::{output, table};
-use crate::cluster::{Cluster, Connection, Scope, retried};
+use crate::cluster::{Cluster, Connection, Scope, left_in, retried};
 use crate::diagnosis::explanation::{Explanation, ON_DELETE, explain};
 use crate::helmrelease::Release;
+use crate::inspect::Survey;
 use crate::policy::Policy;
-use survey::Survey;
 
 /// Say why a release is where it is, and how to go on
 ///
@@ -108,9 +106,7 @@ async fn explain_namespace<'a>(
         around.is_namespace_terminating = terminating == Some(true);
         releases.push(explain(&release, policy, &around, Timestamp::now()));
     }
-    let conditions = namespace.and_then(|namespace| namespace.status?.conditions);
-    let standing = conditions.into_iter().flatten().filter(|condition| condition.status == "True");
-    let remaining = standing.filter_map(|condition| condition.message).collect();
+    let remaining = namespace.into_iter().flat_map(left_in).collect();
     Ok(NamespaceReport {
         namespace: name,
         terminating,

@@ -1,22 +1,19 @@
 //! `helmfence orphans`
 
-mod objects;
-mod search;
-
 use std::collections::BTreeMap;
 use std::io;
 
 use anyhow::Context;
 use jiff::Timestamp;
 
-use super::args::{NamespaceArgs, OutputArgs, connect};
+use super::args::{NamespaceArgs, OutputArgs, connect, searched};
 use super::exit::Exit;
 use super::output;
 use super::table::{self, Table, Text};
 use crate::cluster::{Connection, Scope, retried};
 use crate::diagnosis::orphans::{Claims, ObjectState, Orphan};
 use crate::helmrelease::Release;
-use search::{Findings, Search};
+use crate::inspect::{Findings, Search};
 
 /// Find what Flux installed and no HelmRelease claims any more
 ///
@@ -89,9 +86,7 @@ fn print(findings: &Findings, namespace: Option<&str>) -> io::Result<()> {
     table.flush()?;
     findings.orphans.iter().try_for_each(print_advice)?;
     if findings.orphans.is_empty() {
-        let place = namespace.map_or("any namespace".to_owned(), |namespace| {
-            format!("namespace {namespace} (-A looks in all)")
-        });
+        let place = searched(namespace);
         let caveat = if findings.conclusive { "" } else { ", but too much was hidden to be sure" };
         output::note(format!("No orphan found in {place}{caveat}."));
     }

@@ -51,16 +51,17 @@ pub struct WebhookConfiguration {
     kind: String,
     metadata: ObjectMeta,
     #[serde(default)]
-    webhooks: Vec<Webhook>,
+    pub(super) webhooks: Vec<Webhook>,
     #[serde(skip)]
     collection: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Webhook {
-    name: String,
-    client_config: WebhookClientConfig,
+pub(super) struct Webhook {
+    pub name: String,
+    pub failure_policy: Option<String>,
+    pub client_config: WebhookClientConfig,
 }
 
 impl WebhookConfiguration {

@@ -15,6 +15,12 @@ use super::{Cluster, Error};
 
 const CRD: &str = "helmreleases.helm.toolkit.fluxcd.io";
 
+/// What the namespace controller says is left in a namespace, or is in its way.
+pub fn left_in(namespace: Namespace) -> impl Iterator<Item = String> {
+    let conditions = namespace.status.and_then(|status| status.conditions).into_iter().flatten();
+    conditions.filter(|it| it.status == "True").filter_map(|it| it.message)
+}
+
 impl Cluster {
     /// Read live, because a release is let go on the answer.
     pub async fn is_namespace_or_crd_terminating(&self, namespace: &str) -> Result<bool, Error> {

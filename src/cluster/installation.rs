@@ -3,11 +3,7 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use http_body_util::BodyExt;
 use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::{
-    MutatingWebhookConfiguration, ValidatingWebhookConfiguration, WebhookClientConfig,
-};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
@@ -18,6 +14,7 @@ use kube::api::{GetParams, PostParams};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::certificates::Webhook;
 use super::error::found;
 use super::objects::requests;
 use super::{Cluster, Error, Scope, Watched, retried};
@@ -64,21 +61,15 @@ impl Cluster {
 
     /// The entries of both of helmfence's webhook configurations.
     pub async fn webhook_entries(&self) -> Seen<Vec<Entry>> {
-        let entry = |name, policy: Option<String>, client: WebhookClientConfig| Entry {
+        let entry = |Webhook { name, failure_policy, client_config: client }| Entry {
             name,
-            fails_closed: policy.as_deref() != Some("Ignore"),
+            fails_closed: failure_policy.as_deref() != Some("Ignore"),
             ca_bundle: client.ca_bundle.unwrap_or_default().0,
             url: client.url,
             namespace: client.service.map(|service| service.namespace),
         };
-        let validating = seen(|| self.get::<ValidatingWebhookConfiguration>(None, NAME)).await?;
-        let validating = validating.and_then(|found| found.webhooks).into_iter().flatten();
-        let mutating = seen(|| self.get::<MutatingWebhookConfiguration>(None, NAME)).await?;
-        let mutating = mutating.and_then(|found| found.webhooks).into_iter().flatten();
-        Ok(validating
-            .map(|hook| entry(hook.name, hook.failure_policy, hook.client_config))
-            .chain(mutating.map(|hook| entry(hook.name, hook.failure_policy, hook.client_config)))
-            .collect())
+        let configurations = seen(|| self.webhook_configurations()).await?;
+        Ok(configurations.into_iter().flat_map(|it| it.webhooks).map(entry).collect())
     }
 
     /// A call that fails spoils only the checks that need it.
@@ -132,18 +123,13 @@ impl Cluster {
         let dry_run = PostParams { dry_run: true, field_manager: None };
         let request =
             requests::<Watched>(Some(namespace)).create(&dry_run, serde_json::to_vec(&release)?)?;
-        let exchange = async {
-            let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
-            let body = body.collect().await?.to_bytes();
-            let warnings = head.headers.get_all(http::header::WARNING).iter();
-            let failed = !head.status.is_success();
-            Ok(Probe {
-                warnings: warnings.filter_map(|text| Some(text.to_str().ok()?.into())).collect(),
-                error: failed.then(|| Error::from_answer(&head, &body).to_string()),
-            })
-        };
-        let answer = tokio::time::timeout(PROBE_TIMEOUT, exchange).await;
-        answer.map_err(|_| Error::TimedOut(PROBE_TIMEOUT))?
+        let (head, body) = self.with_timeout(PROBE_TIMEOUT).exchange(request).await?;
+        let warnings = head.headers.get_all(http::header::WARNING).iter();
+        let failed = !head.status.is_success();
+        Ok(Probe {
+            warnings: warnings.filter_map(|text| Some(text.to_str().ok()?.into())).collect(),
+            error: failed.then(|| Error::from_answer(&head, &body).to_string()),
+        })
     }
 
     async fn which_exist(

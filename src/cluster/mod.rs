@@ -23,11 +23,14 @@ pub mod workloads;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::response::Parts;
 use http_body_util::BodyExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 
 pub use cache::Cache;
+pub use endings::left_in;
 pub use error::{Error, retried};
 pub use events::{Events, Notice};
 pub use flux_presence::FluxPresence;
@@ -101,15 +104,23 @@ impl Cluster {
     /// Sends one request. kube's own method would drop `Retry-After`, and would log the whole
     /// body of an answer that it cannot read, `spec.values` included.
     async fn call<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
-        let exchange = async {
-            let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
-            Ok::<_, kube::Error>((head, body.collect().await?.to_bytes()))
-        };
-        let answer = tokio::time::timeout(self.timeout, exchange).await;
-        let (head, body) = answer.map_err(|_| Error::TimedOut(self.timeout))??;
+        let (head, body) = self.exchange(request).await?;
         if !head.status.is_success() {
             return Err(Error::from_answer(&head, &body));
         }
         Ok(serde_json::from_slice(&body)?)
     }
+
+    /// The whole answer, whatever its status.
+    async fn exchange(&self, request: http::Request<Vec<u8>>) -> Result<(Parts, Bytes), Error> {
+        within(self.timeout, async {
+            let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
+            Ok((head, body.collect().await?.to_bytes()))
+        })
+        .await?
+    }
+}
+
+async fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T, Error> {
+    tokio::time::timeout(timeout, work).await.map_err(|_| Error::TimedOut(timeout))
 }

@@ -11,7 +11,7 @@ use kube::api::LogParams;
 use kube::client::Body;
 
 use super::objects::requests;
-use super::{Cluster, Error, Scope};
+use super::{Cluster, Error, Scope, within};
 use crate::chart::{NAME, SERVER_LABELS};
 
 /// One run of a server's container. The kubelet keeps the current one and the one before.
@@ -40,10 +40,6 @@ impl Log {
         let frame = within(self.timeout, self.body.frame()).await?.transpose()?;
         Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
-}
-
-async fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T, Error> {
-    tokio::time::timeout(timeout, work).await.map_err(|_| Error::TimedOut(timeout))
 }
 
 impl Cluster {

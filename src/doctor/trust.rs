@@ -1,15 +1,10 @@
 //! Whether the API server trusts the server's certificate, and for how long.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
-use rustls::RootCertStore;
-use rustls::client::verify_server_cert_signed_by_trust_anchor;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, UnixTime};
-use rustls::server::ParsedCertificate;
 
-use super::{ENTRIES, Evidence, Outcome};
+use super::{Evidence, Outcome};
+use crate::chart::ENTRIES;
+use crate::pki::{Certificate, read_certificates};
 
 pub(super) fn check(evidence: &Evidence, now: Timestamp) -> Outcome {
     let fix = format!(
@@ -17,7 +12,7 @@ pub(super) fn check(evidence: &Evidence, now: Timestamp) -> Outcome {
         evidence.kubectl("logs deployment/helmfence")
     );
     let chain = certificates(evidence.certificate.as_deref().unwrap_or_default());
-    let life = chain.first().and_then(life);
+    let life = chain.first().map(|leaf| (leaf.not_before, leaf.not_after));
     // Renewal is due with a third of the life left.
     if let Some((start, end)) = life
         && end.duration_since(now) < end.duration_since(start) / 6
@@ -38,7 +33,7 @@ pub(super) fn check(evidence: &Evidence, now: Timestamp) -> Outcome {
         if authorities.is_empty() {
             return Outcome::fail(format!("the caBundle of {name} has no certificate"), fix);
         }
-        if !chain.is_empty() && !is_signed(&chain, authorities, now) {
+        if !chain.is_empty() && !is_signed(&chain, &authorities, now) {
             let detail = format!("no CA in the caBundle of {name} signed the server's certificate");
             return Outcome::fail(detail, fix);
         }
@@ -56,28 +51,12 @@ pub(super) fn check(evidence: &Evidence, now: Timestamp) -> Outcome {
     }
 }
 
-fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect()
+fn certificates(pem: &[u8]) -> Vec<Certificate> {
+    read_certificates(pem).unwrap_or_default()
 }
 
-fn life(certificate: &CertificateDer) -> Option<(Timestamp, Timestamp)> {
-    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
-    let time = |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).ok();
-    time(parsed.validity().not_before).zip(time(parsed.validity().not_after))
-}
-
-fn is_signed(chain: &[CertificateDer], authorities: Vec<CertificateDer>, now: Timestamp) -> bool {
+fn is_signed(chain: &[Certificate], authorities: &[Certificate], now: Timestamp) -> bool {
     let Some((leaf, intermediates)) = chain.split_first() else { return false };
-    if authorities.contains(leaf) {
-        return true;
-    }
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(authorities);
-    let now = UnixTime::since_unix_epoch(Duration::from_secs(now.as_second().unsigned_abs()));
-    #[allow(deprecated, reason = "ring is the provider that kube brings")]
-    let algorithms = rustls::crypto::ring::default_provider().signature_verification_algorithms.all;
-    ParsedCertificate::try_from(leaf).is_ok_and(|leaf| {
-        verify_server_cert_signed_by_trust_anchor(&leaf, &roots, intermediates, now, algorithms)
-            .is_ok()
-    })
+    let intermediates = Vec::from_iter(intermediates.iter().map(|link| link.der.clone()));
+    authorities.contains(leaf) || leaf.is_signed_by(authorities, &intermediates, now)
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::{Plan, Problem, ProblemKind as Kind};
 use crate::helmrelease::{Release, ReleaseId};
 use crate::rules::advice;
-use crate::text::shell_word;
 
 /// What to do with a suspended release, which Flux would let go without an uninstall.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -109,7 +108,7 @@ pub fn of_namespace(namespace: &str, plan: &Plan, live: &Live, consent: Consent)
         let problem = |what| {
             Problem::about(id, Kind::NamespaceInUse, format!("{what} namespace {namespace}."))
         };
-        let first = format!("run: helmfence teardown {}", shell_word(&id.to_string()));
+        let first = format!("run: {}", advice::teardown([id]));
         if planned.contains(id) {
             (consent.abandons(release) && (is_stored || is_running)).then(|| {
                 problem("is to be abandoned, but what it leaves would be deleted with")

@@ -73,6 +73,19 @@ pub(super) fn end_suspension(release: &Release) -> Vec<Advice> {
     holders.map(|holder| give_up(&release.id, holder)).collect()
 }
 
+/// Has helm-controller look at a release now.
+pub fn wake_flux(id: &ReleaseId) -> String {
+    format!(
+        "{} --overwrite reconcile.fluxcd.io/requestedAt=\"$(date +%s)\"",
+        kubectl("annotate", id)
+    )
+}
+
+pub fn teardown<'a>(releases: impl IntoIterator<Item = &'a ReleaseId>) -> String {
+    let names = Vec::from_iter(releases.into_iter().map(|id| shell_word(&id.to_string())));
+    format!("helmfence teardown {}", names.join(" "))
+}
+
 /// `kubectl VERB` on one HelmRelease.
 pub fn kubectl(verb: &str, id: &ReleaseId) -> String {
     format!("kubectl {verb} {PLURAL}.{GROUP} {}", id.as_arguments())

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::advice::Advice;
+use super::advice::{self, Advice};
 use super::{Case, Finding, Rule, Severity, message};
-use crate::text::shell_word;
 
 pub const RULE: Rule =
     Rule { id: "deleted-before-dependents", severity: Severity::Warn, reads_holders: false, check };
@@ -13,7 +12,6 @@ fn check(case: &Case) -> Option<Finding> {
     let dependents = &case.facts.dependents;
     let old = case.delete().filter(|old| !old.is_terminating() && !dependents.is_empty())?;
     let all = BTreeSet::from_iter(dependents.iter().take(20).chain([&old.id]));
-    let names: Vec<_> = all.iter().map(|id| shell_word(&id.to_string())).collect();
     Some(Finding {
         stake: format!(
             "is still needed by {}. Flux ignores dependsOn on delete, so what needs Helm release {} \
@@ -21,10 +19,7 @@ fn check(case: &Case) -> Option<Finding> {
             message::some_of(dependents),
             old.target()
         ),
-        advice: vec![Advice::new(
-            "delete them in order",
-            format!("helmfence teardown {}", names.join(" ")),
-        )],
+        advice: vec![Advice::new("delete them in order", advice::teardown(all))],
     })
 }
 

@@ -27,17 +27,13 @@ fn check(case: &Case) -> Option<Finding> {
             advice: vec![advice::explain(id), advice::abandon(id)],
         }
     } else {
-        let wake = "--overwrite reconcile.fluxcd.io/requestedAt=\"$(date +%s)\"";
         Finding {
             stake: format!(
                 "is uninstalled on delete only while it has {FLUX_FINALIZER}. \
                  Without it, a delete would leave Helm release {target} behind with no owner."
             ),
             advice: vec![
-                Advice::new(
-                    "have Flux add it again",
-                    format!("{} {wake}", advice::kubectl("annotate", id)),
-                ),
+                Advice::new("have Flux add it again", advice::wake_flux(id)),
                 advice::abandon(id),
             ],
         }

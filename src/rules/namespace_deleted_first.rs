@@ -1,6 +1,6 @@
 //! Deletes a namespace that holds installed releases or their Helm storage.
 
-use super::advice::Advice;
+use super::advice::{self, Advice};
 use super::{Case, Finding, Rule, Severity, Write, message};
 use crate::text::shell_word;
 
@@ -10,11 +10,10 @@ pub const RULE: Rule =
 fn check(case: &Case) -> Option<Finding> {
     let Write::DeleteNamespace { name, .. } = case.write else { return None };
     let releases = Some(&case.facts.dependents).filter(|releases| !releases.is_empty())?;
-    let stored_here = releases.iter().filter(|id| id.namespace != name).take(20);
-    let names: Vec<_> = stored_here.map(|id| shell_word(&id.to_string())).collect();
+    let stored_here = Vec::from_iter(releases.iter().filter(|id| id.namespace != name).take(20));
     let mut advice = Vec::new();
-    if !names.is_empty() {
-        let command = format!("helmfence teardown {}", names.join(" "));
+    if !stored_here.is_empty() {
+        let command = advice::teardown(stored_here);
         advice.push(Advice::new("first uninstall the releases that only store here", command));
     }
     let command = format!("helmfence teardown -n {} --delete-namespace", shell_word(name));

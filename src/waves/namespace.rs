@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 
 use super::{Deletion, Event, Run, Subject, Teardown};
-use crate::cluster::retried;
+use crate::cluster::{left_in, retried};
 use crate::order::{Plan, hazards};
 use crate::rules::{Case, Facts, Phase, Write, Writer, judge};
 
@@ -67,7 +67,9 @@ impl Teardown {
 }
 
 fn what_is_left(namespace: Namespace) -> String {
-    let conditions = namespace.status.and_then(|status| status.conditions).into_iter().flatten();
-    let causes = conditions.filter(|it| it.status == "True").filter_map(|it| it.message);
-    ["is terminating".to_owned()].into_iter().chain(causes).collect::<Vec<_>>().join(": ")
+    ["is terminating".to_owned()]
+        .into_iter()
+        .chain(left_in(namespace))
+        .collect::<Vec<_>>()
+        .join(": ")
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::cluster::{Cluster, Error, Kind, Scope, retried};
 use crate::helmrelease::ReleaseId;
+use crate::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
 use crate::order::hazards::Live;
 use crate::order::{Manifest, Needs, Node, ObjectRef, Plan, PlanError, Problem, ProblemKind};
 use crate::order::{Steps, plan};
@@ -171,8 +172,8 @@ impl Owners<'_> {
         };
         let owner = found.and_then(|found| {
             let label = |key| found["metadata"]["labels"][key].as_str();
-            let namespace = label("helm.toolkit.fluxcd.io/namespace")?;
-            Some(ReleaseId::new(namespace, label("helm.toolkit.fluxcd.io/name")?))
+            let namespace = label(NAMESPACE_LABEL)?;
+            Some(ReleaseId::new(namespace, label(NAME_LABEL)?))
         });
         self.known.insert(object.clone(), owner.clone());
         Ok(owner)

@@ -120,10 +120,7 @@ impl Subject<'_> {
             (_, State::UninstallFailed) => ", once the cause is removed".into(),
             _ => String::new(),
         };
-        let command = format!(
-            "{} --overwrite reconcile.fluxcd.io/requestedAt=\"$(date +%s)\"",
-            kubectl("annotate", &self.release.id)
-        );
+        let command = advice::wake_flux(&self.release.id);
         Way::new(format!("have Flux try the uninstall again{when}"), command, self.destroys())
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::issue::Order;
-use super::pair::{Certificate, Pair};
 use super::secret::Contents;
+use crate::pki::{Certificate, Pair};
 
 #[derive(Default)]
 pub struct Choice {

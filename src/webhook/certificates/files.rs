@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::pair::{Fault, Pair};
+use crate::pki::{Fault, Pair};
 use crate::webhook::tls::Serving;
 
 /// Polling works alike for a rename, a rewrite and the kubelet's swap of a link.

@@ -9,7 +9,7 @@ use rcgen::{
 };
 use time::OffsetDateTime;
 
-use super::pair::Certificate;
+use crate::pki::Certificate;
 
 const AUTHORITY_NAME: &str = "helmfence CA";
 

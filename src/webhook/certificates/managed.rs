@@ -11,10 +11,10 @@ use tokio::time::{sleep, timeout};
 
 use super::choice::Choice;
 use super::issue::Order;
-use super::pair::read_certificates;
 use super::secret::{self, Contents};
 use crate::cluster::certificates::{SecretId, WebhookConfiguration};
 use crate::cluster::{self, Cluster};
+use crate::pki::read_certificates;
 use crate::webhook::tls::Serving;
 
 /// The least time between passes, which bounds a quarrel with another writer of `caBundle`.

@@ -9,11 +9,8 @@ mod choice;
 mod files;
 mod issue;
 mod managed;
-mod pair;
-mod pem;
 mod secret;
 
 pub use files::Files;
 pub use issue::Order;
 pub use managed::Managed;
-pub use pair::{Pair, provider, read_certificates};

@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 
 use super::issue::{Order, is_our_authority};
-use super::pair::{Certificate, Pair, read_certificates};
-use super::pem;
+use crate::pki::{Certificate, Pair, read_certificates};
 
 const BUNDLE: &str = "ca.crt";
 const CURRENT: [&str; 2] = ["tls.crt", "tls.key"];
@@ -40,7 +39,7 @@ impl Contents {
     }
 
     pub fn bundle(&self) -> Vec<u8> {
-        String::from_iter(self.authorities.iter().map(|ca| pem::certificate(&ca.der))).into_bytes()
+        String::from_iter(self.authorities.iter().map(Certificate::to_pem)).into_bytes()
     }
 
     /// When time alone will call for a revision.

@@ -1,7 +1,7 @@
 //! PEM, with errors that give the line and never quote the text, which may be a key.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::pki_types::pem::{self, PemObject};
+use pem::{EncodeConfig, LineEnding, Pem};
+use rustls::pki_types::pem::{Error, PemObject};
 
 const BEGIN: &str = "-----BEGIN ";
 
@@ -23,8 +23,8 @@ pub fn blocks<T: PemObject>(text: &[u8], kind: &str) -> Result<Vec<(usize, T)>, 
         }
         let object = T::from_pem_slice(block.join("\n").as_bytes()).map_err(|error| {
             let cause = match error {
-                pem::Error::MissingSectionEnd { .. } => "has no END line; is the file cut short?",
-                pem::Error::Base64Decode(_) => "is not valid base64",
+                Error::MissingSectionEnd { .. } => "has no END line; is the file cut short?",
+                Error::Base64Decode(_) => "is not valid base64",
                 _ => "has a BEGIN line that is damaged or of an unsupported kind",
             };
             format!("line {line}: the {} {cause}", kind.to_lowercase())
@@ -37,9 +37,8 @@ pub fn blocks<T: PemObject>(text: &[u8], kind: &str) -> Result<Vec<(usize, T)>, 
     Ok(blocks)
 }
 
-pub fn certificate(der: &[u8]) -> String {
-    let body = String::from_iter(der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n"));
-    format!("{BEGIN}CERTIFICATE-----\n{body}-----END CERTIFICATE-----\n")
+pub fn encode(label: &str, der: &[u8]) -> String {
+    pem::encode_config(&Pem::new(label, der), EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
 
 #[cfg(test)]
@@ -50,7 +49,7 @@ mod tests {
 
     #[test]
     fn a_file_reads_the_same_however_it_was_saved() {
-        let plain = certificate(&[7; 100]) + &certificate(&[8; 48]);
+        let plain = encode("CERTIFICATE", &[7; 100]) + &encode("CERTIFICATE", &[8; 48]);
         for text in [
             plain.clone(),
             plain.replace('\n', "\r\n"),

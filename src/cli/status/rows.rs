@@ -1,0 +1,62 @@
+//! The table of `status`: a row for each holder of each release.
+
+use jiff::Timestamp;
+
+use crate::cli::table::{self, Table, Text, Tone};
+use crate::diagnosis::{Holder, OnDelete, State, Summary};
+use crate::policy::{Policy, ServiceAccount};
+use crate::text::shorten;
+
+const TITLES: [&str; 8] =
+    ["RELEASE", "STATE", "HOLDER", "BY", "SINCE", "REASON", "FENCES", "ON DELETE"];
+const MOVABLE: [&str; 4] = ["REASON", "FENCES", "BY", "HOLDER"];
+const LONGEST_REASON: usize = 80;
+
+pub fn new_table() -> Table {
+    Table::new(&TITLES, &MOVABLE)
+}
+
+pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Timestamp) {
+    let state_tone = match summary.state {
+        State::Active | State::Gone => Tone::Plain,
+        State::Suspended | State::Uninstalling | State::Finalizing => Tone::Notice,
+        State::DeletedSuspended | State::UninstallFailed | State::Unreachable => Tone::Alarm,
+    };
+    let state = match summary.deleted_at.filter(|_| summary.state != State::Gone) {
+        Some(deleted_at) => format!("{} {}", summary.state, table::age(deleted_at, now)),
+        None => summary.state.to_string(),
+    };
+    let owner_of = |fence| policy.managed_fence(fence).map_or("helmfence", |fence| &fence.manager);
+    let fences = Vec::from_iter(summary.fences.iter().map(|fence| owner_of(fence))).join(", ");
+    let holders = summary.holders.iter().map(Some);
+    for holder in holders.chain(summary.holders.is_empty().then_some(None)) {
+        let on_delete = match summary.on_delete {
+            _ if summary.state == State::Gone => Text::plain(""),
+            _ if summary.delete_refused => Text::plain("refused"),
+            OnDelete::Orphan => Text::new(OnDelete::Orphan, Tone::Alarm),
+            other => Text::plain(other),
+        };
+        let name = Text::plain(format!("{}/{}", summary.namespace, summary.name));
+        let held = holder.map_or([""; 4].map(Text::plain), |holder| holder_cells(holder, now));
+        let cells = [name, Text::new(&state, state_tone)].into_iter().chain(held);
+        table.add(cells.chain([Text::plain(&fences), on_delete]));
+    }
+}
+
+fn holder_cells(holder: &Holder, now: Timestamp) -> [Text; 4] {
+    let name = holder.hold.as_ref().map_or(holder.manager.clone(), |hold| format!("hold {hold}"));
+    let by = holder.by.clone().unwrap_or_default();
+    let by = ServiceAccount::try_from(by.clone())
+        .map_or(by, |account| format!("{}/{}", account.namespace, account.name));
+    let since = match (holder.since, holder.last_write) {
+        (Some(since), _) => table::age(since, now),
+        (None, Some(last_write)) => format!("{}+", table::age(last_write, now)),
+        (None, None) => String::new(),
+    };
+    let since = match holder.overdue {
+        true => Text::new(format!("{since} overdue").trim_start(), Tone::Alarm),
+        false => Text::plain(since),
+    };
+    let reason = shorten(holder.reason.as_deref().unwrap_or_default(), LONGEST_REASON);
+    [Text::plain(name), Text::plain(by), since, Text::plain(reason)]
+}

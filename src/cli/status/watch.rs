@@ -1,0 +1,117 @@
+//! `status --watch`: prints a release again when its status changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::runtime::watcher::Event;
+
+use super::rows::{add_rows, new_table};
+use super::{Args, nothing_found};
+use crate::cli::exit::Exit;
+use crate::cli::output;
+use crate::cli::table::Table;
+use crate::cluster::{Cluster, Scope};
+use crate::diagnosis::{Holder, State, Summary};
+use crate::helmrelease::{Release, ReleaseId};
+use crate::policy::Policy;
+
+/// A hold becomes overdue without any write, so a watch also looks at the clock.
+const CLOCK_PERIOD: Duration = Duration::from_secs(1);
+
+/// What a watch has printed, so that it prints only changes.
+struct Board<'a> {
+    args: &'a Args,
+    policy: &'a Policy,
+    shown: BTreeMap<ReleaseId, Summary>,
+    table: Table,
+}
+
+impl Board<'_> {
+    fn show(&mut self, summary: Summary) -> io::Result<()> {
+        let id = ReleaseId::new(&summary.namespace, &summary.name);
+        let is_listed = summary.state != State::Gone && (self.args.all || summary.is_notable());
+        let has_changed = |before: Summary| self.gist(before) != self.gist(summary.clone());
+        let is_news = self.shown.get(&id).cloned().map_or(is_listed, has_changed);
+        self.shown.remove(&id);
+        if is_news && self.args.output.is_json() {
+            output::json_line(&summary)?;
+        } else if is_news {
+            add_rows(&mut self.table, &summary, self.policy, Timestamp::now());
+        }
+        self.shown.extend(is_listed.then_some((id, summary)));
+        Ok(())
+    }
+
+    /// Without what moves at any write of a holder's, and what the table does not show.
+    fn gist(&self, mut summary: Summary) -> Summary {
+        summary.holders.iter_mut().for_each(|holder| holder.last_write = None);
+        summary.finalizers.retain(|_| self.args.output.is_json());
+        summary
+    }
+
+    fn show_release(&mut self, release: &Release) -> io::Result<()> {
+        self.show(Summary::of(release, self.policy, Timestamp::now()))
+    }
+
+    fn show_gone(&mut self, id: &ReleaseId) -> io::Result<()> {
+        let Some(last) = self.shown.get(id).cloned() else { return Ok(()) };
+        let (holders, fences, finalizers) = Default::default();
+        self.show(Summary { state: State::Gone, holders, fences, finalizers, ..last })
+    }
+
+    fn show_overdue(&mut self, now: Timestamp) -> io::Result<()> {
+        let is_due = |holder: &Holder| !holder.overdue && holder.until.is_some_and(|at| at < now);
+        let due = self.shown.values().filter(|summary| summary.holders.iter().any(is_due));
+        for mut summary in Vec::from_iter(due.cloned()) {
+            summary.holders.iter_mut().for_each(|holder| holder.overdue |= is_due(holder));
+            self.show(summary)?;
+        }
+        Ok(())
+    }
+}
+
+pub async fn run(
+    args: &Args,
+    cluster: &Cluster,
+    scope: &Scope,
+    policy: &Policy,
+) -> anyhow::Result<Exit> {
+    let mut board = Board { args, policy, shown: BTreeMap::new(), table: new_table() };
+    let mut events = pin!(cluster.watch_releases(scope));
+    let mut clock = tokio::time::interval(CLOCK_PERIOD);
+    // During a listing: the releases that were shown before it, and that it has not come to.
+    let mut unlisted: Option<BTreeSet<ReleaseId>> = None;
+    loop {
+        tokio::select! {
+            _ = clock.tick() => board.show_overdue(Timestamp::now())?,
+            Some(event) = events.next() => match event {
+                Ok(Event::Init) => unlisted = Some(board.shown.keys().cloned().collect()),
+                Ok(Event::InitApply(watched) | Event::Apply(watched)) => {
+                    unlisted.as_mut().map(|unlisted| unlisted.remove(&watched.release.id));
+                    board.show_release(&watched.release)?;
+                }
+                Ok(Event::InitDone) => {
+                    unlisted.take().iter().flatten().try_for_each(|id| board.show_gone(id))?;
+                    if board.shown.is_empty() {
+                        output::note(format!("{} Watching.", nothing_found(args, scope)));
+                    }
+                }
+                Ok(Event::Delete(watched)) => board.show_gone(&watched.release.id)?,
+                // The watch's place has expired, and it lists again by itself.
+                Err(error) if error.code() == Some(http::StatusCode::GONE) => {}
+                Err(error) if error.is_transient() => output::note(format!("{error}; trying again")),
+                Err(error) if error.is_not_found() => {
+                    anyhow::bail!("this cluster has no HelmRelease kind to watch; is Flux installed?")
+                }
+                Err(error) => return Err(error.into()),
+            },
+        }
+        if unlisted.is_none() {
+            board.table.flush()?;
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Gathers the facts that `diagnosis` goes by, with whatever rights the caller has. It only reads.
+
+mod objects;
+mod orphans;
+mod surroundings;
+
+pub use orphans::{Findings, Search};
+pub use surroundings::Survey;

@@ -7,7 +7,7 @@ use helmfence_bed::{Actor, FLUX_FINALIZER, Guard, HelmRelease, metric_sum};
 use serde_json::{Value, json};
 
 use crate::common::{create_installed, percentile, row, scaled, values};
-use crate::peers::PEERS;
+use crate::peers::{PEERS, STAMPED_BY_OPA};
 
 /// Suspends and resumes by turns. helmfence answers each with a patch of the stamp.
 fn suspension(turn: usize) -> Value {
@@ -24,12 +24,9 @@ fn unguarded(turn: usize) -> Value {
 }
 
 async fn release(admin: &Actor, namespace: &str, name: &str) -> Value {
-    create_installed(
-        admin,
-        HelmRelease::new(namespace, name).values(values(52)),
-        "kustomize-controller",
-    )
-    .await
+    let manifest = HelmRelease::new(namespace, name).values(values(52));
+    let manifest = if name == STAMPED_BY_OPA { manifest.label(name, "") } else { manifest };
+    create_installed(admin, manifest, "kustomize-controller").await
 }
 
 async fn milliseconds(writer: &Actor, release: &Value, patch: Value) -> f64 {
@@ -55,11 +52,13 @@ async fn times(guard: &Guard, name: &str, patch: fn(usize) -> Value) -> [Vec<f64
 
 pub async fn measure(guard: &Guard) {
     eprintln!("guarded and unguarded PATCHes");
-    for (kind, patch) in
-        [("validated", name_spelt_out as fn(usize) -> Value), ("repaired", suspension)]
-    {
+    for (kind, name, patch) in [
+        ("validated", "validated", name_spelt_out as fn(usize) -> Value),
+        ("repaired, as OPA does too", STAMPED_BY_OPA, suspension),
+        ("repaired, as OPA does not", "repaired", suspension),
+    ] {
         let before = guard.calls().await;
-        let times = times(guard, kind, patch).await;
+        let times = times(guard, name, patch).await;
         // A few go through admission twice, when the API server's cache lags.
         let calls = guard.calls().await.since(before).total() as usize;
         assert_eq!(calls / times[0].len(), 1, "one call each");
@@ -73,6 +72,12 @@ pub async fn measure(guard: &Guard) {
                 ours <= opa,
             );
         }
+    }
+    for peer in ["helmfence", "opa"] {
+        let release = guard.plane().admin().get((peer, STAMPED_BY_OPA)).await.ok();
+        let writer = guard.plane().user("alice");
+        let suspended = writer.merge_patch(&release, suspension(0)).await.ok();
+        assert_eq!(suspended["metadata"]["annotations"]["helmfence.dev/suspended-as"], "alice");
     }
     let before = guard.calls().await;
     let [ours, opa, cel, none] =

@@ -52,7 +52,10 @@ impl Server {
                     &address,
                 ])
                 .args(["--tls-cert-file", "tls.crt", "--tls-private-key-file", "tls.key"])
-                .arg(repository().join("benches/webhook/rules.rego")),
+                .args(
+                    ["rules.rego", "stamp.rego"]
+                        .map(|file| repository().join("benches/webhook").join(file)),
+                ),
             Kind::DoNothing => {
                 command.arg(std::env::current_exe().unwrap()).args([do_nothing::FLAG, &address])
             }

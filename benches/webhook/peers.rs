@@ -12,6 +12,8 @@ use crate::load::{Kind, Server};
 /// Also the names of their namespaces.
 pub const PEERS: [&str; 4] = ["helmfence", "opa", "cel", "none"];
 pub const FENCE: &str = "flux-plunger.cozystack.io/uninstall-fence";
+/// OPA stamps the suspensions of a release with this label, and does not validate it.
+pub const STAMPED_BY_OPA: &str = "stamped-by-opa";
 const ALL_CORES: &str = "0,1";
 
 fn only(namespace: &str) -> Value {
@@ -48,7 +50,15 @@ pub async fn register(guard: &Guard) -> Server {
         admin.kubectl(&["patch", kind, "helmfence", "--type=json", "-p", &patch]).await.ok();
     }
     let opa = Server::start(Kind::Opa, guard, ALL_CORES).await;
-    plane.apply_all(&[webhook(guard, "opa", opa.url())]).await;
+    let mut validating = webhook(guard, "opa", opa.url());
+    let mut mutating = webhook(guard, "opa", format!("{}/v0/data/stamp/answer", opa.url()));
+    mutating["kind"] = "MutatingWebhookConfiguration".into();
+    for (configuration, operator) in [(&mut validating, "DoesNotExist"), (&mut mutating, "Exists")]
+    {
+        configuration["webhooks"][0]["objectSelector"] =
+            json!({"matchExpressions": [{"key": STAMPED_BY_OPA, "operator": operator}]});
+    }
+    plane.apply_all(&[validating, mutating]).await;
     plane.apply_all(&yaml_documents(include_str!("policy.yaml"))).await;
     opa
 }

@@ -6,6 +6,7 @@ use prometheus_client::metrics::counter::Counter;
 
 use super::Lines;
 use crate::audit::Record;
+use crate::text::clean_json;
 
 pub struct AuditLog {
     lines: Lines,
@@ -20,7 +21,7 @@ impl AuditLog {
     /// Never waits. A record that cannot be queued is dropped and counted.
     pub fn write(&self, record: &Record) {
         match serde_json::to_string(record) {
-            Ok(json) => self.lines.write((json + "\n").into_bytes()),
+            Ok(json) => self.lines.write(format!("{}\n", clean_json(&json)).into_bytes()),
             Err(_) => drop(self.dropped.inc()),
         }
     }

@@ -103,6 +103,20 @@ async fn a_write_from_an_outdated_version_fails_and_is_not_recorded_as_repaired(
 }
 
 #[tokio::test]
+async fn a_record_has_nothing_that_acts_on_a_terminal() {
+    let scene = Scene::shared().await;
+    let release = scene.fenced_delete("db").await;
+    let reason = "a\n\u{1b}[2J\u{9b}2J\u{202e}";
+    let mut patch = without(&release, FENCE);
+    patch["metadata"]["annotations"] = json!({"helmfence.dev/override": reason});
+    scene.admin.merge_patch(&release, patch).await.ok();
+
+    assert_eq!(scene.record(&release, "overridden", "fence-removed").await["reason"], reason);
+    let lines = scene.guard.process().stdout_lines().concat();
+    assert!(!lines.contains(['\u{1b}', '\u{9b}', '\u{202e}']));
+}
+
+#[tokio::test]
 async fn a_collection_delete_is_recorded_under_each_releases_name() {
     let scene = Scene::shared().await;
     let release = scene.suspend_as(&scene.install("db").await, "flux").await;

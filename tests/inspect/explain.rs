@@ -32,6 +32,17 @@ async fn a_shared_suspension_ends_by_the_commands_that_explain_gives() {
 }
 
 #[tokio::test]
+async fn a_plain_suspension_ends_by_the_flux_command_that_explain_gives() {
+    let scene = Scene::new().await;
+    scene.install(scene.release("db")).await;
+    scene.admin.flux(&["suspend", "helmrelease", "db", "-n", &scene.ns]).await.ok();
+    let _flux = scene.flux.run(&scene.ns);
+
+    scene.follow(&scene.json(&["explain", "db"]).await, "resume it", "").await;
+    assert_eq!(scene.json(&["explain", "db"]).await["state"], "active");
+}
+
+#[tokio::test]
 async fn a_fence_is_traced_to_an_owner_that_runs_then_stops_then_is_gone() {
     let scene = Scene::new().await;
     let db = scene.install(scene.release("db")).await;
@@ -60,8 +71,9 @@ async fn a_fence_is_traced_to_an_owner_that_runs_then_stops_then_is_gone() {
     scene.admin.kubectl(&["delete", "sa/flux-plunger", "-n", "cozy-fluxcd"]).await.ok();
     let report = explained().await;
     assert!(causes(&report).contains(&"fence-owner-gone"), "{report:#}");
-    let release = format!("helmfence release --fence={PLUNGER_FENCE} --manager=flux-plunger");
-    assert!(column(&report["ways"], "command").contains(&&*release));
+    // A dry run, because the command reaches into the other tests' namespaces.
+    let released = scene.follow(&report, "release the fence", "--dry-run").await;
+    assert_says(&released.stdout, &[&format!("released {PLUNGER_FENCE} from {}/db", scene.ns)]);
 
     let tenant = scene.run_as(&scene.plane.user("tenant"), &["explain", "db"]).await.ok();
     assert!(!tenant.stdout.contains("is gone"), "{tenant}");

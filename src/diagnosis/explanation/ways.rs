@@ -76,13 +76,7 @@ impl Subject<'_> {
     fn uninstall(&self) -> Option<Way> {
         let mut advice = advice::uninstall(&self.release.id);
         advice.purpose += &self.once_restored();
-        let mut effect = self.destroys();
-        for fence in self.policy.managed_fences_on(self.release) {
-            if self.owner_of(&fence.finalizer) == Presence::Gone {
-                effect += &format!(" The fence of {} would still keep the object.", fence.manager);
-            }
-        }
-        self.around.claimants.is_empty().then_some(Way { advice, effect })
+        self.around.claimants.is_empty().then(|| Way { advice, effect: self.destroys() })
     }
 
     fn once_restored(&self) -> String {

@@ -98,14 +98,28 @@ async fn a_file_as_people_save_it_gives_the_same_verdict() {
 }
 
 #[tokio::test]
+async fn a_review_is_judged_however_deep_its_values_are() {
+    let values = format!(r#""values": {}{}, "suspend""#, "[".repeat(10_000), "]".repeat(10_000));
+    let review = example("resumed-over-a-hold.json").replace(r#""suspend""#, &values);
+    assert!(review.len() > 20_000);
+    assert_eq!(
+        check(&["-"], Some(&review)).await.stdout.lines().next(),
+        Some("denied: hold-lifted")
+    );
+}
+
+#[tokio::test]
 async fn unreadable_input_is_exit_2_with_the_file_and_the_cause() {
     let scratch = Scratch::create();
     let utf16: Vec<u8> = "\u{feff}kind: x".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let mistyped =
+        example("resumed-over-a-hold.json").replace(r#""suspend": true"#, r#""suspend": "true""#);
     for (contents, cause) in [
         (b"".to_vec(), "found 0"),
         (example("fenced.yaml").into_bytes(), "AdmissionReview"),
         (b"a: [1,\nb: hunter2\n  c: 2".to_vec(), "line"),
         (utf16, "UTF-8"),
+        (mistyped.into_bytes(), "request.oldObject.spec.suspend: invalid type"),
     ] {
         let run = check(&[scratch.write("input", contents).to_str().unwrap()], None).await;
         assert!(

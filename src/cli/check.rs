@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::args::{OutputArgs, PolicyArgs};
@@ -63,13 +63,11 @@ struct Report {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let policy = args.policy.load()?;
-    let (path, review) = match (&args.review, &args.old) {
-        (Some(path), _) => (path, only_object(path)?),
-        (None, Some(old)) => (old, review_of_manifests(old, args)?),
+    let review = match (&args.review, &args.old) {
+        (Some(path), _) => review_in(path)?,
+        (None, Some(old)) => read(old, &review_of_manifests(old, args)?)?,
         (None, None) => return Err(bad_input("give a review, or --old")),
     };
-    let review = Review::read(&serde_json::to_vec(&review)?)
-        .map_err(|error| input::bad_file(path, error))?;
     let report = report(&review, &policy);
     if args.output.is_json() {
         output::json(&report)?;
@@ -79,13 +77,28 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     Ok(Exit::success_if(report.allowed))
 }
 
-fn only_object(path: &Path) -> anyhow::Result<Value> {
-    match <[Value; 1]>::try_from(input::objects(path)?) {
-        Ok([object]) => Ok(object),
-        Err(objects) => {
+fn review_in(path: &Path) -> anyhow::Result<Review> {
+    let text = input::text(path)?;
+    match input::objects_in(path, &text).as_deref() {
+        Ok([review]) => read(path, review),
+        Ok(objects) => {
             Err(input::bad_file(path, format!("expected one object, found {}", objects.len())))
         }
+        // The API server's own JSON may nest deeper than a tree can.
+        Err(error) => Review::read(text.as_bytes()).map_err(|_| bad_input(error)),
     }
+}
+
+/// The server's reader would place a fault by its column, in JSON that the user has never seen.
+fn read(path: &Path, review: &Value) -> anyhow::Result<Review> {
+    for side in ["oldObject", "object"] {
+        let object = &review["request"][side];
+        if object["kind"] == KIND {
+            Release::from_manifest(object)
+                .map_err(|cause| input::bad_file(path, format!("request.{side}.{cause}")))?;
+        }
+    }
+    Review::read(review.to_string().as_bytes()).map_err(|error| input::bad_file(path, error))
 }
 
 /// The one HelmRelease in a file, which may hold other objects too.
@@ -95,7 +108,7 @@ fn manifest(path: &Path) -> anyhow::Result<Value> {
     let [manifest] = <[Value; 1]>::try_from(releases).map_err(|releases| {
         input::bad_file(path, format!("expected one HelmRelease, found {}", releases.len()))
     })?;
-    Release::deserialize(&manifest)
+    Release::from_manifest(&manifest)
         .map_err(|error| input::bad_file(path, format!("not a valid HelmRelease: {error}")))?;
     match manifest["metadata"]["name"].as_str() {
         Some(_) => Ok(manifest),

@@ -39,10 +39,12 @@ pub fn text(path: &Path) -> anyhow::Result<String> {
 
 /// The objects in a YAML or JSON file: one, several documents, or a `List`.
 pub fn objects(path: &Path) -> anyhow::Result<Vec<Value>> {
+    objects_in(path, &text(path)?)
+}
+
+pub fn objects_in(path: &Path, text: &str) -> anyhow::Result<Vec<Value>> {
     let mut objects = Vec::new();
-    for mut document in
-        yaml::parse_all::<Value>(&text(path)?).map_err(|error| bad_file(path, error))?
-    {
+    for mut document in yaml::parse_all::<Value>(text).map_err(|error| bad_file(path, error))? {
         let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         match document.get_mut("items") {
             Some(Value::Array(items)) if is_list => objects.append(items),

@@ -53,6 +53,13 @@ impl From<Object> for Release {
     }
 }
 
+impl Release {
+    /// For an object from somebody's file. The error names the field that is at fault.
+    pub fn from_manifest(object: &serde_json::Value) -> Result<Self, String> {
+        serde_path_to_error::deserialize(object).map_err(|error| error.to_string())
+    }
+}
+
 pub(super) fn is_kept_annotation(key: &str) -> bool {
     ["helmfence.dev/", super::hold::NOTE_PREFIX, "config.kubernetes.io/"]
         .iter()

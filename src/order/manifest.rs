@@ -1,6 +1,5 @@
 //! A HelmRelease as somebody wrote it in a file.
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::ObjectRef;
@@ -50,8 +49,7 @@ impl Manifest {
             return Err(format!("a {KIND} has no metadata.name"));
         };
         let in_release = |cause: String| format!("{KIND} {name}: {cause}");
-        let release =
-            Release::deserialize(&object).map_err(|error| in_release(error.to_string()))?;
+        let release = Release::from_manifest(&object).map_err(in_release)?;
         let identity = ObjectRef {
             group: GROUP.to_owned(),
             version: Some(version.clone()),

@@ -200,3 +200,30 @@ async fn without_flux_it_adds_no_fence(scene: &Scene<'_>) {
     wait_for_fence(scene, &scene.manifest("later").build(), false).await;
     assert!(!has(&scene.get(&release).await, OWN_FENCE));
 }
+
+/// On a cluster of its own, because other tests read every release as a tree.
+#[tokio::test]
+async fn values_nested_to_the_api_servers_limit_stop_neither_the_rules_nor_the_keeper() {
+    let guard = private(json!({})).await;
+    let scene = Scene::on(&guard).await;
+    let release = scene.install("deep").await;
+    let nest = async |depth: usize| {
+        let values = format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+        let patch = format!(r#"{{"spec":{{"values":{{"a":{values}}}}}}}"#);
+        let args = ["patch", "hr/deep", "-n", &scene.namespace, "--type=merge", "-p", &patch];
+        scene.admin.kubectl(&args).await
+    };
+    assert!(nest(10_000).await.code != 0, "the API server's limit has moved");
+    nest(9_990).await.ok();
+
+    guard.terminate().await;
+    scene.helmfence(&scene.alice, &["suspend", "deep", "--hold", "freeze"]).await.ok();
+    guard.restart().await;
+    eventually("the keeper adds the fence", || async {
+        let status = scene.helmfence(&scene.alice, &["status", "-o", "json"]).await.json();
+        status["releases"][0]["fences"] == json!([OWN_FENCE])
+    })
+    .await;
+    let refusal = scene.alice.merge_patch(&release, set_suspend(false)).await.refused();
+    assert!(refusal.contains("hold-lifted"), "{refusal}");
+}

@@ -29,13 +29,15 @@ pub struct Manifest {
 impl Manifest {
     /// `None` for an object of another kind.
     pub fn read(mut object: Value, default_namespace: &str) -> Result<Option<Self>, String> {
-        if object["kind"] != KIND {
-            return Ok(None);
-        }
-        let version = match object["apiVersion"].as_str().and_then(|it| it.split_once('/')) {
-            Some((GROUP, version)) => version.to_owned(),
-            Some(_) => return Ok(None),
-            None => return Err(format!("a {KIND} needs an apiVersion such as {GROUP}/v2")),
+        let api_version = object["apiVersion"].as_str().and_then(|it| it.split_once('/'));
+        let version = match (api_version, object["kind"] == KIND) {
+            (Some((GROUP, version)), true) => version.to_owned(),
+            // Left out of the plan, a misspelt release would change the order of the others.
+            (Some((GROUP, _)), false) => {
+                return Err(format!("{GROUP} has no kind {}; write {KIND}", object["kind"]));
+            }
+            (None, true) => return Err(format!("a {KIND} needs an apiVersion such as {GROUP}/v2")),
+            _ => return Ok(None),
         };
         object.as_object_mut().and_then(|fields| fields.remove("status"));
         let Some(metadata) = object["metadata"].as_object_mut() else {
@@ -81,6 +83,18 @@ mod tests {
         exported["status"] = json!({"storageNamespace": "apps"});
         let manifest = Manifest::read(exported, "apps").unwrap().unwrap();
         assert_eq!(manifest.object, with_metadata(json!({"name": "db", "namespace": "apps"})));
+    }
+
+    #[test]
+    fn a_misspelt_kind_is_an_error_and_another_groups_is_not() {
+        let read = |api_version: &str, kind: &str| {
+            let object =
+                json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}});
+            Manifest::read(object, "apps").map(|manifest| manifest.is_some())
+        };
+        assert!(read(API_VERSION, "Helmrelease").unwrap_err().contains("write HelmRelease"));
+        assert_eq!(read("helm.fluxcd.io/v1", KIND), Ok(false));
+        assert_eq!(read("v1", "ConfigMap"), Ok(false));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
-    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use time::OffsetDateTime;
 
@@ -51,7 +51,7 @@ impl Order {
         let mut authority = params(Vec::new(), &format!("{AUTHORITY_NAME} {now:.3}"))?;
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
 
         let mut names = self.names.clone();
         names.sort();
@@ -60,7 +60,7 @@ impl Order {
         leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         leaf.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Issued {
             certificate: leaf.signed_by(&key, &authority)?.pem(),
             authority: authority.pem(),
@@ -69,6 +69,19 @@ impl Order {
     }
 }
 
+/// rcgen's default is P-384, whose signature makes a handshake many times dearer.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
+}
+
 pub fn is_our_authority(certificate: &Certificate) -> bool {
     certificate.subject.starts_with(&format!("CN={AUTHORITY_NAME} "))
+}
+
+#[cfg(test)]
+#[test]
+fn the_key_is_of_the_kind_that_the_manual_names() {
+    let order = Order { names: vec!["a".to_owned()], validity: Duration::from_hours(1) };
+    let key = KeyPair::from_pem(&order.issue(Timestamp::now()).unwrap().key).unwrap();
+    assert_eq!(key.algorithm(), &PKCS_ECDSA_P256_SHA256);
 }

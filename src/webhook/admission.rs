@@ -98,17 +98,29 @@ impl Admission {
         let (policy, writer, now) = (&*self.policy, review.writer(), Timestamp::now());
         loop {
             let judgement = judge(phase, &Case { policy, write, writer, now, facts: &facts });
-            match judgement.question {
-                None => return judgement,
-                Some(Question::MayOverride) => {
-                    let subject = write.subject();
-                    let allowed = self.cluster.user_may_override(review.user.clone(), &subject);
-                    facts.may_override = Some(self.look_up("override", allowed).await);
-                }
-                Some(Question::FluxIsAbsent) => {
-                    facts.flux_is_absent =
-                        Some(self.look_up("helm-controller", self.flux.is_absent(arrived)).await);
-                }
+            let Some(question) = judgement.question else { return judgement };
+            // Boxed, or every review would carry and copy the room that a call needs.
+            Box::pin(self.find_out(question, review, write, arrived, &mut facts)).await;
+        }
+    }
+
+    async fn find_out(
+        &self,
+        question: Question,
+        review: &Review,
+        write: Write<'_>,
+        arrived: Instant,
+        facts: &mut Facts,
+    ) {
+        match question {
+            Question::MayOverride => {
+                let subject = write.subject();
+                let allowed = self.cluster.user_may_override(review.user.clone(), &subject);
+                facts.may_override = Some(self.look_up("override", allowed).await);
+            }
+            Question::FluxIsAbsent => {
+                let is_absent = self.flux.is_absent(arrived);
+                facts.flux_is_absent = Some(self.look_up("helm-controller", is_absent).await);
             }
         }
     }

@@ -539,6 +539,7 @@ webhooks:
                 && ('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
                 && request.userInfo.username in ["system:serviceaccount:flux-system:helm-controller"]
                 && (!has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
+                    && oldObject.metadata.generation - 1 <= oldObject.status.?observedGeneration.orValue(oldObject.metadata.generation)
                   || oldObject.status.?conditions.orValue([]).exists(c,
                     c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
             || ((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true)) && (has(oldObject.metadata.deletionTimestamp)

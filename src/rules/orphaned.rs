@@ -23,11 +23,16 @@ fn loses_last_finalizer<'a>(case: &Case<'a>) -> Option<&'a Release> {
     (goes && !old.reports_uninstalled() && !flux_finishes(case, old)).then_some(old)
 }
 
-/// helm-controller is taken at its word, except where it could have skipped the uninstall for
-/// want of a kubeconfig or an account: there only its `UninstallSucceeded` counts.
+/// helm-controller is taken at its word, except where it could have skipped the uninstall: for
+/// want of a kubeconfig or an account, or by acting on a version from before a resume. There only
+/// its `UninstallSucceeded` counts.
 fn flux_finishes(case: &Case, old: &Release) -> bool {
-    let could_skip = old.status.latest.is_some()
-        && (old.spec.kube_config.is_some() || old.spec.service_account_name.is_some());
+    // The delete itself is one new generation.
+    let is_behind =
+        old.status.observed_generation.is_some_and(|seen| old.generation.saturating_sub(seen) > 1);
+    let needs_credential =
+        old.spec.kube_config.is_some() || old.spec.service_account_name.is_some();
+    let could_skip = old.status.latest.is_some() && (needs_credential || is_behind);
     !old.is_suspended()
         && old.has_flux_finalizer()
         && case.policy.is_helm_controller(case.writer.user)
@@ -45,7 +50,15 @@ fn a_release_that_goes_without_an_uninstall_is_recorded() {
     just_uninstalled.status.conditions.push_mut(Default::default()).reason = "UninstallSucceeded".into();
     let mut remote = installed().deleted();
     (remote.spec.kube_config, remote.status.latest) = (Some(Default::default()), Some(Default::default()));
+    let seen = |generations_ago: i64| {
+        let mut release = installed().deleted();
+        release.status.latest = Some(Default::default());
+        release.status.observed_generation = Some(release.generation - generations_ago);
+        release
+    };
     table(&RULE, [
+        ("Flux drops a release that was resumed meanwhile", Warn, clear(seen(2)).by(HELM_CONTROLLER)),
+        ("Flux drops a release that was only deleted", Off, clear(seen(1)).by(HELM_CONTROLLER)),
         ("Flux drops a suspended release", Warn, clear(suspended()).by(HELM_CONTROLLER)),
         ("even where set to deny", Warn, clear(suspended()).with_policy("rules: {orphaned: deny}")),
         ("a skipped uninstall", Warn, clear(installed().with("other").deleted().passed_over())),

@@ -273,3 +273,22 @@ async fn a_release_that_was_never_installed_is_not_guarded() {
     let release = scene.delete(&scene.plunge(&release).await).await;
     assert_silent(three_ways(&scene.alice, &release, &without(&release, FENCE)).await);
 }
+
+#[tokio::test]
+async fn a_resume_that_flux_sees_too_late_is_recorded_as_an_orphaning_and_one_in_time_is_not() {
+    let scene = Scene::shared().await;
+    for (name, is_too_late) in [("late", true), ("in-time", false)] {
+        let release = scene.install(name).await;
+        scene.alice.merge_patch(&release, set_suspend(true)).manager("flux").await.ok();
+        let suspended = scene.delete(&release).await;
+        let resumed = scene.alice.merge_patch(&release, set_suspend(false)).await.ok();
+
+        let cached = if is_too_late { &suspended } else { &resumed };
+        scene.flux.begin(cached).finish().await.unwrap();
+
+        assert!(!scene.admin.exists(&release).await);
+        assert_eq!(scene.flux.workloads_exist(&release).await, is_too_late);
+        let records = scene.records(&release).await;
+        assert_eq!(records.iter().any(|record| record["rules"][0] == "orphaned"), is_too_late);
+    }
+}

@@ -40,6 +40,7 @@ resume, and the end of an ordinary uninstall, are left out.
       && {{ template "helmfence.cel.hasFluxFinalizer" "oldObject" }}
       && request.userInfo.username in {{ toJson .helmControllers }}
       && (!has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
+          && oldObject.metadata.generation - 1 <= oldObject.status.?observedGeneration.orValue(oldObject.metadata.generation)
         || oldObject.status.?conditions.orValue([]).exists(c,
           c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
   || {{ template "helmfence.cel.resumes" }} && ({{ template "helmfence.cel.terminating" }}

@@ -187,5 +187,10 @@ async fn account_for_every_release(
         "none",
         lost.is_empty(),
     );
+    for event in plane.audit_log() {
+        if lost.contains(&event["objectRef"]["name"].to_string()) && event["verb"] != "get" {
+            eprintln!("{event}");
+        }
+    }
     assert!(lost.is_empty() && uninstalled > 0 && with_record > 0, "{lost:?}");
 }

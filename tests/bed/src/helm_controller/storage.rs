@@ -90,7 +90,8 @@ impl Target {
             },
             "data": {"release": encode(&revision)?},
         });
-        for object in [workload, secret] {
+        // As Helm does, so that an interrupted install can be uninstalled.
+        for object in [secret, workload] {
             actor.apply(&object, MANAGER).force().try_send().await?.into_result()?;
         }
         if version > 1 {

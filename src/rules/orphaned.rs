@@ -57,15 +57,15 @@ fn a_release_that_goes_without_an_uninstall_is_recorded() {
         release
     };
     table(&RULE, [
-        ("Flux drops a release that was resumed meanwhile", Warn, clear(seen(2)).by(HELM_CONTROLLER)),
-        ("Flux drops a release that was only deleted", Off, clear(seen(1)).by(HELM_CONTROLLER)),
         ("Flux drops a suspended release", Warn, clear(suspended()).by(HELM_CONTROLLER)),
         ("even where set to deny", Warn, clear(suspended()).with_policy("rules: {orphaned: deny}")),
         ("a skipped uninstall", Warn, clear(installed().with("other").deleted().passed_over())),
         ("Flux drops a remote release without a word", Warn, clear(remote).by(HELM_CONTROLLER)),
+        ("Flux drops a release that was resumed meanwhile", Warn, clear(seen(2)).by(HELM_CONTROLLER)),
         ("Flux's finalizer taken from it", Warn, clear(installed().deleted())),
         ("deleted with no finalizer", Warn, delete(installed().without(FLUX_FINALIZER))),
         ("Flux finishes an uninstall", Off, clear(installed().deleted()).by(HELM_CONTROLLER)),
+        ("Flux drops a release that was only deleted", Off, clear(seen(1)).by(HELM_CONTROLLER)),
         ("uninstalled, status still to come", Off, clear(just_uninstalled)),
         ("a finalizer is left", Off, update(suspended().with(FENCE), |r| r.without(FLUX_FINALIZER))),
         ("live", Off, clear(installed())),

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rustls::pki_types::ServerName;
+use rustls::pki_types::{DnsName, ServerName};
 
 use crate::cli::exit::bad_input;
 use crate::cluster::Cluster;
@@ -76,7 +76,9 @@ impl TlsArgs {
 }
 
 fn object_name(text: &str) -> Result<String, &'static str> {
-    name::is_object(text).then(|| text.to_owned()).ok_or("not a Kubernetes name, such as helmfence")
+    // A certificate has to carry it, and DNS also limits each label.
+    let is_name = name::is_object(text) && DnsName::try_from(format!("{text}.svc")).is_ok();
+    is_name.then(|| text.to_owned()).ok_or("not a Kubernetes name, such as helmfence")
 }
 
 fn host(text: &str) -> Result<String, &'static str> {
@@ -90,4 +92,10 @@ fn validity(text: &str) -> Result<Duration, String> {
     Some(parse_duration(text)?)
         .filter(|validity| allowed.contains(validity))
         .ok_or_else(|| "it must be from 10s to 3650d".to_owned())
+}
+
+#[cfg(test)]
+#[test]
+fn a_name_that_no_certificate_could_carry_is_refused() {
+    assert!(object_name(&"a".repeat(63)).is_ok() && object_name(&"a".repeat(64)).is_err());
 }

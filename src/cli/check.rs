@@ -80,7 +80,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 fn review_in(path: &Path) -> anyhow::Result<Review> {
     let text = input::text(path)?;
     match input::objects_in(path, &text).as_deref() {
-        Ok([review]) => read(path, review),
+        Ok([review]) => name_mistyped_field(path, review).and_then(|()| read(path, review)),
         Ok(objects) => {
             Err(input::bad_file(path, format!("expected one object, found {}", objects.len())))
         }
@@ -90,7 +90,7 @@ fn review_in(path: &Path) -> anyhow::Result<Review> {
 }
 
 /// The server's reader would place a fault by its column, in JSON that the user has never seen.
-fn read(path: &Path, review: &Value) -> anyhow::Result<Review> {
+fn name_mistyped_field(path: &Path, review: &Value) -> anyhow::Result<()> {
     for side in ["oldObject", "object"] {
         let object = &review["request"][side];
         if object["kind"] == KIND {
@@ -98,6 +98,10 @@ fn read(path: &Path, review: &Value) -> anyhow::Result<Review> {
                 .map_err(|cause| input::bad_file(path, format!("request.{side}.{cause}")))?;
         }
     }
+    Ok(())
+}
+
+fn read(path: &Path, review: &Value) -> anyhow::Result<Review> {
     Review::read(review.to_string().as_bytes()).map_err(|error| input::bad_file(path, error))
 }
 

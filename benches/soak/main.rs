@@ -151,9 +151,8 @@ async fn account_for_every_release(
     // The API server's log has the records that a killed replica had not yet printed, and tells
     // which writes passed because no replica answered.
     let (mut failed_open, mut writes) = (BTreeSet::new(), 0);
-    for event in
-        plane.audit_log().iter().filter(|event| event["objectRef"]["resource"] == "helmreleases")
-    {
+    let log = plane.audit_log();
+    for event in log.iter().filter(|event| event["objectRef"]["resource"] == "helmreleases") {
         let (name, annotations) =
             (event["objectRef"]["name"].to_string(), event["annotations"].to_string());
         writes +=
@@ -187,7 +186,7 @@ async fn account_for_every_release(
         "none",
         lost.is_empty(),
     );
-    for event in plane.audit_log() {
+    for event in &log {
         if lost.contains(&event["objectRef"]["name"].to_string()) && event["verb"] != "get" {
             eprintln!("{event}");
         }

@@ -71,6 +71,8 @@ async fn a_fence_is_traced_to_an_owner_that_runs_then_stops_then_is_gone() {
     scene.admin.kubectl(&["delete", "sa/flux-plunger", "-n", "cozy-fluxcd"]).await.ok();
     let report = explained().await;
     assert!(causes(&report).contains(&"fence-owner-gone"), "{report:#}");
+    let release = format!("helmfence release --fence={PLUNGER_FENCE} --manager=flux-plunger");
+    assert!(column(&report["ways"], "command").contains(&&*release));
     // A dry run, because the command reaches into the other tests' namespaces.
     let released = scene.follow(&report, "release the fence", "--dry-run").await;
     assert_says(&released.stdout, &[&format!("released {PLUNGER_FENCE} from {}/db", scene.ns)]);

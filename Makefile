@@ -2,6 +2,7 @@
 PINS_current := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0 \
 	flux=2.8.8 opa=1.17.0 actionlint=1.7.12 shellcheck=0.11.0
 PINS_oldest := kubernetes-server=1.30.3 kubernetes-helm=3.19.0
+PINS_go := go-nocgo=1.26.3
 
 BENCHES ?= webhook hook keeper status plan
 FUZZ_SECONDS ?= 600
@@ -9,7 +10,8 @@ FUZZ_SECONDS ?= 600
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 NO_CONDA := micromamba, mamba or conda is needed: get one from https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
 
-.PHONY: demo bench soak fuzz test test-current test-oldest lint generate check-image check-install tools tools-current tools-oldest
+.PHONY: demo bench soak conformance fuzz test test-current test-oldest lint generate check-image check-install \
+	tools tools-current tools-oldest tools-go
 
 test: test-current test-oldest
 
@@ -20,7 +22,13 @@ test-current: tools
 test-oldest: tools
 	HELMFENCE_TEST_KUBERNETES=oldest cargo test --locked --test guard
 
-demo: tools-current
+# Every test against the real helm-controller, and those that use kustomize-controller on its older version too.
+conformance:
+	@[ -x "$(HELM_CONTROLLER)" ] || { echo "set HELM_CONTROLLER to the path of a helm-controller binary" >&2; exit 1; }
+	$(MAKE) test-current .tools/kustomize-controller-1.7
+	KUSTOMIZE_CONTROLLER=.tools/kustomize-controller-1.7 cargo test --locked kustomize
+
+demo: tools-current .tools/kustomize-controller-1.9
 	cargo build --locked --bins --examples
 	cargo run --locked --quiet --example demo
 
@@ -30,6 +38,7 @@ bench: tools-current
 	@cargo bench --locked --quiet $(BENCHES:%=--bench %)
 
 soak: tools-current
+	HELMFENCE_TEST_SEQUENCES=200 cargo test --locked --test flux random_sequences -- --nocapture
 	cargo bench --locked --bench soak
 
 fuzz: .tools/cargo-fuzz
@@ -53,13 +62,19 @@ generate: tools-current
 check-image check-install:
 	scripts/$@
 
-tools: tools-current tools-oldest .tools/promtool
+tools: tools-current tools-oldest .tools/promtool .tools/kustomize-controller-1.9
+
+# Unoptimized, which shortens the build by minutes.
+.tools/kustomize-controller-%: tests/tools/kustomize-controller-%/go.mod | tools-go
+	GOROOT= "$(CURDIR)/.tools/go/bin/go" -C $(<D) build -trimpath -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' \
+		-o "$(CURDIR)/$@" github.com/fluxcd/kustomize-controller
+	@touch $@
 
 .tools/promtool:
 	scripts/get-promtool $@
 
 # The pins are recorded last, so that an interrupted install is done again.
-tools-current tools-oldest: tools-%:
+tools-current tools-oldest tools-go: tools-%:
 	@[ "$$(cat .tools/$*/pins 2>/dev/null)" = "$(PINS_$*)" ] || { \
 		{ [ -n "$(CONDA)" ] || { echo "$(NO_CONDA)" >&2; exit 1; }; } && \
 		echo "Installing into .tools/$*: $(PINS_$*)" && \

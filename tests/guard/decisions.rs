@@ -109,7 +109,7 @@ async fn uninstall_reports_what_really_happened() {
         .flux
         .install(&scene.manifest("unfenced").spec("serviceAccountName", "missing").build())
         .await;
-    scene.flux.set_uninstall_error(&scene.install("failing").await, Some("a hook failed"));
+    scene.flux.set_helm_error(&scene.install("failing").await, Some("a hook failed"));
     scene.suspend_as(&scene.install("forgotten").await, "flux").await;
     scene
         .admin
@@ -139,7 +139,7 @@ async fn abandon_keeps_the_workloads_from_every_state_and_says_how_to_adopt_them
     let live =
         scene.flux.install(&scene.manifest("live").spec("targetNamespace", &*data).build()).await;
     let failing = scene.install("failing").await;
-    scene.flux.set_uninstall_error(&failing, Some("a hook failed"));
+    scene.flux.set_helm_error(&failing, Some("a hook failed"));
     scene.delete(&failing).await;
     let releases =
         [live, failing, scene.held_delete("held").await, scene.fenced_delete("plunged").await];

@@ -9,10 +9,9 @@ const SINCE: &str = "helmfence.dev/unreachable-since";
 const OTHER: &str = "example.com/other";
 
 async fn stranded(scene: &Scene<'_>, name: &str) -> Value {
-    scene.admin.kubectl(&["create", "secret", "generic", name, "-n", &scene.namespace]).await.ok();
     let release =
         scene.flux.install(&scene.manifest(name).kube_config(name).finalizer(OTHER).build()).await;
-    scene.flux.set_unreachable(&release, true);
+    scene.flux.set_kubeconfig(&scene.namespace, name, false).await;
     scene.delete(&release).await;
     scene.flux.reconcile(&release).await.unwrap_err();
     release
@@ -62,8 +61,8 @@ async fn a_release_is_evicted_after_the_setting_and_not_before() {
     for release in [&gone, &back, &frozen] {
         wait_for_mark(&scene, release, true).await;
     }
-    scene.flux.set_unreachable(&back, false);
-    scene.flux.set_uninstall_error(&back, Some("a hook failed"));
+    scene.flux.set_kubeconfig(&scene.namespace, "back", true).await;
+    scene.flux.set_helm_error(&back, Some("a hook failed"));
     scene.flux.reconcile(&back).await.unwrap_err();
     wait_for_mark(&scene, &back, false).await;
 

@@ -1,6 +1,6 @@
 //! What the sweep does to a release in each state, and what it says.
 
-use helmfence_bed::{Action, FLUX_FINALIZER, Skip, finalizers};
+use helmfence_bed::{Action, FLUX_FINALIZER, finalizers};
 use serde_json::{Value, json};
 
 use crate::proxy::{Fault, Verb};
@@ -144,8 +144,7 @@ async fn flux_dropping_its_finalizer_between_two_writes_makes_the_hook_wait_for_
 
     site.expect(&site.through(&proxy.await, &[]).await, 0, &[DB_RELEASED, ONE_OF_ONE]);
 
-    let skipped = Action::Skipped(Skip::Suspended);
-    assert_eq!(site.flux.actions(&db), [Action::Installed, skipped, Action::Uninstalled]);
+    assert_eq!(site.flux.actions(&db), [Action::Installed, Action::Uninstalled]);
     assert!(!site.admin.exists(&db).await);
 }
 

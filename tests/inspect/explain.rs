@@ -7,14 +7,6 @@ fn causes(report: &Value) -> Vec<&str> {
     column(&report["causes"], "id")
 }
 
-async fn add_kubeconfig(scene: &Scene) {
-    let metadata = json!({"namespace": scene.ns, "name": "remote"});
-    scene
-        .plane
-        .apply_all(&[json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})])
-        .await;
-}
-
 #[tokio::test]
 async fn a_shared_suspension_ends_by_the_commands_that_explain_gives() {
     let scene = Scene::new().await;
@@ -89,7 +81,7 @@ async fn a_fence_is_traced_to_an_owner_that_runs_then_stops_then_is_gone() {
 async fn a_failing_uninstall_is_quoted_and_can_be_tried_without_hooks() {
     let scene = Scene::new().await;
     let db = scene.install(scene.release("db")).await;
-    scene.flux.set_uninstall_error(&db, Some("pre-delete hook \x1b[2J failed"));
+    scene.flux.set_helm_error(&db, Some("pre-delete hook \x1b[2J failed"));
     scene.delete(&db).await;
 
     let text = scene.run(&["explain", &format!("{}/db", scene.ns)]).await.ok().stdout;
@@ -101,9 +93,8 @@ async fn a_failing_uninstall_is_quoted_and_can_be_tried_without_hooks() {
 #[tokio::test]
 async fn a_release_on_a_lost_cluster_is_told_from_other_failures_and_can_be_let_go() {
     let scene = Scene::new().await;
-    add_kubeconfig(&scene).await;
     let db = scene.install(scene.release("db").kube_config("remote")).await;
-    scene.flux.set_unreachable(&db, true);
+    scene.flux.set_kubeconfig(&scene.ns, "remote", false).await;
     scene.delete(&db).await;
 
     let report = scene.json(&["explain", "db"]).await;
@@ -127,7 +118,7 @@ async fn a_missing_kubeconfig_is_foretold_and_the_uninstall_runs_once_it_is_back
         causes(&skipped)[..3],
         ["uninstall-skipped", "foreign-finalizer", "kubeconfig-missing"]
     );
-    add_kubeconfig(&scene).await;
+    scene.flux.set_kubeconfig(&scene.ns, "remote", true).await;
     let running = scene.flux.run(&scene.ns);
     scene.follow(&skipped, "have Flux try the uninstall again, once the kubeconfig", "").await;
     eventually("the uninstall", || async { !scene.flux.workloads_exist(&db).await }).await;

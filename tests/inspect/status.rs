@@ -12,7 +12,7 @@ async fn status_lists_what_is_held_and_its_forecast_of_a_delete_comes_true() {
     scene.install(scene.release("plunged")).await;
     scene.plunge("plunged").await;
     let stuck = scene.install(scene.release("stuck")).await;
-    scene.flux.set_uninstall_error(&stuck, Some("a hook failed"));
+    scene.flux.set_helm_error(&stuck, Some("a hook failed"));
     scene.delete(&stuck).await;
 
     let listed = &scene.json(&["status"]).await["releases"];

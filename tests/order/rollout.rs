@@ -27,13 +27,13 @@ async fn no_release_of_a_diamond_resumes_before_its_dependencies_are_ready_even_
     let last = scene.start(&command);
     scene.reconcile_when_resumed(&db).await;
     scene.reconcile_when_resumed(&api).await;
-    scene.flux.set_not_ready(&jobs, true);
+    scene.flux.set_helm_error(&jobs, Some("etcd is slow"));
     wait_for_output(&last, &format!(r#""resumed","release":"{}""#, id(&jobs))).await;
     scene.flux.reconcile(&jobs).await.unwrap_err();
-    wait_for_output(&last, "is not Ready (InstallFailed)").await;
+    wait_for_output(&last, "is not Ready (StateError)").await;
     assert!(scene.is_suspended(&web).await);
 
-    scene.flux.set_not_ready(&jobs, false);
+    scene.flux.set_helm_error(&jobs, None);
     scene.flux.reconcile(&jobs).await.unwrap();
     scene.reconcile_when_resumed(&web).await;
     let summary = event(&last.finish().await.ok(), "summary");
@@ -72,7 +72,8 @@ async fn the_hold_on_a_deleted_release_is_never_given_up() {
 #[tokio::test]
 async fn a_dependency_that_is_missing_and_not_selected_is_waited_for() {
     let scene = Scene::new().await;
-    let web = scene.install(scene.release("web").depends_on((&scene.namespace, "db"))).await;
+    let web = scene.install(scene.release("web")).await;
+    scene.admin.merge_patch(&web, json!({"spec": {"dependsOn": [{"name": "db"}]}})).await.ok();
     scene.hold(&web, "freeze").await;
 
     let rollout = scene.start("rollout --hold freeze NS/web");

@@ -42,14 +42,15 @@ async fn no_release_of_a_diamond_is_deleted_before_its_dependents_are_gone_even_
 async fn a_failed_uninstall_stops_the_teardown_and_a_rerun_takes_the_same_names() {
     let scene = Scene::new().await;
     let [db, web] = scene.pair().await;
-    scene.flux.set_uninstall_error(&web, Some("the pre-delete hook failed"));
+    scene.flux.set_helm_error(&web, Some("the pre-delete hook failed"));
     let _flux = scene.flux.run(&scene.namespace);
 
     let run = scene.run("teardown NS/db NS/web --yes").await;
-    assert_ends(&run, 1, "UninstallFailed: Helm uninstall failed for web: the pre-delete hook");
+    assert_ends(&run, 1, "UninstallFailed: Helm uninstall failed for release");
+    assert_ends(&run, 1, "the pre-delete hook failed");
     assert!(!scene.is_terminating(&db).await);
 
-    scene.flux.set_uninstall_error(&web, None);
+    scene.flux.set_helm_error(&web, None);
     scene.admin.wait_until_gone(&web).await;
     assert_ends(&scene.run("teardown NS/db NS/web --yes").await, 0, "/web was already gone");
     assert!(!scene.flux.workloads_exist(&db).await);

@@ -5,9 +5,13 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::{Stream, StreamExt};
 use http::Method;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use kube::runtime::watcher::{self, Event};
 use kube::{Client, Config};
 use serde_json::{Value, json};
 use tokio::runtime::{self, Handle};
@@ -144,6 +148,51 @@ impl Actor {
     /// Deletes an object of any kind.
     pub fn delete_object(&self, object: &Value) -> Request {
         self.request(Method::DELETE, &path_of(object))
+    }
+
+    /// Reads an object of any kind.
+    pub fn get_object(&self, object: &Value) -> Request {
+        self.request(Method::GET, &path_of(object))
+    }
+
+    /// Sends a merge patch to an object of any kind.
+    pub fn patch_object(&self, object: &Value, patch: &Value) -> Request {
+        self.request(Method::PATCH, &path_of(object)).body(MERGE_PATCH, patch)
+    }
+
+    /// Merges these fields into the `status` of an object of any kind.
+    pub(crate) fn patch_object_status(&self, object: &Value, status: &Value) -> Request {
+        self.request(Method::PATCH, &format!("{}/status", path_of(object)))
+            .body(MERGE_PATCH, &json!({"status": status}))
+    }
+
+    /// Every change to the objects of one of Flux's kinds, after a listing. It outlasts errors.
+    pub(crate) fn watch(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> impl Stream<Item = Event<Value>> + use<> {
+        let (group, version) = api_version.split_once('/').expect("a kind with a group");
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        let api: Api<DynamicObject> = match namespace {
+            Some(namespace) => Api::namespaced_with(self.client(), namespace, &resource),
+            None => Api::all_with(self.client(), &resource),
+        };
+        watcher::watcher(api, watcher::Config::default()).filter_map(|event| async {
+            match event {
+                Ok(Event::Apply(object) | Event::InitApply(object)) => {
+                    Some(Event::Apply(json!(object)))
+                }
+                Ok(Event::Delete(object)) => Some(Event::Delete(json!(object))),
+                Ok(Event::Init) => Some(Event::Init),
+                Ok(Event::InitDone) => Some(Event::InitDone),
+                Err(_) => {
+                    tokio::time::sleep(Duration::from_millis(250)).await;
+                    None
+                }
+            }
+        })
     }
 
     /// Whether a HelmRelease exists.

@@ -11,12 +11,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::Method;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use crate::actor::{MERGE_PATCH, path_of};
-use crate::release::{items, text};
+use crate::release::{items, now, text};
 use crate::{ControlPlane, Process, Run, Scratch, eventually};
 
 const PACE: Duration = Duration::from_millis(100);
@@ -80,11 +78,10 @@ impl Node {
             for job in items(&listing["items"]) {
                 let is_new = job["status"]["startTime"].is_null();
                 if is_new && seen.insert(text(&job["metadata"]["uid"]).to_owned()) {
-                    let started = now();
                     let ended = self.run(job).await;
                     let succeeded = ended.run.code == 0;
                     self.finished.lock().unwrap().push(ended);
-                    self.conclude(job, &started, succeeded).await;
+                    self.plane.end_job(job, succeeded).await;
                 }
             }
             tokio::time::sleep(PACE).await;
@@ -116,24 +113,35 @@ impl Node {
         let termination_message = fs::read_to_string(message).expect("read a temporary file");
         JobRun { name: name.into(), run, termination_message }
     }
+}
 
-    async fn conclude(&self, job: &Value, started: &str, succeeded: bool) {
+impl ControlPlane {
+    /// Waits until a Job of this name exists and has not ended. No Job ends by itself.
+    pub async fn wait_for_job(&self, namespace: &str, name: &str) -> Value {
+        eventually(&format!("Job {namespace}/{name} runs"), || async {
+            let job =
+                self.read(&format!("/apis/batch/v1/namespaces/{namespace}/jobs/{name}")).await;
+            job.ok().filter(|job| job["status"]["startTime"].is_null())
+        })
+        .await
+    }
+
+    /// Marks a Job complete or failed.
+    pub async fn end_job(&self, job: &Value, succeeded: bool) {
         let (mut status, kinds) = if succeeded {
             (json!({"succeeded": 1, "completionTime": now()}), ["SuccessCriteriaMet", "Complete"])
         } else {
             (json!({"failed": 1}), ["FailureTarget", "Failed"])
         };
-        status["startTime"] = started.into();
+        status["startTime"] = job["metadata"]["creationTimestamp"].clone();
         let mut job = job.clone();
         (job["apiVersion"], job["kind"]) = ("batch/v1".into(), "Job".into());
-        let path = format!("{}/status", path_of(&job));
         let mut refusals = Vec::new();
         // Newer API servers require the interim condition, and older ones refuse it.
         for kinds in [&kinds[..], &kinds[1..]] {
             let condition = |kind| json!({"type": kind, "status": "True"});
             status["conditions"] = kinds.iter().map(condition).collect();
-            let request = self.plane.admin().request(Method::PATCH, &path);
-            let reply = request.body(MERGE_PATCH, &json!({"status": status})).await;
+            let reply = self.admin().patch_object_status(&job, &status).await;
             if reply.is_ok() || reply.code == 404 {
                 return;
             }
@@ -141,8 +149,4 @@ impl Node {
         }
         panic!("cannot end the Job: {refusals:?}");
     }
-}
-
-fn now() -> String {
-    format!("{:.0}", Timestamp::now())
 }

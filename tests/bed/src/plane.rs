@@ -13,6 +13,7 @@ use crate::actor::path_of;
 use crate::rbac::{self, PEOPLE};
 use crate::release::{items, text};
 use crate::servers::Endpoint;
+use crate::sources::Sources;
 use crate::{Actor, Kubernetes, Process, condition, eventually, http_get, yaml_documents};
 
 /// The field manager of whatever the bed sets up.
@@ -60,6 +61,7 @@ pub struct ControlPlane(Arc<Running>);
 
 // Fields drop in this order: the servers stop before their files go.
 struct Running {
+    sources: OnceLock<Sources>,
     controller_manager: OnceLock<Process>,
     api_server: Mutex<Arc<Process>>,
     _etcd: Process,
@@ -102,6 +104,7 @@ impl ControlPlane {
 
         let api_server_command = endpoint.api_server(&options);
         let plane = Self(Arc::new(Running {
+            sources: OnceLock::new(),
             controller_manager: OnceLock::new(),
             api_server: Mutex::new(Arc::new(Process::spawn(&api_server_command))),
             _etcd: etcd,
@@ -128,7 +131,8 @@ impl ControlPlane {
     }
 
     async fn flux_manifests(&self) -> Vec<Value> {
-        let args = ["install", "--export", "--components=helm-controller,kustomize-controller"];
+        let components = "--components=source-controller,helm-controller,kustomize-controller";
+        let args = ["install", "--export", components];
         let mut documents = yaml_documents(&self.0.admin.flux(&args).await.ok().stdout);
         // These only concern pods, and none can run.
         documents.retain(|document| {
@@ -184,6 +188,11 @@ impl ControlPlane {
             }))
             .await;
         }
+    }
+
+    /// Started on first use, because only the real controllers need it.
+    pub(crate) fn sources(&self) -> &Sources {
+        self.0.sources.get_or_init(|| Sources::start(self.admin()))
     }
 
     fn api_server(&self) -> Arc<Process> {

@@ -36,6 +36,12 @@ impl ControlPlane {
         self.bind(actor, ("User", actor.name()), role, None).await;
     }
 
+    /// Lets a ServiceAccount do anything. It need not exist: Flux can impersonate it all the same.
+    pub(crate) async fn grant_cluster_admin(&self, namespace: &str, account: &str) {
+        let user = format!("system:serviceaccount:{namespace}:{account}");
+        self.grant_cluster_role(&self.user(&user), "cluster-admin").await;
+    }
+
     /// Binds the actor to a ClusterRole in one namespace.
     pub async fn grant_cluster_role_in(&self, actor: &Actor, role: &str, namespace: &str) {
         self.bind(actor, ("User", actor.name()), role, Some(namespace)).await;

@@ -3,11 +3,14 @@
 use std::fmt;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 /// helm-controller's finalizer.
 pub const FLUX_FINALIZER: &str = "finalizers.fluxcd.io";
 
 pub(crate) const API_VERSION: &str = "helm.toolkit.fluxcd.io/v2";
+pub(crate) const SOURCE_API_VERSION: &str = "source.toolkit.fluxcd.io/v1";
+pub(crate) const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 /// Which HelmRelease. Made from `&object` or `(namespace, name)`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -101,6 +104,47 @@ impl HelmRelease {
         self.spec("kubeConfig", json!({"secretRef": {"name": secret}}))
     }
 
+    /// Has the chart render this object as it stands, besides its ConfigMap. Helm is told not to
+    /// wait, because nothing here becomes ready.
+    pub fn object(mut self, object: Value) -> Self {
+        for action in ["install", "upgrade", "rollback", "uninstall"] {
+            self.0["spec"][action]["disableWait"] = true.into();
+        }
+        push(&mut self.0["spec"]["values"]["objects"], object);
+        self
+    }
+
+    /// Has the chart render a [`volume_claim`].
+    pub fn claim(self, name: &str) -> Self {
+        self.object(volume_claim(name))
+    }
+
+    /// Has the chart render a hook Job `NAME-EVENT`, for an event such as `pre-upgrade`. It runs until
+    /// the test [ends it](crate::ControlPlane::end_job).
+    pub fn hook(self, event: &str) -> Self {
+        let name = format!("{}-{event}", text(&self.0["metadata"]["name"]));
+        let pod =
+            json!({"restartPolicy": "Never", "containers": [{"name": "hook", "image": "hook"}]});
+        self.object(json!({
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            "metadata": {"name": name, "annotations": {"helm.sh/hook": event}},
+            "spec": {"template": {"spec": pod}},
+        }))
+    }
+
+    /// Sets `spec.install.remediation` or `spec.upgrade.remediation`.
+    pub fn remediation(mut self, action: &str, remediation: Value) -> Self {
+        self.0["spec"][action]["remediation"] = remediation;
+        self
+    }
+
+    /// Takes the chart from an OCIRepository or a HelmChart in its own namespace.
+    pub fn chart_ref(mut self, kind: &str, name: &str) -> Self {
+        self.0["spec"].as_object_mut().map(|spec| spec.remove("chart"));
+        self.spec("chartRef", json!({"kind": kind, "name": name}))
+    }
+
     /// Adds a dependency.
     pub fn depends_on(mut self, release: impl Into<ReleaseRef>) -> Self {
         let ReleaseRef { namespace, name } = release.into();
@@ -132,6 +176,26 @@ impl HelmRelease {
     }
 }
 
+/// A PersistentVolumeClaim that names no namespace, as most charts' templates do.
+pub fn volume_claim(name: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"name": name},
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
+    })
+}
+
+/// An OCIRepository whose artifact is the test chart under this name.
+pub fn oci_repository(namespace: &str, name: &str, chart: &str) -> Value {
+    json!({
+        "apiVersion": SOURCE_API_VERSION,
+        "kind": "OCIRepository",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {"interval": "1h", "url": format!("oci://registry.example/charts/{chart}")},
+    })
+}
+
 /// An object's finalizers, in order.
 pub fn finalizers(object: &Value) -> Vec<&str> {
     items(&object["metadata"]["finalizers"]).iter().filter_map(Value::as_str).collect()
@@ -149,6 +213,23 @@ pub(crate) fn items(list: &Value) -> &[Value] {
 
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn is_terminating(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// Whether the controller has finished with the object's present generation.
+pub fn is_observed(object: &Value) -> bool {
+    object["status"]["observedGeneration"] == object["metadata"]["generation"]
+}
+
+pub(crate) fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
+
+pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn push(list: &mut Value, item: Value) {

@@ -1,6 +1,6 @@
-//! The command lines of the control plane's three programs.
+//! The command lines of the control plane's three programs, and of Flux's controllers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -116,7 +116,7 @@ impl Endpoint {
     pub fn controller_manager(&self, options: &Options, identity: &Actor) -> Command {
         let mut command = self.server(options.kubernetes.program("kube-controller-manager"));
         command.arg("--kubeconfig").arg(identity.kubeconfig()).args([
-            "--controllers=namespace,garbagecollector,clusterrole-aggregation,serviceaccount",
+            "--controllers=namespace,garbagecollector,clusterrole-aggregation,serviceaccount,pvc-protection",
             // Webhooks then see the namespace controller and the garbage collector by their real names.
             "--use-service-account-credentials",
             "--leader-elect=false",
@@ -133,4 +133,19 @@ impl Endpoint {
         command.current_dir(self.scratch.path()).env("GOGC", "400");
         command
     }
+}
+
+/// Either of Flux's controllers, with quick retries and no listener: by default they listen on every
+/// address.
+pub(crate) fn flux_controller(program: &Path, home: &Path, kubeconfig: &Path) -> Command {
+    let mut command = isolated(program, home);
+    command.env("KUBECONFIG", kubeconfig).env("TMPDIR", home).args([
+        "--metrics-addr=0",
+        "--health-addr=0",
+        "--min-retry-delay=100ms",
+        "--max-retry-delay=1s",
+        "--requeue-dependency=250ms",
+        "--http-retry=0",
+    ]);
+    command
 }

@@ -58,6 +58,27 @@ pub fn tool(name: &str) -> PathBuf {
     }
 }
 
+/// The real helm-controller, if `HELM_CONTROLLER` names one.
+pub(crate) fn helm_controller() -> Option<PathBuf> {
+    program_in("HELM_CONTROLLER")
+}
+
+/// The one that `KUSTOMIZE_CONTROLLER` names, or else the newer of the pinned ones.
+pub(crate) fn kustomize_controller() -> PathBuf {
+    program_in("KUSTOMIZE_CONTROLLER").unwrap_or_else(|| {
+        let path = repository().join(".tools/kustomize-controller-1.9");
+        assert!(path.is_file(), "{} is missing: run `make tools`", path.display());
+        path
+    })
+}
+
+/// A relative path counts from the root of the checkout, where `make` runs.
+fn program_in(variable: &str) -> Option<PathBuf> {
+    let path = repository().join(env::var_os(variable).filter(|path| !path.is_empty())?);
+    assert!(path.is_file(), "{variable} names {}, which is no file", path.display());
+    Some(path)
+}
+
 /// A `PATH` that begins with the built `helmfence` and the pinned programs.
 pub(crate) fn search_path() -> OsString {
     // Tests, benchmarks and examples are built one directory below the binaries.

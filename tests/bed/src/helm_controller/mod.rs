@@ -1,43 +1,28 @@
-//! A stand-in for Flux's helm-controller, modelled on the source of versions 1.5 and 1.6.
+//! Flux's helm-controller under a test's control: the real one where `HELM_CONTROLLER` names its
+//! binary, and otherwise a stand-in. Both pass the same tests.
 //!
-//! It renders no chart, but makes the same writes to a HelmRelease in the same order:
-//!
-//! - Only a new generation or a new `reconcile.fluxcd.io/requestedAt` wakes it, and a pass may work
-//!   from an outdated copy of the object.
-//! - A live release gets Flux's finalizer first, even when suspended, and `status.storageNamespace`
-//!   just before the install. A change of Helm name, target or storage namespace uninstalls it first.
-//! - A deleted, unsuspended release is uninstalled at once, with or without the finalizer and whatever
-//!   depends on it. A deleted, suspended one only loses the finalizer; if something else keeps the
-//!   object, a later resume uninstalls it.
-//! - A missing kubeconfig Secret or ServiceAccount also skips the uninstall, and leaves no condition.
-//!   An unreachable cluster fails it, with the reason `UninstallFailed`.
-//! - An uninstall goes by the Helm name, so it also removes a release that another HelmRelease has
-//!   adopted. If Helm's storage is gone it reports success and removes nothing.
-//! - A pass ends with up to three writes, each sent even if the one before failed: the conditions, the
-//!   whole finalizer list without a lock, and the rest of the status. `observedGeneration` moves unless
-//!   the pass failed, and only a real uninstall clears `storageNamespace` and `history`.
-//!
-//! Unlike the real one, it installs without waiting for `dependsOn` or checking credentials, and it
-//! keeps a release with `kubeConfig` on the one cluster that there is.
+//! Either does nothing until it is told to reconcile one release, or to run in a namespace. Every
+//! chart is the same: a ConfigMap named after the Helm release, and what `values.objects` lists. It
+//! fails to render where `values.fail` is set.
 
-mod background;
-mod pass;
-mod storage;
+mod real;
+mod stand_in;
+mod target;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use serde_json::Value;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
 
-pub use self::background::Background;
-pub use self::pass::{Pass, Step};
-use self::storage::Target;
-use crate::{Actor, ControlPlane, ReleaseRef};
+use self::real::Real;
+use self::stand_in::StandIn;
+pub use self::stand_in::{Pass, Step};
+use self::target::Target;
+use crate::release::text;
+use crate::{Actor, ControlPlane, Port, ReleaseRef, tools};
 
-/// The field manager of all its writes.
-const MANAGER: &str = "helm-controller";
-
-/// One thing that the stand-in did to a Helm release.
+/// One thing that the controller did to a Helm release.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     /// The HelmRelease that it acted for.
@@ -46,162 +31,231 @@ pub struct Entry {
     pub action: Action,
 }
 
-/// What the stand-in did to a Helm release.
+/// What the controller reports in the `Released` condition. A report that repeats counts once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Made the storage and the workload.
+    /// Made the storage and the workloads.
     Installed,
-    /// Changed the values of a stored release, or adopted it.
+    /// Changed a stored release, or adopted it.
     Upgraded,
-    /// Removed the storage and the workload.
+    /// Removed the storage and the workloads.
     Uninstalled,
     /// Reported a successful uninstall, but found no storage and removed nothing.
     UninstalledNothing,
-    /// Tried to uninstall and failed.
+    /// Tried to uninstall and reported a failure.
     UninstallFailed,
-    /// Let a deleted release go without an uninstall.
-    Skipped(Skip),
 }
 
-/// Why an uninstall was skipped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Skip {
-    /// `spec.suspend` was true.
-    Suspended,
-    /// The Secret in `spec.kubeConfig` was missing.
-    KubeConfigMissing,
-    /// The account in `spec.serviceAccountName` was missing.
-    ServiceAccountMissing,
+/// What a test and its controller share.
+#[derive(Default)]
+struct Journal {
+    log: Vec<Entry>,
+    /// The message of the latest `Released` condition.
+    reported: HashMap<ReleaseRef, String>,
+    /// By storage namespace and Helm name.
+    helm_errors: HashMap<ReleaseRef, String>,
 }
 
-#[derive(Clone, Default)]
-struct Faults {
-    unreachable: bool,
-    uninstall_error: Option<String>,
-    not_ready: bool,
+impl Journal {
+    /// Takes note of the conditions that the controller writes.
+    fn observe(&mut self, release: &ReleaseRef, conditions: &[Value]) {
+        let Some(released) = conditions.iter().find(|it| it["type"] == "Released") else { return };
+        let message = text(&released["message"]);
+        if self.reported.insert(release.clone(), message.into()).as_deref() == Some(message) {
+            return;
+        }
+        let action = match text(&released["reason"]) {
+            "InstallSucceeded" => Action::Installed,
+            "UpgradeSucceeded" => Action::Upgraded,
+            "UninstallSucceeded" if message.contains("not found") => Action::UninstalledNothing,
+            "UninstallSucceeded" => Action::Uninstalled,
+            "UninstallFailed" => Action::UninstallFailed,
+            _ => return,
+        };
+        self.log.push(Entry { release: release.clone(), action });
+    }
 }
 
-/// The stand-in. It does nothing until it is driven by hand or told to [`run`](Self::run).
-/// Clones share the log and the faults.
+/// Acts as `flux-system/helm-controller`. Clones are the same controller.
 #[derive(Clone)]
 pub struct HelmController {
-    actor: Actor,
     plane: ControlPlane,
-    log: Arc<Mutex<Vec<Entry>>>,
-    faults: Arc<Mutex<HashMap<ReleaseRef, Faults>>>,
+    journal: Arc<Mutex<Journal>>,
+    stand_in: StandIn,
+    real: Option<Arc<Real>>,
+}
+
+/// The controller at work in a namespace. It begins no further pass once this is dropped.
+#[must_use = "the controller stops when this is dropped"]
+pub struct Background(Worker);
+
+enum Worker {
+    StandIn(stand_in::Background),
+    Real(real::Background),
+}
+
+impl Background {
+    /// Lets a pass that is under way end, and stops.
+    pub async fn stop(self) {
+        match self.0 {
+            Worker::StandIn(background) => background.stop().await,
+            Worker::Real(background) => drop(background),
+        }
+    }
+
+    /// Ends the controller in the middle of whatever it does. It can be told to run again.
+    pub async fn kill(self) {
+        match self.0 {
+            Worker::StandIn(background) => background.kill().await,
+            Worker::Real(background) => background.kill().await,
+        }
+    }
 }
 
 impl HelmController {
-    /// A stand-in that acts as `flux-system/helm-controller`.
+    /// A controller of its own for one test, on the current runtime.
     pub async fn new(plane: &ControlPlane) -> Self {
-        Self::acting_as(plane, plane.service_account("flux-system", "helm-controller").await)
+        let actor = plane.service_account("flux-system", "helm-controller").await;
+        let journal = Arc::<Mutex<Journal>>::default();
+        let real = match tools::helm_controller() {
+            Some(program) => Some(Arc::new(Real::start(plane, &program, &actor, &journal).await)),
+            None => None,
+        };
+        Self {
+            plane: plane.clone(),
+            stand_in: StandIn { actor, journal: journal.clone() },
+            journal,
+            real,
+        }
     }
 
-    /// A stand-in with another identity, which needs the rights of `cluster-admin`.
-    pub fn acting_as(plane: &ControlPlane, actor: Actor) -> Self {
-        Self { actor, plane: plane.clone(), log: Arc::default(), faults: Arc::default() }
+    /// Whether this is Flux's own controller.
+    pub fn is_real(&self) -> bool {
+        self.real.is_some()
     }
 
     /// Its identity.
     pub fn actor(&self) -> &Actor {
-        &self.actor
+        &self.stand_in.actor
     }
 
-    /// Begins a pass from this copy of a release, however old. Nothing is written yet.
+    /// Begins a pass from this copy of a release, however old, which a test can stop between two
+    /// writes. That is always the stand-in's. Nothing is written yet.
     pub fn begin(&self, object: &Value) -> Pass {
-        Pass::new(self.clone(), object.clone())
+        self.stand_in.begin(object)
     }
 
-    /// Begins a pass from the release as it is now.
-    pub async fn begin_fresh(&self, release: impl Into<ReleaseRef>) -> Pass {
-        self.begin(&self.actor.get(release).await.ok())
-    }
-
-    /// Runs one whole pass, and returns what went wrong in it. A release that is gone needs none.
+    /// Reconciles a release until the controller is done with it or fails. One that is gone is done.
     pub async fn reconcile(&self, release: impl Into<ReleaseRef>) -> anyhow::Result<()> {
-        let reply = self.actor.get(release).try_send().await?;
-        if reply.code == 404 {
-            return Ok(());
+        match &self.real {
+            Some(real) => real.reconcile(&release.into()).await,
+            None => self.stand_in.reconcile(&release.into()).await.into_result(),
         }
-        self.begin(&reply.into_result()?).finish().await
     }
 
     /// Installs a release now, and returns it as it then is. If it does not exist, the administrator
-    /// first creates it from this manifest.
+    /// first creates it from this manifest. A kubeconfig Secret that is missing is there just for
+    /// the install.
     pub async fn install(&self, manifest: &Value) -> Value {
-        let admin = self.plane.admin();
+        let (admin, release) = (self.plane.admin(), ReleaseRef::from(manifest));
         if !admin.exists(manifest).await {
             admin.create(manifest).await.ok();
         }
-        if let Err(error) = self.reconcile(manifest).await {
-            panic!("install {}: {error:#}", ReleaseRef::from(manifest));
+        if let Some(account) = manifest["spec"]["serviceAccountName"].as_str() {
+            self.plane.grant_cluster_admin(&release.namespace, account).await;
+        }
+        let mut lent = None;
+        if let Some(name) = manifest["spec"]["kubeConfig"]["secretRef"]["name"].as_str() {
+            let secret = kubeconfig(&release.namespace, name, &self.server());
+            if admin.get_object(&secret).await.code == 404 {
+                lent = Some(admin.apply(&secret, "bed").await.ok());
+            }
+        }
+        if let Err(error) = self.reconcile(&release).await {
+            panic!("install {release}: {error:#}");
+        }
+        if let Some(secret) = lent {
+            admin.delete_object(&secret).await.ok();
         }
         admin.get(manifest).await.ok()
     }
 
-    /// Reconciles the releases of one namespace in the background, on the current runtime.
+    /// Reconciles the releases of one namespace in the background.
     pub fn run(&self, namespace: &str) -> Background {
-        Background::start(self.clone(), Some(namespace))
+        Background(match &self.real {
+            Some(real) => Worker::Real(real::Background::start(real.clone(), namespace)),
+            None => Worker::StandIn(stand_in::Background::start(self.stand_in.clone(), namespace)),
+        })
     }
 
-    /// Reconciles the releases of all namespaces in the background, on the current runtime.
-    pub fn run_everywhere(&self) -> Background {
-        Background::start(self.clone(), None)
-    }
-
-    /// Whether the workload that this manifest or object describes exists.
+    /// Whether the ConfigMap that this manifest or object describes exists.
     pub async fn workloads_exist(&self, release: &Value) -> bool {
-        Target::wanted(release)
-            .workload_exists(&self.plane.admin())
-            .await
-            .expect("read the workload")
+        let Target { name, namespace, .. } = Target::wanted(release);
+        let path = format!("/api/v1/namespaces/{namespace}/configmaps/{name}");
+        target::read(&self.plane.admin(), &path).await.expect("read the workload").is_some()
     }
 
     /// Whether Helm's storage has the release that this manifest or object describes.
     pub async fn storage_exists(&self, release: &Value) -> bool {
-        Target::wanted(release)
-            .stored(&self.plane.admin())
-            .await
-            .expect("read Helm's storage")
-            .is_some()
+        let revisions = Target::wanted(release).revisions(&self.plane.admin()).await;
+        !revisions.expect("read Helm's storage").is_empty()
     }
 
     /// Everything that it has done, in order.
     pub fn log(&self) -> Vec<Entry> {
-        self.log.lock().unwrap().clone()
+        self.journal.lock().unwrap().log.clone()
     }
 
     /// What it has done for one release, in order.
     pub fn actions(&self, release: impl Into<ReleaseRef>) -> Vec<Action> {
         let release = release.into();
-        self.log()
-            .into_iter()
-            .filter(|entry| entry.release == release)
-            .map(|entry| entry.action)
-            .collect()
+        let entries = self.log().into_iter().filter(|entry| entry.release == release);
+        entries.map(|entry| entry.action).collect()
     }
 
-    /// Makes a release's uninstall fail because its cluster cannot be reached, or ends that.
-    pub fn set_unreachable(&self, release: impl Into<ReleaseRef>, unreachable: bool) {
-        self.faults.lock().unwrap().entry(release.into()).or_default().unreachable = unreachable;
+    /// Writes a kubeconfig Secret that leads back to this cluster, or to a port where nothing listens.
+    pub async fn set_kubeconfig(&self, namespace: &str, name: &str, is_reachable: bool) {
+        static CLOSED: std::sync::OnceLock<Port> = std::sync::OnceLock::new();
+        let server = match is_reachable {
+            true => self.server(),
+            false => format!("http://{}", CLOSED.get_or_init(Port::reserve).address()),
+        };
+        self.plane.apply_all(&[kubeconfig(namespace, name, &server)]).await;
     }
 
-    /// Makes a release's uninstall fail with this message, or ends that.
-    pub fn set_uninstall_error(&self, release: impl Into<ReleaseRef>, message: Option<&str>) {
-        self.faults.lock().unwrap().entry(release.into()).or_default().uninstall_error =
-            message.map(String::from);
+    /// Makes Helm fail with this message before it changes anything of the release, or ends that. The
+    /// reason is `UninstallFailed` for a deleted release, and `StateError` for a live one.
+    pub fn set_helm_error(&self, release: &Value, message: Option<&str>) {
+        let Target { name, storage, .. } = Target::wanted(release);
+        let errors = &mut self.journal.lock().unwrap().helm_errors;
+        match message {
+            Some(message) => errors.insert((storage, name).into(), message.into()),
+            None => errors.remove(&(storage, name).into()),
+        };
     }
 
-    /// Makes a release install but stay `Ready=False`, or ends that.
-    pub fn set_not_ready(&self, release: impl Into<ReleaseRef>, not_ready: bool) {
-        self.faults.lock().unwrap().entry(release.into()).or_default().not_ready = not_ready;
+    fn server(&self) -> String {
+        self.real.as_ref().map_or_else(|| self.plane.url(), |real| real.url())
     }
+}
 
-    fn faults(&self, release: &ReleaseRef) -> Faults {
-        self.faults.lock().unwrap().get(release).cloned().unwrap_or_default()
-    }
+/// A kubeconfig with no credentials, as JSON.
+fn anonymous_kubeconfig(server: &str) -> String {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "bed",
+        "clusters": [{"name": "bed", "cluster": {"server": server}}],
+        "contexts": [{"name": "bed", "context": {"cluster": "bed"}}],
+    })
+    .to_string()
+}
 
-    fn record(&self, release: &ReleaseRef, action: Action) {
-        self.log.lock().unwrap().push(Entry { release: release.clone(), action });
-    }
+fn kubeconfig(namespace: &str, name: &str, server: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"namespace": namespace, "name": name},
+        "data": {"value": BASE64_STANDARD.encode(anonymous_kubeconfig(server))},
+    })
 }

@@ -1,11 +1,9 @@
-//! The stand-in for helm-controller does what its documentation says, on a real API server.
+//! What helmfence assumes of helm-controller. The stand-in and the real one both have to pass.
 
-use helmfence_bed::Action::{
-    Installed, Skipped, UninstallFailed, Uninstalled, UninstalledNothing, Upgraded,
-};
+use helmfence_bed::Action::{Installed, UninstallFailed, UninstalledNothing, Upgraded};
 use helmfence_bed::{
-    Actor, ControlPlane, FLUX_FINALIZER, HelmController, HelmRelease, Method, Skip, Step,
-    condition, eventually, finalizers,
+    Actor, ControlPlane, FLUX_FINALIZER, HelmController, HelmRelease, Method, Step, condition,
+    eventually, finalizers, is_observed,
 };
 use serde_json::json;
 
@@ -13,7 +11,7 @@ const FENCE: &str = "example.com/fence";
 
 async fn scene() -> (String, Actor, HelmController) {
     let plane = ControlPlane::shared();
-    (plane.namespace("stand-in").await, plane.user("alice"), HelmController::new(plane).await)
+    (plane.namespace("apps").await, plane.user("alice"), HelmController::new(plane).await)
 }
 
 #[tokio::test]
@@ -27,7 +25,7 @@ async fn deleting_a_suspended_release_orphans_it() {
 
     assert!(!alice.exists(&db).await);
     assert!(flux.workloads_exist(&db).await);
-    assert_eq!(flux.actions(&db), [Installed, Skipped(Skip::Suspended)]);
+    assert_eq!(flux.actions(&db), [Installed]);
     let listed = ControlPlane::shared().admin().helm(&["list", "-n", &ns, "-o", "json"]).await;
     assert_eq!(listed.ok().json()[0]["name"], "db");
 }
@@ -54,19 +52,16 @@ async fn a_fenced_release_is_uninstalled_on_resume_without_fluxs_finalizer() {
 #[tokio::test]
 async fn missing_credentials_skip_the_uninstall_and_leave_no_condition() {
     let (ns, alice, flux) = scene().await;
-    for (manifest, why) in [
-        (HelmRelease::new(&ns, "remote").kube_config("gone"), Skip::KubeConfigMissing),
-        (
-            HelmRelease::new(&ns, "tenant").spec("serviceAccountName", "gone"),
-            Skip::ServiceAccountMissing,
-        ),
+    for manifest in [
+        HelmRelease::new(&ns, "remote").kube_config("gone"),
+        HelmRelease::new(&ns, "tenant").spec("serviceAccountName", "gone"),
     ] {
         let release = flux.install(&manifest.finalizer(FENCE).build()).await;
         alice.delete(&release).await.ok();
         flux.reconcile(&release).await.unwrap();
 
         let after = alice.get(&release).await.ok();
-        assert_eq!(flux.actions(&release), [Installed, Skipped(why)]);
+        assert!(flux.workloads_exist(&release).await);
         assert_eq!(finalizers(&after), [FENCE]);
         assert_eq!(after["status"]["storageNamespace"], ns);
         assert_eq!(after["status"]["conditions"], release["status"]["conditions"]);
@@ -76,16 +71,16 @@ async fn missing_credentials_skip_the_uninstall_and_leave_no_condition() {
 #[tokio::test]
 async fn an_unreachable_cluster_is_retried_until_it_is_back() {
     let (ns, alice, flux) = scene().await;
-    let db = flux.install(&HelmRelease::new(&ns, "db").build()).await;
-    flux.set_unreachable(&db, true);
+    let db = flux.install(&HelmRelease::new(&ns, "db").kube_config("remote").build()).await;
+    flux.set_kubeconfig(&ns, "remote", false).await;
     alice.delete(&db).await.ok();
     let _running = flux.run(&ns);
 
-    eventually("a second attempt", || async {
-        flux.actions(&db).starts_with(&[Installed, UninstallFailed, UninstallFailed])
+    let stuck = eventually("a second attempt", || async {
+        Some(alice.get(&db).await.ok()).filter(|db| db["status"]["failures"].as_u64() > Some(1))
     })
     .await;
-    let stuck = alice.get(&db).await.ok();
+    assert_eq!(flux.actions(&db), [Installed, UninstallFailed]);
     assert_eq!(condition(&stuck, "Released")["reason"], "UninstallFailed");
     assert!(
         condition(&stuck, "Ready")["message"]
@@ -94,7 +89,7 @@ async fn an_unreachable_cluster_is_retried_until_it_is_back() {
     );
     assert_ne!(stuck["status"]["observedGeneration"], stuck["metadata"]["generation"]);
 
-    flux.set_unreachable(&db, false);
+    flux.set_kubeconfig(&ns, "remote", true).await;
     alice.wait_until_gone(&db).await;
     assert!(!flux.workloads_exist(&db).await);
 }
@@ -104,9 +99,9 @@ async fn a_late_pass_overwrites_the_finalizer_list_and_goes_on_after_a_failed_wr
     let (ns, alice, flux) = scene().await;
     let db = flux.install(&HelmRelease::new(&ns, "db").finalizer(FENCE).build()).await;
     alice.delete(&db).await.ok();
-    let mut pass = flux.begin_fresh(&db).await;
+    let mut pass = flux.begin(&alice.get(&db).await.ok());
 
-    pass.run_through(Step::Uninstall).await;
+    pass.run_through(Step::Work).await;
     assert!(!flux.workloads_exist(&db).await);
     assert_eq!(alice.get(&db).await.ok()["status"], db["status"]);
 
@@ -139,24 +134,24 @@ async fn renaming_a_release_destroys_what_another_has_adopted() {
     let heir = flux.install(&HelmRelease::new(&ns, "heir").spec("releaseName", "db").build()).await;
 
     alice.merge_patch(&old, json!({"spec": {"releaseName": "other"}})).await.ok();
+    assert!(flux.reconcile(&old).await.unwrap_err().to_string().contains("release mismatch"));
     flux.reconcile(&old).await.unwrap();
 
     assert_eq!(flux.actions(&heir), [Upgraded]);
-    assert_eq!(flux.actions(&old), [Installed, Uninstalled, Installed]);
+    assert_eq!(flux.actions(&old), [Installed, UninstallFailed, UninstalledNothing, Installed]);
     assert!(!flux.workloads_exist(&heir).await);
 }
 
 #[tokio::test]
 async fn a_request_wakes_the_controller_and_a_finalizer_change_does_not() {
     let (ns, alice, flux) = scene().await;
+    let db = flux.install(&HelmRelease::new(&ns, "db").build()).await;
     let running = flux.run(&ns);
-    let db = alice.create(&HelmRelease::new(&ns, "db").build()).await.ok();
-    eventually("db is installed", || async { flux.workloads_exist(&db).await }).await;
+    alice.shell(&format!("flux reconcile helmrelease db -n {ns}")).await.ok();
+    assert!(is_observed(&alice.get(&db).await.ok()));
 
-    running.pause().await;
     alice.merge_patch(&db, json!({"metadata": {"finalizers": null}})).await.ok();
     let later = alice.create(&HelmRelease::new(&ns, "later").build()).await.ok();
-    running.resume().await;
     eventually("the later release is installed", || flux.workloads_exist(&later)).await;
     assert!(finalizers(&alice.get(&db).await.ok()).is_empty());
 

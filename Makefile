@@ -38,7 +38,7 @@ bench: tools-current
 	@cargo bench --locked --quiet $(BENCHES:%=--bench %)
 
 soak: tools-current
-	HELMFENCE_TEST_SEQUENCES=200 cargo test --locked --test flux random_sequences -- --nocapture
+	HELMFENCE_TEST_SEQUENCES=200 cargo test --locked --test flux -- --nocapture random_sequences proper_uninstalls
 	cargo bench --locked --bench soak
 
 fuzz: .tools/cargo-fuzz

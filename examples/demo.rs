@@ -1,11 +1,16 @@
-//! `make demo`: an orphaning, the same write refused, a clean uninstall, and the hook, on a real
-//! API server. helm-controller and flux-plunger are played by stand-ins.
+//! `make demo`: an orphaning, the same write refused, a clean uninstall, the hook and a prune, on a
+//! real API server and kustomize-controller. flux-plunger is played by a stand-in, and so is
+//! helm-controller unless `HELM_CONTROLLER` names one.
 
-use helmfence_bed::{Actor, ControlPlane, Guard, HelmController, HelmRelease};
+use helmfence_bed::{
+    Actor, ControlPlane, Guard, HelmController, HelmRelease, KustomizeController, Repository,
+    eventually,
+};
 use serde_json::{Value, json};
 
 const NAMESPACE: &str = "apps";
 const FENCE: &str = "flux-plunger.cozystack.io/uninstall-fence";
+const OWN_FENCE: &str = "helmfence.dev/uninstall-fence";
 
 struct Demo {
     admin: Actor,
@@ -28,6 +33,9 @@ async fn main() {
     };
     plane.grant_helmreleases(&demo.plunger).await;
 
+    let which = if demo.flux.is_real() { "the real one" } else { "a stand-in" };
+    println!("helm-controller is {which}.");
+
     heading("1. Without helmfence");
     let cache = demo.delete_under_a_fence("cache").await;
     show(&demo.on_call, &unstick("cache"), 0).await;
@@ -48,7 +56,7 @@ async fn main() {
     println!("flux-plunger ends its suspension, and gives up its fence once Flux has uninstalled.");
     demo.plunger.apply(&resume, "flux-plunger").await.ok();
     let unfence = HelmRelease::partial(NAMESPACE, "db").build();
-    helmfence_bed::eventually("the uninstall", || async {
+    eventually("the uninstall", || async {
         demo.plunger.get(&db).await.ok()["status"]["storageNamespace"].is_null()
     })
     .await;
@@ -61,6 +69,9 @@ async fn main() {
     let _running = demo.flux.run(NAMESPACE);
     show(&demo.admin, &format!("helmfence release --fence {FENCE}"), 0).await;
     demo.report(&queue, false).await;
+
+    heading("5. Git drops a release that somebody holds");
+    demo.prune_under_a_hold(&plane).await;
     println!("\nStopping the control plane.");
 }
 
@@ -75,6 +86,34 @@ impl Demo {
         self.admin.delete(&release).await.ok();
         self.flux.reconcile(&release).await.expect("helm-controller drops its finalizer");
         release
+    }
+
+    async fn prune_under_a_hold(&self, plane: &ControlPlane) {
+        let _kustomize = KustomizeController::start(plane, NAMESPACE).await;
+        let git = Repository::create(plane, NAMESPACE).await;
+        let [shop, web] =
+            ["shop", "web"].map(|name| HelmRelease::new(NAMESPACE, name).claim(name).build());
+        git.commit(&[("apps", &[shop.clone(), web.clone()])]).await;
+        git.kustomization("apps").await;
+        let state = async || self.admin.get(&shop).await.body;
+        eventually("shop is installed", || async {
+            helmfence_bed::condition(&state().await, "Ready")["status"] == "True"
+        })
+        .await;
+        println!("kustomize-controller has applied {NAMESPACE}/shop, and its volume claim exists.");
+        let hold =
+            "helmfence suspend shop -n apps --hold restore --reason 'restoring a backup' --wait";
+        show(&self.admin, hold, 0).await;
+
+        println!("A commit removes it, and kustomize-controller prunes it.");
+        git.commit(&[("apps", &[web])]).await;
+        eventually("the delete is held", || async {
+            helmfence_bed::finalizers(&state().await) == [OWN_FENCE]
+        })
+        .await;
+        show(&self.admin, "helmfence explain shop -n apps", 0).await;
+        show(&self.admin, "kubectl get pvc shop -n apps -o name", 0).await;
+        println!("=> The delete waits for a decision, and the volume claim is still there.");
     }
 
     async fn report(&self, release: &Value, expect_orphan: bool) {

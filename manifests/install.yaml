@@ -99,8 +99,7 @@ metadata:
 data:
   policy.yaml: |
     evictUnreachableAfter: null
-    exempt:
-    - system:serviceaccount:flux-system:flux-operator
+    exempt: []
     fenceSuspensions: holds
     fences:
     - finalizer: flux-plunger.cozystack.io/uninstall-fence
@@ -110,6 +109,8 @@ data:
     helmControllers:
     - system:serviceaccount:flux-system:helm-controller
     mode: enforce
+    neverRefused:
+    - system:serviceaccount:flux-system:flux-operator
     rules: {}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -135,15 +136,17 @@ metadata:
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # Whether a writer may override.
+  # Whether a writer may override, and whether Flux still has its rights.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  # Whether Flux is still there. A Role would go with Flux's namespace, and hide the answer.
+  # Whether Flux is still there, and the account that a deleted release is uninstalled with.
   - apiGroups: [""]
     resources: [serviceaccounts]
-    resourceNames:
-      - "helm-controller"
+    verbs: [get]
+  # The name of a release's chart.
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [ocirepositories, helmcharts]
     verbs: [get]
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -151,7 +154,7 @@ rules:
   # The keeper.
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
-    verbs: [list, watch, patch, override]
+    verbs: [get, list, watch, patch, override]
   # The own fence gives way when a namespace or the CRD is deleted.
   - apiGroups: [""]
     resources: [namespaces]
@@ -281,7 +284,7 @@ spec:
         app.kubernetes.io/version: 0.1.0
       annotations:
         # The server reads its policy once, so a change must roll the pods.
-        checksum/policy: "080535536992244b368badebcc4b25fcaaf2a3f48f85229b4dae9275e9fdfad9"
+        checksum/policy: "32c41fcb9613f7fb1d47ae0db201bfc305df7850bdf3f4444cffa8aa09da1929"
     spec:
       serviceAccountName: helmfence
       enableServiceLinks: false
@@ -387,7 +390,13 @@ webhooks:
       - name: repairable
         expression: |
           request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe' :
-          (!has(oldObject.metadata.deletionTimestamp) && (
+          ((has(oldObject.metadata.deletionTimestamp)
+          ? (oldObject.?spec.?suspend.orValue(false) == true) != (object.?spec.?suspend.orValue(false) == true)
+            && (request.userInfo.username in ["system:serviceaccount:flux-system:helm-controller"]
+              || request.?options.?fieldManager.orValue('') == 'helm-controller'
+              || (false
+                || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$")))
+          : (
             (oldObject.?spec.?suspend.orValue(false) == true) != (object.?spec.?suspend.orValue(false) == true)
             || (oldObject.?status.?storageNamespace.orValue('') != '') && ("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
             && !("finalizers.fluxcd.io" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
@@ -400,9 +409,8 @@ webhooks:
               || oldObject.metadata.?managedFields.orValue([]).filter(e,
             has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e, e.manager.startsWith('helmfence-hold/'))
                 != object.metadata.?managedFields.orValue([]).filter(e,
-            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e, e.manager.startsWith('helmfence-hold/'))))
-          && !(false
-            || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$")))
+            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e, e.manager.startsWith('helmfence-hold/')))))
+          && !(false))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -521,9 +529,20 @@ webhooks:
         resources: [namespaces]
         operations: [DELETE]
         scope: Cluster
+      - apiGroups: [source.toolkit.fluxcd.io]
+        apiVersions: [v1, v1beta2]
+        resources: [ocirepositories, helmcharts]
+        operations: [UPDATE]
+        scope: Namespaced
     matchConditions:
       - name: guarded-and-not-strict
         expression: |
+          request.kind.group == 'source.toolkit.fluxcd.io' ?
+            (request.kind.kind == 'HelmChart'
+              ? !oldObject.metadata.?labels[?'helm.toolkit.fluxcd.io/name'].hasValue()
+                  || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
+              : true)
+            && ['url', 'chart', 'sourceRef'].exists(field, object.?spec[?field] != oldObject.?spec[?field]) :
           request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe' :
           request.operation == 'DELETE' ? request.kind.kind == 'Namespace' || (oldObject.?status.?storageNamespace.orValue('') != '') :
           ((oldObject.?status.?storageNamespace.orValue('') != '') && (
@@ -538,12 +557,19 @@ webhooks:
                 && !(oldObject.?spec.?suspend.orValue(false) == true)
                 && ('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
                 && request.userInfo.username in ["system:serviceaccount:flux-system:helm-controller"]
-                && (!has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
+                && ((size(oldObject.?status.?history.orValue([])) > 0)
+                    && !has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
                     && oldObject.metadata.generation - 1 <= oldObject.status.?observedGeneration.orValue(oldObject.metadata.generation)
                   || oldObject.status.?conditions.orValue([]).exists(c,
-                    c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
+                    c.type == 'Released' && c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
             || ((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true)) && (has(oldObject.metadata.deletionTimestamp)
               || !('finalizers.fluxcd.io' in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers))
+              || !((size(oldObject.?status.?history.orValue([])) > 0) && oldObject.status.history.all(installed,
+                object.spec.?storageNamespace.orValue(request.namespace) == oldObject.status.storageNamespace
+                && object.spec.?targetNamespace.orValue(request.namespace) == installed.namespace
+                && object.spec.?releaseName.orValue(object.spec.?targetNamespace.optMap(n, n + '-').orValue('') + request.name) == installed.name
+                && object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
+                && object.spec.chart.spec.chart == installed.chartName))
               || [oldObject.metadata.?managedFields.orValue([]).filter(e,
             has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].exists(shares,
                 size(shares) > 1 || shares.exists(e, e.manager.startsWith('helmfence-hold/'))))
@@ -553,8 +579,10 @@ webhooks:
             has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).map(e, e.manager)].map(others,
             oldObject.metadata.?managedFields.orValue([]).filter(e,
             has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, !(e.manager in others)))[0]) > 0
-            || ['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
-            object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))))
+            || (['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
+            object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
+            || object.?spec.?chartRef != oldObject.?spec.?chartRef
+            || ['chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field]))))
           && !((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
             && !(oldObject.?spec.?suspend.orValue(false) == true)
             && !('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))

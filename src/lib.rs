@@ -10,6 +10,7 @@ mod cluster;
 mod diagnosis;
 mod doctor;
 mod fence;
+mod forecast;
 mod helmrelease;
 mod hook;
 mod inspect;

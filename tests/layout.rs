@@ -7,12 +7,13 @@ use helmfence::internals::{repair_ids, rule_ids};
 use helmfence_bed::repository;
 
 /// From the top down.
-const LAYERS: [&[&str]; 7] = [
+const LAYERS: [&[&str]; 8] = [
     &["cli"],
     &["webhook", "keeper", "hook", "waves", "inspect"],
     &["fence"],
     &["cluster"],
     &["rules", "order", "audit", "diagnosis", "doctor"],
+    &["forecast"],
     &["helmrelease", "policy"],
     &["chart", "name", "pki", "text", "yaml"],
 ];

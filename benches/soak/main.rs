@@ -25,6 +25,7 @@ async fn main() {
     let (survivor, port) = second_replica(&guard);
     let service = Service::start(&plane, [guard.address(), port.address()]).await;
     let fleet = Fleet::install(&plane, scaled(500)).await;
+    eprintln!("helm-controller is {}", if fleet.flux.is_real() { "real" } else { "a stand-in" });
     let flux = fleet.flux.run(NAMESPACE);
 
     let end = Instant::now() + Duration::from_secs(scaled(600) as u64);

@@ -2,7 +2,7 @@
 profile: flux
 
 # Laid over the profile: lists replace, and rules merge by key. The keys are mode,
-# helmControllers, fences, exempt, fenceSuspensions, evictUnreachableAfter and rules.
+# helmControllers, fences, exempt, neverRefused, fenceSuspensions, evictUnreachableAfter and rules.
 policy: {}
 
 image:

@@ -29,6 +29,7 @@ pub enum Verdict {
     Exempted,
     StoodDown,
     WouldDeny,
+    WouldRepair,
 }
 
 impl Verdict {
@@ -41,6 +42,7 @@ impl Verdict {
             Self::Exempted => "exempted",
             Self::StoodDown => "stood-down",
             Self::WouldDeny => "would-deny",
+            Self::WouldRepair => "would-repair",
         }
     }
 }

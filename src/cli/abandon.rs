@@ -1,13 +1,20 @@
 //! `helmfence abandon`: the decision that keeps the workloads.
 
+use std::time::Duration;
+
 use super::decision::{self, Decision};
 use super::exit::Exit;
-use crate::fence::abandon;
+use crate::cluster::Surveyor;
+use crate::fence::abandon::{self, Outcome};
+use crate::forecast::{self, Event, Surroundings, forecast};
+use crate::helmrelease::Release;
+use crate::policy::{Policy, parse_duration};
 
 /// Remove a HelmRelease and keep its workloads
 ///
 /// It works on a live release, a held delete and a failing uninstall, and prints the names that
-/// adopt the workloads again. It needs the override verb.
+/// adopt the workloads again. Where Flux may be at work on the release, it waits until that is over
+/// and checks what is left. It needs the override verb.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -15,34 +22,65 @@ pub struct Args {
     /// Why, for the audit record
     #[arg(long, value_name = "TEXT", value_parser = decision::reason)]
     reason: String,
+    /// How long to wait for Flux to stop
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
+    timeout: Duration,
+    /// Do not wait, because helm-controller is not running
+    #[arg(long, conflicts_with = "timeout")]
+    no_wait: bool,
 }
 
-pub async fn run(Args { decision, reason }: Args) -> anyhow::Result<Exit> {
+pub async fn run(Args { decision, reason, timeout, no_wait }: Args) -> anyhow::Result<Exit> {
     let (author, release) = decision.open().await?;
     let (id, target) = (&release.id, release.target());
-    let kept = if !release.is_installed() {
-        "It has nothing installed.".to_owned()
+    let around = Surveyor::new(&author.cluster).around(&release).await;
+    let forecast = forecast(&release, Event::Uninstall, &author.policy, &around);
+    let is_installed = forecast.outcome != forecast::Outcome::Nothing;
+    let kept =
+        if is_installed { kept(&release, &around) } else { "It has nothing installed.".to_owned() };
+    let mut plan = vec![format!("HelmRelease {id} will be removed. {kept}")];
+    plan.extend(forecast.running.map(|running| running.describe()));
+    if !decision.confirm(&release, &plan, &format!("Abandon {id}?"))? {
+        return Ok(Exit::Success);
+    }
+    let report =
+        abandon::run(&author, &release, &around, &reason, (!no_wait).then_some(timeout)).await?;
+    let (outcome, message) = match &report.outcome {
+        Outcome::Abandoned => ("abandoned", format!("Abandoned {id}.")),
+        Outcome::Lost(loss) => ("lost", format!("NOT kept: {loss}")),
+        Outcome::StillActing => ("timed-out", still_acting(&release, &author.policy, timeout)),
+    };
+    decision.report(&release, outcome, &message, &report.finalizers)?;
+    if is_installed && report.outcome == Outcome::Abandoned {
+        decision.say("A HelmRelease with these in its spec adopts the workloads again:");
+        decision.say(&format!("  releaseName: {}", target.release_name));
+        decision.say(&format!("  targetNamespace: {}", target.target_namespace));
+        decision.say(&format!("  storageNamespace: {}", target.storage_namespace));
+    }
+    Ok(Exit::success_if(report.outcome == Outcome::Abandoned))
+}
+
+fn kept(release: &Release, around: &Surroundings) -> String {
+    let target = release.target();
+    let namespace = &target.target_namespace;
+    if around.terminating_namespaces.contains(namespace) && release.is_installed_in(namespace) {
+        format!(
+            "Namespace {namespace} is being deleted, and destroys the workloads and volume claims of Helm release {target} in it all the same."
+        )
     } else if release.is_terminating() && !release.is_suspended() && !release.is_handled() {
         format!(
             "Its uninstall has begun; what is left of Helm release {target} stays, with no owner."
         )
     } else {
         format!("Helm release {target} stays, with no owner.")
-    };
-    if !decision.confirm(
-        &release,
-        &format!("HelmRelease {id} will be removed. {kept}"),
-        &format!("Abandon {id}?"),
-    )? {
-        return Ok(Exit::Success);
     }
-    let finalizers = abandon::run(&author, release.clone(), &reason).await?;
-    decision.report(&release, "abandoned", &format!("Abandoned {id}."), &finalizers)?;
-    if release.is_installed() {
-        decision.say("A HelmRelease with these in its spec adopts the workloads again:");
-        decision.say(&format!("  releaseName: {}", target.release_name));
-        decision.say(&format!("  targetNamespace: {}", target.target_namespace));
-        decision.say(&format!("  storageNamespace: {}", target.storage_namespace));
-    }
-    Ok(Exit::Success)
+}
+
+fn still_acting(release: &Release, policy: &Policy, timeout: Duration) -> String {
+    let headline = format!(
+        "NOT abandoned yet: Flux has not been seen to stop within {timeout:?}, and an action that it \
+         has begun can still remove the workloads. The hold stays. Run this again to go on waiting."
+    );
+    let ways = abandon::ways_to_stop(release, policy).into_iter().map(|way| format!("\n{way}"));
+    [headline].into_iter().chain(ways).collect()
 }

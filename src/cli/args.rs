@@ -1,13 +1,14 @@
 //! The flags that several commands share.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::exit::bad_input;
-use super::input;
+use super::{input, output};
 use crate::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
 use crate::cluster::{Cluster, Connection, Scope, retried};
 use crate::fence::Author;
@@ -19,6 +20,16 @@ use crate::rules::rule_ids;
 pub async fn connect(connection: &Connection) -> anyhow::Result<Cluster> {
     Cluster::connect(connection).await.map_err(|error| {
         bad_input(format!("no cluster to talk to; pass --kubeconfig or set KUBECONFIG ({error})"))
+    })
+}
+
+/// As kubectl does, and each only once. They are how a writer learns that the server stood down.
+pub fn showing_warnings(cluster: &Cluster) -> Cluster {
+    let shown = Mutex::new(HashSet::new());
+    cluster.with_warnings(move |warning| {
+        if shown.lock().is_ok_and(|mut shown| shown.insert(warning.to_owned())) {
+            output::note(format!("Warning: {warning}"));
+        }
     })
 }
 
@@ -182,7 +193,7 @@ pub struct AuthorArgs {
 
 impl AuthorArgs {
     pub async fn connect(&self) -> anyhow::Result<Author> {
-        let cluster = connect(&self.connection).await?;
+        let cluster = showing_warnings(&connect(&self.connection).await?);
         let policy = Arc::new(self.policy.load(&cluster).await?);
         let user = retried(|| cluster.user()).await?;
         Ok(Author { cluster, policy, user, dry_run: self.dry_run })

@@ -12,7 +12,7 @@ use super::{input, output};
 use crate::audit::Verdict;
 use crate::helmrelease::{GROUP, KIND, Release};
 use crate::policy::Policy;
-use crate::rules::{Case, Facts, Phase, Write, judge, rules_that_read_holders};
+use crate::rules::{Case, Facts, Phase, Question, Write, judge, rules_that_read_holders};
 use crate::webhook::Review;
 
 /// Judge a write offline, as the webhook would
@@ -154,15 +154,22 @@ fn review_of_manifests(old: &Path, args: &Args) -> anyhow::Result<Value> {
 /// Repairs first and then rules, as the API server asks.
 fn report(review: &Review, policy: &Policy) -> Report {
     let mut report = Report { allowed: true, verdict: "admitted", ..Report::default() };
+    if review.source_update().is_some() {
+        report
+            .notes
+            .push("Could not judge target-changed: it needs the cluster's releases.".into());
+        report.unjudged.push("target-changed");
+        return report;
+    }
     let Some(write) = review.write() else {
         report.notes.push(
-            "helmfence guards only updates and deletes of HelmReleases, and deletes of namespaces."
+            "helmfence guards only updates and deletes of HelmReleases, updates of their chart \
+             sources, and deletes of namespaces."
                 .into(),
         );
         return report;
     };
-    let facts =
-        Facts { may_override: Some(true), flux_is_absent: Some(false), dependents: Vec::new() };
+    let facts = Facts { may_override: Some(true), flux_is_absent: Some(false), ..Facts::default() };
     let mut case =
         Case { policy, write, writer: review.writer(), now: Timestamp::now(), facts: &facts };
     let mutated = judge(Phase::Mutate, &case);
@@ -171,6 +178,15 @@ fn report(review: &Review, policy: &Policy) -> Report {
         case.write = Write::Update { old, new: repaired, only_finalizers: false };
     }
     let validated = judge(Phase::Validate, &case);
+    match &validated.question {
+        Some(Question::ChartSource(source)) => report.notes.push(format!(
+            "The server would read {source} for the chart's name, and may say otherwise."
+        )),
+        Some(Question::ServiceAccount(name)) => {
+            report.notes.push(format!("This assumes that the ServiceAccount {name} exists."));
+        }
+        _ => {}
+    }
     let verdict = validated.verdict.or(mutated.verdict);
     report.allowed = validated.refusal.is_none();
     report.verdict = verdict.map_or(report.verdict, Verdict::as_str);
@@ -194,7 +210,7 @@ fn note_what_is_unknown(write: &Write, report: &mut Report) {
             rules_that_read_holders(),
             "managedFields are missing, so nobody counts as a holder. Get the release with kubectl's --show-managed-fields.",
         ),
-        Write::Update { .. } => {}
+        Write::Update { .. } | Write::UpdateSource { .. } => {}
         Write::Delete(_) => {
             unjudged(vec!["deleted-before-dependents"], "it needs the cluster's other releases.")
         }

@@ -57,8 +57,13 @@ impl Decision {
     }
 
     /// Shows what will happen and asks. `false` for a dry run, which ends here.
-    pub fn confirm(&self, release: &Release, plan: &str, question: &str) -> anyhow::Result<bool> {
-        self.say(plan);
+    pub fn confirm(
+        &self,
+        release: &Release,
+        plan: &[String],
+        question: &str,
+    ) -> anyhow::Result<bool> {
+        plan.iter().for_each(|line| self.say(line));
         if release.is_suspended() {
             self.say(&format!("This ends the suspension by {}.", release.describe_holders()));
         }
@@ -72,6 +77,7 @@ impl Decision {
         output::confirm(question, self.yes).map(|()| true)
     }
 
+    /// Text from the cluster in `message` must be cleaned, because its lines are printed as lines.
     pub fn report(
         &self,
         release: &Release,
@@ -90,7 +96,7 @@ impl Decision {
                 finalizers,
             });
         }
-        output::say(message);
+        message.lines().for_each(output::say);
         if !finalizers.is_empty() {
             output::say(format!("The HelmRelease is still kept by {}.", finalizers.join(", ")));
             output::say(advice::explain(&release.id));

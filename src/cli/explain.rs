@@ -67,12 +67,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         return Ok(Exit::Success);
     }
     let release = args.namespace.release(&cluster, &args.name).await?;
-    let mut around = survey.around(&release).await;
-    if release.is_terminating() {
-        let namespace = survey.namespace(&release.id.namespace).await.flatten();
-        around.is_namespace_terminating = namespace.as_ref().is_some_and(is_terminating);
-    }
-    let explanation = explain(&release, &policy, &around, Timestamp::now());
+    let explanation = explain(&release, &policy, &survey.context(&release).await, Timestamp::now());
     let report = ReleaseReport { explanation, unseen: survey.unseen() };
     if args.output.is_json() {
         output::json(&report)?;
@@ -102,9 +97,7 @@ async fn explain_namespace<'a>(
     let is_in_the_way = |release: &Release| terminating == Some(true) || release.is_terminating();
     let mut releases = Vec::new();
     for release in retried(|| cluster.releases(&scope, is_in_the_way)).await? {
-        let mut around = survey.around(&release).await;
-        around.is_namespace_terminating = terminating == Some(true);
-        releases.push(explain(&release, policy, &around, Timestamp::now()));
+        releases.push(explain(&release, policy, &survey.context(&release).await, Timestamp::now()));
     }
     let remaining = namespace.into_iter().flat_map(left_in).collect();
     Ok(NamespaceReport {
@@ -124,7 +117,10 @@ fn print_namespace(report: &NamespaceReport) -> io::Result<()> {
         _ => format!("{count} HelmReleases"),
     };
     let headline = match report.terminating {
-        Some(true) => format!("Namespace {name} is Terminating, and waits for {releases}."),
+        Some(true) => format!(
+            "Namespace {name} is Terminating, and waits for {releases}. It destroys every workload \
+             and volume claim in it, and Helm's storage."
+        ),
         Some(false) => {
             format!("Namespace {name} is not Terminating, and has {releases} being deleted.")
         }

@@ -15,11 +15,14 @@ use crate::cluster::{Connection, retried};
 use crate::helmrelease::field_paths::{Ownership, ownership};
 
 const MOST_ROWS: usize = 20;
+const UNSEEN_SCALE: &str =
+    "spec.replicas, which nobody holds, so that kubectl scale or an autoscaler leaves no trace";
 
-/// Show the spec fields that somebody other than the GitOps controller holds
+/// Show the fields that somebody other than the GitOps controller holds
 ///
 /// Works on any Kubernetes object, from the cluster or from a file that was saved with
-/// `kubectl get --show-managed-fields`. It prints paths and field managers, never values.
+/// `kubectl get --show-managed-fields`. It prints paths and field managers, never values, and
+/// leaves out metadata and status.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The object, with its kind as kubectl names it: deploy/web, hr/db
@@ -50,6 +53,8 @@ struct Report {
     #[serde(flatten)]
     ownership: Ownership,
     note: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unseen: Vec<&'static str>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
@@ -62,7 +67,9 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     for (index, object) in objects.iter().enumerate() {
         let ownership = ownership(object, args.controller.as_deref());
         let note = ownership.fields.is_empty().then(|| why_no_rows(&args, object, &ownership));
-        let report = Report { object: (objects.len() > 1).then(|| name(object)), ownership, note };
+        let unseen = Vec::from_iter(ownership.may_be_scaled_unseen.then_some(UNSEEN_SCALE));
+        let report =
+            Report { object: (objects.len() > 1).then(|| name(object)), ownership, note, unseen };
         if args.output.is_json() {
             output::json(&report)?;
             continue;
@@ -71,6 +78,10 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
             output::line("")?;
         }
         print(&report, if args.all { usize::MAX } else { MOST_ROWS })?;
+        report
+            .unseen
+            .iter()
+            .try_for_each(|gap| table::prose(0, &format!("Not checked: {gap}.")))?;
     }
     Ok(Exit::Success)
 }
@@ -101,7 +112,7 @@ fn name(object: &Value) -> String {
 
 fn why_no_rows(args: &Args, object: &Value, ownership: &Ownership) -> String {
     if let Some(controller) = &ownership.controller {
-        return format!("Only {controller} holds spec fields.");
+        return format!("Only {controller} holds fields, apart from metadata and status.");
     }
     let hint = match &args.controller {
         _ if args.file.is_some() && object["metadata"]["managedFields"].is_null() => {
@@ -114,7 +125,7 @@ fn why_no_rows(args: &Args, object: &Value, ownership: &Ownership) -> String {
 }
 
 fn print(report: &Report, most_rows: usize) -> io::Result<()> {
-    let Ownership { controller, fields } = &report.ownership;
+    let Ownership { controller, fields, .. } = &report.ownership;
     let title = report.object.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
     if let Some(note) = &report.note {
         return table::prose(0, &format!("{title}{note}"));

@@ -145,7 +145,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     args.check()?;
     let schedule = Schedule::start(args.deadline, args.retry_window);
     let terminated = on_signal()?;
-    let cluster = args::connect(&args.author.connection).await?;
+    let cluster = args::showing_warnings(&args::connect(&args.author.connection).await?);
     let cluster = cluster.with_timeout(schedule.call_timeout());
     let policy = match schedule.bound(args.policy(&cluster, &schedule), &terminated).await {
         Ok(Ok(policy)) => Ok(Arc::new(policy)),

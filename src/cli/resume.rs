@@ -3,20 +3,25 @@
 use super::args::{AuthorArgs, OutputArgs};
 use super::exit::Exit;
 use super::selection::{self, Row, Selection, State};
-use crate::fence::{self, Author, Edit, holds};
-use crate::helmrelease::{Hold, Release};
+use crate::fence::resume::{self, Outcome, Share};
+use crate::fence::{self, Author};
+use crate::helmrelease::Release;
 use crate::rules::advice;
+use crate::text::clean;
 
 /// Give up a hold, or remove a dead holder's share
 ///
-/// A release resumes when its last holder goes. This never starts an uninstall: terminating
-/// releases are named and left alone.
+/// A release resumes when its last holder goes. Terminating releases are named and left alone. So
+/// is one that Flux would uninstall and install anew, because its target or chart name has changed.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
-    share: Share,
+    share: ShareArgs,
+    /// Also resume releases that Flux would then uninstall, with their volumes, and install anew
+    #[arg(long)]
+    reinstall: bool,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -25,7 +30,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-struct Share {
+struct ShareArgs {
     /// The hold to give up
     #[arg(long)]
     hold: Option<String>,
@@ -34,51 +39,50 @@ struct Share {
     holder: Option<String>,
 }
 
-impl Share {
-    fn step(&self, release: &Release) -> Option<Edit> {
-        match (&self.hold, &self.holder) {
-            (Some(hold), _) => holds::give_up(release, hold),
-            (None, holder) => holds::remove_holder(release, holder.as_deref()?),
-        }
-    }
-
-    fn concerns(&self, release: &Release) -> bool {
-        let manager = self.hold.as_deref().map(Hold::manager_of).or_else(|| self.holder.clone());
-        manager.is_some_and(|manager| release.holders().contains(manager.as_str()))
-            || self.step(release).is_some()
-    }
-}
-
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     args.selection.require()?;
+    let share = match args.share {
+        ShareArgs { hold: Some(hold), .. } => Share::Hold(hold),
+        ShareArgs { holder, .. } => Share::Holder(holder.unwrap_or_default()),
+    };
     let author = args.author.connect().await?;
     let releases =
-        args.selection.releases(&author.cluster, |release| args.share.concerns(release)).await?;
+        args.selection.releases(&author.cluster, |release| share.concerns(release)).await?;
     let handle = async |release: Release| {
-        let resumed = resume(&author, &release, &args.share).await;
+        let resumed = resume(&author, &release, &share, args.reinstall).await;
         resumed.unwrap_or_else(|error| Row::new(&release, State::Failed, Some(error.to_string())))
     };
-    selection::report(releases, handle, author.dry_run, args.output).await
+    selection::report(futures::stream::iter(releases), handle, author.dry_run, args.output).await
 }
 
-async fn resume(author: &Author, release: &Release, share: &Share) -> Result<Row, fence::Error> {
+async fn resume(
+    author: &Author,
+    release: &Release,
+    share: &Share,
+    may_reinstall: bool,
+) -> Result<Row, fence::Error> {
     if !share.concerns(release) {
         let holders = release
             .is_suspended()
             .then(|| format!("It is suspended by {}.", release.describe_holders()));
         return Ok(Row::new(release, State::NotHeld, holders));
     }
-    if share.holder.is_some() && !release.is_terminating() {
-        author.require_override(&release.id).await?;
-    }
-    Ok(match author.converge(release.clone(), |release| share.step(release)).await? {
-        None => Row::new(release, State::Gone, None),
-        Some(after) if after.is_terminating() => {
+    Ok(match resume::run(author, release, share, may_reinstall).await? {
+        Outcome::Gone => Row::new(release, State::Gone, None),
+        Outcome::Kept(after, pending) => {
+            let ways = advice::before_reinstall(&after, &share.manager()).into_iter();
+            let lines =
+                [clean(&pending).into_owned()].into_iter().chain(ways.map(|way| way.to_string()));
+            Row::new(&after, State::ReinstallPending, Some(Vec::from_iter(lines).join("\n")))
+        }
+        Outcome::Done(after, _) if after.is_terminating() => {
             let ways: Vec<_> =
                 advice::decisions(&after.id).iter().map(ToString::to_string).collect();
             Row::new(&after, State::Terminating, Some(ways.join("\n")))
         }
-        Some(after) if after.is_suspended() => Row::new(&after, State::StillHeld, None),
-        Some(after) => Row::new(&after, State::Resumed, None),
+        Outcome::Done(after, _) if after.is_suspended() => Row::new(&after, State::StillHeld, None),
+        Outcome::Done(after, reinstall) => {
+            Row::new(&after, State::Resumed, reinstall.map(|it| clean(&it).into_owned()))
+        }
     })
 }

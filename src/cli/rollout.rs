@@ -20,14 +20,23 @@ pub struct Args {
     /// With -f, take over fields that another field manager has set differently
     #[arg(long, requires = "filename")]
     force_conflicts: bool,
+    /// With --hold, also resume releases that Flux would then uninstall, with their volumes, and
+    /// install anew
+    #[arg(long, requires = "hold")]
+    reinstall: bool,
     #[command(flatten)]
     waves: WaveArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (inputs, survey) = args.waves.read().await?;
-    let rollout = Rollout { survey, hold: args.hold, force_conflicts: args.force_conflicts };
-    let plan = rollout.plan(&inputs.author.cluster, inputs.steps.as_ref()).await;
+    let rollout = Rollout {
+        survey,
+        hold: args.hold,
+        force_conflicts: args.force_conflicts,
+        may_reinstall: args.reinstall,
+    };
+    let plan = rollout.plan(&inputs.author, inputs.steps.as_ref()).await;
     let work = args.waves.carry_out(&inputs, plan, None, async |run, plan, summary| {
         rollout.run(run, plan, summary).await
     });

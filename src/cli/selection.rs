@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt};
 use serde::Serialize;
 
 use super::args::{OutputArgs, ScopeArgs};
@@ -11,7 +11,7 @@ use super::output;
 use crate::cluster::{Cluster, retried};
 use crate::helmrelease::{Hold, Release, ReleaseId};
 
-const CONCURRENCY: usize = 16;
+pub const CONCURRENCY: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -77,6 +77,11 @@ pub enum State {
     Resumed,
     StillHeld,
     NotHeld,
+    ReinstallPending,
+    /// Held, and Flux had not stopped when the wait ended.
+    StillRunning,
+    /// Held, but what Flux had begun removed workloads.
+    Lost,
     Terminating,
     Gone,
     Failed,
@@ -106,6 +111,9 @@ impl Row {
             State::StillHeld if holders.is_empty() => "still suspended with no holder".to_owned(),
             State::StillHeld => format!("still held by {}", holders.join(" and ")),
             State::NotHeld => "not held".to_owned(),
+            State::ReinstallPending => "left held, because Flux would reinstall it".to_owned(),
+            State::StillRunning => "suspended, but Flux has not stopped".to_owned(),
+            State::Lost => "suspended too late".to_owned(),
             State::Terminating => "terminating and left alone".to_owned(),
             State::Gone => "gone".to_owned(),
             State::Failed => "failed".to_owned(),
@@ -113,14 +121,14 @@ impl Row {
     }
 }
 
-/// Handles each release, a few at a time, and reports. Exit 1 if one failed or is terminating.
-pub async fn report<F: Future<Output = Row>>(
-    releases: Vec<Release>,
-    handle: impl FnMut(Release) -> F,
+/// Handles each release, a few at a time, and reports. Exit 1 if one needs attention.
+pub async fn report<T, F: Future<Output = Row>>(
+    releases: impl Stream<Item = T>,
+    handle: impl FnMut(T) -> F,
     dry_run: bool,
     format: OutputArgs,
 ) -> anyhow::Result<Exit> {
-    let rows = stream::iter(releases).map(handle).buffered(CONCURRENCY).inspect(|row| {
+    let rows = releases.map(handle).buffered(CONCURRENCY).inspect(|row| {
         if !format.is_json() {
             output::say(format!("{} {}", row.release, row.words()));
             row.detail
@@ -138,9 +146,10 @@ pub async fn report<F: Future<Output = Row>>(
     } else {
         output::say(if dry_run { format!("{summary} (dry run)") } else { summary });
     }
-    Ok(Exit::success_if(
-        !rows.iter().any(|row| matches!(row.result, State::Failed | State::Terminating)),
-    ))
+    use State::{Gone, NotHeld, Resumed, StillHeld, Suspended};
+    let is_fine =
+        |row: &Row| matches!(row.result, Suspended | Resumed | StillHeld | NotHeld | Gone);
+    Ok(Exit::success_if(rows.iter().all(is_fine)))
 }
 
 fn summary(rows: &[Row]) -> String {

@@ -3,14 +3,17 @@
 mod rows;
 mod watch;
 
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::args::{InstalledPolicyArgs, OutputArgs, ScopeArgs, connect, searched};
 use super::exit::Exit;
 use super::output;
-use crate::cluster::{Connection, Scope, retried};
+use super::selection::CONCURRENCY;
+use crate::cluster::{Connection, Scope, Surveyor, retried};
 use crate::diagnosis::Summary;
+use crate::forecast::{Surroundings, source_to_look_up};
 use crate::helmrelease::Release;
 use rows::{add_rows, new_table};
 
@@ -18,7 +21,8 @@ use rows::{add_rows, new_table};
 ///
 /// Each holder of a suspension gets a row. ON DELETE says what a delete would do to the Helm
 /// release now, or is doing: uninstall, uninstall-on-resume, wait (for a decision), orphan, or
-/// nothing (it is not installed). helmfence need not be installed in the cluster.
+/// nothing (it is not installed). STATE also names an action that Flux is running, and a change for
+/// which it will reinstall. helmfence need not be installed in the cluster.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Also list the releases that nothing holds
@@ -50,9 +54,25 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     }
     let now = Timestamp::now();
     let summarise = |release: Release| {
-        Some(Summary::of(&release, &policy, now)).filter(|summary| args.all || summary.is_notable())
+        let summary = Summary::of(&release, &policy, &Surroundings::default(), now);
+        (args.all || summary.is_notable())
+            .then(|| (summary, needs_source(&release).then(|| Box::new(release))))
     };
-    let mut releases = retried(|| cluster.map_releases(&scope, summarise)).await?;
+    let listed = retried(|| cluster.map_releases(&scope, summarise)).await?;
+    let surveyor = Surveyor::new(&cluster);
+    let complete = async |(summary, release): (Summary, Option<Box<Release>>)| match release {
+        Some(release) => {
+            Summary::of(&release, &policy, &surveyor.chart(&release, &release).await, now)
+        }
+        None => summary,
+    };
+    let mut releases: Vec<_> =
+        stream::iter(listed).map(complete).buffered(CONCURRENCY).collect().await;
+    surveyor
+        .unseen()
+        .first()
+        .into_iter()
+        .for_each(|gap| output::note(format!("Not checked: {gap}")));
     releases.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
     if args.output.is_json() {
         output::json(&Listing { releases })?;
@@ -64,6 +84,13 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         table.print()?;
     }
     Ok(Exit::Success)
+}
+
+/// Whether only its chart's source can tell if a resume would reinstall it.
+fn needs_source(release: &Release) -> bool {
+    release.is_suspended()
+        && !release.is_terminating()
+        && source_to_look_up(release, release).is_some()
 }
 
 fn nothing_found(args: &Args, scope: &Scope) -> String {

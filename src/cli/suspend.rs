@@ -2,19 +2,26 @@
 
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
 use jiff::{Timestamp, Unit};
 
 use super::args::{AuthorArgs, OutputArgs};
 use super::exit::{Exit, bad_input};
 use super::selection::{self, Row, Selection, State};
-use crate::fence::{Author, holds};
-use crate::helmrelease::{HoldNote, Release};
+use crate::cluster::Surveyor;
+use crate::fence::idle::{self, Idle};
+use crate::fence::{self, Author, abandon, holds};
+use crate::forecast::{Event, Surroundings, forecast};
+use crate::helmrelease::{HoldNote, Release, Running};
 use crate::policy::parse_duration;
+use crate::rules::advice;
+use crate::text::{clean, shorten};
 
 /// Suspend releases under a named hold
 ///
 /// The hold joins a suspension that is there, and takes it from nobody. It ends only with
-/// `helmfence resume --hold`. Terminating releases are named and left alone.
+/// `helmfence resume --hold`. Terminating releases are named and left alone. A hold does not stop
+/// an action that Flux has begun, nor its remediation: use --wait before you touch the workloads.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -28,6 +35,12 @@ pub struct Args {
     /// How long the hold should last, such as 4h. Then it is overdue, and never ends by itself
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     until: Option<Duration>,
+    /// Return only when Flux is idle, and fail if what it had begun has removed workloads
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait for each release
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration, requires = "wait")]
+    timeout: Duration,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -40,20 +53,74 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let until = args.until.map(|duration| now.checked_add(duration)).transpose();
     let until = until.map_err(|_| bad_input("--until is too far ahead"))?;
     let author = args.author.connect().await?;
+    // With nothing new to say, waiting leaves the note of a hold that is there as it is.
+    let only_waits = args.wait && args.reason.is_none() && until.is_none();
     let note =
         HoldNote { reason: args.reason, by: Some(author.user.clone()), since: Some(now), until };
     let releases = args.selection.releases(&author.cluster, |_| true).await?;
-    let handle = |release| suspend(&author, release, &args.hold, &note);
-    selection::report(releases, handle, author.dry_run, args.output).await
+    let failed = |release: &Release, error: fence::Error| {
+        Row::new(release, State::Failed, Some(error.to_string()))
+    };
+    // Every hold is taken before any wait, so that one slow release keeps no other unheld.
+    let hold = async |release: Release| {
+        let step = |it: &Release| {
+            let is_left_alone = it.is_terminating()
+                || (only_waits && it.holds().any(|held| held.name == args.hold));
+            holds::take(it, &args.hold, &note).filter(|_| !is_left_alone)
+        };
+        (author.converge(release.clone(), step).await, release)
+    };
+    let held = stream::iter(releases).map(hold).buffered(selection::CONCURRENCY);
+    let limit = (args.wait && !author.dry_run).then_some(args.timeout);
+    let conclude =
+        async |(held, release): (Result<Option<Release>, _>, Release)| match (held, limit) {
+            (Err(error), _) => failed(&release, error),
+            (Ok(None), _) => Row::new(&release, State::Gone, None),
+            (Ok(Some(held)), _) if held.is_terminating() => {
+                Row::new(&held, State::Terminating, None)
+            }
+            (Ok(Some(held)), None) => {
+                Row::new(&held, State::Suspended, running(&author, &held, &args.hold))
+            }
+            (Ok(Some(held)), Some(limit)) => {
+                wait(&author, held, limit).await.unwrap_or_else(|error| failed(&release, error))
+            }
+        };
+    match limit {
+        None => selection::report(held, conclude, author.dry_run, args.output).await,
+        Some(_) => {
+            let held = stream::iter(held.collect::<Vec<_>>().await);
+            selection::report(held, conclude, author.dry_run, args.output).await
+        }
+    }
 }
 
-async fn suspend(author: &Author, release: Release, hold: &str, note: &HoldNote) -> Row {
-    let step =
-        |release: &Release| holds::take(release, hold, note).filter(|_| !release.is_terminating());
-    match author.converge(release.clone(), step).await {
-        Ok(Some(after)) if after.is_terminating() => Row::new(&after, State::Terminating, None),
-        Ok(Some(after)) => Row::new(&after, State::Suspended, None),
-        Ok(None) => Row::new(&release, State::Gone, None),
-        Err(error) => Row::new(&release, State::Failed, Some(error.to_string())),
+fn running(author: &Author, release: &Release, hold: &str) -> Option<String> {
+    let running =
+        forecast(release, Event::Resume, &author.policy, &Surroundings::default()).running?;
+    Some(format!("{}\n{}", running.describe(), advice::wait(&release.id, hold)))
+}
+
+async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Row, fence::Error> {
+    if !held.may_be_acted_on() {
+        return Ok(Row::new(&held, State::Suspended, None));
     }
+    let before = Surveyor::new(&author.cluster).around(&held).await;
+    Ok(match idle::wait(author, held.clone(), limit).await? {
+        Idle::Gone(_) => Row::new(&held, State::Gone, None),
+        Idle::TimedOut(last) => {
+            Row::new(&last, State::StillRunning, last.running().map(Running::describe))
+        }
+        Idle::Reached(last) => match abandon::loss(author, &held, &before, Some(&last)).await {
+            Some(loss) => Row::new(&last, State::Lost, Some(loss)),
+            None => Row::new(&last, State::Suspended, ending(&held, &last)),
+        },
+    })
+}
+
+/// How the action that was waited for has ended, unless it went well.
+fn ending(held: &Release, last: &Release) -> Option<String> {
+    let ready = last.condition("Ready").filter(|ready| ready.status == "False")?;
+    let (action, message) = (held.running()?.action, shorten(&ready.message, 500));
+    Some(format!("The {action} ended with {}: {}", clean(&ready.reason), clean(&message)))
 }

@@ -36,7 +36,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (inputs, survey) = args.waves.read().await?;
     let namespace = args.waves.scope.namespace.namespace.clone().filter(|_| args.delete_namespace);
     let teardown = Teardown { survey, consent: args.consent, namespace: namespace.clone() };
-    let plan = teardown.plan(&inputs.author.cluster, inputs.steps.as_ref()).await;
+    let plan = teardown.plan(&inputs.author, inputs.steps.as_ref()).await;
     let work = args.waves.carry_out(&inputs, plan, namespace, async |run, plan, summary| {
         if teardown.has_work(plan) {
             teardown.require_overrides(run.author, plan).await?;

@@ -6,16 +6,19 @@ use anyhow::{Context, bail};
 
 use super::decision::Decision;
 use super::exit::Exit;
-use crate::cluster::{Scope, retried};
+use crate::cluster::{Scope, Surveyor, retried};
 use crate::fence::Author;
 use crate::fence::uninstall::{self, Outcome};
+use crate::forecast::{self, Event, forecast};
 use crate::helmrelease::Release;
 use crate::policy::parse_duration;
 use crate::rules::advice;
+use crate::text::clean;
 
 /// Delete a release, suspended or not, and have Flux uninstall it
 ///
-/// It waits for the uninstall and reports what really happened. A suspended release needs the
+/// It waits for the uninstall, and looks at the objects to report what really happened. It refuses
+/// where Flux would destroy what others have, or would uninstall in the wrong namespace. A suspended release needs the
 /// override verb.
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,18 +32,34 @@ pub struct Args {
 pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
     let (author, release) = decision.open().await?;
     let (id, target) = (&release.id, release.target());
-    let plan = if release.is_installed() {
+    let surveyor = Surveyor::new(&author.cluster);
+    let around = surveyor.around(&release).await;
+    let forecast = forecast(&release, Event::Uninstall, &author.policy, &around);
+    if release.is_installed() {
         refuse_if_claimed(&author, &release, &decision).await?;
-        format!(
+    }
+    if let Some((why, advice)) = uninstall::refusal(&release, &forecast) {
+        bail!("HelmRelease {id} {} Nothing was changed.\n{advice}", clean(&why));
+    }
+    let why_skipped = forecast.skip(&around);
+    let mut plan = vec![match &why_skipped {
+        _ if forecast.outcome == forecast::Outcome::Nothing => {
+            format!("HelmRelease {id} will be deleted. It has nothing installed.")
+        }
+        Some(why) => format!(
+            "HelmRelease {id} will be deleted, but Flux will NOT uninstall Helm release {target}, because {why}."
+        ),
+        None => format!(
             "HelmRelease {id} will be deleted, and Helm release {target} uninstalled with its workloads. That cannot be undone."
-        )
-    } else {
-        format!("HelmRelease {id} will be deleted. It has nothing installed.")
-    };
+        ),
+    }];
+    plan.extend(forecast.objects_in_words());
+    plan.extend(forecast.running.map(|running| running.describe()));
+    plan.extend(surveyor.unseen().iter().map(|gap| format!("Not checked: {gap}")));
     if !decision.confirm(&release, &plan, &format!("Uninstall {id}?"))? {
         return Ok(Exit::Success);
     }
-    let report = uninstall::run(&author, &release, timeout).await?;
+    let report = uninstall::run(&author, &release, &forecast, timeout).await?;
     let leftovers = advice::find_orphans(&target);
     let (outcome, message) = match &report.outcome {
         Outcome::Uninstalled => ("uninstalled", format!("Uninstalled Helm release {target}.")),
@@ -51,10 +70,20 @@ pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
                 "NOT uninstalled: Helm's record of {target} was gone, so Flux removed nothing. {leftovers}"
             ),
         ),
-        Outcome::Skipped => (
-            "skipped",
+        Outcome::Skipped => {
+            let why = why_skipped
+                .as_deref()
+                .unwrap_or("a kubeconfig or a ServiceAccount was missing, as far as can be told");
+            (
+                "skipped",
+                format!("NOT uninstalled: Flux skipped {target}, because {why}. {leftovers}"),
+            )
+        }
+        Outcome::Incomplete(left) => (
+            "incomplete",
             format!(
-                "NOT uninstalled: Flux skipped {target}, as it does when the kubeconfig Secret or the ServiceAccount is missing. {leftovers}"
+                "Flux reports that it has uninstalled {target}, but left {}. {leftovers}",
+                forecast::list(left)
             ),
         ),
         Outcome::Unknown => (
@@ -63,16 +92,21 @@ pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
                 "{id} is gone, but whether {target} was uninstalled could not be seen. {leftovers}"
             ),
         ),
-        Outcome::Failed(cause) => (
+        Outcome::Failed(failure) => (
             "failed",
-            format!("NOT uninstalled: {cause}. Flux keeps trying. {}", advice::abandon(id)),
+            format!(
+                "The uninstall has not finished: {}. {} Flux keeps trying. {}",
+                failure.message,
+                failure.objects_in_words(),
+                advice::explain(id)
+            ),
         ),
         Outcome::TimedOut => (
             "timed-out",
             format!("Flux has not finished within {timeout:?}. Run this again to go on waiting."),
         ),
     };
-    decision.report(&release, outcome, &message, &report.finalizers)?;
+    decision.report(&release, outcome, &clean(&message), &report.finalizers)?;
     Ok(Exit::success_if(matches!(report.outcome, Outcome::Uninstalled | Outcome::NothingInstalled)))
 }
 

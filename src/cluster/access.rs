@@ -3,11 +3,12 @@
 use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
-    SubjectAccessReviewSpec,
+    SubjectAccessReviewSpec, SubjectAccessReviewStatus,
 };
 
 use super::{Cluster, Error};
 use crate::helmrelease::{GROUP, PLURAL, ReleaseId};
+use crate::policy::ServiceAccount;
 
 /// An empty name asks about every release in the namespace.
 fn override_verb(id: &ReleaseId) -> Option<ResourceAttributes> {
@@ -33,6 +34,23 @@ impl Cluster {
         };
         let review = self.create(&SubjectAccessReview { spec, ..Default::default() }).await?;
         Ok(review.status.is_some_and(|status| status.allowed))
+    }
+
+    pub(super) async fn account_access(
+        &self,
+        account: &ServiceAccount,
+        attributes: ResourceAttributes,
+    ) -> Result<SubjectAccessReviewStatus, Error> {
+        let in_namespace = format!("system:serviceaccounts:{}", account.namespace);
+        let groups = ["system:authenticated", "system:serviceaccounts", &in_namespace];
+        let spec = SubjectAccessReviewSpec {
+            user: Some(account.to_string()),
+            groups: Some(groups.map(String::from).to_vec()),
+            resource_attributes: Some(attributes),
+            ..SubjectAccessReviewSpec::default()
+        };
+        let review = self.create(&SubjectAccessReview { spec, ..Default::default() }).await?;
+        Ok(review.status.unwrap_or_default())
     }
 
     /// Whether the caller may.

@@ -28,7 +28,8 @@ impl Cluster {
             || self.is_terminating::<CustomResourceDefinition>(CRD).await?)
     }
 
-    async fn is_terminating<K: Resource<DynamicType = ()>>(
+    /// Also true of one that is gone.
+    pub(super) async fn is_terminating<K: Resource<DynamicType = ()>>(
         &self,
         name: &str,
     ) -> Result<bool, Error> {

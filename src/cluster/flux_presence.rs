@@ -2,19 +2,26 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::ServiceAccount;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1 as core;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::Cluster;
-use crate::policy::Policy;
+use super::{Cluster, Error};
+use crate::helmrelease::{GROUP, PLURAL};
+use crate::policy::{Policy, ServiceAccount};
 
 /// The least time between look-ups, which bounds the calls that a storm of refusals can cause.
 const PACE: Duration = Duration::from_millis(50);
 
+/// helm-controller renews its Lease every few seconds. The rest allows for a clock that is off.
+const LEASE_SILENCE: SignedDuration = SignedDuration::from_mins(2);
+
 pub struct FluxPresence {
     cluster: Cluster,
-    accounts: Vec<crate::policy::ServiceAccount>,
+    accounts: Vec<ServiceAccount>,
     latest: Mutex<Option<LookUp>>,
 }
 
@@ -29,7 +36,7 @@ impl FluxPresence {
         Self { cluster, accounts: policy.helm_controllers.clone(), latest: Mutex::default() }
     }
 
-    /// Whether none of helm-controller's accounts exists, by a look-up begun after `since`. An
+    /// Whether none of helm-controller's accounts is left, by a look-up begun after `since`. An
     /// older answer would refuse `flux uninstall`, which deletes the accounts first and never retries.
     pub async fn is_absent(&self, since: Instant) -> Result<bool, String> {
         let mut latest = self.latest.lock().await;
@@ -46,13 +53,57 @@ impl FluxPresence {
 
     async fn look_up(&self) -> Result<bool, String> {
         for account in &self.accounts {
-            let found =
-                self.cluster.get::<ServiceAccount>(Some(&account.namespace), &account.name).await;
-            if found.map_err(|error| error.to_string())?.is_some() {
+            if self.cluster.is_flux_account(account).await.map_err(|error| error.to_string())? {
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+}
+
+impl Cluster {
+    /// Whether the account exists and has not lost its rights. `flux uninstall` deletes it.
+    /// `flux-operator uninstall` leaves it, and deletes the roles and bindings with Flux's label.
+    pub async fn is_flux_account(&self, account: &ServiceAccount) -> Result<bool, Error> {
+        let found =
+            self.get::<core::ServiceAccount>(Some(&account.namespace), &account.name).await?;
+        let Some(labels) = found.map(|found| found.metadata.labels.unwrap_or_default()) else {
+            return Ok(false);
+        };
+        if labels.get("app.kubernetes.io/part-of").is_none_or(|whole| whole != "flux") {
+            return Ok(true);
+        }
+        // In its own namespace, which is all that some installations watch.
+        let attributes = ResourceAttributes {
+            verb: Some("patch".to_owned()),
+            group: Some(GROUP.to_owned()),
+            resource: Some(PLURAL.to_owned()),
+            namespace: Some(account.namespace.clone()),
+            ..ResourceAttributes::default()
+        };
+        let access = self.account_access(account, attributes).await?;
+        // A binding whose role has gone is reported as an error too.
+        let has_failed = access.evaluation_error.is_some_and(|error| !error.contains("not found"));
+        Ok(access.allowed || has_failed)
+    }
+
+    /// Whether helm-controller is known not to run: its accounts are gone, or its Lease has lapsed.
+    pub async fn is_flux_stopped(&self, policy: &Policy) -> bool {
+        for account in &policy.helm_controllers {
+            let lease =
+                self.get::<Lease>(Some(&account.namespace), "helm-controller-leader-election");
+            let has_lapsed =
+                lease.await.ok().flatten().and_then(|lease| lease.spec).is_some_and(|spec| {
+                    let is_silent =
+                        |time: Timestamp| Timestamp::now().duration_since(time) > LEASE_SILENCE;
+                    spec.holder_identity.is_none_or(|holder| holder.is_empty())
+                        || spec.renew_time.is_some_and(|time| is_silent(time.0))
+                });
+            if !has_lapsed && !matches!(self.is_flux_account(account).await, Ok(false)) {
+                return false;
+            }
+        }
+        true
     }
 }
 

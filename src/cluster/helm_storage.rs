@@ -7,25 +7,32 @@ use kube::core::PartialObjectMeta;
 
 use super::objects::requests;
 use super::{Cluster, Error, Scope};
-
-/// The newest revision of a Helm release, as its Secret's labels describe it.
-#[derive(Clone, Debug)]
-pub struct Newest {
-    pub storage_namespace: String,
-    pub release_name: String,
-    pub secret: String,
-    pub status: String,
-    version: u64,
-}
+use crate::helmrelease::Target;
+use crate::helmrelease::storage::Record;
 
 impl Cluster {
-    /// Every Helm release that is not uninstalled. It reads no Secret's data.
-    pub async fn helm_releases(&self, namespace: Option<&str>) -> Result<Vec<Newest>, Error> {
+    /// The newest revision of every Helm release that is not uninstalled.
+    pub async fn helm_releases(&self, namespace: Option<&str>) -> Result<Vec<Record>, Error> {
+        self.newest_records(namespace, "owner=helm".to_owned()).await
+    }
+
+    /// The newest revision of one Helm release, unless that is uninstalled.
+    pub async fn helm_record(&self, target: &Target) -> Result<Option<Record>, Error> {
+        let labels = format!("owner=helm,name={}", target.release_name);
+        Ok(self.newest_records(Some(&target.storage_namespace), labels).await?.pop())
+    }
+
+    /// It reads no Secret's data.
+    async fn newest_records(
+        &self,
+        namespace: Option<&str>,
+        labels: String,
+    ) -> Result<Vec<Record>, Error> {
         let requests = requests::<Secret>(namespace);
-        let scope = Scope { labels: Some("owner=helm".to_owned()), ..Scope::default() };
+        let scope = Scope { labels: Some(labels), ..Scope::default() };
         let revision = |secret: PartialObjectMeta<Secret>| {
             let mut labels = secret.metadata.labels?;
-            Some(Newest {
+            Some(Record {
                 storage_namespace: secret.metadata.namespace?,
                 secret: secret.metadata.name?,
                 release_name: labels.remove("name")?,
@@ -42,7 +49,7 @@ impl Cluster {
     }
 
     /// What [`crate::helmrelease::storage::decode`] takes. It holds the release's values.
-    pub async fn helm_data(&self, newest: &Newest) -> Result<Option<Vec<u8>>, Error> {
+    pub async fn helm_data(&self, newest: &Record) -> Result<Option<Vec<u8>>, Error> {
         let secret = self.get::<Secret>(Some(&newest.storage_namespace), &newest.secret).await?;
         let data = |secret: Secret| Some(secret.data?.remove("release")?.0);
         Ok(secret.map(|secret| data(secret).unwrap_or_default()))

@@ -5,9 +5,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
-};
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use k8s_openapi::api::core::v1::{self as core, Secret};
 use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::api::{GetParams, PostParams};
@@ -17,6 +15,7 @@ use serde_json::json;
 use super::certificates::Webhook;
 use super::error::found;
 use super::objects::requests;
+use super::workloads::Partial;
 use super::{Cluster, Error, Scope, Watched, retried};
 use crate::chart::{NAME, OWN_SECRET, PROBE_NAME};
 use crate::doctor::{Entry, Evidence, Fenced, Permission, Probe, Seen, Workload, permissions};
@@ -24,6 +23,7 @@ use crate::helmrelease::{API_VERSION, GROUP, KIND};
 use crate::policy::{Mode, Policy, ServiceAccount};
 
 /// Longer than the API server's own limit on a write, so that its reason comes back.
+const CONTROLLER: &str = "helm-controller";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(40);
 
 /// What the caller has found out about an installation already.
@@ -79,27 +79,35 @@ impl Cluster {
         let (probe, kinds, accounts, running_as, ownerless, workload) = tokio::join!(
             self.probe(probe_namespace),
             seen(|| self.kinds()),
-            seen(|| self.which_exist(policy.helm_controllers.iter().cloned())),
+            seen(|| {
+                try_join_all(policy.helm_controllers.iter().map(|account| async {
+                    Ok((account.clone(), self.is_flux_account(account).await?))
+                }))
+            }),
             seen(|| self.helm_controller_accounts()),
             seen(|| self.ownerless_fences(policy)),
             seen(|| self.server_workload(namespace)),
         );
+        let mut running_as = running_as.unwrap_or_default();
+        if running_as.is_empty() && !accounts.iter().flatten().any(|(_, exists)| *exists) {
+            running_as = seen(|| self.accounts_named_like_flux()).await.unwrap_or_default();
+        }
         let deployed = workload.as_ref().ok().and_then(Option::as_ref);
         let mounted = deployed.and_then(|workload| workload.mounted_secret.as_deref());
         let secret = seen(|| self.public_secret(namespace, mounted.unwrap_or(OWN_SECRET))).await;
         let secret = secret.ok().flatten();
         let keeps_certificate = mounted.is_none() && (deployed.is_some() || secret.is_some());
-        let needed = permissions(namespace, policy, keeps_certificate);
+        let needed = permissions(namespace, keeps_certificate);
         Evidence {
             namespace: namespace.to_owned(),
             kubernetes,
             helmrelease_version: kinds.map(|kinds| {
                 let mut kinds = kinds.into_iter();
-                kinds.find(|it| it.group == GROUP && it.kind == KIND).map(|kind| kind.version)
+                kinds.find(|it| it.is(GROUP, KIND)).map(|kind| kind.version)
             }),
             installed_mode,
             accounts,
-            running_as: running_as.unwrap_or_default(),
+            running_as,
             ownerless,
             denied: seen(|| self.denied_to_server(namespace, &needed)).await,
             workload,
@@ -124,10 +132,9 @@ impl Cluster {
         let request =
             requests::<Watched>(Some(namespace)).create(&dry_run, serde_json::to_vec(&release)?)?;
         let (head, body) = self.with_timeout(PROBE_TIMEOUT).exchange(request).await?;
-        let warnings = head.headers.get_all(http::header::WARNING).iter();
         let failed = !head.status.is_success();
         Ok(Probe {
-            warnings: warnings.filter_map(|text| Some(text.to_str().ok()?.into())).collect(),
+            warnings: super::warnings::of(&head).collect(),
             error: failed.then(|| Error::from_answer(&head, &body).to_string()),
         })
     }
@@ -144,16 +151,33 @@ impl Cluster {
         .await
     }
 
-    /// Goes by the label that Flux's own manifests set, shards included.
+    /// Flux's own manifests set the label, on shards too. Charts such as k0rdent's and Giant Swarm's
+    /// do not, and keep the name.
     async fn helm_controller_accounts(&self) -> Result<Vec<ServiceAccount>, Error> {
-        let labels = Some("app.kubernetes.io/component=helm-controller".to_owned());
         let account = |deployment: Deployment| {
-            let name = deployment.spec?.template.spec?.service_account_name?;
-            Some(ServiceAccount { namespace: deployment.metadata.namespace?, name })
+            let pod = deployment.spec?.template.spec?;
+            let labels = deployment.metadata.labels.unwrap_or_default();
+            let mut images = pod.containers.iter().filter_map(|container| container.image.as_ref());
+            let is_it =
+                labels.get("app.kubernetes.io/component").is_some_and(|it| it == CONTROLLER)
+                    || deployment.metadata.name? == CONTROLLER
+                    || images.any(|image| image.contains("fluxcd") && image.contains(CONTROLLER));
+            let (namespace, name) = (deployment.metadata.namespace?, pod.service_account_name?);
+            is_it.then_some(ServiceAccount { namespace, name })
         };
-        let (scope, requests) =
-            (Scope { labels, ..Scope::default() }, requests::<Deployment>(None));
-        self.list(&scope, |params| requests.list(params), account).await
+        let deployments = requests::<Deployment>(None);
+        self.list(&Scope::default(), |params| deployments.list(params), account).await
+    }
+
+    /// For a helm-controller that has no Deployment here.
+    async fn accounts_named_like_flux(&self) -> Result<Vec<ServiceAccount>, Error> {
+        let named =
+            Scope { fields: Some(format!("metadata.name={CONTROLLER}")), ..Scope::default() };
+        let account = |Partial { metadata }| {
+            Some(ServiceAccount { namespace: metadata.namespace?, name: metadata.name? })
+        };
+        let accounts = requests::<core::ServiceAccount>(None);
+        self.list(&named, |params| accounts.list_metadata(params), account).await
     }
 
     async fn ownerless_fences(&self, policy: &Policy) -> Result<Vec<Fenced>, Error> {
@@ -204,28 +228,16 @@ impl Cluster {
         needed: &[Permission],
     ) -> Result<Vec<Permission>, Error> {
         let account = ServiceAccount { namespace: namespace.to_owned(), name: NAME.to_owned() };
-        let groups = [
-            "system:authenticated",
-            "system:serviceaccounts",
-            &format!("system:serviceaccounts:{namespace}"),
-        ]
-        .map(String::from);
         let denied = needed.iter().map(async |permission| {
-            let spec = SubjectAccessReviewSpec {
-                user: Some(account.to_string()),
-                groups: Some(groups.to_vec()),
-                resource_attributes: Some(ResourceAttributes {
-                    verb: Some(permission.verb.to_owned()),
-                    group: Some(permission.group.to_owned()),
-                    resource: Some(permission.resource.to_owned()),
-                    namespace: Some(permission.namespace.clone()),
-                    name: Some(permission.name.clone()),
-                    ..ResourceAttributes::default()
-                }),
-                ..SubjectAccessReviewSpec::default()
+            let attributes = ResourceAttributes {
+                verb: Some(permission.verb.to_owned()),
+                group: Some(permission.group.to_owned()),
+                resource: Some(permission.resource.to_owned()),
+                namespace: Some(permission.namespace.clone()),
+                name: Some(permission.name.clone()),
+                ..ResourceAttributes::default()
             };
-            let review = self.create(&SubjectAccessReview { spec, ..Default::default() }).await?;
-            let is_allowed = review.status.is_some_and(|status| status.allowed);
+            let is_allowed = self.account_access(&account, attributes).await?.allowed;
             Ok::<_, Error>((!is_allowed).then(|| permission.clone()))
         });
         Ok(try_join_all(denied).await?.into_iter().flatten().collect())

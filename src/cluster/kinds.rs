@@ -33,6 +33,10 @@ impl Kind {
             && group.is_none_or(|group| group == self.group)
     }
 
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind == kind
+    }
+
     /// A namespace is ignored for a kind that has none.
     pub(super) fn requests(&self, namespace: Option<&str>) -> Request {
         let Self { group, version, plural, .. } = self;

@@ -3,6 +3,7 @@
 mod access;
 mod cache;
 pub mod certificates;
+mod chart_sources;
 pub mod deployments;
 mod endings;
 mod error;
@@ -10,6 +11,7 @@ mod events;
 mod flux_presence;
 pub mod helm_storage;
 pub mod installation;
+mod inventories;
 mod kinds;
 pub mod kustomizations;
 mod lease;
@@ -17,10 +19,13 @@ pub mod manifests;
 mod objects;
 pub mod pod_logs;
 mod releases;
+mod surroundings;
+mod warnings;
 mod watch;
 pub mod workloads;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -37,6 +42,7 @@ pub use flux_presence::FluxPresence;
 pub use kinds::Kind;
 pub use lease::Candidacy;
 pub use objects::Scope;
+pub use surroundings::Surveyor;
 pub use watch::{Sighting, Watched};
 
 /// Of every write that is not made for a hold, a fence's owner or a rollout.
@@ -58,6 +64,7 @@ pub struct Connection {
 pub struct Cluster {
     client: kube::Client,
     timeout: Duration,
+    on_warning: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 impl Cluster {
@@ -78,7 +85,7 @@ impl Cluster {
     }
 
     pub fn new(client: kube::Client) -> Self {
-        Self { client, timeout: DEFAULT_TIMEOUT }
+        Self { client, timeout: DEFAULT_TIMEOUT, on_warning: Arc::new(|_| ()) }
     }
 
     /// Stands where there is no cluster: every call fails.
@@ -93,7 +100,12 @@ impl Cluster {
 
     /// The same connection, with another limit on each call.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
-        Self { client: self.client.clone(), timeout }
+        Self { timeout, ..self.clone() }
+    }
+
+    /// The same connection, which hands over each warning that the API server gives for a write.
+    pub fn with_warnings(&self, on_warning: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_warning: Arc::new(on_warning), ..self.clone() }
     }
 
     /// The context's namespace, or the pod's.
@@ -104,7 +116,9 @@ impl Cluster {
     /// Sends one request. kube's own method would drop `Retry-After`, and would log the whole
     /// body of an answer that it cannot read, `spec.values` included.
     async fn call<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
+        let is_write = request.method() != http::Method::GET;
         let (head, body) = self.exchange(request).await?;
+        warnings::of(&head).filter(|_| is_write).for_each(|warning| (self.on_warning)(&warning));
         if !head.status.is_success() {
             return Err(Error::from_answer(&head, &body));
         }

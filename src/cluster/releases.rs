@@ -1,6 +1,5 @@
 //! Reads and writes HelmReleases. Every write is tied to the version that was read.
 
-use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -8,7 +7,7 @@ use serde_json::json;
 use super::error::found;
 use super::objects::requests;
 use super::{Cluster, Error, Scope, Watched};
-use crate::helmrelease::{API_VERSION, KIND, Release, ReleaseId, Target};
+use crate::helmrelease::{API_VERSION, KIND, Release, ReleaseId};
 use crate::text::clean_json;
 
 fn requests_for(id: &ReleaseId) -> kube::core::Request {
@@ -102,18 +101,5 @@ impl Cluster {
         self.call::<IgnoredAny>(requests_for(&read.id).delete(&read.id.name, &params)?)
             .await
             .map(drop)
-    }
-
-    /// Whether Helm still has a record of the release. It reads no Secret's data.
-    pub async fn has_helm_storage(&self, target: &Target) -> Result<bool, Error> {
-        let requests = requests::<Secret>(Some(&target.storage_namespace));
-        let scope = Scope {
-            labels: Some(format!("owner=helm,name={}", target.release_name)),
-            ..Scope::default()
-        };
-        let revisions = self
-            .list(&scope, |params| requests.list_metadata(params), |_: IgnoredAny| Some(()))
-            .await?;
-        Ok(!revisions.is_empty())
     }
 }

@@ -1,6 +1,7 @@
 //! Why a release is where it is, what it waits for, and the ways forward.
 
 mod causes;
+mod obstacles;
 #[cfg(test)]
 mod tests;
 mod ways;
@@ -11,7 +12,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{OnDelete, Summary, Way};
-use crate::helmrelease::{FLUX_FINALIZER, Release, ReleaseId, Target};
+use crate::forecast::{Event, Forecast, Surroundings, forecast};
+use crate::helmrelease::storage::{Record, is_unfinished};
+use crate::helmrelease::{FLUX_FINALIZER, Release, Target};
 use crate::policy::Policy;
 
 /// The id of the last cause, which says what becomes of the Helm release.
@@ -31,38 +34,12 @@ pub enum Presence {
 
 /// What is known of the cluster around a release. What could not be read counts as in order.
 #[derive(Clone, Debug, Default)]
-pub struct Surroundings {
+pub struct Context {
+    pub around: Surroundings,
     /// Of whoever removes each finalizer, by finalizer.
     pub owners: BTreeMap<String, Presence>,
-    pub missing_credential: Option<Credential>,
-    pub is_storage_gone: bool,
-    pub is_namespace_terminating: bool,
-    /// Other HelmReleases that stand for the same Helm release.
-    pub claimants: Vec<ReleaseId>,
-}
-
-/// An object in the release's namespace without which Flux skips the uninstall.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Credential {
-    KubeConfig(String),
-    ServiceAccount(String),
-}
-
-impl Credential {
-    /// With a kubeconfig, the account is on the other cluster.
-    pub fn needed_by(release: &Release) -> Option<Self> {
-        match &release.spec.kube_config {
-            Some(remote) => Some(Self::KubeConfig(remote.secret_ref.as_ref()?.name.clone())),
-            None => release.spec.service_account_name.clone().map(Self::ServiceAccount),
-        }
-    }
-
-    fn describe(&self) -> String {
-        match self {
-            Self::KubeConfig(name) => format!("kubeconfig Secret {name}"),
-            Self::ServiceAccount(name) => format!("ServiceAccount {name}"),
-        }
-    }
+    /// The message of its Kustomization, where that fails on a refusal of helmfence's.
+    pub refused_apply: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -81,32 +58,49 @@ pub struct Explanation {
     pub causes: Vec<Cause>,
     pub waits_for: Option<String>,
     pub ways: Vec<Way>,
+    pub forecast: Forecasts,
+}
+
+/// What each would do now.
+#[derive(Clone, Debug, Serialize)]
+pub struct Forecasts {
+    pub delete: Forecast,
+    pub resume: Forecast,
+    /// `helmfence uninstall`
+    pub uninstall: Forecast,
 }
 
 pub fn explain(
     release: &Release,
     policy: &Policy,
-    around: &Surroundings,
+    context: &Context,
     now: Timestamp,
 ) -> Explanation {
-    let mut summary = Summary::of(release, policy, now);
-    let is_skipped = around.missing_credential.is_some() || around.is_storage_gone;
-    summary.on_delete = match summary.on_delete {
-        OnDelete::Uninstall | OnDelete::UninstallOnResume if is_skipped => OnDelete::Orphan,
-        OnDelete::Wait if around.is_namespace_terminating => OnDelete::Orphan,
-        fate => fate,
+    let around = &context.around;
+    let [delete, resume, uninstall] = [Event::Delete, Event::Resume, Event::Uninstall]
+        .map(|event| forecast(release, event, policy, around));
+    let subject = Subject {
+        release,
+        policy,
+        context,
+        around,
+        summary: Summary::of(release, policy, around, now),
+        target: release.target(),
+        forecast: Forecasts { delete, resume, uninstall },
     };
-    let subject = Subject { release, policy, around, summary, target: release.target() };
     let (causes, waits_for, ways) = (subject.causes(), subject.waits_for(), subject.ways());
-    Explanation { summary: subject.summary, target: subject.target, causes, waits_for, ways }
+    let Subject { summary, target, forecast, .. } = subject;
+    Explanation { summary, target, causes, waits_for, ways, forecast }
 }
 
 struct Subject<'a> {
     release: &'a Release,
     policy: &'a Policy,
+    context: &'a Context,
     around: &'a Surroundings,
     summary: Summary,
     target: Target,
+    forecast: Forecasts,
 }
 
 impl Subject<'_> {
@@ -114,8 +108,21 @@ impl Subject<'_> {
         self.summary.on_delete != OnDelete::Nothing
     }
 
+    /// Helm's record, where it shows an action that nothing is known to be running.
+    fn stuck_record(&self) -> Option<&Record> {
+        let is_idle = self.summary.running.is_none()
+            && (!self.release.is_terminating() || !self.release.may_be_acted_on());
+        self.around.record.found().filter(|record| is_idle && is_unfinished(&record.status))
+    }
+
+    /// The namespace of its workloads, if that is being deleted.
+    fn terminating_target(&self) -> Option<&String> {
+        let namespace = self.around.terminating_namespaces.get(&self.target.target_namespace);
+        namespace.filter(|_| self.release.spec.kube_config.is_none())
+    }
+
     fn owner_of(&self, finalizer: &str) -> Presence {
-        self.around.owners.get(finalizer).copied().unwrap_or_default()
+        self.context.owners.get(finalizer).copied().unwrap_or_default()
     }
 
     /// The finalizers of a deleted release that are neither Flux's nor a fence, with their places.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Way;
+use crate::helmrelease::ownership::{helm_names, is_marked_keep};
 use crate::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL, Revision, labelled_owner};
 use crate::helmrelease::{Release, ReleaseId};
 
@@ -21,6 +22,8 @@ pub struct Claims {
     installed: HashSet<(String, String)>,
     /// A kubeconfig may or may not lead here, so it claims only what carries its HelmRelease's name.
     remote: HashSet<(ReleaseId, String, String)>,
+    /// The same, by target namespace.
+    installed_remotely: HashSet<(ReleaseId, String, String)>,
 }
 
 impl Claims {
@@ -30,7 +33,8 @@ impl Claims {
         for target in [release.target(), release.wanted_target()] {
             let name = target.release_name;
             if release.spec.kube_config.is_some() {
-                self.remote.insert((release.id.clone(), target.storage_namespace, name));
+                self.remote.insert((release.id.clone(), target.storage_namespace, name.clone()));
+                self.installed_remotely.insert((release.id.clone(), target.target_namespace, name));
             } else {
                 self.stored.insert((target.storage_namespace, name.clone()));
                 self.installed.insert((target.target_namespace, name));
@@ -49,9 +53,16 @@ impl Claims {
             || owner.is_some_and(|owner| self.remote.contains(&(owner.clone(), namespace, name)))
     }
 
+    /// A HelmRelease that has moved to another namespace no longer claims what it left behind,
+    /// although the labels still name it.
     pub fn has_installed(&self, origin: &Origin) -> bool {
-        let names = origin.target_namespace.clone().zip(origin.release_name.clone());
-        self.exists(&origin.owner) || names.is_some_and(|names| self.installed.contains(&names))
+        let Some((namespace, name)) =
+            origin.target_namespace.clone().zip(origin.release_name.clone())
+        else {
+            return self.exists(&origin.owner);
+        };
+        self.installed.contains(&(namespace.clone(), name.clone()))
+            || self.installed_remotely.contains(&(origin.owner.clone(), namespace, name))
     }
 }
 
@@ -87,19 +98,11 @@ impl Origin {
     }
 }
 
-/// The name and namespace of the Helm release that an object belongs to.
-pub fn helm_names(annotations: &Strings) -> (Option<&String>, Option<&String>) {
-    (
-        annotations.get("meta.helm.sh/release-name"),
-        annotations.get("meta.helm.sh/release-namespace"),
-    )
-}
-
 /// Whether a proper uninstall leaves such an object too, so that it is no sign of an orphaning.
 pub fn outlives_uninstall(kind: &str, annotations: &Strings) -> bool {
     ["CustomResourceDefinition", "Namespace"].contains(&kind)
         || annotations.contains_key("helm.sh/hook")
-        || annotations.get("helm.sh/resource-policy").is_some_and(|policy| policy == "keep")
+        || is_marked_keep(annotations)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -108,7 +111,7 @@ pub enum ObjectState {
     Present,
     /// It is there, and removing the orphan should leave it.
     Kept,
-    /// It now belongs to another Helm release.
+    /// Another Helm release, another tool or a controller manages it now.
     TakenOver,
     /// It could not be read.
     Unknown,
@@ -121,6 +124,9 @@ pub struct Object {
     pub namespace: Option<String>,
     pub name: String,
     pub state: ObjectState,
+    /// Helm goes by its manifest, and not by the annotation on the live object.
+    #[serde(skip)]
+    pub is_kept_by_helm: bool,
 }
 
 /// Why a finding might be no orphan.
@@ -145,6 +151,9 @@ pub struct Orphan {
     /// `None` where only workloads are left.
     pub storage_namespace: Option<String>,
     pub helm_status: Option<String>,
+    /// The Secret of its newest revision.
+    #[serde(skip)]
+    pub secret: Option<String>,
     pub chart: Option<String>,
     pub installed_at: Option<Timestamp>,
     /// Less those that are gone.

@@ -5,7 +5,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::helmrelease::{Hold, OWN_FENCE, Release};
+use crate::forecast::{Change, Event, Outcome, Surroundings, forecast};
+use crate::helmrelease::{Hold, Release, Running};
 use crate::policy::Policy;
 use crate::rules::{Case, Facts, Phase, Write, Writer, judge};
 
@@ -58,19 +59,14 @@ pub enum OnDelete {
     Orphan,
 }
 
-impl OnDelete {
-    pub fn of(release: &Release, policy: &Policy) -> Self {
-        if !release.is_installed() || release.reports_uninstalled() {
-            Self::Nothing
-        } else if !release.is_suspended() {
-            let is_skipped = release.finalizers.is_empty() || release.is_handled();
-            if is_skipped { Self::Orphan } else { Self::Uninstall }
-        } else if policy.fence_holding_alone(release).is_some() {
-            Self::UninstallOnResume
-        } else if release.has_finalizer(OWN_FENCE) {
-            Self::Wait
-        } else {
-            Self::Orphan
+impl From<&Outcome> for OnDelete {
+    fn from(outcome: &Outcome) -> Self {
+        match outcome {
+            Outcome::Nothing | Outcome::Keep => Self::Nothing,
+            Outcome::Uninstall | Outcome::Reinstall(_) => Self::Uninstall,
+            Outcome::UninstallOnResume => Self::UninstallOnResume,
+            Outcome::Wait => Self::Wait,
+            Outcome::Orphan(_) => Self::Orphan,
         }
     }
 }
@@ -131,10 +127,18 @@ pub struct Summary {
     pub on_delete: OnDelete,
     /// The policy refuses the delete to a writer who has no way out.
     pub delete_refused: bool,
+    /// The action that Flux is in the middle of.
+    pub running: Option<Running>,
+    /// The change for which Flux will uninstall a live release when it next reconciles it.
+    pub pending_reinstall: Option<Change>,
+    /// The namespace that an uninstall would act in, where that is not the installed one.
+    pub uninstalls_in: Option<String>,
 }
 
 impl Summary {
-    pub fn of(release: &Release, policy: &Policy, now: Timestamp) -> Self {
+    pub fn of(release: &Release, policy: &Policy, around: &Surroundings, now: Timestamp) -> Self {
+        let [delete, resume, uninstall] = [Event::Delete, Event::Resume, Event::Uninstall]
+            .map(|event| forecast(release, event, policy, around));
         let holders = release.holders().into_iter();
         Self {
             namespace: release.id.namespace.clone(),
@@ -144,8 +148,14 @@ impl Summary {
             holders: holders.map(|manager| Holder::of(release, manager, now)).collect(),
             fences: policy.fences_on(release).map(str::to_owned).collect(),
             finalizers: release.finalizers.clone(),
-            on_delete: OnDelete::of(release, policy),
+            on_delete: OnDelete::from(&delete.outcome),
             delete_refused: is_delete_refused(release, policy, now),
+            running: delete.running,
+            pending_reinstall: match resume.outcome {
+                Outcome::Reinstall(change) => Some(change),
+                _ => None,
+            },
+            uninstalls_in: uninstall.uninstalls_in,
         }
     }
 
@@ -168,8 +178,8 @@ fn is_delete_refused(release: &Release, policy: &Policy, now: Timestamp) -> bool
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::helmrelease::FLUX_FINALIZER;
     use crate::helmrelease::fixture::*;
+    use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
     use crate::policy::Profile;
 
     #[test]
@@ -190,7 +200,7 @@ mod tests {
             (installed().with("other").deleted().passed_over(), (Finalizing, Orphan)),
             (installed().with("other").deleted().passed_over().uninstalled(), (Finalizing, Nothing)),
         ] {
-            let summary = Summary::of(&release, &Policy::of(Profile::Flux), NOW);
+            let summary = Summary::of(&release, &Policy::of(Profile::Flux), &Surroundings::default(), NOW);
             assert_eq!((summary.state, summary.on_delete), expected, "{release:?}");
         }
     }
@@ -212,7 +222,7 @@ mod tests {
             let writer = Writer { user: "alice", field_manager: None };
             let (write, facts) = (Write::Delete(&release), &Facts::default());
             let case = Case { policy: &policy, write, writer, now: NOW, facts };
-            let words = match OnDelete::of(&release, &policy) {
+            let words = match Summary::of(&release, &policy, &facts.around, NOW).on_delete {
                 OnDelete::UninstallOnResume => "will be uninstalled when",
                 OnDelete::Wait => "until somebody decides",
                 OnDelete::Orphan => "will be orphaned",
@@ -226,7 +236,13 @@ mod tests {
     fn a_delete_is_refused_only_where_the_policy_enforces_it() {
         let refused = |text: &str| {
             let policy = Policy::of(Profile::Flux).overlaid(text, &crate::rules::rule_ids());
-            Summary::of(&installed().suspended_by("flux"), &policy.unwrap(), NOW).delete_refused
+            Summary::of(
+                &installed().suspended_by("flux"),
+                &policy.unwrap(),
+                &Surroundings::default(),
+                NOW,
+            )
+            .delete_refused
         };
         assert!(refused("rules: {deleted-while-suspended: deny}"));
         assert!(!refused("rules: {deleted-while-suspended: deny}\nmode: observe"));

@@ -2,8 +2,8 @@
 
 use super::{Evidence, Outcome, REINSTALL};
 use crate::chart::{KEEPER_LEASE, NAME, OWN_SECRET};
+use crate::helmrelease::chart::SOURCE_GROUP;
 use crate::helmrelease::{GROUP, PLURAL};
-use crate::policy::Policy;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Permission {
@@ -16,22 +16,22 @@ pub struct Permission {
     pub name: String,
 }
 
-pub fn permissions(namespace: &str, policy: &Policy, keeps_certificate: bool) -> Vec<Permission> {
+pub fn permissions(namespace: &str, keeps_certificate: bool) -> Vec<Permission> {
     const KEEP: &str = "get list watch update patch";
     const ADMISSION: &str = "admissionregistration.k8s.io";
     let crd = format!("{PLURAL}.{GROUP}");
     let mut rules = vec![
         ("create", "authorization.k8s.io", "subjectaccessreviews", "", ""),
         ("create patch", "events.k8s.io", "events", "", ""),
-        ("list watch patch override", GROUP, PLURAL, "", ""),
+        ("get", "", "serviceaccounts", "", ""),
+        ("get", SOURCE_GROUP, "ocirepositories", "", ""),
+        ("get", SOURCE_GROUP, "helmcharts", "", ""),
+        ("get list watch patch override", GROUP, PLURAL, "", ""),
         ("get list watch", "", "namespaces", "", ""),
         ("get list watch", "apiextensions.k8s.io", "customresourcedefinitions", "", &crd),
         ("create", "coordination.k8s.io", "leases", namespace, ""),
         ("get patch", "coordination.k8s.io", "leases", namespace, KEEPER_LEASE),
     ];
-    for account in &policy.helm_controllers {
-        rules.push(("get", "", "serviceaccounts", &account.namespace, &account.name));
-    }
     if keeps_certificate {
         rules.extend([
             ("create", "", "secrets", namespace, ""),

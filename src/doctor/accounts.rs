@@ -17,13 +17,20 @@ pub(super) fn helm_controllers(evidence: &Evidence) -> Outcome {
             "set the chart value profile, or list helm-controller's accounts in policy.helmControllers"
                 .to_owned()
         } else {
+            let accounts = names(&evidence.running_as);
+            let flag =
+                shell_word(&format!("policy.helmControllers={{{}}}", accounts.replace(", ", ",")));
             format!(
-                "set the chart value policy.helmControllers to [{}]",
-                names(&evidence.running_as)
+                "set the chart value policy.helmControllers to [{accounts}], as with --set {flag}"
             )
         };
         if present.is_empty() {
-            Outcome::fail(format!("{missing} does not exist, so helmfence stands down"), fix)
+            Outcome::fail(
+                format!(
+                    "{missing} does not exist or has lost its rights, so helmfence stands down"
+                ),
+                fix,
+            )
         } else if !unlisted.is_empty() {
             let detail =
                 format!("helm-controller runs as {unlisted}, which the policy does not name");

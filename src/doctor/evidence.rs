@@ -18,7 +18,7 @@ pub struct Evidence {
     pub installed_mode: Seen<Option<Mode>>,
     /// The policy's `helmControllers`, and whether each exists.
     pub accounts: Seen<Vec<(ServiceAccount, bool)>>,
-    /// The accounts of the helm-controller Deployments that could be found.
+    /// The accounts that helm-controller runs as, as far as they could be found.
     pub running_as: Vec<ServiceAccount>,
     /// Releases with a managed fence none of whose owners exists.
     pub ownerless: Seen<Vec<Fenced>>,

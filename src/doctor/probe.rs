@@ -7,7 +7,7 @@ use crate::policy::Mode;
 
 #[derive(Default)]
 pub struct Probe {
-    /// The `Warning` headers.
+    /// The API server's warnings.
     pub warnings: Vec<String>,
     /// Why the dry run failed, if it did.
     pub error: Option<String>,
@@ -22,7 +22,7 @@ pub(super) struct Answer<'a> {
 impl Probe {
     pub(super) fn answers(&self) -> impl Iterator<Item = Answer<'_>> {
         self.warnings.iter().filter_map(|warning| {
-            let (_, text) = warning.trim_end_matches('"').split_once(PROBE_NAME)?;
+            let (_, text) = warning.split_once(PROBE_NAME)?;
             let (entry, fields) = text.strip_prefix(": ")?.split_once(" answered: ")?;
             let field = |key| fields.split(' ').find_map(|field| field.strip_prefix(key));
             let mode = if field("mode=")? == "enforce" { Mode::Enforce } else { Mode::Observe };

@@ -21,8 +21,7 @@ fn account(name: &str) -> ServiceAccount {
 }
 
 fn answers(version: &str, mode: &str) -> Vec<String> {
-    let answer =
-        |entry| format!(r#"299 - "{PROBE_NAME}: {entry} answered: version={version} mode={mode}""#);
+    let answer = |entry| format!("{PROBE_NAME}: {entry} answered: version={version} mode={mode}");
     ENTRIES.map(answer).into()
 }
 

@@ -1,15 +1,22 @@
 //! Removes a HelmRelease and keeps its workloads.
 
+use std::time::Duration;
+
+use super::idle::{self, Idle};
 use super::{Author, Edit, Error, holds};
+use crate::cluster::Surveyor;
+use crate::forecast::{self, Event, Forecast, Seen, Surroundings, forecast};
 use crate::helmrelease::{FLUX_FINALIZER, Hold, HoldNote, Release};
 use crate::policy::Policy;
+use crate::rules::advice::{self, Advice};
+use crate::text::clean;
 
 const HOLD: &str = "abandon";
 
 /// Holds the release, deletes it, and takes away Flux's finalizer and the fences. Foreign
 /// finalizers stay, and so does the suspension: without it, Flux would uninstall.
 pub fn step(release: &Release, policy: &Policy, reason: &str) -> Option<Edit> {
-    let edit = if !release.holders().contains(Hold::manager_of(HOLD).as_str()) {
+    let edit = if !is_held(release) {
         holds::take(
             release,
             HOLD,
@@ -29,9 +36,108 @@ pub fn step(release: &Release, policy: &Policy, reason: &str) -> Option<Edit> {
     Some(edit.overriding(format!("abandon: {reason}")))
 }
 
-/// Gives the foreign finalizers that still keep the object, if any do.
-pub async fn run(author: &Author, release: Release, reason: &str) -> Result<Vec<String>, Error> {
+fn is_held(release: &Release) -> bool {
+    release.holders().contains(Hold::manager_of(HOLD).as_str())
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Abandoned,
+    /// Flux removed workloads before it stopped, or may have. This says what is known.
+    Lost(String),
+    /// Flux had not been seen to stop within the time. The hold stays.
+    StillActing,
+}
+
+pub struct Report {
+    pub outcome: Outcome,
+    /// The finalizers that still keep the object. Empty once it is gone.
+    pub finalizers: Vec<String>,
+}
+
+/// Takes the hold, waits up to `limit` until Flux has stopped, checks what is left, and only then
+/// removes the HelmRelease. With no limit it does not wait. `before` is what surrounded `release`.
+pub async fn run(
+    author: &Author,
+    release: &Release,
+    before: &Surroundings,
+    reason: &str,
+    limit: Option<Duration>,
+) -> Result<Report, Error> {
     author.require_override(&release.id).await?;
-    let left = author.converge(release, |release| step(release, &author.policy, reason)).await?;
-    Ok(left.map(|release| release.finalizers).unwrap_or_default())
+    let step = |release: &Release| step(release, &author.policy, reason);
+    let hold = |release: &Release| step(release).filter(|_| !is_held(release));
+    let idle = match (author.converge(release.clone(), hold).await?, limit) {
+        (Some(held), Some(limit)) => idle::wait(author, held, limit).await?,
+        (Some(held), None) => Idle::Reached(held.into()),
+        (None, _) => Idle::Gone(None),
+    };
+    let (last, is_gone) = match idle {
+        Idle::Reached(last) => (Some(last), false),
+        Idle::Gone(last) => (last, true),
+        Idle::TimedOut(last) => {
+            return Ok(Report { outcome: Outcome::StillActing, finalizers: last.finalizers });
+        }
+    };
+    let loss = loss(author, release, before, last.as_deref()).await;
+    let last = last.filter(|_| !is_gone).map(|last| *last);
+    // A live release that Flux has just uninstalled stays held: resuming it installs it again.
+    let left = match last {
+        Some(last) if loss.is_none() || last.is_terminating() => {
+            author.converge(last, step).await?
+        }
+        last => last,
+    };
+    let finalizers = left.map(|release| release.finalizers).unwrap_or_default();
+    Ok(Report { outcome: loss.map_or(Outcome::Abandoned, Outcome::Lost), finalizers })
+}
+
+/// What Flux has removed of a release since `before`, in a sentence. `now` is `None` if the
+/// HelmRelease went unseen.
+pub async fn loss(
+    author: &Author,
+    release: &Release,
+    before: &Surroundings,
+    now: Option<&Release>,
+) -> Option<String> {
+    let Forecast { outcome, objects, target, .. } =
+        forecast(release, Event::Uninstall, &author.policy, before);
+    if outcome == forecast::Outcome::Nothing {
+        return None;
+    }
+    let surveyor = Surveyor::new(&author.cluster);
+    let (left, mut gone) = surveyor.look_again(objects.iter().flatten()).await;
+    let is_nothing = |now| {
+        forecast(now, Event::Uninstall, &author.policy, before).outcome
+            == forecast::Outcome::Nothing
+    };
+    let is_uninstalled = now.is_some_and(is_nothing)
+        || (before.record.found().is_some() && surveyor.record(release).await == Seen::Missing);
+    // An upgrade that has run to its end removes what its chart no longer has.
+    gone.retain(|object| is_uninstalled || release.is_terminating() || object.id.is_volume());
+    if !gone.is_empty() {
+        Some(format!(
+            "Flux has removed {} of Helm release {target}.",
+            clean(&forecast::list(&gone))
+        ))
+    } else if is_uninstalled {
+        Some(format!("Flux has uninstalled Helm release {target}."))
+    } else {
+        let words =
+            format!("The HelmRelease went meanwhile, so the workloads of {target} may be gone.");
+        (now.is_none() && left.is_empty()).then_some(words)
+    }
+}
+
+/// For [`Outcome::StillActing`].
+pub fn ways_to_stop(release: &Release, policy: &Policy) -> Vec<Advice> {
+    let restart = policy.helm_controllers.first().map(|account| {
+        let command = format!("kubectl delete pod -n {} -l app=helm-controller", account.namespace);
+        Advice::new("stop the attempt, by restarting helm-controller", command)
+    });
+    let mut anyway = advice::abandon(&release.id);
+    anyway.purpose =
+        "go on without waiting, if you know that helm-controller is not running".into();
+    anyway.command += " --no-wait";
+    restart.into_iter().chain([anyway]).collect()
 }

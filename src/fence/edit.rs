@@ -59,7 +59,9 @@ impl Edit {
     }
 
     pub fn overriding_if_refused(mut self, reason: impl Into<String>) -> Self {
-        self.excuse = Excuse::IfRefused(reason.into());
+        if self.excuse == Excuse::Never {
+            self.excuse = Excuse::IfRefused(reason.into());
+        }
         self
     }
 

@@ -1,7 +1,9 @@
 //! The step functions that take and give up a share of a live release's suspension.
 
 use super::{Edit, Method};
+use crate::forecast::{Event, Surroundings, forecast};
 use crate::helmrelease::{Hold, HoldNote, OVERRIDE_ANNOTATION, Release};
+use crate::policy::Policy;
 
 /// Joins or begins a suspension as the hold `name`. A hold that is there keeps its `since`.
 pub fn take(release: &Release, name: &str, note: &HoldNote) -> Option<Edit> {
@@ -26,6 +28,18 @@ pub fn take(release: &Release, name: &str, note: &HoldNote) -> Option<Edit> {
     });
     edit.method = Method::ApplySuspension;
     Some(edit.under(&manager))
+}
+
+/// What Flux would destroy, if ending the share of `manager` would resume the release into a reinstall.
+pub fn reinstall_on_resume(
+    release: &Release,
+    manager: &str,
+    policy: &Policy,
+    around: &Surroundings,
+) -> Option<String> {
+    let resumes =
+        release.is_suspended() && release.holders().iter().all(|holder| *holder == manager);
+    forecast(release, Event::Resume, policy, around).pending_reinstall(release).filter(|_| resumes)
 }
 
 /// Gives up the hold `name` and nothing else. On a terminating release that could start the

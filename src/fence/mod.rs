@@ -12,7 +12,9 @@ pub mod abandon;
 mod author;
 mod edit;
 pub mod holds;
+pub mod idle;
 pub mod release;
+pub mod resume;
 pub mod uninstall;
 
 pub use author::{Author, Error};

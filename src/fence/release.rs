@@ -1,7 +1,9 @@
 //! The step function that releases one fence.
 
 use super::Edit;
+use crate::forecast::{Event, Outcome, Skip, Surroundings, forecast};
 use crate::helmrelease::Release;
+use crate::policy::Policy;
 
 /// The fence to release.
 #[derive(Clone, Copy, Debug)]
@@ -47,11 +49,19 @@ pub fn step(release: &Release, fence: Fence) -> Step {
     } else if let Some(manager) = fence.manager.filter(|manager| release.is_held_by_apply(manager))
     {
         Step::Lift(lift(release, fence, manager))
-    } else if loss(release) == Some(Loss::NotHandled) {
+    } else if awaits_flux(release) {
         Step::Wait
     } else {
         Step::Remove(removal(release, fence))
     }
+}
+
+fn awaits_flux(release: &Release) -> bool {
+    let is_resumed_delete = release.is_terminating() && !release.is_suspended();
+    is_resumed_delete
+        && release.is_installed()
+        && !release.has_flux_finalizer()
+        && !release.is_handled()
 }
 
 fn lift(release: &Release, fence: Fence, manager: &str) -> Edit {
@@ -77,14 +87,12 @@ pub fn removal(release: &Release, fence: Fence) -> Edit {
 
 /// What removing the fence from the release, as it is now, would cost.
 pub fn loss(release: &Release) -> Option<Loss> {
-    if !release.is_terminating() || !release.is_installed() {
-        None
-    } else if release.is_suspended() {
-        Some(Loss::StillSuspended)
-    } else if release.is_handled() {
-        Some(Loss::Skipped)
-    } else {
-        (!release.has_flux_finalizer()).then_some(Loss::NotHandled)
+    // No policy has a say once the fence is off.
+    match forecast(release, Event::Unfence, &Policy::default(), &Surroundings::default()).outcome {
+        Outcome::Orphan(Skip::Suspended) => Some(Loss::StillSuspended),
+        Outcome::Orphan(Skip::NotHandled) => Some(Loss::NotHandled),
+        Outcome::Orphan(_) => Some(Loss::Skipped),
+        _ => None,
     }
 }
 

@@ -4,11 +4,17 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::StreamExt;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Author, Edit, Error};
-use crate::cluster::Sighting;
+use crate::cluster::{Sighting, Surveyor};
+use crate::forecast::{self, Fate, Fated, Forecast, Skip};
 use crate::helmrelease::{FENCE_LABEL, FLUX_FINALIZER, OWN_FENCE, Release};
 use crate::policy::Policy;
+use crate::rules::advice::{self, Advice};
+
+/// Flux can report a failure after it has uninstalled, and its retry comes within seconds.
+const RETRY_WAIT: Duration = Duration::from_secs(30);
 
 const REASON: &str = "helmfence uninstall";
 
@@ -22,9 +28,37 @@ pub enum Outcome {
     Skipped,
     /// It went while it could not be watched.
     Unknown,
-    /// Flux keeps trying. This is its message.
-    Failed(String),
+    /// Flux reports success, and these objects are still there.
+    Incomplete(Vec<Fated>),
+    /// Flux keeps trying.
+    Failed(Failure),
     TimedOut,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// Flux's.
+    pub message: String,
+    /// The objects that were seen to be still there, and those that were seen to be gone.
+    pub left: Vec<Fated>,
+    pub gone: Vec<Fated>,
+}
+
+impl Failure {
+    /// What is known of the objects, in sentences.
+    pub fn objects_in_words(&self) -> String {
+        let part = |title, objects: &[Fated]| {
+            (!objects.is_empty()).then(|| format!("{title}: {}.", forecast::list(objects)))
+        };
+        let parts = Vec::from_iter(
+            [part("Gone", &self.gone), part("Still there", &self.left)].into_iter().flatten(),
+        );
+        if parts.is_empty() {
+            "What it has removed could not be seen.".to_owned()
+        } else {
+            parts.join(" ")
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +66,18 @@ pub struct Report {
     pub outcome: Outcome,
     /// The finalizers that still keep the object. Empty once it is gone.
     pub finalizers: Vec<String>,
+}
+
+/// Why an uninstall must not be started, as words that follow the release's name, and what to do.
+pub fn refusal(release: &Release, forecast: &Forecast) -> Option<(String, Advice)> {
+    if let Some((misdirection, advice)) = forecast.misdirection().zip(advice::change_back(release))
+    {
+        return Some((
+            format!("has another targetNamespace than it was installed with. {misdirection}"),
+            advice,
+        ));
+    }
+    Some((forecast.harm_to_others()?, advice::abandon(&release.id)))
 }
 
 /// The next write, or `None` where it is Flux's turn or nothing is left to do. A suspended
@@ -64,80 +110,123 @@ pub fn step(release: &Release, policy: &Policy) -> Option<Edit> {
     })
 }
 
-/// Runs until Flux has handled the delete, has failed to, or `timeout` has passed. The caller
-/// has made sure that no other HelmRelease claims the same Helm release.
-pub async fn run(author: &Author, release: &Release, timeout: Duration) -> Result<Report, Error> {
+/// Runs until Flux has handled the delete, has failed to, or `limit` has passed, and then looks at
+/// the objects. `forecast` is that of [`forecast::Event::Uninstall`], in which the caller has found
+/// nothing to refuse.
+pub async fn run(
+    author: &Author,
+    release: &Release,
+    forecast: &Forecast,
+    limit: Duration,
+) -> Result<Report, Error> {
     if release.is_suspended() {
         author.require_override(&release.id).await?;
     }
-    let storage_was_gone = is_storage_gone(author, release).await;
+    let surveyor = Surveyor::new(&author.cluster);
+    let look = || surveyor.look_again(forecast.objects_that(Fate::Goes));
     let mut last = release.clone();
-    let outcome = match tokio::time::timeout(timeout, follow(author, &mut last)).await {
-        Err(_) => Outcome::TimedOut,
-        Ok(outcome) => match outcome? {
-            Outcome::Uninstalled if !release.is_installed() => Outcome::NothingInstalled,
-            Outcome::Uninstalled if storage_was_gone => Outcome::StorageWasGone,
-            outcome => outcome,
-        },
+    let until_settled = async {
+        loop {
+            match follow(author, &mut last).await? {
+                // With nothing left to remove, a retry can only succeed.
+                Seen::Failing if matches!(look().await, (left, gone) if left.is_empty() && !gone.is_empty()) =>
+                    {}
+                seen => return Ok::<_, Error>(Some(seen)),
+            }
+        }
+    };
+    let seen = timeout(limit, until_settled).await.unwrap_or(Ok(None))?;
+    let (left, gone) = look().await;
+    let outcome = match (seen, last.uninstall_failure()) {
+        (None | Some(Seen::Failing), Some(message)) => {
+            Outcome::Failed(Failure { message: message.to_owned(), left, gone })
+        }
+        (None | Some(Seen::Failing), None) => Outcome::TimedOut,
+        _ if forecast.outcome == forecast::Outcome::Nothing => Outcome::NothingInstalled,
+        (Some(Seen::Uninstalled), _) if lacked_storage(release, forecast) => {
+            Outcome::StorageWasGone
+        }
+        (Some(Seen::Uninstalled), _) if !left.is_empty() => Outcome::Incomplete(left),
+        (Some(Seen::Uninstalled), _) => Outcome::Uninstalled,
+        _ if left.is_empty() && !gone.is_empty() => Outcome::Uninstalled,
+        (Some(Seen::Skipped), _) => Outcome::Skipped,
+        (Some(Seen::Vanished), _) => Outcome::Unknown,
     };
     Ok(Report { outcome, finalizers: last.finalizers })
 }
 
-/// Only where it can be seen to be: not on a remote cluster, not without the right to list
-/// Secrets, and not once an uninstall is under way, which removes the storage itself.
-async fn is_storage_gone(author: &Author, release: &Release) -> bool {
-    let is_visible = release.is_installed()
-        && release.spec.kube_config.is_none()
-        && (!release.is_terminating() || release.is_suspended());
-    is_visible && matches!(author.cluster.has_helm_storage(&release.target()).await, Ok(false))
+/// An uninstall that is under way removes the storage itself, and the objects before that.
+fn lacked_storage(release: &Release, forecast: &Forecast) -> bool {
+    let is_under_way = release.is_terminating() && !release.is_suspended();
+    forecast.outcome == forecast::Outcome::Orphan(Skip::StorageGone)
+        && (!is_under_way || forecast.objects_that(Fate::Stays).next().is_some())
+}
+
+/// What the HelmRelease itself shows.
+#[derive(Clone, Copy)]
+enum Seen {
+    Uninstalled,
+    Skipped,
+    Vanished,
+    /// A retry has failed too, or is slow to come.
+    Failing,
 }
 
 /// Goes by a watch, which shows the outcome even where the keeper removes the object at once.
-async fn follow(author: &Author, last: &mut Release) -> Result<Outcome, Error> {
-    let outcome_of = |release: &Release, otherwise| {
-        if !release.is_installed() || release.reports_uninstalled() {
-            Outcome::Uninstalled
-        } else {
-            otherwise
-        }
-    };
+async fn follow(author: &Author, last: &mut Release) -> Result<Seen, Error> {
     let step = |release: &Release| step(release, &author.policy);
     let was_suspended = last.is_suspended();
+    // Flux clears the status after an uninstall, but also after skipping one for want of a history.
+    let mut had_history = last.status.latest.is_some();
+    let mut first_failure: Option<(i64, Instant)> = None;
     let mut sightings = pin!(author.cluster.follow_release(&last.id));
-    while let Some(sighting) = sightings.next().await {
-        match sighting {
-            Ok(Sighting::Present(release)) if release.uid == last.uid => *last = release,
-            Ok(gone) => {
-                last.finalizers.clear();
-                return Ok(match gone {
-                    Sighting::Gone(Some(release)) => outcome_of(&release, Outcome::Skipped),
-                    _ => outcome_of(last, Outcome::Unknown),
-                });
+    loop {
+        let sighting = match first_failure {
+            Some((_, deadline)) => timeout_at(deadline, sightings.next()).await,
+            None => Ok(sightings.next().await),
+        };
+        let (release, is_gone) = match sighting {
+            Err(_) => return Ok(Seen::Failing),
+            Ok(Some(Ok(Sighting::Present(release)))) if release.uid == last.uid => {
+                (Some(release), false)
             }
-            Err(error) if error.is_forbidden() => return Err(error.into()),
-            Err(error) => {
+            Ok(Some(Ok(Sighting::Gone(release)))) => (release, true),
+            Ok(Some(Ok(Sighting::Present(_))) | None) => (None, true),
+            Ok(Some(Err(error))) if error.is_forbidden() => return Err(error.into()),
+            Ok(Some(Err(error))) => {
                 tracing::debug!(%error, "the watch failed, and starts again");
                 continue;
             }
+        };
+        let otherwise = if release.is_some() { Seen::Skipped } else { Seen::Vanished };
+        *last = release.unwrap_or_else(|| last.clone());
+        if last.is_installed() {
+            had_history = last.status.latest.is_some();
+        }
+        let is_uninstalled = last.reports_uninstalled() || (had_history && !last.is_installed());
+        let seen = if is_uninstalled { Seen::Uninstalled } else { otherwise };
+        if is_gone {
+            last.finalizers.clear();
+            return Ok(seen);
         }
         if last.is_suspended() && !was_suspended {
             return Err(Error::SuspendedMeanwhile(last.id.clone()));
         }
         if last.is_handled() {
-            let outcome = outcome_of(last, Outcome::Skipped);
-            last.finalizers = author
-                .converge(last.clone(), step)
-                .await?
-                .map(|left| left.finalizers)
-                .unwrap_or_default();
-            return Ok(outcome);
+            let left = author.converge(last.clone(), step).await?;
+            last.finalizers = left.map(|left| left.finalizers).unwrap_or_default();
+            return Ok(seen);
         }
-        match (step(last), last.uninstall_failure()) {
+        if let Some(edit) = step(last) {
             // What the write leads to comes as the next sighting.
-            (Some(edit), _) => drop(author.attempt(last, edit).await?),
-            (None, Some(message)) => return Ok(Outcome::Failed(message.to_owned())),
-            (None, None) => {}
+            author.attempt(last, edit).await?;
+        } else if last.uninstall_failure().is_some() {
+            let failures = last.status.failures;
+            let (first, _) = *first_failure.get_or_insert((failures, Instant::now() + RETRY_WAIT));
+            // The count comes in a later write than the condition, so one more may be the same failure.
+            if failures > first.saturating_add(1) {
+                return Ok(Seen::Failing);
+            }
         }
     }
-    Ok(Outcome::Unknown)
 }

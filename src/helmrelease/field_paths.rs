@@ -1,4 +1,5 @@
-//! Which `spec` fields of any object somebody other than its GitOps controller holds.
+//! Which fields of any object, apart from its metadata and status, somebody other than its GitOps
+//! controller holds.
 
 use std::collections::BTreeMap;
 
@@ -22,6 +23,10 @@ pub struct Ownership {
     pub controller: Option<String>,
     /// By path. Without a controller there is nothing to compare with, and so there are none.
     pub fields: Vec<Field>,
+    /// It has a pod template, and nobody holds `spec.replicas`. The API server then records no
+    /// manager for a write through the scale subresource.
+    #[serde(skip)]
+    pub may_be_scaled_unseen: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -40,17 +45,19 @@ pub fn ownership(object: &Value, controller: Option<&str>) -> Ownership {
         // helm-controller puts its finalizer on every HelmRelease, whoever applies it.
         None => CONTROLLERS.contains(&manager(entry)) && !holds_only_finalizers(entry),
     });
-    let Some(chosen) = candidates.min_by_key(|entry| spec_paths(entry).is_empty()) else {
+    let Some(chosen) = candidates.min_by_key(|entry| paths_of(entry).is_empty()) else {
         return Ownership::default();
     };
     let mut holders = BTreeMap::new();
     for entry in entries.iter().filter(|entry| manager(entry) != manager(chosen)) {
-        for path in spec_paths(entry) {
+        for path in paths_of(entry) {
             holders.entry(path).or_insert(manager(entry));
         }
     }
     let field = |(path, manager)| Field { path, manager: shorten(manager, LONGEST_PATH).into() };
+    let holds = |field| entries.iter().any(|entry| !entry["fieldsV1"]["f:spec"][field].is_null());
     Ownership {
+        may_be_scaled_unseen: holds("f:template") && holds("f:selector") && !holds("f:replicas"),
         controller: Some(manager(chosen).to_owned()),
         fields: holders.into_iter().map(field).collect(),
     }
@@ -72,9 +79,18 @@ fn children(fields: &Value) -> impl Iterator<Item = (&str, &Value)> {
     members.map(|(key, value)| (key.as_str(), value)).filter(|(key, _)| *key != ".")
 }
 
-fn spec_paths(entry: &Value) -> Vec<String> {
+fn paths_of(entry: &Value) -> Vec<String> {
     let mut paths = Vec::new();
-    walk("spec", &entry["fieldsV1"]["f:spec"], &mut paths);
+    for (key, fields) in children(&entry["fieldsV1"]) {
+        match key.strip_prefix("f:") {
+            None | Some("metadata" | "status") => {}
+            // A map such as `data` is owned through `.` or its keys, and a scalar as a leaf.
+            Some(name) if name != "spec" && fields.as_object().is_some_and(|it| it.is_empty()) => {
+                paths.push(shorten(name, LONGEST_PATH).into_owned());
+            }
+            Some(name) => walk(name, fields, &mut paths),
+        }
+    }
     paths
 }
 
@@ -147,7 +163,7 @@ mod tests {
             (json!({".": {}}), ""),
             (json!("text"), ""),
         ] {
-            assert_eq!(spec_paths(&entry("m", spec)).join(" "), expected);
+            assert_eq!(paths_of(&entry("m", spec)).join(" "), expected);
         }
     }
 
@@ -190,7 +206,7 @@ mod tests {
     #[test]
     fn a_very_long_path_is_cut_once() {
         let spec = json!({"x".repeat(5_000): {"f:a": {}, "f:b": {}}});
-        let lengths = Vec::from_iter(spec_paths(&entry("m", spec)).iter().map(String::len));
+        let lengths = Vec::from_iter(paths_of(&entry("m", spec)).iter().map(String::len));
         assert_eq!(lengths, [LONGEST_PATH]);
     }
 }

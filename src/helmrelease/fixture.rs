@@ -1,8 +1,11 @@
 //! Releases for table tests, built the way that an incident is told.
 
 use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
 
-use super::{FLUX_FINALIZER, Hold, Release, ReleaseId, Stamp};
+use super::chart::{ChartSource, ChartTemplate, SourceRef};
+use super::{Condition, FLUX_FINALIZER, Hold, Release, ReleaseId, Snapshot, Stamp};
 
 /// The managed fence of both profiles, with its manager and owner.
 pub const FENCE: &str = "flux-plunger.cozystack.io/uninstall-fence";
@@ -18,7 +21,22 @@ pub fn installed() -> Release {
         Release { id: ReleaseId::new("apps", "db"), generation: 1, ..Release::default() };
     release.status.storage_namespace = Some("apps".into());
     release.status.observed_generation = Some(1);
-    release.with(FLUX_FINALIZER)
+    release.status.latest = Some(Snapshot {
+        name: "db".into(),
+        namespace: "apps".into(),
+        status: "deployed".into(),
+        chart_name: "postgres".into(),
+        ..Snapshot::default()
+    });
+    release.with(FLUX_FINALIZER).with_chart("HelmRepository", "postgres")
+}
+
+/// The OCIRepository `apps/chart`.
+pub fn oci_repository(chart: &str) -> ChartSource {
+    let spec = json!({"url": format!("oci://registry.example/charts/{chart}")});
+    let metadata = json!({"namespace": "apps", "name": "chart", "generation": 1});
+    ChartSource::deserialize(json!({"kind": "OCIRepository", "metadata": metadata, "spec": spec}))
+        .unwrap()
 }
 
 impl Release {
@@ -50,7 +68,7 @@ impl Release {
 
     pub fn held(self, name: &str, reason: &str) -> Self {
         let (manager, key) = (Hold::manager_of(name), Hold::annotation_of(name));
-        let note = serde_json::json!({"reason": reason}).to_string();
+        let note = json!({"reason": reason}).to_string();
         let mut release = self.applied_by(&manager).annotated(&key, &note);
         release.entry_mut(&manager, true).annotations.push(key);
         release
@@ -98,13 +116,71 @@ impl Release {
     }
 
     /// After helm-controller's pass over a deleted release, whether or not it uninstalled.
-    pub fn passed_over(mut self) -> Self {
+    pub fn passed_over(self) -> Self {
+        self.observed().without(FLUX_FINALIZER)
+    }
+
+    pub fn observed(mut self) -> Self {
         self.status.observed_generation = Some(self.generation);
-        self.without(FLUX_FINALIZER)
+        self
     }
 
     pub fn uninstalled(mut self) -> Self {
         self.status.storage_namespace = None;
+        self.without_history()
+    }
+
+    pub fn without_history(mut self) -> Self {
+        self.status.latest = None;
         self
+    }
+
+    pub fn with_chart(mut self, source_kind: &str, chart: &str) -> Self {
+        let spec =
+            json!({"spec": {"chart": chart, "sourceRef": {"kind": source_kind, "name": "charts"}}});
+        self.spec.chart = Some(ChartTemplate::deserialize(spec).unwrap().into());
+        self.spec.chart_ref = None;
+        self
+    }
+
+    pub fn with_chart_ref(mut self, kind: &str, name: &str) -> Self {
+        self.spec.chart_ref =
+            Some(SourceRef::deserialize(json!({"kind": kind, "name": name})).unwrap().into());
+        self.spec.chart = None;
+        self
+    }
+
+    pub fn named(mut self, release_name: &str) -> Self {
+        self.spec.release_name = Some(release_name.into());
+        self
+    }
+
+    /// With another target namespace, and the same Helm name.
+    pub fn aimed_at(mut self, namespace: &str) -> Self {
+        self.spec.target_namespace = Some(namespace.into());
+        self.named("db")
+    }
+
+    pub fn reporting(mut self, kind: &str, status: &str, reason: &str) -> Self {
+        self.status.conditions.retain(|condition| condition.r#type != kind);
+        self.status.conditions.push(Condition {
+            r#type: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: String::new(),
+            observed_generation: Some(self.generation),
+        });
+        self
+    }
+
+    pub fn running_action(self, action: &str) -> Self {
+        let mut release = self.reporting("Ready", "Unknown", "Progressing").reporting(
+            "Reconciling",
+            "True",
+            "Progressing",
+        );
+        release.status.conditions.last_mut().unwrap().message =
+            format!("Running '{action}' action with timeout of 5m0s");
+        release
     }
 }

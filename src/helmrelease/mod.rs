@@ -3,11 +3,14 @@
 //! `read` turns JSON into a [`Release`], and `patch` turns the difference between two of them
 //! back into a JSON patch. So rules, repairs and commands all work on plain values.
 
+mod action;
+pub mod chart;
 pub mod field_paths;
 #[cfg(test)]
 pub mod fixture;
 mod hold;
 mod managers;
+pub mod ownership;
 mod patch;
 mod read;
 pub mod storage;
@@ -21,6 +24,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::name;
 use crate::text::shell_word;
+pub use action::{Action, ActionSpec, Remedy, Running};
+use chart::{ChartTemplate, SourceRef};
 pub use hold::{Hold, HoldNote, Stamp};
 pub use managers::ManagerEntry;
 pub use target::Target;
@@ -32,6 +37,11 @@ pub const PLURAL: &str = "helmreleases";
 
 pub const FLUX_FINALIZER: &str = "finalizers.fluxcd.io";
 pub const OWN_FENCE: &str = "helmfence.dev/uninstall-fence";
+
+/// The field manager of what helm-controller applies for a chart, whichever account it impersonates.
+pub const CHART_MANAGER: &str = "helm-controller";
+/// That of kustomize-controller, which tries every object as a dry run. One refusal stops them all.
+pub const KUSTOMIZE_MANAGER: &str = "kustomize-controller";
 
 pub const FENCE_LABEL: &str = "helmfence.dev/fence";
 pub const OVERRIDE_ANNOTATION: &str = "helmfence.dev/override";
@@ -103,6 +113,12 @@ pub struct Spec {
     pub kube_config: Option<KubeConfig>,
     #[serde(deserialize_with = "read::null_as_default")]
     pub depends_on: Vec<Reference>,
+    pub chart: Option<Box<ChartTemplate>>,
+    pub chart_ref: Option<Box<SourceRef>>,
+    #[serde(deserialize_with = "read::null_as_default")]
+    pub install: ActionSpec,
+    #[serde(deserialize_with = "read::null_as_default")]
+    pub upgrade: ActionSpec,
 }
 
 /// How Flux reaches the remote cluster that a release is installed on.
@@ -130,9 +146,15 @@ pub struct Status {
     /// The newest entry of `status.history`.
     #[serde(rename = "history", deserialize_with = "read::newest")]
     pub latest: Option<Snapshot>,
+    /// `NAMESPACE/NAME` of the HelmChart that Flux last made from `spec.chart`.
+    pub helm_chart: Option<Box<str>>,
+    pub last_attempted_release_action: Option<Action>,
+    pub failures: i64,
+    pub install_failures: i64,
+    pub upgrade_failures: i64,
 }
 
-/// A `Ready`, `Released` or `Stalled` condition.
+/// A `Ready`, `Released`, `Reconciling`, `Remediated` or `Stalled` condition.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
@@ -144,15 +166,20 @@ pub struct Condition {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Snapshot {
     pub name: String,
     pub namespace: String,
     pub version: i64,
+    /// Helm's word, such as `deployed` or `uninstalled`.
+    pub status: Box<str>,
+    pub chart_name: Box<str>,
+    pub oci_digest: Option<Box<str>>,
 }
 
 impl Release {
-    /// Whether there is anything to orphan.
+    /// Whether Flux has begun to install it, and has not uninstalled it. The guards go by this,
+    /// because Flux empties the history for a moment in some upgrades. The forecast knows more.
     pub fn is_installed(&self) -> bool {
         self.status.storage_namespace.as_deref().is_some_and(|namespace| !namespace.is_empty())
     }
@@ -171,7 +198,7 @@ impl Release {
         self.is_terminating()
             && !self.is_suspended()
             && !self.has_flux_finalizer()
-            && self.status.observed_generation == Some(self.generation)
+            && self.is_observed()
     }
 
     /// Deleted while suspended, and kept by the own fence until somebody decides.
@@ -228,43 +255,71 @@ impl Release {
         })
     }
 
-    /// Whether deleting the namespace takes this installed release, or its Helm storage.
+    /// Whether deleting the namespace takes this installed release, its Helm storage or its workloads.
     pub fn is_kept_in(&self, namespace: &str) -> bool {
-        let is_stored_there = self.spec.kube_config.is_none()
-            && self.status.storage_namespace.as_deref() == Some(namespace);
-        self.is_installed() && (self.id.namespace == namespace || is_stored_there)
+        self.is_installed() && (self.id.namespace == namespace || self.is_installed_in(namespace))
+    }
+
+    /// Whether that namespace of this cluster has its Helm storage or its workloads.
+    pub fn is_installed_in(&self, namespace: &str) -> bool {
+        let target = self.target();
+        self.spec.kube_config.is_none()
+            && (target.storage_namespace == namespace || target.target_namespace == namespace)
+    }
+
+    /// The Kustomization whose labels it carries.
+    pub fn kustomization(&self) -> Option<ReleaseId> {
+        let label = |key| self.labels.get(&format!("kustomize.toolkit.fluxcd.io/{key}"));
+        Some(ReleaseId::new(label("namespace")?, label("name")?))
+    }
+
+    /// Whether helm-controller has finished with the present generation.
+    pub fn is_observed(&self) -> bool {
+        self.status.observed_generation == Some(self.generation)
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.status.conditions.iter().find(|condition| condition.r#type == kind)
     }
 
-    /// Why helm-controller's latest attempt to uninstall a deleted release failed.
+    /// Why helm-controller's latest attempt to uninstall a deleted release failed. A condition from
+    /// an earlier generation is about something else.
     pub fn uninstall_failure(&self) -> Option<&str> {
-        self.delete_condition("UninstallFailed").map(|condition| condition.message.as_str())
+        let mut failed = self.conditions_once_deleted("UninstallFailed");
+        failed.find(|condition| self.is_current(condition)).map(|condition| &*condition.message)
     }
 
     /// The uninstall fails because the remote cluster does not answer, or no longer accepts the
     /// credentials: Helm reports both alike.
     pub fn is_unreachable(&self) -> bool {
+        self.uninstall_failure().is_some() && self.was_unreachable()
+    }
+
+    /// The same of the latest attempt, even if the spec has changed since.
+    pub fn was_unreachable(&self) -> bool {
+        let mut failed = self.conditions_once_deleted("UninstallFailed");
         self.spec.kube_config.is_some()
-            && self
-                .uninstall_failure()
-                .is_some_and(|message| message.contains("ubernetes cluster unreachable"))
+            && failed.any(|it| it.message.contains("ubernetes cluster unreachable"))
     }
 
     /// helm-controller writes this before it drops its finalizer, so it shows even where the
     /// object goes before the rest of its status is written.
+    ///
+    /// An earlier generation counts while the history is there: a hold taken during the uninstall
+    /// is a new generation, and a reinstall clears the history. `Ready` only repeats the others.
     pub fn reports_uninstalled(&self) -> bool {
-        self.delete_condition("UninstallSucceeded").is_some()
+        self.conditions_once_deleted("UninstallSucceeded").any(|condition| {
+            !["Ready", "Remediated"].contains(&&*condition.r#type)
+                && (self.is_current(condition) || self.status.latest.is_some())
+        })
     }
 
-    /// A condition from an earlier generation is about a remediation, not about the delete.
-    fn delete_condition(&self, reason: &str) -> Option<&Condition> {
-        self.deleted_at?;
-        self.status.conditions.iter().find(|condition| {
-            condition.reason == reason
-                && condition.observed_generation.is_none_or(|seen| seen == self.generation)
-        })
+    fn conditions_once_deleted(&self, reason: &str) -> impl Iterator<Item = &Condition> {
+        let conditions = self.status.conditions.iter().filter(|_| self.is_terminating());
+        conditions.filter(move |condition| condition.reason == reason)
+    }
+
+    fn is_current(&self, condition: &Condition) -> bool {
+        condition.observed_generation.is_none_or(|seen| seen == self.generation)
     }
 }

@@ -110,7 +110,14 @@ pub(super) fn release_conditions<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<Condition>, D::Error> {
     let mut conditions: Vec<Condition> = null_as_default(deserializer)?;
-    conditions.retain(|condition| ["Ready", "Released", "Stalled"].contains(&&*condition.r#type));
+    conditions.retain_mut(|condition| {
+        let is_outcome = ["Ready", "Released"].contains(&&*condition.r#type);
+        // Nothing quotes a success, and a cache keeps thousands of them.
+        if is_outcome && condition.status == "True" {
+            condition.message = String::new();
+        }
+        is_outcome || ["Reconciling", "Remediated", "Stalled"].contains(&&*condition.r#type)
+    });
     conditions.shrink_to_fit();
     Ok(conditions)
 }

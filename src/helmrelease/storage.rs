@@ -34,6 +34,21 @@ pub enum Error {
     Manifest,
 }
 
+/// One revision of a Helm release, as its Secret's labels describe it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Record {
+    pub storage_namespace: String,
+    pub release_name: String,
+    pub secret: String,
+    pub status: String,
+    pub version: u64,
+}
+
+/// Whether a record with this status is of an action that is under way, or was cut off.
+pub fn is_unfinished(status: &str) -> bool {
+    status == "uninstalling" || status.starts_with("pending-")
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Revision {
     pub target_namespace: String,
@@ -53,6 +68,32 @@ pub struct ObjectRef {
     /// Meaningless for a kind that has none.
     pub namespace: String,
     pub name: String,
+    /// `None` where Helm's manifest could not be read.
+    pub template: Option<Template>,
+}
+
+/// What Helm's manifest says of an object. An uninstall goes by this, and not by the live object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Template {
+    pub names_namespace: bool,
+    pub is_kept: bool,
+}
+
+impl ObjectRef {
+    /// Reads the id of an entry of Flux's inventories: `NAMESPACE_NAME_GROUP_KIND`, in which `__`
+    /// in the name stands for a colon.
+    pub fn from_inventory(id: &str) -> Option<Self> {
+        let (namespace, rest) = id.split_once('_')?;
+        let (rest, kind) = rest.rsplit_once('_')?;
+        let (name, group) = rest.rsplit_once('_')?;
+        let [group, kind, namespace] = [group, kind, namespace].map(str::to_owned);
+        Some(Self { group, kind, namespace, name: name.replace("__", ":"), template: None })
+    }
+}
+
+/// Whether Helm keeps an object with this value of `helm.sh/resource-policy`.
+pub fn is_keep(policy: &str) -> bool {
+    policy.trim().eq_ignore_ascii_case("keep")
 }
 
 /// The HelmRelease that the values of Flux's two labels name.
@@ -95,13 +136,17 @@ fn unpack(data: &[u8]) -> Result<Vec<u8>, Error> {
 
 impl Revision {
     fn add(&mut self, Document { api_version, kind, metadata }: Document) {
-        let Some(Metadata { name: Some(name), namespace, labels }) = metadata else { return };
+        let Some(Metadata { name: Some(name), namespace, labels, annotations }) = metadata else {
+            return;
+        };
         if self.owner.is_none() {
             self.owner = labels
                 .and_then(|labels| labelled_owner(labels.namespace.as_ref(), labels.name.as_ref()));
         }
         let namespace = namespace.filter(|namespace| is_namespace(namespace));
+        let is_kept = annotations.and_then(|it| it.policy).is_some_and(|policy| is_keep(&policy));
         self.objects.push(ObjectRef {
+            template: Some(Template { names_namespace: namespace.is_some(), is_kept }),
             group: api_version.rsplit_once('/').unwrap_or_default().0.to_owned(),
             kind,
             namespace: namespace.unwrap_or_else(|| self.target_namespace.clone()),
@@ -150,6 +195,13 @@ struct Metadata {
     name: Option<String>,
     namespace: Option<String>,
     labels: Option<Labels>,
+    annotations: Option<Annotations>,
+}
+
+#[derive(Deserialize)]
+struct Annotations {
+    #[serde(rename = "helm.sh/resource-policy")]
+    policy: Option<String>,
 }
 
 #[derive(Deserialize)]

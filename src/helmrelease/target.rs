@@ -111,7 +111,7 @@ mod tests {
 
     #[test]
     fn a_release_on_another_cluster_shares_nothing() {
-        let mut adopter = installed();
+        let mut adopter = installed().without_history();
         adopter.id.name = "db-new".into();
         adopter.spec.release_name = Some("db".into());
         assert!(installed().shares_helm_release_with(&adopter));

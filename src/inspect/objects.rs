@@ -8,9 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::cluster::workloads::Partial;
 use crate::cluster::{Cluster, Error, Kind, retried};
-use crate::diagnosis::orphans::{
-    Object, ObjectState, Origin, Orphan, helm_names, outlives_uninstall,
-};
+use crate::diagnosis::orphans::{Object, ObjectState, Origin, Orphan, outlives_uninstall};
+use crate::helmrelease::ownership::{helm_names, other_owner, other_tool};
 use crate::helmrelease::storage::ObjectRef;
 
 const CALLS_AT_ONCE: usize = 8;
@@ -72,8 +71,7 @@ impl Objects<'_> {
     pub async fn look_up(&mut self, orphan: &Orphan, named: &[ObjectRef]) -> Vec<Object> {
         let (cluster, kinds) = (self.cluster, &self.kinds);
         let served = named.iter().filter_map(|object| {
-            let is_its = |kind: &&Kind| kind.group == object.group && kind.kind == object.kind;
-            Some((kinds.iter().find(is_its)?, object))
+            Some((kinds.iter().find(|kind| kind.is(&object.group, &object.kind))?, object))
         });
         let mut answers = stream::iter(served)
             .map(|(kind, object)| async move {
@@ -85,15 +83,23 @@ impl Objects<'_> {
         while let Some((kind, object, answer)) = answers.next().await {
             let state = match answer {
                 Ok(None) => continue,
-                Ok(Some(found)) => state(orphan, kind, found.metadata),
+                Ok(Some(found)) => state(orphan, object, &found.metadata),
                 Err(error) => {
                     note(&mut self.unseen, kind, &error);
                     ObjectState::Unknown
                 }
             };
-            let ObjectRef { group, namespace, name, .. } = object.clone();
+            let ObjectRef { group, namespace, name, template, .. } = object.clone();
+            let is_kept_by_helm = template.is_some_and(|template| template.is_kept);
             let namespace = kind.is_namespaced.then_some(namespace);
-            objects.push(Object { group, kind: kind.kind.clone(), namespace, name, state });
+            objects.push(Object {
+                group,
+                kind: kind.kind.clone(),
+                namespace,
+                name,
+                state,
+                is_kept_by_helm,
+            });
         }
         objects
     }
@@ -103,10 +109,15 @@ fn note(unseen: &mut BTreeMap<String, BTreeSet<String>>, kind: &Kind, error: &Er
     unseen.entry(error.briefly()).or_default().insert(kind.plural.clone());
 }
 
-/// Leaves out what is on its way out, what another object owns, and what any uninstall leaves.
+/// Leaves out what is on its way out, what something else manages, and what any uninstall leaves.
 fn sighting(kind: &Kind, metadata: ObjectMeta) -> Option<(Origin, Labelled)> {
+    let is_managed = other_tool(&metadata).is_some();
     let (mut labels, annotations) = (metadata.labels?, metadata.annotations.unwrap_or_default());
-    if metadata.deletion_timestamp.is_some()
+    // Flux puts its labels on the HelmChart that it makes for a release, which is no workload.
+    let is_fluxs_own = kind.kind == "HelmChart" && helm_names(&annotations).0.is_none();
+    if is_managed
+        || is_fluxs_own
+        || metadata.deletion_timestamp.is_some()
         || metadata.owner_references.is_some_and(|owners| !owners.is_empty())
         || outlives_uninstall(&kind.kind, &annotations)
     {
@@ -117,18 +128,24 @@ fn sighting(kind: &Kind, metadata: ObjectMeta) -> Option<(Origin, Labelled)> {
         kind: kind.kind.clone(),
         namespace: metadata.namespace.unwrap_or_default(),
         name: metadata.name?,
+        template: None,
     };
     let (chart, oldest) = (labels.remove("helm.sh/chart"), metadata.creation_timestamp);
     let one = Labelled { objects: vec![object], chart, oldest: oldest.map(|time| time.0) };
     Some((Origin::of(&labels, &annotations)?, one))
 }
 
-fn state(orphan: &Orphan, kind: &Kind, metadata: ObjectMeta) -> ObjectState {
-    let annotations = metadata.annotations.unwrap_or_default();
+fn state(orphan: &Orphan, listed: &ObjectRef, metadata: &ObjectMeta) -> ObjectState {
     let own = (orphan.release_name.as_ref(), orphan.target_namespace.as_ref());
-    match helm_names(&annotations) {
-        names @ (Some(_), Some(_)) if names != own => ObjectState::TakenOver,
-        _ if outlives_uninstall(&kind.kind, &annotations) => ObjectState::Kept,
-        _ => ObjectState::Present,
+    let is_kept = listed.template.is_some_and(|template| template.is_kept)
+        || outlives_uninstall(&listed.kind, &metadata.annotations.clone().unwrap_or_default());
+    let is_controlled =
+        metadata.owner_references.iter().flatten().any(|it| it.controller == Some(true));
+    if is_controlled || other_owner(metadata, own).is_some() {
+        ObjectState::TakenOver
+    } else if is_kept {
+        ObjectState::Kept
+    } else {
+        ObjectState::Present
     }
 }

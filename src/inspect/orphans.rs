@@ -1,4 +1,4 @@
-//! Sets what is installed against what is claimed, with whatever rights the caller has.
+//! Finds Helm releases that no HelmRelease owns, with whatever rights the caller has.
 //!
 //! Claims are read after what is installed, and each finding is then read again, so that neither
 //! an install nor an uninstall during the search looks like an orphan.
@@ -9,10 +9,9 @@ use k8s_openapi::api::core::v1::Namespace;
 use serde::Serialize;
 
 use super::objects::{Labelled, Objects};
-use crate::cluster::helm_storage::Newest;
 use crate::cluster::{Cluster, Error, Scope, retried};
 use crate::diagnosis::orphans::{Claims, Doubt, Origin, Orphan};
-use crate::helmrelease::storage::{self, ObjectRef, Revision};
+use crate::helmrelease::storage::{self, ObjectRef, Record, Revision};
 use crate::helmrelease::{GROUP, KIND, ReleaseId};
 
 #[derive(Serialize)]
@@ -94,7 +93,7 @@ impl<'a> Search<'a> {
     async fn storage(
         &mut self,
         labelled: &BTreeMap<Origin, Labelled>,
-    ) -> Result<Vec<Newest>, Error> {
+    ) -> Result<Vec<Record>, Error> {
         if let Some(all) = self.storage_in(None).await? {
             return Ok(all);
         }
@@ -110,7 +109,7 @@ impl<'a> Search<'a> {
         Ok(stored)
     }
 
-    async fn storage_in(&mut self, namespace: Option<&str>) -> Result<Option<Vec<Newest>>, Error> {
+    async fn storage_in(&mut self, namespace: Option<&str>) -> Result<Option<Vec<Record>>, Error> {
         let listing = retried(|| self.cluster.helm_releases(namespace)).await;
         self.allowed("Helm's storage Secrets", namespace, listing)
     }
@@ -139,7 +138,7 @@ impl<'a> Search<'a> {
     /// Takes from `labelled` whatever this Helm release accounts for.
     async fn check_stored(
         &mut self,
-        newest: Newest,
+        newest: Record,
         labelled: &mut BTreeMap<Origin, Labelled>,
     ) -> Result<(), Error> {
         let (namespace, name) = (&newest.storage_namespace, &newest.release_name);
@@ -164,6 +163,7 @@ impl<'a> Search<'a> {
             target_namespace: Some(revision.target_namespace),
             storage_namespace: Some(newest.storage_namespace),
             helm_status: Some(newest.status),
+            secret: Some(newest.secret),
             chart: Some(revision.chart),
             installed_at: revision.first_deployed,
             ..Orphan::default()
@@ -172,7 +172,7 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    async fn revision(&mut self, newest: &Newest) -> Option<Revision> {
+    async fn revision(&mut self, newest: &Record) -> Option<Revision> {
         let cause = match retried(|| self.cluster.helm_data(newest)).await {
             Ok(data) => match storage::decode(&data?) {
                 Ok(revision) => return Some(revision),
@@ -180,7 +180,7 @@ impl<'a> Search<'a> {
             },
             Err(error) => error.briefly(),
         };
-        let Newest { storage_namespace, secret, .. } = newest;
+        let Record { storage_namespace, secret, .. } = newest;
         self.findings.unseen.push(format!("Secret {storage_namespace}/{secret} ({cause})"));
         self.findings.conclusive = false;
         None
@@ -220,7 +220,7 @@ impl<'a> Search<'a> {
         if self.knows_other_clusters {
             return None;
         }
-        if !self.objects.kinds.iter().any(|kind| kind.group == GROUP && kind.kind == KIND) {
+        if !self.objects.kinds.iter().any(|kind| kind.is(GROUP, KIND)) {
             return Some(Doubt::NoFluxHere);
         }
         let namespace = retried(|| self.cluster.get::<Namespace>(None, &owner.namespace)).await;

@@ -162,7 +162,7 @@ fn a_namespace_is_not_deleted_from_under_a_release() {
     use crate::helmrelease::fixture::installed;
     let placed = |target: &str, storage: &str| {
         let mut release = installed();
-        release.spec.target_namespace = Some(target.into());
+        release.status.latest.as_mut().unwrap().namespace = target.into();
         release.status.storage_namespace = Some(storage.into());
         release
     };

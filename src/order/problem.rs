@@ -36,6 +36,10 @@ pub enum ProblemKind {
     Recreated,
     SharedHelmRelease,
     NamespaceInUse,
+    SharedObjects,
+    TargetChanged,
+    UninstallSkipped,
+    Reinstall,
 }
 
 impl Problem {

@@ -38,6 +38,7 @@ struct PolicyFile {
     helm_controllers: Option<Vec<ServiceAccount>>,
     fences: Option<Vec<ManagedFence>>,
     exempt: Option<Vec<UserPattern>>,
+    never_refused: Option<Vec<UserPattern>>,
     fence_suspensions: Option<FenceSuspensions>,
     #[serde(deserialize_with = "optional_duration")]
     evict_unreachable_after: Option<Duration>,
@@ -60,6 +61,7 @@ impl Policy {
         self.helm_controllers = file.helm_controllers.unwrap_or(self.helm_controllers);
         self.fences = file.fences.unwrap_or(self.fences);
         self.exempt = file.exempt.unwrap_or(self.exempt);
+        self.never_refused = file.never_refused.unwrap_or(self.never_refused);
         self.fence_suspensions = file.fence_suspensions.unwrap_or(self.fence_suspensions);
         self.evict_unreachable_after =
             file.evict_unreachable_after.or(self.evict_unreachable_after);

@@ -18,6 +18,7 @@ pub struct Policy {
     pub helm_controllers: Vec<ServiceAccount>,
     pub fences: Vec<ManagedFence>,
     pub exempt: Vec<UserPattern>,
+    pub never_refused: Vec<UserPattern>,
     pub fence_suspensions: FenceSuspensions,
     pub evict_unreachable_after: Option<Duration>,
     /// Only the rules that the operator has set.
@@ -67,6 +68,11 @@ impl Policy {
 
     pub fn is_exempt(&self, user: &str) -> bool {
         self.exempt.iter().any(|pattern| pattern.matches(user))
+    }
+
+    /// Such a writer is repaired and warned, and no rule refuses it.
+    pub fn is_never_refused(&self, user: &str) -> bool {
+        self.never_refused.iter().any(|pattern| pattern.matches(user))
     }
 
     pub fn managed_fence(&self, finalizer: &str) -> Option<&ManagedFence> {

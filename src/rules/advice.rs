@@ -4,8 +4,12 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Write, override_value};
+use crate::helmrelease::chart::{ChartSource, SOURCE_GROUP};
 use crate::helmrelease::{GROUP, Hold, OVERRIDE_ANNOTATION, PLURAL, Release, ReleaseId, Target};
 use crate::text::shell_word;
+
+/// kustomize-controller takes over what a manager called `kubectl*` wrote, and then removes it.
+const LASTING: &str = "--field-manager=helmfence";
 
 /// A next step, read as "To PURPOSE: COMMAND".
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -41,6 +45,12 @@ pub fn abandon(id: &ReleaseId) -> Advice {
     )
 }
 
+pub fn wait(id: &ReleaseId, hold: &str) -> Advice {
+    let command =
+        format!("helmfence suspend {} --hold={} --wait", id.as_arguments(), shell_word(hold));
+    Advice::new("wait until Flux has stopped", command)
+}
+
 /// The two ways in which a delete can end.
 pub fn decisions(id: &ReleaseId) -> Vec<Advice> {
     vec![uninstall(id), abandon(id)]
@@ -61,6 +71,15 @@ pub fn give_up(id: &ReleaseId, holder: &str) -> Advice {
         ),
     };
     Advice::new(purpose, format!("helmfence resume {} {flag}", id.as_arguments()))
+}
+
+/// For the last holder of a release that Flux would reinstall.
+pub fn before_reinstall(release: &Release, holder: &str) -> Vec<Advice> {
+    let command = format!("{} --reinstall", give_up(&release.id, holder).command);
+    change_back(release)
+        .into_iter()
+        .chain([Advice::new("have Flux reinstall it", command)])
+        .collect()
 }
 
 /// How to end a suspension in good order: share by share, or by deciding a delete.
@@ -86,9 +105,37 @@ pub fn teardown<'a>(releases: impl IntoIterator<Item = &'a ReleaseId>) -> String
     format!("helmfence teardown {}", names.join(" "))
 }
 
-/// `kubectl VERB` on one HelmRelease.
+/// `kubectl VERB` on one HelmRelease. What it writes survives a Kustomization's reconcile.
 pub fn kubectl(verb: &str, id: &ReleaseId) -> String {
-    format!("kubectl {verb} {PLURAL}.{GROUP} {}", id.as_arguments())
+    let command = format!("kubectl {verb} {PLURAL}.{GROUP} {}", id.as_arguments());
+    if verb == "delete" { command } else { format!("{command} {LASTING}") }
+}
+
+/// Sets the three names back to what is installed. `None` if they are that already.
+pub fn change_back(release: &Release) -> Option<Advice> {
+    let installed = release.target();
+    let mut reverted = release.clone();
+    let mut spec = serde_json::Map::new();
+    // The namespace first: without a `releaseName`, it is a part of the name.
+    if reverted.wanted_target().target_namespace != installed.target_namespace {
+        let is_default = installed.target_namespace == release.id.namespace;
+        reverted.spec.target_namespace = (!is_default).then(|| installed.target_namespace.clone());
+        spec.insert("targetNamespace".into(), json!(reverted.spec.target_namespace));
+    }
+    let wanted = reverted.wanted_target();
+    for (field, wanted, installed) in [
+        ("releaseName", wanted.release_name, installed.release_name),
+        ("storageNamespace", wanted.storage_namespace, installed.storage_namespace),
+    ] {
+        spec.extend((wanted != installed).then(|| (field.to_owned(), installed.into())));
+    }
+    let patch = shell_word(&json!({"spec": spec}).to_string());
+    let purpose = match release.kustomization() {
+        Some(by) => format!("change it back (in Git too, or Kustomization {by} changes it again)"),
+        None => "change it back".to_owned(),
+    };
+    let command = format!("{} --type=merge -p {patch}", kubectl("patch", &release.id));
+    (!spec.is_empty()).then(|| Advice::new(purpose, command))
 }
 
 /// The part of a refused write that the rules object to, with an override.
@@ -100,18 +147,31 @@ pub(super) fn force(write: &Write, rule: &str, now: Timestamp) -> Advice {
     };
     let command = match *write {
         Write::Update { old, new, .. } => patch(old, new, &override_value(&reason, now)),
+        Write::UpdateSource { new, .. } => patch_source(new, &override_value(&reason, now)),
         Write::Delete(old) => {
             annotate_then(kubectl("annotate", &old.id), kubectl("delete", &old.id))
         }
         Write::DeleteNamespace { name, .. } => {
             let name = shell_word(name);
             annotate_then(
-                format!("kubectl annotate namespace {name}"),
+                format!("kubectl annotate namespace {name} {LASTING}"),
                 format!("kubectl delete namespace {name}"),
             )
         }
     };
     Advice::new("do it anyway (audited; needs the override verb)", command)
+}
+
+fn patch_source(new: &ChartSource, override_value: &str) -> String {
+    let spec = match &new.spec.url {
+        Some(url) => json!({"url": url}),
+        None => json!({"chart": new.spec.chart.chart}),
+    };
+    let patch =
+        json!({"metadata": {"annotations": {OVERRIDE_ANNOTATION: override_value}}, "spec": spec});
+    let (source, patch) = (new.id(), shell_word(&patch.to_string()));
+    let (plural, arguments) = (source.plural(), source.id.as_arguments());
+    format!("kubectl patch {plural}.{SOURCE_GROUP} {arguments} {LASTING} --type=merge -p {patch}")
 }
 
 fn patch(old: &Release, new: &Release, override_value: &str) -> String {
@@ -140,6 +200,8 @@ fn patch(old: &Release, new: &Release, override_value: &str) -> String {
         ("releaseName", json!(before.release_name), json!(after.release_name)),
         ("targetNamespace", json!(before.target_namespace), json!(after.target_namespace)),
         ("storageNamespace", json!(before.storage_namespace), json!(after.storage_namespace)),
+        ("chart", json!(before.chart), json!(after.chart)),
+        ("chartRef", json!(before.chart_ref), json!(after.chart_ref)),
     ] {
         if before != after {
             patch["spec"][field] = after;

@@ -2,8 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::helmrelease::{Release, ReleaseId};
-use crate::policy::Policy;
+use crate::forecast::{Event, Forecast, Surroundings, forecast, source_to_look_up};
+use crate::helmrelease::chart::{ChartSource, SourceId};
+use crate::helmrelease::{CHART_MANAGER, Release, ReleaseId};
+use crate::policy::{Policy, is_service_account};
 
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
@@ -25,6 +27,12 @@ pub enum Write<'a> {
         only_finalizers: bool,
     },
     Delete(&'a Release),
+    /// An update of the OCIRepository or HelmChart that a release's `chartRef` names.
+    UpdateSource {
+        release: &'a Release,
+        old: &'a ChartSource,
+        new: &'a ChartSource,
+    },
     DeleteNamespace {
         name: &'a str,
         override_annotation: Option<&'a str>,
@@ -44,16 +52,25 @@ pub struct Facts {
     pub may_override: Option<bool>,
     /// None of the policy's helm-controller accounts exists.
     pub flux_is_absent: Option<bool>,
-    /// The releases that need what a DELETE removes: a release's dependents, or those installed
-    /// or stored in a namespace.
+    /// The other releases that a write affects: a release's dependents, those installed or stored
+    /// in a namespace, or those that share a source.
     pub dependents: Vec<ReleaseId>,
+    pub around: Surroundings,
+    /// `around` says whether the release's ServiceAccount is missing, as far as that can be told.
+    pub has_looked_for_account: bool,
+    /// The release as a live read finds it. The inner `None` is one that could not be read.
+    pub current: Option<Option<Box<Release>>>,
 }
 
 /// A fact that could change a judgement.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Question {
     MayOverride,
     FluxIsAbsent,
+    /// Whether the account of this name exists in the release's namespace.
+    ServiceAccount(String),
+    ChartSource(SourceId),
+    CurrentRelease,
 }
 
 impl<'a> Write<'a> {
@@ -61,20 +78,22 @@ impl<'a> Write<'a> {
     pub fn release(&self) -> Option<&'a Release> {
         match *self {
             Self::Update { old, .. } | Self::Delete(old) => Some(old),
+            Self::UpdateSource { release, .. } => Some(release),
             Self::DeleteNamespace { .. } => None,
         }
     }
 
-    /// What is written to. A namespace has an empty name.
+    /// The release that the write is about. A namespace has an empty name.
     pub fn subject(&self) -> ReleaseId {
         match *self {
             Self::Update { old, .. } | Self::Delete(old) => old.id.clone(),
+            Self::UpdateSource { release, .. } => release.id.clone(),
             Self::DeleteNamespace { name, .. } => ReleaseId::new(name, ""),
         }
     }
 
     pub fn is_delete(&self) -> bool {
-        !matches!(self, Self::Update { .. })
+        matches!(self, Self::Delete(_) | Self::DeleteNamespace { .. })
     }
 }
 
@@ -92,6 +111,25 @@ impl<'a> Case<'a> {
     pub(super) fn resume(&self) -> Option<&'a Release> {
         let (old, new) = self.update()?;
         (old.is_suspended() && !new.is_suspended()).then_some(old)
+    }
+
+    pub(super) fn forecast(&self, release: &Release, event: Event) -> Forecast {
+        forecast(release, event, self.policy, &self.facts.around)
+    }
+
+    /// For an update, the look-up that tells the name of the chart that it asks for.
+    pub(super) fn chart_question(&self) -> Option<Question> {
+        let (old, new) = self.update().filter(|_| self.facts.around.chart_source.is_none())?;
+        source_to_look_up(old, new).map(Question::ChartSource)
+    }
+
+    /// Whether the writer must be repaired where another would be refused. A refusal fails a parent
+    /// chart's upgrade, whose remediation may uninstall the parent.
+    pub(super) fn needs_repair_for_refusal(&self) -> bool {
+        let Writer { user, field_manager } = self.writer;
+        self.policy.is_helm_controller(user)
+            || (is_service_account(user) && field_manager == Some(CHART_MANAGER))
+            || self.policy.is_never_refused(user)
     }
 
     pub(super) fn delete(&self) -> Option<&'a Release> {

@@ -5,8 +5,13 @@ use std::collections::BTreeSet;
 use super::advice::{self, Advice};
 use super::{Case, Finding, Rule, Severity, message};
 
-pub const RULE: Rule =
-    Rule { id: "deleted-before-dependents", severity: Severity::Warn, reads_holders: false, check };
+pub const RULE: Rule = Rule {
+    id: "deleted-before-dependents",
+    severity: Severity::Warn,
+    reads_holders: false,
+    asks: None,
+    check,
+};
 
 fn check(case: &Case) -> Option<Finding> {
     let dependents = &case.facts.dependents;

@@ -1,27 +1,35 @@
 //! Deletes a suspended release.
 
 use super::{Case, Finding, Rule, Severity, advice};
-use crate::helmrelease::OWN_FENCE;
+use crate::forecast::{Event, Forecast, Outcome};
+use crate::policy::ManagedFence;
 
-pub const RULE: Rule =
-    Rule { id: "deleted-while-suspended", severity: Severity::Warn, reads_holders: false, check };
+pub const RULE: Rule = Rule {
+    id: "deleted-while-suspended",
+    severity: Severity::Warn,
+    reads_holders: false,
+    asks: None,
+    check,
+};
 
 fn check(case: &Case) -> Option<Finding> {
     let old = case.delete().filter(|old| old.is_suspended())?;
-    let (id, target) = (&old.id, old.target());
-    let (outcome, advice) = if let Some(fence) = case.policy.fence_holding_alone(old) {
-        let outcome =
-            format!("Helm release {target} will be uninstalled when {} resumes it.", fence.manager);
-        (outcome, vec![advice::explain(id)])
-    } else if old.has_finalizer(OWN_FENCE) {
-        let outcome =
-            format!("it will be held, and Helm release {target} kept, until somebody decides.");
-        (outcome, advice::decisions(id))
-    } else {
+    let Forecast { outcome, target, .. } = case.forecast(old, Event::Delete);
+    let (outcome, advice) = match (outcome, case.policy.fence_holding_alone(old)) {
+        (Outcome::Nothing, _) => return None,
+        (Outcome::UninstallOnResume, Some(ManagedFence { manager, .. })) => (
+            format!("Helm release {target} will be uninstalled when {manager} resumes it."),
+            vec![advice::explain(&old.id)],
+        ),
+        (Outcome::Wait, _) => (
+            format!("it will be held, and Helm release {target} kept, until somebody decides."),
+            advice::decisions(&old.id),
+        ),
         // A managed fence does not help here: its owner gives it up under another's suspension.
-        let outcome =
-            format!("Helm release {target} will be orphaned: it stays behind with no owner.");
-        (outcome, vec![advice::find_orphans(&target)])
+        _ => (
+            format!("Helm release {target} will be orphaned: it stays behind with no owner."),
+            vec![advice::find_orphans(&target)],
+        ),
     };
     Some(Finding { stake: format!("is suspended, so on delete {outcome}"), advice })
 }

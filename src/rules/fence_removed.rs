@@ -4,7 +4,7 @@ use super::{Case, Finding, Rule, Severity, advice};
 use crate::helmrelease::Release;
 
 pub const RULE: Rule =
-    Rule { id: "fence-removed", severity: Severity::Deny, reads_holders: true, check };
+    Rule { id: "fence-removed", severity: Severity::Deny, reads_holders: true, asks: None, check };
 
 fn check(case: &Case) -> Option<Finding> {
     let (old, new) = case.update()?;

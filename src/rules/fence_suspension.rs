@@ -1,15 +1,19 @@
 //! Keeps the own fence on the suspensions that the policy or the label chooses, and off the rest.
 
-use super::{Case, Finding, Repair};
+use super::{Case, Repair, Report};
 use crate::helmrelease::{OWN_FENCE, Release};
 
 pub const REPAIR: Repair = Repair { id: "fence-suspension", apply };
 
-fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Finding> {
+fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
     let state = |release: &Release| {
         (case.policy.fences_suspension(release), release.has_finalizer(OWN_FENCE))
     };
     let (is_wanted, _) = state(new);
+    // A deleted release keeps the fence that it has, and can get no other.
+    if old.is_terminating() {
+        return None;
+    }
     // A mismatch that the write did not cause is the keeper's, so other writes need no call.
     if state(old) == state(new) && old.is_suspended() == new.is_suspended() {
         return None;

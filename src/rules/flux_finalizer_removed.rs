@@ -8,6 +8,7 @@ pub const RULE: Rule = Rule {
     id: "flux-finalizer-removed",
     severity: Severity::DenyInUninstall,
     reads_holders: false,
+    asks: None,
     check,
 };
 

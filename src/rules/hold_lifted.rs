@@ -4,7 +4,7 @@ use super::{Case, Finding, Rule, Severity, advice};
 use crate::helmrelease::{Hold, Release};
 
 pub const RULE: Rule =
-    Rule { id: "hold-lifted", severity: Severity::Deny, reads_holders: true, check };
+    Rule { id: "hold-lifted", severity: Severity::Deny, reads_holders: true, asks: None, check };
 
 fn check(case: &Case) -> Option<Finding> {
     let old = case.resume()?;

@@ -2,8 +2,13 @@
 
 use super::{Case, Finding, Rule, Severity, advice, keep_hold};
 
-pub const RULE: Rule =
-    Rule { id: "holders-erased", severity: Severity::DenyInUninstall, reads_holders: true, check };
+pub const RULE: Rule = Rule {
+    id: "holders-erased",
+    severity: Severity::DenyInUninstall,
+    reads_holders: true,
+    asks: None,
+    check,
+};
 
 fn check(case: &Case) -> Option<Finding> {
     let (old, new) = case.update()?;

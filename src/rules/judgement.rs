@@ -1,7 +1,7 @@
 //! Runs the repairs and rules over a case, and applies the ways out.
 
 use super::message::{self, Fired};
-use super::{Case, Question, REPAIRS, RULES, Rule, Severity, Write, overrides};
+use super::{Case, Finding, Question, REPAIRS, RULES, Report, Rule, Severity, Write, overrides};
 use crate::audit::Verdict;
 use crate::helmrelease::Release;
 use crate::policy::{Level, Mode};
@@ -32,14 +32,18 @@ pub struct Judgement {
     pub warnings: Vec<String>,
     /// The new release after its repairs, if they changed it.
     pub repaired: Option<Box<Release>>,
-    /// Until it is answered, the judgement assumes that Flux is there and nobody may override.
+    /// Until it is answered, the judgement assumes that Flux is there, that nobody may override, and
+    /// that the review tells all there is to know.
     pub question: Option<Question>,
 }
 
 pub fn judge(phase: Phase, case: &Case) -> Judgement {
     match phase {
         Phase::Mutate => mutate(case),
-        Phase::Validate => validate(case),
+        Phase::Validate => {
+            let judgement = validate(case);
+            Judgement { question: rule_question(case).or(judgement.question), ..judgement }
+        }
     }
 }
 
@@ -50,7 +54,9 @@ fn mutate(case: &Case) -> Judgement {
     if case.policy.mode == Mode::Observe || way_out.passes() {
         return Judgement::default();
     }
-    let Some((repaired, fired)) = repair(case) else { return Judgement::default() };
+    let Some((repaired, fired)) = repair(case, |report| report.repaired) else {
+        return Judgement::default();
+    };
     let adds_finalizer = repaired.finalizers.iter().any(|added| !new.has_finalizer(added));
     if adds_finalizer && case.facts.flux_is_absent == Some(true) {
         return message::stood_down(case, &fired);
@@ -68,8 +74,15 @@ fn mutate(case: &Case) -> Judgement {
 fn validate(case: &Case) -> Judgement {
     let way_out = WayOut::of(case);
     let is_trial = case.policy.mode == Mode::Observe;
-    let (repaired, repairs) =
-        if is_trial || way_out.may_pass() { repair(case).unzip() } else { (None, None) };
+    let unrepaired = |Report { unrepaired, instead, .. }| {
+        let stake = match way_out.passes() {
+            true => unrepaired,
+            false => format!("{unrepaired} Enforcing would have {instead}."),
+        };
+        Finding { stake, advice: Vec::new() }
+    };
+    let is_unrepaired = is_trial || way_out.may_pass();
+    let (repaired, repairs) = is_unrepaired.then(|| repair(case, unrepaired)).flatten().unzip();
     let repairs = repairs.into_iter().flatten().filter(|fired| fired.finding.is_some());
     let fired = match (case.write, &repaired) {
         // A trial reports on the write as enforcing would have seen it: repaired.
@@ -92,7 +105,10 @@ fn validate(case: &Case) -> Judgement {
         WayOut::OverrideUnconfirmed | WayOut::OverrideRefused | WayOut::None => {}
     }
     if fired.iter().all(|fired| fired.level != Level::Deny) {
-        return Judgement { question, ..message::warned(case, Verdict::Warned, &fired) };
+        let has_repair =
+            fired.iter().any(|fired| REPAIRS.iter().any(|repair| repair.id == fired.id));
+        let verdict = if has_repair { Verdict::WouldRepair } else { Verdict::Warned };
+        return Judgement { question, ..message::warned(case, verdict, &fired) };
     }
     let judgement = if case.facts.flux_is_absent == Some(true) {
         message::stood_down(case, &fired)
@@ -107,16 +123,16 @@ fn validate(case: &Case) -> Judgement {
 }
 
 /// The repaired release and the repairs that changed it, if any did.
-fn repair(case: &Case) -> Option<(Release, Vec<Fired>)> {
+fn repair(case: &Case, in_words: impl Fn(Report) -> Finding) -> Option<(Release, Vec<Fired>)> {
     let Write::Update { old, new, .. } = case.write else { return None };
-    if old.is_terminating() {
+    if old.is_terminating() && !case.needs_repair_for_refusal() {
         return None;
     }
     let mut repaired = new.clone();
     let mut fired = Vec::new();
     for repair in REPAIRS {
         let before = repaired.clone();
-        let finding = (repair.apply)(case, old, &mut repaired);
+        let finding = (repair.apply)(case, old, &mut repaired).map(&in_words);
         if repaired != before {
             fired.push(Fired { id: repair.id, level: Level::Warn, finding });
         }
@@ -139,8 +155,14 @@ fn level(rule: &Rule, case: &Case) -> Level {
         Severity::DenyInUninstall | Severity::Warn | Severity::NeverDeny => Level::Warn,
     });
     let must_pass = rule.severity == Severity::NeverDeny
+        || case.policy.is_never_refused(case.writer.user)
         || (case.write.is_delete() && NEVER_REFUSED_A_DELETE.contains(&case.writer.user));
     if must_pass { level.min(Level::Warn) } else { level }
+}
+
+fn rule_question(case: &Case) -> Option<Question> {
+    let question = |rule: &Rule| rule.asks?(case).filter(|_| level(rule, case) != Level::Off);
+    RULES.iter().find_map(question)
 }
 
 fn flux_question(case: &Case) -> Option<Question> {

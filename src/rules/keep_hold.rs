@@ -1,16 +1,21 @@
-//! Lets a program's resume through, but keeps the suspension for a named hold.
+//! Lets a program's resume through, but keeps the suspension for a named hold. A writer that must not
+//! be refused gets the same during an uninstall.
 
-use super::{Case, Finding, Repair, advice, hold_lifted};
+use super::{Case, Finding, Repair, Report, advice, hold_lifted, resumed_into_uninstall};
 use crate::helmrelease::{Hold, ManagerEntry, Release};
 use crate::policy::is_service_account;
 
 pub const REPAIR: Repair = Repair { id: "keep-hold", apply };
 
-fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Finding> {
-    if !old.is_installed() || new.is_suspended() || !is_service_account(case.writer.user) {
+fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
+    let is_program = is_service_account(case.writer.user) || case.needs_repair_for_refusal();
+    if !old.is_installed() || !old.is_suspended() || new.is_suspended() || !is_program {
         return None;
     }
-    let hold = hold_lifted::foreign_hold(case, old)?;
+    let hold = hold_lifted::foreign_hold(case, old);
+    if hold.is_none() && !(case.needs_repair_for_refusal() && would_be_refused(case, old)) {
+        return None;
+    }
     // Whoever wrote `false` now owns the field.
     let owners: Vec<_> = new.suspend_owners().map(|entry| entry.manager.clone()).collect();
     let own = case
@@ -27,10 +32,24 @@ fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Finding> {
             restore(case, old, held, new);
         }
     }
-    Some(Finding {
-        stake: format!("stays suspended for the hold {hold}. The rest of this write went through."),
-        advice: vec![advice::give_up(&old.id, &Hold::manager_of(hold))],
+    let what = hold.map_or("its other holders".to_owned(), |hold| format!("the hold {hold}"));
+    let advice = match hold.filter(|_| !old.is_terminating()) {
+        Some(hold) => vec![advice::give_up(&old.id, &Hold::manager_of(hold))],
+        None => advice::end_suspension(old),
+    };
+    let stake = format!("stays suspended for {what}. The rest of this write went through.");
+    let uninstall = if old.is_terminating() { " That starts its uninstall." } else { "" };
+    Some(Report {
+        repaired: Finding { stake, advice },
+        unrepaired: format!("is resumed, without regard to {what}.{uninstall}"),
+        instead: "kept it suspended",
     })
+}
+
+/// By `resumed-into-uninstall` or `suspension-shared`.
+fn would_be_refused(case: &Case, old: &Release) -> bool {
+    (old.is_terminating() && !resumed_into_uninstall::may_resume(case, old))
+        || (case.policy.is_in_uninstall(old) && old.holders().len() > 1)
 }
 
 /// The share that a service account began the suspension with. It is all that tells whose a
@@ -105,7 +124,28 @@ mod tests {
     }
 
     #[test]
-    fn people_the_holds_own_manager_and_terminating_releases_are_not_repaired() {
+    fn a_writer_that_must_not_be_refused_is_repaired_during_an_uninstall_too() {
+        let operator = "system:serviceaccount:flux-system:flux-operator";
+        for old in [
+            frozen().deleted(),
+            installed().suspended_by("flux").with("other").deleted(),
+            installed().plunged().applied_by("backup"),
+        ] {
+            let resume = || update(old.clone(), Release::resumed);
+            for attempt in [
+                resume().by(HELM_CONTROLLER).under("helm-controller"),
+                resume().by(ROBOT).under("helm-controller"),
+                resume().by(operator),
+            ] {
+                let repaired = Attempt { new: Some(attempt.repaired()), ..attempt };
+                assert_eq!(repaired.new.as_ref().unwrap().holders(), old.holders());
+                assert_eq!(repaired.judged(Phase::Validate).refusal, None);
+            }
+        }
+    }
+
+    #[test]
+    fn people_the_holds_own_manager_and_other_programs_during_an_uninstall_are_not_repaired() {
         for attempt in [
             update(frozen(), Release::resumed),
             update(frozen(), Release::resumed).by(ROBOT).under("helmfence-hold/freeze"),

@@ -3,7 +3,7 @@
 use super::advice::{self, Advice};
 use super::{Case, Finding, Judgement, Write};
 use crate::audit::Verdict;
-use crate::helmrelease::ReleaseId;
+use crate::helmrelease::{KUSTOMIZE_MANAGER, ReleaseId};
 use crate::policy::{Level, Mode};
 use crate::text::clean;
 
@@ -17,6 +17,10 @@ pub struct Fired {
 pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgement {
     let mut lines: Vec<_> = statements(case, fired).map(|(_, line)| line).collect();
     lines.extend(holders(case));
+    if case.writer.field_manager == Some(KUSTOMIZE_MANAGER) {
+        lines
+            .push("Its Kustomization applies nothing else until this is mended in Git.".to_owned());
+    }
     lines.extend(next_steps(fired));
     if override_refused {
         lines.push(format!(
@@ -46,7 +50,11 @@ pub fn warned(case: &Case, verdict: Verdict, fired: &[Fired]) -> Judgement {
         statements(case, fired).map(|(fired, line)| format!("{}: {line}", label(fired)));
     let lines = statements.chain(holders(case)).chain(next_steps(fired));
     let warnings = lines.map(|line| clean(&line).into_owned()).collect();
-    Judgement { warnings, ..recorded(case, verdict, fired) }
+    let mut judgement = Judgement { warnings, ..recorded(case, verdict, fired) };
+    if verdict == Verdict::WouldDeny {
+        judgement.reason += " The write went through. Enforcing would have refused it.";
+    }
+    judgement
 }
 
 /// For an override, which has a reason, or an exempt writer.
@@ -64,7 +72,7 @@ pub fn stood_down(case: &Case, fired: &[Fired]) -> Judgement {
     let accounts: Vec<_> = case.policy.helm_controllers.iter().map(ToString::to_string).collect();
     let mut judgement = recorded(case, Verdict::StoodDown, fired);
     judgement.reason = format!(
-        "No helm-controller account exists ({}), so Flux is being removed or the policy is wrong.",
+        "No helm-controller account exists with its rights ({}), so Flux is being removed or the policy is wrong.",
         accounts.join(", ")
     );
     judgement.warnings = vec![
@@ -92,6 +100,7 @@ fn recorded(case: &Case, verdict: Verdict, fired: &[Fired]) -> Judgement {
 fn statements<'a>(case: &Case, fired: &'a [Fired]) -> impl Iterator<Item = (&'a Fired, String)> {
     let subject = match case.write {
         Write::Update { old, .. } | Write::Delete(old) => format!("HelmRelease {}", old.id),
+        Write::UpdateSource { release, .. } => format!("HelmRelease {}", release.id),
         Write::DeleteNamespace { name, .. } => format!("Namespace {name}"),
     };
     fired.iter().filter_map(move |fired| {

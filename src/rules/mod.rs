@@ -1,8 +1,8 @@
 //! The one set of rules. The webhook, `check`, the hook, the keeper and the CLI all call [`judge`].
 //!
 //! ```text
-//! Case ─► repairs (live releases) ─► rules ─► ways out ─► Judgement
-//!         Phase::Mutate              Phase::Validate
+//! Case ─► repairs ──────► rules ─► ways out ─► Judgement
+//!         Phase::Mutate   Phase::Validate
 //! ```
 //!
 //! Nothing here does I/O. Where an answer depends on the cluster, the [`Judgement`] carries a
@@ -21,6 +21,7 @@ mod testing;
 pub use case::{Case, Facts, Question, Write, Writer};
 pub use judgement::{Judgement, Phase, judge};
 pub use overrides::{override_value, requested_override};
+pub use target_changed::source_change;
 
 use crate::helmrelease::Release;
 use advice::Advice;
@@ -33,10 +34,13 @@ mod hold_lifted;
 mod holders_erased;
 mod namespace_deleted_first;
 mod orphaned;
+mod resumed_into_reinstall;
 mod resumed_into_uninstall;
 mod suspended_during_uninstall;
 mod suspension_shared;
 mod target_changed;
+mod uninstall_misdirected;
+mod uninstall_skipped;
 
 /// In the order in which messages name them. The policy, records and metrics all follow this list.
 const RULES: &[Rule] = &[
@@ -48,7 +52,10 @@ const RULES: &[Rule] = &[
     resumed_into_uninstall::RULE,
     hold_lifted::RULE,
     target_changed::RULE,
+    resumed_into_reinstall::RULE,
     deleted_while_suspended::RULE,
+    uninstall_skipped::RULE,
+    uninstall_misdirected::RULE,
     deleted_before_dependents::RULE,
     namespace_deleted_first::RULE,
     orphaned::RULE,
@@ -56,12 +63,14 @@ const RULES: &[Rule] = &[
 
 mod fence_suspension;
 mod keep_hold;
+mod keep_uninstall;
 mod restore_flux_finalizer;
 mod stamp_suspension;
 
 /// In the order in which they run, each on the result of the one before.
 const REPAIRS: &[Repair] = &[
     keep_hold::REPAIR,
+    keep_uninstall::REPAIR,
     restore_flux_finalizer::REPAIR,
     stamp_suspension::REPAIR,
     fence_suspension::REPAIR,
@@ -85,6 +94,8 @@ struct Rule {
     severity: Severity,
     /// Whether it fires depends on `managedFields`.
     reads_holders: bool,
+    /// The look-up that would sharpen its answer, unless that has been made.
+    asks: Option<fn(&Case) -> Option<Question>>,
     check: fn(&Case) -> Option<Finding>,
 }
 
@@ -100,11 +111,20 @@ enum Severity {
 
 struct Repair {
     id: &'static str,
-    /// Edits the new release, given the old one. A finding makes the repair warn and leave a record.
-    apply: fn(&Case, &Release, &mut Release) -> Option<Finding>,
+    /// Edits the new release, given the old one. A report makes the repair warn and leave a record.
+    apply: fn(&Case, &Release, &mut Release) -> Option<Report>,
 }
 
-/// What a rule or repair has to say about a write.
+/// What a repair has to say. A write in observe mode, or one with a way out, goes unrepaired.
+struct Report {
+    repaired: Finding,
+    /// What happens without the repair, as the words that follow the release's name.
+    unrepaired: String,
+    /// The words that follow "Enforcing would have".
+    instead: &'static str,
+}
+
+/// What a rule has to say about a write.
 #[derive(Clone, Debug)]
 struct Finding {
     /// What is at stake, as the words that follow the release's name.

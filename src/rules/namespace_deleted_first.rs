@@ -1,11 +1,16 @@
-//! Deletes a namespace that holds installed releases or their Helm storage.
+//! Deletes a namespace that holds installed releases, their Helm storage or their workloads.
 
 use super::advice::{self, Advice};
 use super::{Case, Finding, Rule, Severity, Write, message};
 use crate::text::shell_word;
 
-pub const RULE: Rule =
-    Rule { id: "namespace-deleted-first", severity: Severity::Warn, reads_holders: false, check };
+pub const RULE: Rule = Rule {
+    id: "namespace-deleted-first",
+    severity: Severity::Warn,
+    reads_holders: false,
+    asks: None,
+    check,
+};
 
 fn check(case: &Case) -> Option<Finding> {
     let Write::DeleteNamespace { name, .. } = case.write else { return None };
@@ -14,14 +19,18 @@ fn check(case: &Case) -> Option<Finding> {
     let mut advice = Vec::new();
     if !stored_here.is_empty() {
         let command = advice::teardown(stored_here);
-        advice.push(Advice::new("first uninstall the releases that only store here", command));
+        advice.push(Advice::new(
+            "first uninstall the releases that other namespaces keep here",
+            command,
+        ));
     }
     let command = format!("helmfence teardown -n {} --delete-namespace", shell_word(name));
     advice.push(Advice::new("uninstall its releases in order, and then delete it", command));
     Some(Finding {
         stake: format!(
-            "holds the HelmRelease or the Helm storage of {}. Deleting it deletes that storage at \
-             once, so whatever they installed elsewhere would stay behind with no owner.",
+            "holds the HelmRelease, the Helm storage or the workloads of {}. Deleting it destroys \
+             every workload and volume claim in it, whether or not a release is suspended. Helm's \
+             storage goes at once, so whatever is installed elsewhere would stay with no owner.",
             message::some_of(releases)
         ),
         advice,

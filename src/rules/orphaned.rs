@@ -1,14 +1,27 @@
 //! Lets a release go without an uninstall. It is the record of a loss, and never a refusal.
 
-use super::{Case, Finding, Rule, Severity, advice};
+use super::{Case, Finding, Question, Rule, Severity, advice};
+use crate::forecast::{Event, Outcome, Skip};
 use crate::helmrelease::Release;
 
-pub const RULE: Rule =
-    Rule { id: "orphaned", severity: Severity::NeverDeny, reads_holders: false, check };
+pub const RULE: Rule = Rule {
+    id: "orphaned",
+    severity: Severity::NeverDeny,
+    reads_holders: false,
+    asks: Some(asks),
+    check,
+};
+
+/// helm-controller reports an uninstall just before it drops its finalizer. The API server may ask
+/// about that write with an older version from its cache, and then again with the right one.
+fn asks(case: &Case) -> Option<Question> {
+    let (old, _) = case.update().filter(|_| case.facts.current.is_none())?;
+    let may_be_outdated = is_flux_finishing(case, old) && !old.is_suspended();
+    (may_be_outdated && orphan(case).is_some()).then_some(Question::CurrentRelease)
+}
 
 fn check(case: &Case) -> Option<Finding> {
-    let deleted_at_once = case.delete().filter(|old| old.finalizers.is_empty());
-    let target = deleted_at_once.or_else(|| loses_last_finalizer(case))?.target();
+    let target = orphan(case)?.target();
     Some(Finding {
         stake: format!(
             "goes without an uninstall. Helm release {target} stays behind with no owner."
@@ -17,26 +30,37 @@ fn check(case: &Case) -> Option<Finding> {
     })
 }
 
-fn loses_last_finalizer<'a>(case: &Case<'a>) -> Option<&'a Release> {
-    let (old, new) = case.update()?;
-    let goes = old.is_terminating() && !old.finalizers.is_empty() && new.finalizers.is_empty();
-    (goes && !old.reports_uninstalled() && !flux_finishes(case, old)).then_some(old)
+/// The release, if this is the last write that shows it being orphaned.
+fn orphan<'a>(case: &Case<'a>) -> Option<&'a Release> {
+    let outcome = |release, event| case.forecast(release, event).outcome;
+    let is_orphaned = |release, event| matches!(outcome(release, event), Outcome::Orphan(_));
+    let Some((old, new)) = case.update() else {
+        return case
+            .delete()
+            .filter(|old| old.finalizers.is_empty() && is_orphaned(old, Event::Delete));
+    };
+    let current = case.facts.current.as_ref().and_then(Option::as_deref);
+    let current = current.filter(|current| current.uid == old.uid).unwrap_or(old);
+    let is_finishing = is_flux_finishing(case, old) && !new.has_flux_finalizer();
+    let goes = !old.finalizers.is_empty() && new.finalizers.is_empty();
+    // When Flux skips for want of a history it clears the status, so no later write would show it.
+    let lacks_history = |event| outcome(current, event) == Outcome::Orphan(Skip::NoHistory);
+    let is_lost = if !old.is_terminating() {
+        false
+    } else if goes {
+        is_orphaned(current, if is_finishing { Event::Finalize } else { Event::Drop })
+    } else if is_finishing {
+        lacks_history(Event::Finalize)
+    } else {
+        case.resume().is_some() && !old.has_flux_finalizer() && lacks_history(Event::Uninstall)
+    };
+    is_lost.then_some(old)
 }
 
-/// helm-controller is taken at its word, except where it could have skipped the uninstall: for
-/// want of a kubeconfig or an account, or by acting on a version from before a resume. There only
-/// its `UninstallSucceeded` counts.
-fn flux_finishes(case: &Case, old: &Release) -> bool {
-    // The delete itself is one new generation.
-    let is_behind =
-        old.status.observed_generation.is_some_and(|seen| old.generation.saturating_sub(seen) > 1);
-    let needs_credential =
-        old.spec.kube_config.is_some() || old.spec.service_account_name.is_some();
-    let could_skip = old.status.latest.is_some() && (needs_credential || is_behind);
-    !old.is_suspended()
+fn is_flux_finishing(case: &Case, old: &Release) -> bool {
+    old.is_terminating()
         && old.has_flux_finalizer()
         && case.policy.is_helm_controller(case.writer.user)
-        && !could_skip
 }
 
 #[cfg(test)]
@@ -49,10 +73,14 @@ fn a_release_that_goes_without_an_uninstall_is_recorded() {
     let mut just_uninstalled = installed().with("other").deleted().without(FLUX_FINALIZER);
     just_uninstalled.status.conditions.push_mut(Default::default()).reason = "UninstallSucceeded".into();
     let mut remote = installed().deleted();
-    (remote.spec.kube_config, remote.status.latest) = (Some(Default::default()), Some(Default::default()));
+    remote.spec.kube_config = Some(Default::default());
+    let mut outdated = clear(remote.clone()).by(HELM_CONTROLLER);
+    assert_eq!(outdated.judged(super::Phase::Validate).question, Some(Question::CurrentRelease));
+    outdated.facts.current = Some(Some(remote.clone().reporting("Released", "False", "UninstallSucceeded").into()));
+    let failed = |reason| installed().without_history().reporting("Released", "False", reason);
+    let adoption = || failed("UpgradeFailed");
     let seen = |generations_ago: i64| {
         let mut release = installed().deleted();
-        release.status.latest = Some(Default::default());
         release.status.observed_generation = Some(release.generation - generations_ago);
         release
     };
@@ -64,6 +92,11 @@ fn a_release_that_goes_without_an_uninstall_is_recorded() {
         ("Flux drops a release that was resumed meanwhile", Warn, clear(seen(2)).by(HELM_CONTROLLER)),
         ("Flux's finalizer taken from it", Warn, clear(installed().deleted())),
         ("deleted with no finalizer", Warn, delete(installed().without(FLUX_FINALIZER))),
+        ("Flux drops a failed adoption", Warn, clear(adoption().deleted()).by(HELM_CONTROLLER)),
+        ("the same, with a finalizer left", Warn, update(adoption().with("other").deleted(), |r| r.without(FLUX_FINALIZER)).by(HELM_CONTROLLER)),
+        ("the same, resumed behind a fence", Warn, update(adoption().plunged().deleted().passed_over(), Release::resumed)),
+        ("an install that stored nothing", Off, clear(failed("InstallFailed").suspended_by("flux").deleted())),
+        ("an outdated version of one that was uninstalled", Off, outdated),
         ("Flux finishes an uninstall", Off, clear(installed().deleted()).by(HELM_CONTROLLER)),
         ("Flux drops a release that was only deleted", Off, clear(seen(1)).by(HELM_CONTROLLER)),
         ("uninstalled, status still to come", Off, clear(just_uninstalled)),

@@ -23,6 +23,9 @@ pub fn requested_override<'a>(write: &Write<'a>, now: Timestamp) -> Option<&'a s
         Write::Update { old, new, .. } => new
             .annotation(OVERRIDE_ANNOTATION)
             .filter(|value| old.annotation(OVERRIDE_ANNOTATION) != Some(value)),
+        Write::UpdateSource { old, new, .. } => {
+            new.override_annotation().filter(|value| old.override_annotation() != Some(value))
+        }
         Write::Delete(old) => old.annotation(OVERRIDE_ANNOTATION).filter(is_fresh),
         Write::DeleteNamespace { override_annotation, .. } => override_annotation.filter(is_fresh),
     }

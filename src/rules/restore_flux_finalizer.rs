@@ -1,26 +1,28 @@
 //! Gives Flux's finalizer back to a release that a write leaves unsuspended without it.
 
-use super::{Case, Finding, Repair, Write, advice};
+use super::{Case, Finding, Repair, Report, Write, advice};
 use crate::helmrelease::{FLUX_FINALIZER, Release};
 
 pub const REPAIR: Repair = Repair { id: "restore-flux-finalizer", apply };
 
-fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Finding> {
+fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
     let is_unguarded = old.is_installed() && !new.is_suspended() && !new.has_flux_finalizer();
     let by_this_write = old.has_flux_finalizer() || old.is_suspended();
     // That writer may mean to keep the workloads, and the finalizer would get them uninstalled.
     let only_removes_finalizers = matches!(case.write, Write::Update { only_finalizers: true, .. })
         && new.finalizers.iter().all(|finalizer| old.has_finalizer(finalizer));
-    if !is_unguarded || !by_this_write || only_removes_finalizers {
+    if old.is_terminating() || !is_unguarded || !by_this_write || only_removes_finalizers {
         return None;
     }
     new.add_finalizer(FLUX_FINALIZER);
-    Some(Finding {
-        stake: format!(
-            "gets {FLUX_FINALIZER} back. Without it, a delete would leave Helm release {} behind with no owner.",
-            old.target()
-        ),
-        advice: vec![advice::abandon(&old.id)],
+    let risk = format!("a delete would leave Helm release {} behind with no owner.", old.target());
+    Some(Report {
+        repaired: Finding {
+            stake: format!("gets {FLUX_FINALIZER} back. Without it, {risk}"),
+            advice: vec![advice::abandon(&old.id)],
+        },
+        unrepaired: format!("is left without {FLUX_FINALIZER}, so {risk}"),
+        instead: "put the finalizer back",
     })
 }
 

@@ -1,19 +1,22 @@
 //! Ends the suspension of a terminating release, which starts the uninstall.
 
 use super::{Case, Finding, Rule, Severity, advice, requested_override};
+use crate::helmrelease::Release;
 
-pub const RULE: Rule =
-    Rule { id: "resumed-into-uninstall", severity: Severity::Deny, reads_holders: true, check };
+pub const RULE: Rule = Rule {
+    id: "resumed-into-uninstall",
+    severity: Severity::Deny,
+    reads_holders: true,
+    asks: None,
+    check,
+};
 
 fn check(case: &Case) -> Option<Finding> {
     let old = case.resume().filter(|old| old.is_terminating())?;
-    let ends_own = old.stamp().is_some_and(|stamp| {
-        stamp.user == case.writer.user && old.sole_holder() == Some(stamp.holder)
-    });
     // An override is a decision to uninstall, which is recorded even where none was needed.
     let is_decision = requested_override(&case.write, case.now).is_some()
         && case.facts.may_override != Some(false);
-    if !is_decision && (ends_own || case.policy.fence_holding_alone(old).is_some()) {
+    if !is_decision && may_resume(case, old) {
         return None;
     }
     Some(Finding {
@@ -26,12 +29,20 @@ fn check(case: &Case) -> Option<Finding> {
     })
 }
 
+/// The suspension is the writer's own, or a fence's manager's, which means the uninstall to follow.
+pub(super) fn may_resume(case: &Case, old: &Release) -> bool {
+    let is_own = old.stamp().is_some_and(|stamp| {
+        stamp.user == case.writer.user && old.sole_holder() == Some(stamp.holder)
+    });
+    is_own || case.policy.fence_holding_alone(old).is_some()
+}
+
 #[cfg(test)]
 #[test]
 #[rustfmt::skip]
 fn only_a_sole_holder_turns_its_suspension_into_an_uninstall() {
     use super::testing::*;
-    let resume = |old: crate::helmrelease::Release| update(old.deleted(), |r| r.resumed());
+    let resume = |old: Release| update(old.deleted(), |r| r.resumed());
     let alices = || installed().suspended_by("flux").stamped("alice", "flux");
     table(&RULE, [
         ("somebody else", Deny, resume(alices()).by("bob").under("flux")),

@@ -1,11 +1,14 @@
 //! Records who began a suspension, as which holder, and when.
 
-use super::{Case, Finding, Repair};
+use super::{Case, Repair, Report};
 use crate::helmrelease::{Release, Stamp};
 
 pub const REPAIR: Repair = Repair { id: "stamp-suspension", apply };
 
-fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Finding> {
+fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
+    if old.is_terminating() {
+        return None;
+    }
     let stamp = match (old.is_suspended(), new.is_suspended()) {
         (false, true) => {
             let holder = new.holders().first().copied().or(case.writer.field_manager);

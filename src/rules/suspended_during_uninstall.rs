@@ -6,6 +6,7 @@ pub const RULE: Rule = Rule {
     id: "suspended-during-uninstall",
     severity: Severity::Deny,
     reads_holders: false,
+    asks: None,
     check,
 };
 

@@ -6,6 +6,7 @@ pub const RULE: Rule = Rule {
     id: "suspension-shared",
     severity: Severity::DenyInUninstall,
     reads_holders: true,
+    asks: None,
     check,
 };
 

@@ -1,32 +1,117 @@
-//! Points a release at another Helm release, which makes Flux uninstall the present one first.
+//! Points a release at another Helm release or chart, which makes Flux uninstall the present one first.
 
-use super::{Case, Finding, Rule, Severity, advice};
+use super::{Case, Finding, Question, Rule, Severity, Write, advice, message};
+use crate::forecast::{Change, Event, Forecast, Outcome};
+use crate::helmrelease::Release;
+use crate::helmrelease::chart::ChartSource;
 
-pub const RULE: Rule =
-    Rule { id: "target-changed", severity: Severity::Warn, reads_holders: false, check };
+pub const RULE: Rule = Rule {
+    id: "target-changed",
+    severity: Severity::Warn,
+    reads_holders: false,
+    asks: Some(asks),
+    check,
+};
+
+fn asks(case: &Case) -> Option<Question> {
+    case.update().filter(|(old, new)| has_new_chart(old, new) && !old.is_terminating())?;
+    case.chart_question()
+}
+
+fn has_new_chart(old: &Release, new: &Release) -> bool {
+    let name = |release: &Release| release.spec.chart.as_ref()?.spec.name().map(str::to_owned);
+    let is_same_template = match (&old.spec.chart, &new.spec.chart) {
+        (Some(a), Some(b)) => {
+            a.spec.is_same_chart(&b.spec) || name(old).is_some() && name(old) == name(new)
+        }
+        (a, b) => a == b,
+    };
+    !is_same_template || old.spec.chart_ref != new.spec.chart_ref
+}
 
 fn check(case: &Case) -> Option<Finding> {
+    if let Write::UpdateSource { release, old, new } = case.write {
+        return through_source(case, release, old, new);
+    }
     let (old, new) = case.update()?;
-    let (installed, wanted) = (old.target(), new.wanted_target());
+    let forecast = case.forecast(old, Event::Update(new));
     // Going back to what is installed, before Flux has acted, takes the danger away.
-    (wanted != old.wanted_target() && wanted != installed).then(|| Finding {
-        stake: format!(
-            "changes its Helm release from {installed} to {wanted}. Flux uninstalls the first, \
-             with its volumes, before it installs the second."
+    let wanted = new.wanted_target();
+    let change = if wanted != old.wanted_target() && wanted != old.target() {
+        Change::Target(wanted)
+    } else {
+        Change::of_chart(old, new, &case.facts.around).filter(|_| has_new_chart(old, new))?
+    };
+    let effect = match forecast.outcome {
+        Outcome::Nothing => return None,
+        // A deleted release is uninstalled as it was installed, in all but the namespace.
+        _ if old.is_terminating() => forecast.misdirection()?,
+        Outcome::Reinstall(_) => effect(&forecast, &change),
+        _ => "Flux has no history of the first, which stays behind with no owner.".to_owned(),
+    };
+    let stake = format!("changes {}. {effect}", change.describe(old));
+    Some(Finding { stake, advice: vec![advice::abandon(&old.id)] })
+}
+
+fn effect(forecast: &Forecast, change: &Change) -> String {
+    let remark = match change {
+        Change::Chart(None) => Some(
+            "The name can be told for an OCIRepository or a HelmChart that is already there."
+                .to_owned(),
         ),
-        advice: vec![advice::abandon(&old.id)],
+        _ => forecast.misdirection(),
+    };
+    Vec::from_iter([forecast.reinstall(change)].into_iter().chain(remark)).join(" ")
+}
+
+fn through_source(
+    case: &Case,
+    release: &Release,
+    old: &ChartSource,
+    new: &ChartSource,
+) -> Option<Finding> {
+    let change = source_change(release, old, new)?;
+    let forecast = case.forecast(release, Event::Resume);
+    let others = match &case.facts.dependents[..] {
+        [] => String::new(),
+        others => format!(" The same goes for {}.", message::some_of(others)),
+    };
+    (forecast.outcome != Outcome::Nothing).then(|| Finding {
+        stake: format!(
+            "changes {}, through {}. {}{others}",
+            change.describe(release),
+            new.id(),
+            forecast.reinstall(&change)
+        ),
+        advice: vec![advice::abandon(&release.id)],
     })
+}
+
+/// What an update of the source that a live release refers to changes of its chart.
+pub fn source_change(release: &Release, old: &ChartSource, new: &ChartSource) -> Option<Change> {
+    let is_affected =
+        release.is_installed() && !release.is_terminating() && !release.changes_chart_in_place();
+    let (old, new) = (old.unfetched(), new.unfetched());
+    let (before, after) = (old.chart_name(None), new.chart_name(None));
+    let is_same = match after {
+        Some(_) => after == before || after == release.installed_chart(),
+        None => old.spec.chart.is_same_chart(&new.spec.chart),
+    };
+    (is_affected && !is_same).then(|| Change::Chart(after.map(str::to_owned)))
 }
 
 #[cfg(test)]
 #[test]
 #[rustfmt::skip]
-fn only_a_change_of_the_effective_names_counts() {
+fn only_a_change_of_the_effective_names_or_of_the_charts_name_counts() {
     use super::testing::*;
     use crate::helmrelease::Spec;
     let change = |edit: fn(&mut Spec)| update(installed(), |mut r| { edit(&mut r.spec); r });
     let mut moving = installed();
     moving.spec.storage_namespace = Some("elsewhere".into());
+    let chart = |kind, name| update(installed(), move |r| r.with_chart(kind, name));
+    let to_oci = || update(installed(), |r| r.with_chart_ref("OCIRepository", "chart"));
+    let never_stored = installed().without_history().reporting("Released", "False", "InstallFailed");
     table(&RULE, [
         ("name", Warn, change(|spec| spec.release_name = Some("pg".into()))),
         ("storage", Warn, change(|spec| spec.storage_namespace = Some("data".into()))),
@@ -34,5 +119,18 @@ fn only_a_change_of_the_effective_names_counts() {
         ("name spelt out", Off, change(|spec| spec.release_name = Some("db".into()))),
         ("storage spelt out", Off, change(|spec| spec.storage_namespace = Some("apps".into()))),
         ("a change taken back", Off, update(moving, |_| installed())),
+        ("while the history is empty", Warn, update(installed().without_history(), |r| r.named("pg"))),
+        ("nothing was stored", Off, update(never_stored, |r| r.named("pg"))),
+        ("the namespace of a deleted one", Warn, update(installed().deleted(), |r| r.aimed_at("data"))),
+        ("the name of a deleted one", Off, update(installed().deleted(), |r| r.named("pg"))),
+        ("another chart", Warn, chart("HelmRepository", "mysql")),
+        ("a chart taken back", Off, update(installed().with_chart("HelmRepository", "mysql"), |_| installed())),
+        ("a folder", Warn, chart("GitRepository", "./charts/postgres")),
+        ("a source that is not there", Warn, to_oci()),
+        ("a source of another chart", Warn, to_oci().with_source(oci_repository("mysql"))),
+        ("a source of the same chart", Off, to_oci().with_source(oci_repository("postgres"))),
+        ("the source's URL", Warn, update_source("postgres", "mysql")),
+        ("the source's URL taken back", Off, update_source("mysql", "postgres")),
+        ("a mirror's other registry", Off, update_source("pg", "elsewhere/pg")),
     ]);
 }

@@ -5,6 +5,8 @@ pub use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
 pub use crate::policy::Level::{Deny, Off, Warn};
 
 use super::{Case, Facts, Judgement, Phase, Write, Writer, judge};
+use crate::forecast::Seen;
+use crate::helmrelease::chart::ChartSource;
 use crate::helmrelease::{Release, ReleaseId};
 use crate::policy::{Level, Policy, Profile};
 
@@ -18,6 +20,8 @@ pub struct Attempt {
     /// `None` for a DELETE.
     pub new: Option<Release>,
     pub namespace: Option<&'static str>,
+    /// Before and after, where the write is to the release's source.
+    pub source: Option<[ChartSource; 2]>,
     pub user: &'static str,
     pub field_manager: Option<&'static str>,
     pub facts: Facts,
@@ -30,6 +34,7 @@ pub fn delete(old: Release) -> Attempt {
         old,
         new: None,
         namespace: None,
+        source: None,
         user: "alice",
         field_manager: None,
         facts: Facts::default(),
@@ -44,7 +49,18 @@ pub fn delete_namespace(name: &'static str) -> Attempt {
     Attempt { namespace: Some(name), ..delete(installed()) }
 }
 
+/// Changes the last segment of an OCIRepository's URL.
+pub fn update_source(from: &str, to: &str) -> Attempt {
+    let source = Some([from, to].map(oci_repository));
+    Attempt { source, ..delete(installed().with_chart_ref("OCIRepository", "chart")) }
+}
+
 impl Attempt {
+    pub fn with_source(mut self, source: ChartSource) -> Self {
+        self.facts.around.chart_source = Some((source.id(), Seen::Found(source)));
+        self
+    }
+
     pub fn by(self, user: &'static str) -> Self {
         Self { user, ..self }
     }
@@ -67,7 +83,10 @@ impl Attempt {
         let old = &self.old;
         let write = match (self.namespace, &self.new) {
             (Some(name), _) => Write::DeleteNamespace { name, override_annotation: None },
-            (None, None) => Write::Delete(old),
+            (None, None) => match &self.source {
+                Some([before, new]) => Write::UpdateSource { release: old, old: before, new },
+                None => Write::Delete(old),
+            },
             (None, Some(new)) => {
                 let only_finalizers =
                     *old == Release { finalizers: old.finalizers.clone(), ..new.clone() };

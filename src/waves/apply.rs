@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::survey::read_object;
 use crate::cluster::manifests::Apply;
-use crate::cluster::{Cluster, retried};
+use crate::cluster::{Cluster, Surveyor, retried};
 use crate::fence::{self, Author};
 use crate::helmrelease::Release;
 use crate::order::{Manifest, Substituted};
@@ -18,7 +18,7 @@ const MANAGER: &str = "helmfence-rollout";
 /// helm-controller's status writes also move the version that an apply is tied to.
 const MOST_RACES: usize = 10;
 
-/// Gives the rules' warnings. Those, and errors, may quote what is in `substituted`.
+/// Gives the rules' warnings and the API server's. Those, and errors, may quote what is in `substituted`.
 pub(super) async fn run(
     author: &Author,
     manifest: &Manifest,
@@ -88,17 +88,20 @@ async fn write(
     old: Option<&Release>,
     apply: Apply<'_>,
 ) -> Result<Vec<String>, fence::Error> {
-    let cluster = &author.cluster;
+    // They may quote what was substituted, so they are handed back and not shown.
+    let (sender, from_server) = std::sync::mpsc::channel();
+    let cluster = &author.cluster.with_warnings(move |warning| _ = sender.send(warning.to_owned()));
     let mut warnings = Vec::new();
     if let Some(old) = old {
         let new = retried(|| cluster.apply_manifest(Apply { dry_run: true, ..apply })).await?;
+        let around = Surveyor::new(cluster).chart(old, &new).await;
         let judged = |may_override| {
             let case = Case {
                 policy: &author.policy,
                 write: Write::Update { old, new: &new, only_finalizers: false },
                 writer: Writer { user: &author.user, field_manager: Some(MANAGER) },
                 now: Timestamp::now(),
-                facts: &Facts { may_override, ..Facts::default() },
+                facts: &Facts { may_override, around: around.clone(), ..Facts::default() },
             };
             judge(Phase::Validate, &case)
         };
@@ -112,5 +115,10 @@ async fn write(
         warnings = judgement.warnings;
     }
     retried(|| cluster.apply_manifest(apply)).await?;
+    for warning in from_server.try_iter() {
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
     Ok(warnings)
 }

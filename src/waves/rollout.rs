@@ -2,30 +2,39 @@
 
 use std::collections::HashMap;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 
 use super::survey::Manifests;
 use super::{Event, Run, Subject, Summary, Survey, apply};
-use crate::cluster::{Cluster, retried};
-use crate::fence::holds;
+use crate::cluster::{Surveyor, retried};
+use crate::fence::Author;
+use crate::fence::resume::{self, Outcome, Share};
+use crate::forecast::{self, forecast};
 use crate::helmrelease::{Release, ReleaseId};
 use crate::order::{
     Plan, Problem, ProblemKind as Kind, Progress, Steps, Substituted, Wave, readiness,
 };
+use crate::rules::advice;
+use crate::text::clean;
 
 pub struct Rollout {
     pub survey: Survey,
     /// The hold to give up.
     pub hold: Option<String>,
     pub force_conflicts: bool,
+    pub may_reinstall: bool,
 }
 
 impl Rollout {
     /// Releases without the hold are in the plan too. That is how a rerun knows to wait for those
     /// that the last run resumed.
-    pub async fn plan(&self, cluster: &Cluster, steps: Option<&Steps>) -> anyhow::Result<Plan> {
-        let mut plan = self.survey.plan(cluster, steps, Manifests::Replace).await?;
+    pub async fn plan(&self, author: &Author, steps: Option<&Steps>) -> anyhow::Result<Plan> {
+        let mut plan = self.survey.plan(&author.cluster, steps, Manifests::Replace).await?;
         let mut problems: Vec<_> = plan.releases().filter_map(|id| self.obstacle(id)).collect();
+        let surveyor = Surveyor::new(&author.cluster);
+        for release in plan.releases().filter_map(|id| self.survey.live.get(id)) {
+            problems.extend(self.reinstall(author, &surveyor, release).await);
+        }
         problems.extend(plan.outside_dependencies().map(|(id, dependency)| {
             let words = format!("waits until {dependency} is Ready, which is not selected.");
             Problem::about(id, Kind::OutsideDependency, words)
@@ -45,6 +54,28 @@ impl Rollout {
         }
         plan.problems.append(&mut problems);
         Ok(plan)
+    }
+
+    /// A manifest is merged with what others have set, so its own spec is only a guess at the result.
+    /// The release is looked at again before its hold is given up.
+    async fn reinstall(
+        &self,
+        author: &Author,
+        surveyor: &Surveyor<'_>,
+        release: &Release,
+    ) -> Option<Problem> {
+        let hold = self.hold.as_deref().filter(|hold| has(release, hold));
+        let manifest = self.survey.selection.manifest(&release.id).map(|it| &it.release);
+        let wanted = manifest.or(hold.and(Some(release)))?;
+        let around = surveyor.chart(release, wanted).await;
+        let forecast = forecast(release, forecast::Event::Update(wanted), &author.policy, &around);
+        let words = format!("would be reinstalled. {}", forecast.pending_reinstall(release)?);
+        let problem = Problem::about(&release.id, Kind::Reinstall, words);
+        let remedy = match advice::change_back(release) {
+            Some(advice) => format!("Pass --reinstall to accept that. {advice}"),
+            None => "Change it back, or pass --reinstall to accept that.".to_owned(),
+        };
+        Some(problem.refusing_unless(self.may_reinstall || manifest.is_some(), remedy))
     }
 
     fn obstacle(&self, id: &ReleaseId) -> Option<Problem> {
@@ -110,7 +141,7 @@ impl Rollout {
             });
         }
         if let Some(hold) = &self.hold {
-            give_up(run, id, hold).await?;
+            give_up(run, id, hold, self.may_reinstall).await?;
         }
         wait.until(id, |release| readiness(release, |message| substituted.hide(message))).await?;
         (run.emit)(Event::Ready { release: id.clone() });
@@ -118,14 +149,31 @@ impl Rollout {
     }
 }
 
-async fn give_up(run: Run<'_>, id: &ReleaseId, hold: &str) -> anyhow::Result<()> {
+async fn give_up(
+    run: Run<'_>,
+    id: &ReleaseId,
+    hold: &str,
+    may_reinstall: bool,
+) -> anyhow::Result<()> {
     let release = retried(|| run.author.cluster.release(id)).await?;
     let Some(release) = release.filter(|release| has(release, hold)) else { return Ok(()) };
-    let after = run.author.converge(release, |release| holds::give_up(release, hold)).await?;
-    // One that is being deleted keeps the hold, and the wait that follows says so.
-    if let Some(after) = after.filter(|after| !has(after, hold)) {
-        let still_suspended = after.is_suspended();
-        (run.emit)(Event::Resumed { release: after.id, hold: hold.to_owned(), still_suspended });
+    match resume::run(run.author, &release, &Share::Hold(hold.to_owned()), may_reinstall).await? {
+        Outcome::Kept(_, pending) => {
+            bail!(
+                "it stays held. {} Change it back, or pass --reinstall to accept that.",
+                clean(&pending)
+            )
+        }
+        // One that is being deleted keeps the hold, and the wait that follows says so.
+        Outcome::Done(after, _) if !has(&after, hold) => {
+            let still_suspended = after.is_suspended();
+            (run.emit)(Event::Resumed {
+                release: after.id,
+                hold: hold.to_owned(),
+                still_suspended,
+            });
+        }
+        Outcome::Done(..) | Outcome::Gone => {}
     }
     Ok(())
 }

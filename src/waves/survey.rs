@@ -144,7 +144,7 @@ pub(super) async fn read_object(
     kinds: &[Kind],
     object: &ObjectRef,
 ) -> Result<Option<Value>, Error> {
-    let kind = kinds.iter().find(|kind| kind.group == object.group && kind.kind == object.kind);
+    let kind = kinds.iter().find(|kind| kind.is(&object.group, &object.kind));
     let Some(mut kind) = kind.cloned() else { return Ok(None) };
     kind.version = object.version.clone().unwrap_or(kind.version);
     retried(|| cluster.object(&kind, Some(&object.namespace), &object.name)).await

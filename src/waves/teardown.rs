@@ -3,18 +3,21 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{bail, ensure};
+use futures::{StreamExt, stream};
 
 use super::survey::Manifests;
 use super::wait::Wait;
 use super::{Deletion, Event, Run, Subject, Summary, Survey};
-use crate::cluster::{Cluster, retried};
+use crate::cluster::{Cluster, Surveyor, retried};
 use crate::fence::uninstall::{self, Outcome};
 use crate::fence::{Author, abandon};
+use crate::forecast::{self, Forecast, Surroundings, forecast};
 use crate::helmrelease::{Release, ReleaseId};
 use crate::order::hazards::{self, Claims, Consent};
-use crate::order::{Plan, Problem, Progress, Steps, Wave};
+use crate::order::{Plan, Problem, ProblemKind, Progress, Steps, Wave};
 use crate::rules::advice;
 
+const SURVEYS_AT_ONCE: usize = 8;
 const ABANDON_REASON: &str = "helmfence teardown --suspended=abandon";
 
 pub struct Teardown {
@@ -25,10 +28,11 @@ pub struct Teardown {
 }
 
 impl Teardown {
-    pub async fn plan(&self, cluster: &Cluster, steps: Option<&Steps>) -> anyhow::Result<Plan> {
-        let Self { survey, consent, .. } = self;
+    pub async fn plan(&self, author: &Author, steps: Option<&Steps>) -> anyhow::Result<Plan> {
+        let (Self { survey, consent, .. }, cluster) = (self, &author.cluster);
         let mut plan = survey.plan(cluster, steps, Manifests::Add).await?.reversed();
         let mut problems = hazards::of_plan(&plan, &survey.live, *consent);
+        problems.extend(self.forecasts(author, &plan).await);
         problems.extend(self.recreations(cluster, &plan).await?);
         if let Some(namespace) = &self.namespace {
             problems.extend(hazards::of_namespace(namespace, &plan, &survey.live, *consent));
@@ -49,6 +53,22 @@ impl Teardown {
         self.namespace.is_some() || self.doomed(plan).next().is_some()
     }
 
+    /// The objects of a shared Helm release are all shared, which is a problem already.
+    async fn forecasts(&self, author: &Author, plan: &Plan) -> Vec<Problem> {
+        let (surveyor, claims) = (Surveyor::new(&author.cluster), Claims::new(&self.survey.live));
+        let uninstalled = self
+            .doomed(plan)
+            .filter(|it| !self.consent.abandons(it) && claims.rival_of(it).is_none());
+        let problem = async |release| {
+            let around = surveyor.around(release).await;
+            let forecast = forecast(release, forecast::Event::Uninstall, &author.policy, &around);
+            problem_of(release, &forecast, &around)
+        };
+        let problems: Vec<_> =
+            stream::iter(uninstalled).map(problem).buffered(SURVEYS_AT_ONCE).collect().await;
+        problems.into_iter().flatten().collect()
+    }
+
     /// An inventory decides, because a release keeps its labels when it is taken out of Git
     /// without being pruned.
     async fn recreations(&self, cluster: &Cluster, plan: &Plan) -> anyhow::Result<Vec<Problem>> {
@@ -65,8 +85,7 @@ impl Teardown {
         }
         let recreation = |release: &Release| {
             let by = applied_by.get(&release.id).copied().cloned().or_else(|| {
-                let label = |key| release.labels.get(&format!("kustomize.toolkit.fluxcd.io/{key}"));
-                let labelled = ReleaseId::new(label("namespace")?, label("name")?);
+                let labelled = release.kustomization()?;
                 (active.is_none() || without_inventory.contains(&labelled)).then_some(labelled)
             })?;
             Some(hazards::recreation(&release.id, &by, active.is_some(), self.consent))
@@ -92,9 +111,9 @@ impl Teardown {
         let run_wave = async |wave: &Wave, summary: &mut Summary| {
             // Somebody may have adopted a Helm release since the plan was shown.
             let live = self.survey.read_again(&run.author.cluster).await?;
-            let claims = Claims::new(&live);
+            let (claims, surveyor) = (Claims::new(&live), Surveyor::new(&run.author.cluster));
             let remove = async |id: &ReleaseId| {
-                let outcome = self.remove(run, id, &claims).await?;
+                let outcome = self.remove(run, id, &claims, &surveyor).await?;
                 (run.emit)(Event::Deleted { subject: Subject::Release(id.clone()), outcome });
                 Ok(())
             };
@@ -113,17 +132,28 @@ impl Teardown {
         run: Run<'_>,
         id: &ReleaseId,
         claims: &Claims<'_>,
+        surveyor: &Surveyor<'_>,
     ) -> anyhow::Result<Deletion> {
         let Some(release) = retried(|| run.author.cluster.release(id)).await? else {
             return Ok(Deletion::AlreadyGone);
         };
         self.check_again(&release, claims)?;
         let mut wait = run.wait(Subject::Release(id.clone()));
+        let around = surveyor.around(&release).await;
         let (deletion, finalizers) = if self.consent.abandons(&release) {
-            (Deletion::Abandoned, abandon::run(run.author, release.clone(), ABANDON_REASON).await?)
+            let report =
+                abandon::run(run.author, &release, &around, ABANDON_REASON, Some(run.timeout))
+                    .await?;
+            (abandonment(report.outcome, &release, run)?, report.finalizers)
         } else {
+            let forecast =
+                forecast(&release, forecast::Event::Uninstall, &run.author.policy, &around);
+            if let Some(problem) = problem_of(&release, &forecast, &around).filter(|it| it.blocking)
+            {
+                bail!(problem.message);
+            }
             wait.because("waits for Flux to uninstall it".to_owned());
-            let report = uninstall::run(run.author, &release, run.timeout).await?;
+            let report = uninstall::run(run.author, &release, &forecast, run.timeout).await?;
             (deletion(report.outcome, &release, &wait)?, report.finalizers)
         };
         if !finalizers.is_empty() {
@@ -149,6 +179,38 @@ impl Teardown {
     }
 }
 
+/// No flag accepts a refusal here: Flux would destroy what others have.
+fn problem_of(release: &Release, forecast: &Forecast, around: &Surroundings) -> Option<Problem> {
+    if let Some((why, advice)) = uninstall::refusal(release, forecast) {
+        let kind = if forecast.uninstalls_in.is_some() {
+            ProblemKind::TargetChanged
+        } else {
+            ProblemKind::SharedObjects
+        };
+        return Some(Problem::about(&release.id, kind, why).refusing(advice.to_string()));
+    }
+    let words = format!(
+        "will not be uninstalled, because {}. The teardown will stop there.",
+        forecast.skip(around)?
+    );
+    Some(Problem::about(&release.id, ProblemKind::UninstallSkipped, words))
+}
+
+fn abandonment(outcome: abandon::Outcome, release: &Release, run: Run) -> anyhow::Result<Deletion> {
+    match outcome {
+        abandon::Outcome::Abandoned => Ok(Deletion::Abandoned),
+        abandon::Outcome::Lost(loss) => bail!("it was to be abandoned. {loss}"),
+        abandon::Outcome::StillActing => {
+            let ways = abandon::ways_to_stop(release, &run.author.policy).into_iter();
+            let ways = String::from_iter(ways.map(|way| format!("\n{way}")));
+            bail!(
+                "Flux has not been seen to stop within {:?}, and can still remove its workloads.{ways}",
+                run.timeout
+            )
+        }
+    }
+}
+
 /// Workloads that may have stayed still need their dependencies, so they stop the teardown too.
 fn deletion(outcome: Outcome, release: &Release, wait: &Wait) -> anyhow::Result<Deletion> {
     let (explain, orphans) =
@@ -158,7 +220,12 @@ fn deletion(outcome: Outcome, release: &Release, wait: &Wait) -> anyhow::Result<
         Outcome::NothingInstalled => return Ok(Deletion::NothingInstalled),
         Outcome::Unknown => ("it is gone, but no uninstall was seen".into(), orphans),
         Outcome::TimedOut => (wait.timed_out(), explain),
-        Outcome::Failed(message) => (format!("UninstallFailed: {message}"), explain),
+        Outcome::Failed(failure) => {
+            bail!("UninstallFailed: {}. {} {explain}", failure.message, failure.objects_in_words())
+        }
+        Outcome::Incomplete(left) => {
+            (format!("Flux's uninstall left {}", forecast::list(&left)), orphans)
+        }
         Outcome::Skipped => ("Flux skipped the uninstall, so its workloads stay".into(), orphans),
         Outcome::StorageWasGone => {
             ("its Helm storage was gone, so Flux removed none of its workloads".into(), orphans)

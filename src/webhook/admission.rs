@@ -1,10 +1,9 @@
 //! Answers one review: asks the rules, looks up what they need, and leaves the records.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::answer::Answer;
 use super::{AuditLog, Metrics, Review};
@@ -14,10 +13,7 @@ use crate::cluster::{Cache, Cluster, Events, FluxPresence, Notice};
 use crate::helmrelease::{Release, ReleaseId};
 use crate::order::Needs;
 use crate::policy::{Mode, Policy};
-use crate::rules::{Case, Facts, Judgement, Phase, Question, Write, judge};
-
-/// A review makes two look-ups at most, and the chart gives the webhook ten seconds.
-const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(2);
+use crate::rules::{Case, Facts, Judgement, Phase, Write, judge, source_change};
 
 /// The chart's webhook entries. The two validating ones differ only in how they fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,15 +50,22 @@ pub struct Admission {
 impl Admission {
     pub(super) async fn answer(&self, entry: Entry, review: &Review, arrived: Instant) -> Answer {
         let mut answer = Answer::admit(&review.uid);
-        let Some(write) = review.write() else {
+        let affected = self.affected_by_source(review);
+        let through_source = review.source_update().zip(affected.first());
+        let through_source =
+            through_source.map(|((old, new), release)| Write::UpdateSource { release, old, new });
+        let Some(write) = review.write().or(through_source) else {
             answer.warnings.extend(review.is_probe().then(|| self.probe_warning(entry)));
             return answer;
         };
         if entry == Entry::Mutating && is_bound_to_conflict(&write) {
             return answer;
         }
-        let judgement = self.judge(entry.phase(), review, write, arrived).await;
-        self.metrics.count_review(entry, &judgement, review.dry_run, arrived.elapsed());
+        let mut dependents = self.dependents(&write);
+        dependents.extend(affected.iter().skip(1).map(|release| release.id.clone()));
+        let facts = Facts { dependents, ..Facts::default() };
+        let judgement = self.judge(entry.phase(), review, write, facts, arrived).await;
+        self.metrics.count_review(entry, &judgement, review, arrived.elapsed());
         if let Some(verdict) = judgement.verdict {
             let record = record(review, &write, verdict, &judgement);
             answer.audit_annotations = record.annotations();
@@ -92,9 +95,9 @@ impl Admission {
         phase: Phase,
         review: &Review,
         write: Write<'_>,
+        mut facts: Facts,
         arrived: Instant,
     ) -> Judgement {
-        let mut facts = Facts { dependents: self.dependents(&write), ..Facts::default() };
         let (policy, writer, now) = (&*self.policy, review.writer(), Timestamp::now());
         loop {
             let judgement = judge(phase, &Case { policy, write, writer, now, facts: &facts });
@@ -104,47 +107,23 @@ impl Admission {
         }
     }
 
-    async fn find_out(
-        &self,
-        question: Question,
-        review: &Review,
-        write: Write<'_>,
-        arrived: Instant,
-        facts: &mut Facts,
-    ) {
-        match question {
-            Question::MayOverride => {
-                let subject = write.subject();
-                let allowed = self.cluster.user_may_override(review.user.clone(), &subject);
-                facts.may_override = Some(self.look_up("override", allowed).await);
+    /// The releases whose chart an update of a source changes, in order.
+    fn affected_by_source(&self, review: &Review) -> Vec<Release> {
+        let Some((old, new)) = review.source_update() else { return Vec::new() };
+        let (source, mut affected) = (Some(old.id()), Vec::new());
+        self.cache.for_each(|release| {
+            if release.referenced_source() == source && source_change(release, old, new).is_some() {
+                affected.push(release.clone());
             }
-            Question::FluxIsAbsent => {
-                let is_absent = self.flux.is_absent(arrived);
-                facts.flux_is_absent = Some(self.look_up("helm-controller", is_absent).await);
-            }
-        }
-    }
-
-    /// A failed or slow look-up is a no: it neither grants an override nor shows that Flux is gone.
-    async fn look_up(
-        &self,
-        what: &'static str,
-        call: impl Future<Output = Result<bool, impl ToString>>,
-    ) -> bool {
-        let cause = match timeout(LOOK_UP_TIMEOUT, call).await {
-            Ok(Ok(answer)) => return answer,
-            Ok(Err(error)) => error.to_string(),
-            Err(elapsed) => elapsed.to_string(),
-        };
-        tracing::warn!(what, cause, "a look-up failed");
-        self.metrics.count_failed_look_up(what);
-        false
+        });
+        affected.sort_by(|a, b| a.id.cmp(&b.id));
+        affected
     }
 
     /// From the cache, which is empty until it is ready.
     fn dependents(&self, write: &Write) -> Vec<ReleaseId> {
         match *write {
-            Write::Update { .. } => Vec::new(),
+            Write::Update { .. } | Write::UpdateSource { .. } => Vec::new(),
             Write::Delete(deleted) => self.cache.select(|other| still_needs(other, &deleted.id)),
             Write::DeleteNamespace { name, .. } => {
                 self.cache.select(|release| release.is_kept_in(name))
@@ -221,5 +200,6 @@ fn event_reason(verdict: Verdict) -> &'static str {
         Verdict::Exempted => "Exempted",
         Verdict::StoodDown => "StoodDown",
         Verdict::WouldDeny => "WouldDeny",
+        Verdict::WouldRepair => "WouldRepair",
     }
 }

@@ -9,8 +9,9 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Registry, Unit};
 
-use super::{Entry, Rejections};
+use super::{Entry, Rejections, Review, look_ups};
 use crate::audit::Verdict;
+use crate::helmrelease::KUSTOMIZE_MANAGER;
 use crate::rules::{Judgement, repair_ids, rule_ids};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -19,12 +20,13 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 const ADMITTED: &str = "admitted";
 const DURATION_BUCKETS: [f64; 12] =
     [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
-const LOOK_UPS: [&str; 2] = ["override", "helm-controller"];
+const OTHER_WRITER: &str = "other";
 
 #[derive(Clone)]
 pub struct Metrics {
     reviews: Family<Labels<2>, Counter>,
     rules: Family<Labels<2>, Counter>,
+    refused_dry_runs: Family<Labels<2>, Counter>,
     duration: Family<Labels<1>, Histogram>,
     failed_look_ups: Family<Labels<1>, Counter>,
     pub dropped_records: Counter,
@@ -38,6 +40,7 @@ impl Metrics {
         let metrics = Self {
             reviews: Family::default(),
             rules: Family::default(),
+            refused_dry_runs: Family::default(),
             duration: Family::new_with_constructor(|| Histogram::new(DURATION_BUCKETS)),
             failed_look_ups: Family::default(),
             dropped_records: Counter::default(),
@@ -50,6 +53,11 @@ impl Metrics {
             "rule_verdicts",
             "Rules and repairs named in records, dry runs apart",
             metrics.rules.clone(),
+        );
+        registry.register(
+            "refused_dry_runs",
+            "Rules that refused a dry run",
+            metrics.refused_dry_runs.clone(),
         );
         registry.register_with_unit(
             "review_duration",
@@ -109,7 +117,12 @@ impl Metrics {
                 }
             }
         }
-        for what in LOOK_UPS {
+        for id in rule_ids() {
+            for writer in [KUSTOMIZE_MANAGER, OTHER_WRITER] {
+                self.refused_dry_runs.get_or_create_owned(&[("rule", id), ("writer", writer)]);
+            }
+        }
+        for what in look_ups::NAMES {
             self.failed_look_ups.get_or_create_owned(&[("lookup", what)]);
         }
     }
@@ -118,15 +131,21 @@ impl Metrics {
         &self,
         entry: Entry,
         judgement: &Judgement,
-        dry_run: bool,
+        review: &Review,
         took: Duration,
     ) {
         let verdict = ("verdict", judgement.verdict.map_or(ADMITTED, Verdict::as_str));
         self.reviews.get_or_create(&[("webhook", entry.name()), verdict]).inc();
         self.duration.get_or_create(&[("webhook", entry.name())]).observe(took.as_secs_f64());
-        // Alerts go by this one, and a dry run orphans nothing.
-        for rule in judgement.rules.iter().filter(|_| !dry_run) {
-            self.rules.get_or_create(&[("rule", rule), verdict]).inc();
+        let is_kustomize = review.field_manager.as_deref() == Some(KUSTOMIZE_MANAGER);
+        let writer = ("writer", if is_kustomize { KUSTOMIZE_MANAGER } else { OTHER_WRITER });
+        for rule in &judgement.rules {
+            // Alerts go by these, and a dry run orphans nothing.
+            if !review.dry_run {
+                self.rules.get_or_create(&[("rule", rule), verdict]).inc();
+            } else if judgement.refusal.is_some() {
+                self.refused_dry_runs.get_or_create(&[("rule", rule), writer]).inc();
+            }
         }
     }
 

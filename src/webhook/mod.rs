@@ -13,6 +13,7 @@ pub mod body;
 pub mod certificates;
 pub mod dev;
 mod lines;
+mod look_ups;
 mod metrics;
 pub mod probes;
 mod rejections;

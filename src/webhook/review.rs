@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::chart::PROBE_NAME;
+use crate::helmrelease::chart::{ChartSource, SOURCE_GROUP};
 use crate::helmrelease::{GROUP, KIND, OVERRIDE_ANNOTATION, Release};
 use crate::rules::{Write, Writer};
 
@@ -43,6 +44,10 @@ enum Subject {
     DeleteNamespace {
         name: String,
         override_annotation: Option<String>,
+    },
+    UpdateSource {
+        old: Box<ChartSource>,
+        new: Box<ChartSource>,
     },
     Probe,
     /// Another kind, a subresource or a CREATE.
@@ -90,6 +95,11 @@ impl<T> Request<T> {
         self.kind.group == group
             && self.kind.kind == kind
             && self.sub_resource.as_deref().is_none_or(str::is_empty)
+    }
+
+    fn is_source_update(&self) -> bool {
+        self.operation == "UPDATE"
+            && ["OCIRepository", "HelmChart"].iter().any(|kind| self.is_of(SOURCE_GROUP, kind))
     }
 
     fn into_review(self, subject: Subject) -> Review {
@@ -147,6 +157,7 @@ impl Review {
                     }
                 }
                 ("CREATE", ..) if is_release && is_probe => Subject::Probe,
+                _ if request.is_source_update() => source_update(body),
                 _ => Subject::Unguarded,
             };
         Ok(request.into_review(subject))
@@ -158,10 +169,18 @@ impl Review {
         if request.is_of(GROUP, KIND) {
             return Err(Error::UnreadableRelease { uid: request.uid, cause });
         }
-        Ok(request.into_review(Subject::Unguarded))
+        let subject =
+            if request.is_source_update() { source_update(body) } else { Subject::Unguarded };
+        Ok(request.into_review(subject))
     }
 
-    /// `None` for what helmfence does not guard.
+    /// The source before and after. Which releases that affects is not in the review.
+    pub fn source_update(&self) -> Option<(&ChartSource, &ChartSource)> {
+        let Subject::UpdateSource { old, new } = &self.subject else { return None };
+        Some((old, new))
+    }
+
+    /// `None` for a source, and for what helmfence does not guard.
     pub fn write(&self) -> Option<Write<'_>> {
         match &self.subject {
             Subject::Update { old, new, only_finalizers } => {
@@ -174,7 +193,7 @@ impl Review {
                     override_annotation: override_annotation.as_deref(),
                 })
             }
-            Subject::Probe | Subject::Unguarded => None,
+            Subject::UpdateSource { .. } | Subject::Probe | Subject::Unguarded => None,
         }
     }
 
@@ -187,6 +206,15 @@ impl Review {
 
     pub fn is_probe(&self) -> bool {
         matches!(self.subject, Subject::Probe)
+    }
+}
+
+fn source_update(body: &[u8]) -> Subject {
+    match request(body) {
+        Ok(Request { old_object: Some(old), object: Some(new), .. }) => {
+            Subject::UpdateSource { old, new }
+        }
+        _ => Subject::Unguarded,
     }
 }
 

@@ -71,8 +71,8 @@ async fn admitted_writes_cause_no_look_up(scene: &Scene<'_>) {
         "one call each, for the stamp"
     );
     scene.alice.merge_patch(&fenced, without(&fenced, FENCE)).await.refused();
-    eventually("the refusal's look-up is logged", || async { look_ups() > before }).await;
-    assert_eq!(look_ups(), before + 1);
+    eventually("the refusal's look-up is logged", || async { look_ups() > before + 1 }).await;
+    assert_eq!(look_ups(), before + 2, "Flux's account, and its rights");
 }
 
 async fn an_outage_stops_only_unsafe_writes(scene: &Scene<'_>) {

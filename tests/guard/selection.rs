@@ -28,6 +28,8 @@ enum Past {
     Held,
     Plunged,
     Fenced,
+    Retargeted,
+    WithoutHistory,
     Deleted,
     PassedOver,
 }
@@ -42,6 +44,7 @@ enum Change {
     Stamp,
     Label(&'static str),
     Retarget,
+    Chart,
     Values,
     Override,
 }
@@ -62,6 +65,8 @@ fn pasts() -> impl Strategy<Value = Vec<Past>> {
         (Held, 0.35),
         (Plunged, 0.35),
         (Fenced, 0.2),
+        (Retargeted, 0.3),
+        (WithoutHistory, 0.25),
         (Deleted, 0.5),
         (PassedOver, 0.5),
     ];
@@ -87,10 +92,11 @@ fn writes() -> impl Strategy<Value = Write> {
         Label("true"),
         Label("false"),
         Retarget,
+        Chart,
         Values,
         Override,
     ];
-    let managers = || select(vec![PLUNGER, HOLD, "flux"]);
+    let managers = || select(vec![PLUNGER, HOLD, "flux", "helm-controller"]);
     prop_oneof![
         12 => (subsequence(changes, 1..=3), proptest::option::of(managers())).prop_map(|(changes, manager)| Write::Put(changes, manager)),
         4 => (managers(), any::<Option<bool>>(), any::<bool>()).prop_map(|(manager, suspend, fence)| Write::Apply { manager, suspend, fence }),
@@ -123,6 +129,16 @@ async fn stage(scene: &Scene<'_>, name: &str, pasts: &[Past]) -> Value {
             Past::Fenced => {
                 apply(partial(&release).label("helmfence.dev/fence", "true"), "git").await
             }
+            Past::Retargeted => drop(
+                scene
+                    .admin
+                    .merge_patch(&release, json!({"spec": {"targetNamespace": "default"}}))
+                    .await
+                    .ok(),
+            ),
+            Past::WithoutHistory => {
+                drop(scene.admin.patch_status(&release, json!({"history": null})).await.ok())
+            }
             Past::Deleted => drop(scene.admin.delete(&release).await.ok()),
             Past::PassedOver => drop(scene.flux.reconcile(&release).await),
         }
@@ -148,6 +164,7 @@ fn changed(mut release: Value, change: &Change) -> Value {
         }
         Change::Label(value) => json!({"metadata": {"labels": {"helmfence.dev/fence": value}}}),
         Change::Retarget => json!({"spec": {"storageNamespace": "elsewhere"}}),
+        Change::Chart => json!({"spec": {"chart": {"spec": {"chart": "other"}}}}),
         Change::Values => json!({"spec": {"values": {"n": finalizers(&release).len()}}}),
         Change::Override => {
             json!({"metadata": {"annotations": {"helmfence.dev/override": "because"}}})
@@ -214,7 +231,8 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
     let (robot, exempt) =
         (scene.robot("ops", "backup").await, scene.robot("tenant-a", "db-cleanup").await);
     assert_eq!(exempt.name(), EXEMPT);
-    let plunger = scene.plunger().await;
+    let (plunger, operator) =
+        (scene.plunger().await, scene.robot("flux-system", "flux-operator").await);
     let writers = [
         &scene.alice,
         &scene.alice,
@@ -222,6 +240,7 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
         &robot,
         &exempt,
         &plunger,
+        &operator,
         scene.flux.actor(),
         &scene.admin,
     ];
@@ -231,11 +250,13 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
     let mut runner = TestRunner::deterministic();
     let incidents = (pasts(), proptest::collection::vec((0..writers.len(), writes()), 20));
     let incidents: Vec<_> =
-        (0..50).map(|_| incidents.new_tree(&mut runner).unwrap().current()).collect();
+        (0..70).map(|_| incidents.new_tree(&mut runner).unwrap().current()).collect();
     stream::iter(incidents.iter().enumerate())
         .for_each_concurrent(4, async |(index, (pasts, writes))| {
             let read = scene.admin.get(&stage(&scene, &format!("case-{index}"), pasts).await).await;
-            for (writer, write) in writes.iter().filter(|_| read.is_ok()) {
+            for (writer, write) in
+                writes.iter().chain([&(0, Write::Delete)]).filter(|_| read.is_ok())
+            {
                 try_write(writers[*writer], &read.body, write).await;
             }
         })
@@ -282,8 +303,11 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
         "the strict entry got a safe write"
     );
     let needs_other_releases = ["deleted-before-dependents", "namespace-deleted-first"];
-    let expected =
-        helmfence::internals::rule_ids().into_iter().chain(["keep-hold", "restore-flux-finalizer"]);
+    let expected = helmfence::internals::rule_ids().into_iter().chain([
+        "keep-hold",
+        "keep-uninstall",
+        "restore-flux-finalizer",
+    ]);
     let missed: Vec<_> =
         expected.filter(|id| !fired.contains(*id) && !needs_other_releases.contains(id)).collect();
     assert!(missed.is_empty(), "no write fired {missed:?}");

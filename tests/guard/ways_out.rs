@@ -147,7 +147,18 @@ async fn observe_mode_changes_and_refuses_nothing(scene: &Scene<'_>) {
     );
     let robot = scene.robot("ops", "backup").await;
     assert!(!is_suspended(&robot.merge_patch(&held, set_suspend(false)).await.ok()));
-    scene.record(&held, "warned", "keep-hold").await;
+    let record = scene.record(&held, "would-repair", "keep-hold").await;
+    assert!(
+        record["reason"]
+            .as_str()
+            .unwrap()
+            .contains("is resumed, without regard to the hold freeze")
+    );
+    let manual = include_str!("../../docs/troubleshooting.md");
+    let query = manual.split('`').find(|code| code.contains("--verdict would-deny")).unwrap();
+    let found =
+        scene.admin.run_with_stdin("sh", &["-c", &format!("{query} -")], &record.to_string()).await;
+    assert!(found.ok().stdout.contains("keep-hold"));
 
     let [first, second] = [
         scene.delete(&scene.install("first").await).await,

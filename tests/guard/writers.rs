@@ -105,7 +105,7 @@ async fn flux_operator_may_empty_finalizers() {
         .await
         .ok();
     assert_eq!(
-        scene.record(&release, "exempted", "fence-removed").await["rules"],
+        scene.record(&release, "warned", "fence-removed").await["rules"],
         json!(["fence-removed", "orphaned"])
     );
 }

@@ -22,7 +22,7 @@ async fn hand_edits_to_a_deployment_show_alike_from_the_cluster_and_from_a_saved
     });
     scene.admin.apply(&web, "kustomize-controller").await.ok();
     let quiet = scene.json(&["owners", "deploy/web"]).await;
-    let note = "Only kustomize-controller holds spec fields.";
+    let note = "Only kustomize-controller holds fields, apart from metadata and status.";
     assert_eq!(quiet, json!({"controller": "kustomize-controller", "fields": [], "note": note}));
 
     scene.admin.kubectl(&["set", "image", "deploy/web", "web=web:2", "-n", &scene.ns]).await.ok();

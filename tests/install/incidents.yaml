@@ -126,3 +126,12 @@ tests:
       - {series: 'helmfence_audit_records_dropped_total', values: 0x10 7x110}
     promql_expr_test:
       - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="HelmfenceAuditRecordsDropped"}', value: 1}]}
+  - name: A person's dry run is refused, and later a Kustomization's
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'helmfence_refused_dry_runs_total{rule="target-changed",writer="other"}', values: 0x5 1x115}
+      - {series: 'helmfence_refused_dry_runs_total{rule="target-changed",writer="kustomize-controller"}', values: 0x20 1x100}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m}
+      - {expr: *firing, eval_time: 25m, exp_samples: [{labels: '{alertname="HelmfenceKustomizationBlocked"}', value: 1}]}

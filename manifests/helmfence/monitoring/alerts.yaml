@@ -108,3 +108,10 @@ groups:
         annotations:
           summary: helmfence dropped audit records.
           description: Its standard output is not read fast enough. Check the node's log pipeline.
+      - alert: HelmfenceKustomizationBlocked
+        expr: sum by (rule) (increase(helmfence_refused_dry_runs_total{writer="kustomize-controller"}[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A Kustomization applies nothing, because helmfence refuses one of its objects.
+          description: Its dry run was refused by {{ $labels.rule }}. Run `flux get kustomizations -A --status-selector ready=false`.

@@ -8,8 +8,6 @@ fences:
     owners:
       - system:serviceaccount:cozy-fluxcd:flux-plunger
 exempt:
-  # Empties every release's finalizers when it removes Flux.
-  - system:serviceaccount:flux-system:flux-operator
   # Migrations drop a HelmRelease on purpose, and abort if a finalizer is left.
   - system:serviceaccount:cozy-system:cozystack-migration-hook
   # flux-plunger's shell hook removes every fence by its deadline.
@@ -17,6 +15,9 @@ exempt:
   # Clean-up hooks suspend and delete child releases, and clear their finalizers.
   - system:serviceaccount:tenant-*:*-cleanup
   - system:serviceaccount:cozy-keycloak:keycloak-configure-flux-teardown
+neverRefused:
+  # Empties every release's finalizers when it removes Flux.
+  - system:serviceaccount:flux-system:flux-operator
 fenceSuspensions: holds
 evictUnreachableAfter: null
 rules: {}

@@ -7,7 +7,8 @@ fences:
     manager: flux-plunger
     owners:
       - system:serviceaccount:cozy-fluxcd:flux-plunger
-exempt:
+exempt: []
+neverRefused:
   # Empties every release's finalizers when it removes Flux.
   - system:serviceaccount:flux-system:flux-operator
 fenceSuspensions: holds

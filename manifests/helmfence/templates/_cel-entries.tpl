@@ -18,14 +18,14 @@ rules in the binary.
 {{- end }}
 {{- end }})
 && !(request.userInfo.username in {{ toJson $trusted }})
-&& !{{ template "helmfence.cel.exempt" . }}
+&& !{{ template "helmfence.cel.writerIn" (concat .exempt .neverRefused) }}
 && !authorizer.group('helm.toolkit.fluxcd.io').resource('helmreleases')
   .namespace(request.namespace).name(request.name).check('override').allowed())
 {{- end }}
 
 {{/*
-Any change to what the rules go by, so that a new rule needs nothing here. A sole holder's ordinary
-resume, and the end of an ordinary uninstall, are left out.
+Any change to what the rules go by, so that a new rule needs nothing here. A sole holder's resume
+of what is installed, and the end of an ordinary uninstall, are left out.
 */}}
 {{- define "helmfence.cel.guarded" -}}
 ({{ template "helmfence.cel.installed" }} && (
@@ -39,12 +39,14 @@ resume, and the end of an ordinary uninstall, are left out.
       && !{{ template "helmfence.cel.suspended" "oldObject" }}
       && {{ template "helmfence.cel.hasFluxFinalizer" "oldObject" }}
       && request.userInfo.username in {{ toJson .helmControllers }}
-      && (!has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
+      && ({{ template "helmfence.cel.hasHistory" }}
+          && !has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
           && oldObject.metadata.generation - 1 <= oldObject.status.?observedGeneration.orValue(oldObject.metadata.generation)
         || oldObject.status.?conditions.orValue([]).exists(c,
-          c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
+          c.type == 'Released' && c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
   || {{ template "helmfence.cel.resumes" }} && ({{ template "helmfence.cel.terminating" }}
     || !{{ template "helmfence.cel.hasFluxFinalizer" "object" }}
+    || !{{ include "helmfence.cel.asksForWhatIsInstalled" . | indent 4 | trim }}
     || [{{ template "helmfence.cel.shares" "oldObject" }}].exists(shares,
       size(shares) > 1 || shares.exists(e, e.manager.startsWith('helmfence-hold/'))))
   || {{ template "helmfence.cel.terminating" }} && {{ template "helmfence.cel.suspends" }}
@@ -53,9 +55,14 @@ resume, and the end of an ordinary uninstall, are left out.
   || {{ template "helmfence.cel.retargets" }}))
 {{- end }}
 
-{{/* A change to a live release that a repair could answer. */}}
+{{/* A change that a repair could answer. On a deleted release, only from who must not be refused. */}}
 {{- define "helmfence.cel.repairable" -}}
-(!{{ template "helmfence.cel.terminating" }} && (
+(({{ template "helmfence.cel.terminating" }}
+? {{ template "helmfence.cel.suspended" "oldObject" }} != {{ template "helmfence.cel.suspended" "object" }}
+  && (request.userInfo.username in {{ toJson .helmControllers }}
+    || {{ template "helmfence.cel.fieldManager" }} == 'helm-controller'
+    || {{ include "helmfence.cel.writerIn" .neverRefused | indent 4 | trim }})
+: (
   {{ template "helmfence.cel.suspended" "oldObject" }} != {{ template "helmfence.cel.suspended" "object" }}
   || {{ template "helmfence.cel.installed" }} && {{ template "helmfence.cel.drops" "finalizers.fluxcd.io" }}
   || ('helmfence.dev/uninstall-fence' in {{ template "helmfence.cel.finalizers" "oldObject" }})
@@ -65,6 +72,6 @@ resume, and the end of an ordinary uninstall, are left out.
   || {{ template "helmfence.cel.suspended" "object" }} && (
     object.metadata.?labels[?'helmfence.dev/fence'] != oldObject.metadata.?labels[?'helmfence.dev/fence']
     || {{ template "helmfence.cel.shares" "oldObject" }}.exists(e, e.manager.startsWith('helmfence-hold/'))
-      != {{ template "helmfence.cel.shares" "object" }}.exists(e, e.manager.startsWith('helmfence-hold/'))))
-&& !{{ template "helmfence.cel.exempt" . }})
+      != {{ template "helmfence.cel.shares" "object" }}.exists(e, e.manager.startsWith('helmfence-hold/')))))
+&& !{{ template "helmfence.cel.writerIn" .exempt }})
 {{- end }}

@@ -65,16 +65,39 @@ turn into a refusal.
 {{- end }}
 
 {{- define "helmfence.cel.retargets" -}}
-['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
+(['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
   object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
+  || object.?spec.?chartRef != oldObject.?spec.?chartRef
+  || ['chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field]))
+{{- end }}
+
+{{- define "helmfence.cel.hasHistory" }}(size(oldObject.?status.?history.orValue([])) > 0){{ end }}
+
+{{/* Only a chart in a HelmRepository shows its name, and a Helm name that Flux shortens never matches. */}}
+{{- define "helmfence.cel.asksForWhatIsInstalled" -}}
+({{ template "helmfence.cel.hasHistory" }} && oldObject.status.history.all(installed,
+  object.spec.?storageNamespace.orValue(request.namespace) == oldObject.status.storageNamespace
+  && object.spec.?targetNamespace.orValue(request.namespace) == installed.namespace
+  && object.spec.?releaseName.orValue(object.spec.?targetNamespace.optMap(n, n + '-').orValue('') + request.name) == installed.name
+  && object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
+  && object.spec.chart.spec.chart == installed.chartName))
+{{- end }}
+
+{{/* For an OCIRepository or a HelmChart. Those that Flux makes for a release are not referred to. */}}
+{{- define "helmfence.cel.movesSource" -}}
+(request.kind.kind == 'HelmChart'
+  ? !oldObject.metadata.?labels[?'helm.toolkit.fluxcd.io/name'].hasValue()
+      || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
+  : true)
+&& ['url', 'chart', 'sourceRef'].exists(field, object.?spec[?field] != oldObject.?spec[?field])
 {{- end }}
 
 {{- define "helmfence.cel.fieldManager" }}request.?options.?fieldManager.orValue(''){{ end }}
 
-{{/* Takes the policy. In a pattern, * stands for any text and ? for one character. */}}
-{{- define "helmfence.cel.exempt" -}}
+{{/* Takes a list of patterns, in which * stands for any text and ? for one character. */}}
+{{- define "helmfence.cel.writerIn" -}}
 (false
-{{- range .exempt }}
+{{- range . }}
   || request.userInfo.username.matches({{ regexQuoteMeta . | replace `\*` ".*" | replace `\?` "." | printf "^%s$" | toJson }})
 {{- end }})
 {{- end }}

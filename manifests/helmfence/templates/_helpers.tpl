@@ -39,6 +39,7 @@ app.kubernetes.io/component: server
 {{- $_ := set $policy $key $value }}
 {{- end }}
 {{- end }}
+{{- $_ := required "policy.helmControllers: name at least one account" ($policy.helmControllers | default "") }}
 {{- $seen := list }}
 {{- range $policy.fences }}
 {{- if has .finalizer $seen }}{{ fail (printf "policy.fences: %s is listed twice" .finalizer) }}{{ end }}

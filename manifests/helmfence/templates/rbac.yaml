@@ -1,4 +1,3 @@
-{{- $policy := include "helmfence.policy" . | fromYaml }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -14,17 +13,17 @@ metadata:
   labels:
     {{- include "helmfence.labels" . | nindent 4 }}
 rules:
-  # Whether a writer may override.
+  # Whether a writer may override, and whether Flux still has its rights.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  # Whether Flux is still there. A Role would go with Flux's namespace, and hide the answer.
+  # Whether Flux is still there, and the account that a deleted release is uninstalled with.
   - apiGroups: [""]
     resources: [serviceaccounts]
-    resourceNames:
-      {{- range required "policy.helmControllers: name at least one account" ($policy.helmControllers | default "") }}
-      - {{ splitList ":" . | last | quote }}
-      {{- end }}
+    verbs: [get]
+  # The name of a release's chart.
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [ocirepositories, helmcharts]
     verbs: [get]
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -32,7 +31,7 @@ rules:
   # The keeper.
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
-    verbs: [list, watch, patch, override]
+    verbs: [get, list, watch, patch, override]
   # The own fence gives way when a namespace or the CRD is deleted.
   - apiGroups: [""]
     resources: [namespaces]

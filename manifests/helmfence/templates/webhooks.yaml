@@ -56,9 +56,18 @@ webhooks:
         operations: [DELETE]
         scope: Cluster
       {{- end }}
+      {{- if ne (get $policy.rules "target-changed") "off" }}
+      - apiGroups: [source.toolkit.fluxcd.io]
+        apiVersions: [v1, v1beta2]
+        resources: [ocirepositories, helmcharts]
+        operations: [UPDATE]
+        scope: Namespaced
+      {{- end }}
     matchConditions:
       - name: guarded-and-not-strict
         expression: |
+          request.kind.group == 'source.toolkit.fluxcd.io' ?
+            {{- include "helmfence.cel.movesSource" . | nindent 12 }} :
           request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }} :
           request.operation == 'DELETE' ? request.kind.kind == 'Namespace' || {{ template "helmfence.cel.installed" }} :
           {{- include "helmfence.cel.guarded" $policy | nindent 10 }}

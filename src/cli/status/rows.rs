@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use crate::cli::table::{self, Table, Text, Tone};
 use crate::diagnosis::{Holder, OnDelete, State, Summary};
+use crate::helmrelease::{Remedy, Running};
 use crate::policy::{Policy, ServiceAccount};
 use crate::text::shorten;
 
@@ -22,10 +23,22 @@ pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Time
         State::Suspended | State::Uninstalling | State::Finalizing => Tone::Notice,
         State::DeletedSuspended | State::UninstallFailed | State::Unreachable => Tone::Alarm,
     };
-    let state = match summary.deleted_at.filter(|_| summary.state != State::Gone) {
+    let mut state = match summary.deleted_at.filter(|_| summary.state != State::Gone) {
         Some(deleted_at) => format!("{} {}", summary.state, table::age(deleted_at, now)),
         None => summary.state.to_string(),
     };
+    if let Some(running) = summary.running {
+        let remedy = match running.on_failure {
+            Remedy::Uninstall => " (a failure uninstalls)",
+            Remedy::Rollback => " (a failure rolls back)",
+            Remedy::Nothing => "",
+        };
+        state += &format!(", {} running{remedy}", running.action);
+    }
+    state += if summary.pending_reinstall.is_some() { ", reinstall pending" } else { "" };
+    let is_at_risk =
+        summary.pending_reinstall.is_some() || summary.running.is_some_and(Running::may_uninstall);
+    let state_tone = if is_at_risk { Tone::Alarm } else { state_tone };
     let owner_of = |fence| policy.managed_fence(fence).map_or("helmfence", |fence| &fence.manager);
     let fences = Vec::from_iter(summary.fences.iter().map(|fence| owner_of(fence))).join(", ");
     let holders = summary.holders.iter().map(Some);
@@ -34,6 +47,11 @@ pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Time
             _ if summary.state == State::Gone => Text::plain(""),
             _ if summary.delete_refused => Text::plain("refused"),
             OnDelete::Orphan => Text::new(OnDelete::Orphan, Tone::Alarm),
+            OnDelete::Uninstall | OnDelete::UninstallOnResume
+                if summary.uninstalls_in.is_some() =>
+            {
+                Text::new(format!("{} in the wrong namespace", summary.on_delete), Tone::Alarm)
+            }
             other => Text::plain(other),
         };
         let name = Text::plain(format!("{}/{}", summary.namespace, summary.name));

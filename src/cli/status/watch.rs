@@ -10,12 +10,13 @@ use jiff::Timestamp;
 use kube::runtime::watcher::Event;
 
 use super::rows::{add_rows, new_table};
-use super::{Args, nothing_found};
+use super::{Args, needs_source, nothing_found};
 use crate::cli::exit::Exit;
 use crate::cli::output;
 use crate::cli::table::Table;
-use crate::cluster::{Cluster, Scope};
+use crate::cluster::{Cluster, Scope, Surveyor};
 use crate::diagnosis::{Holder, State, Summary};
+use crate::forecast::Surroundings;
 use crate::helmrelease::{Release, ReleaseId};
 use crate::policy::Policy;
 
@@ -53,14 +54,26 @@ impl Board<'_> {
         summary
     }
 
-    fn show_release(&mut self, release: &Release) -> io::Result<()> {
-        self.show(Summary::of(release, self.policy, Timestamp::now()))
+    async fn show_release(&mut self, cluster: &Cluster, release: &Release) -> io::Result<()> {
+        let around = match needs_source(release) {
+            true => Surveyor::new(cluster).chart(release, release).await,
+            false => Surroundings::default(),
+        };
+        self.show(Summary::of(release, self.policy, &around, Timestamp::now()))
     }
 
     fn show_gone(&mut self, id: &ReleaseId) -> io::Result<()> {
         let Some(last) = self.shown.get(id).cloned() else { return Ok(()) };
-        let (holders, fences, finalizers) = Default::default();
-        self.show(Summary { state: State::Gone, holders, fences, finalizers, ..last })
+        let (holders, fences, finalizers, running, pending_reinstall) = Default::default();
+        self.show(Summary {
+            state: State::Gone,
+            holders,
+            fences,
+            finalizers,
+            running,
+            pending_reinstall,
+            ..last
+        })
     }
 
     fn show_overdue(&mut self, now: Timestamp) -> io::Result<()> {
@@ -92,7 +105,7 @@ pub async fn run(
                 Ok(Event::Init) => unlisted = Some(board.shown.keys().cloned().collect()),
                 Ok(Event::InitApply(watched) | Event::Apply(watched)) => {
                     unlisted.as_mut().map(|unlisted| unlisted.remove(&watched.release.id));
-                    board.show_release(&watched.release)?;
+                    board.show_release(cluster, &watched.release).await?;
                 }
                 Ok(Event::InitDone) => {
                     unlisted.take().iter().flatten().try_for_each(|id| board.show_gone(id))?;

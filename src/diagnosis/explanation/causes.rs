@@ -1,19 +1,22 @@
 //! The sentences that say why.
 
-use super::{Cause, Credential, ON_DELETE, Presence, Subject};
+use super::{Cause, ON_DELETE, Presence, Subject};
 use crate::diagnosis::{OnDelete, State};
 use crate::helmrelease::{FLUX_FINALIZER, UNREACHABLE_SINCE_ANNOTATION};
 use crate::text::shorten;
 
-const LONGEST_MESSAGE: usize = 500;
+pub(super) const LONGEST_MESSAGE: usize = 500;
 
-fn cause(id: &'static str, text: impl Into<String>) -> Cause {
+pub(super) fn cause(id: &'static str, text: impl Into<String>) -> Cause {
     Cause { id, text: text.into() }
 }
 
 impl Subject<'_> {
     pub(super) fn causes(&self) -> Vec<Cause> {
         let mut causes = vec![self.state()];
+        causes.extend(self.failure());
+        causes.extend(self.summary.running.map(|running| cause("running", running.describe())));
+        causes.extend(self.refused_apply());
         causes.extend(self.holder_remarks());
         causes.extend(self.eviction());
         causes.extend(self.summary.fences.iter().map(|fence| self.fence(fence)));
@@ -36,6 +39,10 @@ impl Subject<'_> {
             State::Active | State::Gone => {
                 cause("active", format!("{id} is neither suspended nor deleted."))
             }
+            State::Suspended if self.summary.running.is_some() => cause(
+                "suspended",
+                format!("{id} is suspended, and Flux has yet to stop. It is held by {holders}."),
+            ),
             State::Suspended => cause(
                 "suspended",
                 format!("{id} is suspended, so Flux leaves it as it is. It is held by {holders}."),
@@ -53,7 +60,9 @@ impl Subject<'_> {
             ),
             State::UninstallFailed => cause(
                 "uninstall-failed",
-                format!("{deleted}, and its uninstall fails. Flux says: \"{failure}\"."),
+                format!(
+                    "{deleted}, and its uninstall fails, perhaps after it has removed objects. Flux says: \"{failure}\"."
+                ),
             ),
             State::Unreachable => cause(
                 "unreachable",
@@ -71,6 +80,30 @@ impl Subject<'_> {
                 format!("{deleted}. Flux has finished, and only the HelmRelease is left."),
             ),
         }
+    }
+
+    /// Of a live release. A suspension leaves the last one standing.
+    fn failure(&self) -> Option<Cause> {
+        let ready = self.release.condition("Ready").filter(|_| !self.release.is_terminating());
+        let ready = ready.filter(|ready| ready.status == "False")?;
+        let stalled = self.release.condition("Stalled").filter(|stalled| stalled.status == "True");
+        let stalled = stalled.map(|it| format!(" Flux has stopped trying ({}).", it.reason));
+        let (reason, message) = (&ready.reason, shorten(&ready.message, LONGEST_MESSAGE));
+        let text = format!(
+            "It is not Ready ({reason}). Flux says: \"{message}\".{}",
+            stalled.unwrap_or_default()
+        );
+        Some(cause("failing", text))
+    }
+
+    fn refused_apply(&self) -> Option<Cause> {
+        let (message, by) = (self.context.refused_apply.as_ref()?, self.release.kustomization()?);
+        let text = format!(
+            "Kustomization {by} applies no change, to this release or beside it, because helmfence \
+             refuses one of its objects. Mend that in Git. It says: \"{}\".",
+            shorten(message.lines().next().unwrap_or_default(), 2 * LONGEST_MESSAGE)
+        );
+        Some(cause("kustomization-refused", text))
     }
 
     fn holder_remarks(&self) -> impl Iterator<Item = Cause> {
@@ -114,7 +147,7 @@ impl Subject<'_> {
         // The own fence on a suspended release waits for a person, whether or not the server runs.
         let needs_owner = managed.is_some()
             || !self.release.is_suspended()
-            || self.around.is_namespace_terminating;
+            || self.around.terminating_namespaces.contains(&self.release.id.namespace);
         match self.owner_of(fence) {
             Presence::Gone if needs_owner => cause(
                 "fence-owner-gone",
@@ -169,37 +202,15 @@ impl Subject<'_> {
         cause("foreign-finalizer", text)
     }
 
-    /// What would make an uninstall do less, or more, than it seems to.
-    fn obstacles(&self) -> impl Iterator<Item = Cause> {
-        let (around, target) = (self.around, &self.target);
-        let credential = around.missing_credential.as_ref().map(|missing| {
-            let id = match missing {
-                Credential::KubeConfig(_) => "kubeconfig-missing",
-                Credential::ServiceAccount(_) => "service-account-missing",
-            };
-            let missing = missing.describe();
-            cause(id, format!("Its {missing} is missing, and without it Flux skips an uninstall."))
-        });
-        let storage = around.is_storage_gone.then(|| {
-            let text = format!(
-                "Helm has no record of {target}, so an uninstall would report success and remove \
-                 nothing."
-            );
-            cause("storage-gone", text)
-        });
-        let claimed = around.claimants.iter().map(move |other| {
-            cause(
-                "claimed-twice",
-                format!("HelmRelease {other} also claims Helm release {target}."),
-            )
-        });
-        credential.into_iter().chain(storage).chain(claimed)
-    }
-
     fn fate(&self) -> Option<Cause> {
         let target = &self.target;
         if self.release.is_terminating() {
             let text = match self.summary.on_delete {
+                OnDelete::Orphan | OnDelete::Wait if self.terminating_target().is_some() => {
+                    format!(
+                        "Only what {target} installed outside that namespace stays, with no owner."
+                    )
+                }
                 OnDelete::Orphan => {
                     format!("Once the HelmRelease goes, what {target} installed has no owner.")
                 }
@@ -220,7 +231,10 @@ impl Subject<'_> {
                 format!("orphan Helm release {target}: it would stay with no owner")
             }
         };
-        Some(cause(ON_DELETE, format!("A delete now would {outcome}.")))
+        let objects =
+            self.forecast.delete.objects_in_words().filter(|_| !self.summary.delete_refused);
+        let sentences = [format!("A delete now would {outcome}.")].into_iter().chain(objects);
+        Some(cause(ON_DELETE, Vec::from_iter(sentences).join(" ")))
     }
 
     pub(super) fn waits_for(&self) -> Option<String> {

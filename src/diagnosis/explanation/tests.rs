@@ -1,14 +1,21 @@
 use super::*;
-use crate::helmrelease::OWN_FENCE;
+use crate::forecast::{Credential, Seen};
 use crate::helmrelease::fixture::*;
+use crate::helmrelease::{OWN_FENCE, ReleaseId};
 use crate::policy::Profile;
 
-fn explained(release: &Release, around: &Surroundings) -> Explanation {
+fn explained(release: &Release, around: &Context) -> Explanation {
     explain(release, &Policy::of(Profile::Flux), around, NOW)
 }
 
-fn owner(finalizer: &str, presence: Presence) -> Surroundings {
-    Surroundings { owners: [(finalizer.to_owned(), presence)].into(), ..Surroundings::default() }
+fn owner(finalizer: &str, presence: Presence) -> Context {
+    Context { owners: [(finalizer.to_owned(), presence)].into(), ..Context::default() }
+}
+
+fn with(edit: impl FnOnce(&mut Surroundings)) -> Context {
+    let mut context = Context::default();
+    edit(&mut context.around);
+    context
 }
 
 /// The second word of each command.
@@ -19,10 +26,13 @@ fn verbs(explanation: &Explanation) -> Vec<&str> {
 #[test]
 #[rustfmt::skip]
 fn each_situation_has_its_causes_and_ways() {
-    let quiet = Surroundings::default;
+    let quiet = Context::default;
     let held = || installed().held("freeze", "").with(OWN_FENCE);
-    let no_secret = Surroundings { missing_credential: Some(Credential::KubeConfig("k".into())), ..quiet() };
-    let claimed = Surroundings { claimants: vec![ReleaseId::new("apps", "new")], ..quiet() };
+    let no_secret = with(|it| it.missing_credential = Some(Credential::KubeConfigSecret("k".into())));
+    let claimed = with(|it| it.claimants = vec![ReleaseId::new("apps", "new")]);
+    let record = |status: &str| with(|it| it.record = Seen::Found(Record { status: status.into(), ..Record::default() }));
+    let mut own_release = installed().deleted().reporting("Released", "False", "UninstallFailed");
+    own_release.status.latest.as_mut().unwrap().chart_name = "helmfence".into();
     for (release, around, causes, ways) in [
         (installed(), quiet(), "active on-delete", ""),
         (installed().suspended_by("flux"), quiet(), "suspended on-delete", "resume abandon uninstall"),
@@ -33,6 +43,13 @@ fn each_situation_has_its_causes_and_ways() {
         (installed().plunged(), owner(FENCE, Presence::Running), "suspended fenced on-delete", "abandon uninstall"),
         (installed().plunged(), owner(FENCE, Presence::Idle), "suspended fence-owner-idle on-delete", "abandon uninstall release"),
         (installed().deleted(), owner(FLUX_FINALIZER, Presence::Gone), "uninstalling flux-gone", "abandon"),
+        (installed().reporting("Ready", "False", "UpgradeFailed"), quiet(), "active failing on-delete", ""),
+        (held().named("pg"), quiet(), "suspended fenced reinstall-pending on-delete", "patch resume abandon uninstall"),
+        (held().aimed_at("data").deleted(), quiet(), "deleted-suspended fenced uninstall-misdirected on-delete", "patch abandon"),
+        (Release { generation: 2, ..held().running_action("upgrade") }, record("pending-upgrade"), "suspended running fenced on-delete", "suspend resume abandon uninstall"),
+        (installed(), record("pending-upgrade"), "active record-stuck on-delete", "annotate"),
+        (installed(), record("uninstalling"), "active record-stuck on-delete", "delete"),
+        (own_release, quiet(), "uninstall-failed", "abandon annotate release patch"),
         (installed().deleted(), quiet(), "uninstalling", "logs abandon"),
         (installed().with("x").deleted().passed_over().uninstalled(), quiet(), "uninstalled foreign-finalizer", "patch"),
         (installed().with("x").deleted().passed_over(), no_secret, "uninstall-skipped foreign-finalizer kubeconfig-missing on-delete", "annotate patch"),
@@ -45,14 +62,14 @@ fn each_situation_has_its_causes_and_ways() {
 
 #[test]
 fn what_surrounds_a_release_can_turn_its_delete_into_an_orphaning() {
-    let quiet = Surroundings::default;
+    let quiet = Context::default;
     let no_account = Some(Credential::ServiceAccount("tenant".into()));
     for (release, around) in [
-        (installed(), Surroundings { missing_credential: no_account, ..quiet() }),
-        (installed().plunged(), Surroundings { is_storage_gone: true, ..quiet() }),
+        (installed(), with(|it| it.missing_credential = no_account)),
+        (installed().plunged(), with(|it| it.record = Seen::Missing)),
         (
             installed().held("freeze", "").with(OWN_FENCE).deleted(),
-            Surroundings { is_namespace_terminating: true, ..quiet() },
+            with(|it| it.terminating_namespaces = ["apps".into()].into()),
         ),
     ] {
         assert_ne!(explained(&release, &quiet()).summary.on_delete, OnDelete::Orphan);

@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::{Presence, Subject};
+use crate::chart;
 use crate::diagnosis::{State, Way};
+use crate::forecast::{Outcome, Skip};
 use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
 use crate::rules::advice::{self, kubectl};
 use crate::text::shell_word;
@@ -14,7 +16,8 @@ const RESUMES: &str =
 impl Subject<'_> {
     pub(super) fn ways(&self) -> Vec<Way> {
         let state = self.summary.state;
-        let mut ways = Vec::new();
+        let mut ways =
+            Vec::from_iter([self.wait(), self.change_back(), self.unstick()].into_iter().flatten());
         if state == State::Suspended {
             ways.extend(self.resumes());
         }
@@ -27,8 +30,14 @@ impl Subject<'_> {
             State::Active | State::Gone => {}
             State::Suspended | State::DeletedSuspended => ways.extend(self.uninstall()),
             State::Uninstalling if self.owner_of(FLUX_FINALIZER) == Presence::Gone => {}
-            State::Uninstalling => ways.insert(0, self.logs()),
-            State::UninstallFailed => ways.extend([self.retry(), self.without_hooks()]),
+            State::Uninstalling => {
+                ways.insert(0, self.logs());
+                ways.extend(self.release_own_fences());
+            }
+            State::UninstallFailed => {
+                ways.push(self.retry());
+                ways.extend(self.release_own_fences().into_iter().chain([self.without_hooks()]));
+            }
             State::Unreachable => ways.push(self.retry()),
             State::Finalizing => ways.extend(self.is_installed().then(|| self.retry())),
         }
@@ -39,20 +48,57 @@ impl Subject<'_> {
         ways
     }
 
+    fn wait(&self) -> Option<Way> {
+        let hold =
+            self.release.holds().next().filter(|_| self.summary.state == State::Suspended)?;
+        let advice = advice::wait(&self.release.id, hold.name);
+        self.summary.running.map(|_| Way { advice, effect: "Says what the action left.".into() })
+    }
+
+    fn change_back(&self) -> Option<Way> {
+        let is_needed =
+            self.forecast.resume.outcome.is_reinstall() || self.summary.uninstalls_in.is_some();
+        let advice = advice::change_back(self.release).filter(|_| is_needed)?;
+        Some(Way { advice, effect: format!("Keeps Helm release {}.", self.target) })
+    }
+
+    /// Flux unlocks a pending record by itself, and finishes the uninstall of a deleted release.
+    fn unstick(&self) -> Option<Way> {
+        let record = self.stuck_record().filter(|_| !self.release.is_terminating())?;
+        if record.status == "uninstalling" {
+            let mut way = Way::delete_record(&record.storage_namespace, &record.secret);
+            way.effect += " When Flux next reconciles, it installs what is missing.";
+            return Some(way);
+        }
+        let effect = "Flux marks that revision as failed, and upgrades again.";
+        let way = Way::new("have Flux unlock it", advice::wake_flux(&self.release.id), effect);
+        (!self.release.is_suspended()).then_some(way)
+    }
+
     fn resumes(&self) -> Vec<Way> {
         let (id, holders) = (&self.release.id, &self.summary.holders);
         if self.policy.fence_holding_alone(self.release).is_some() {
             return Vec::new();
         }
+        let is_reinstall = self.forecast.resume.outcome.is_reinstall();
+        let resumed = match is_reinstall {
+            true => format!("{} Flux then installs it anew.", self.destroys()),
+            false => RESUMES.to_owned(),
+        };
         if holders.len() <= 1 && !self.release.has_hold() {
             let command = format!("flux resume helmrelease {}", id.as_arguments());
-            return vec![Way::new("resume it", command, RESUMES)];
+            return vec![Way::new("resume it", command, resumed)];
         }
-        let effect = match holders.len() {
-            1 => RESUMES,
-            _ => "Keeps the workloads. It stays suspended until the last holder gives up.",
+        let give_up = |manager| {
+            let mut advice = advice::give_up(id, manager);
+            if holders.len() > 1 {
+                let effect =
+                    "Keeps the workloads. It stays suspended until the last holder gives up.";
+                return Way { advice, effect: effect.into() };
+            }
+            advice.command += if is_reinstall { " --reinstall" } else { "" };
+            Way { advice, effect: resumed.clone() }
         };
-        let give_up = |manager| Way { advice: advice::give_up(id, manager), effect: effect.into() };
         holders.iter().map(|holder| give_up(&holder.manager)).collect()
     }
 
@@ -63,6 +109,12 @@ impl Subject<'_> {
             return Way { advice, effect: "Destroys no workload, as nothing is installed.".into() };
         }
         let kept = match self.summary.state {
+            _ if self.terminating_target().is_some() => {
+                "Keeps only what is outside that namespace of"
+            }
+            _ if self.summary.running.is_some() => {
+                "Waits for the running action. Keeps what that leaves of"
+            }
             State::Uninstalling => "An uninstall that has begun goes on. Keeps whatever is left of",
             State::UninstallFailed | State::Unreachable => "Keeps whatever is left of",
             _ => "Keeps",
@@ -72,28 +124,38 @@ impl Subject<'_> {
         Way { advice, effect }
     }
 
-    /// `uninstall` refuses a Helm release that another HelmRelease claims.
+    /// `uninstall` refuses where it would harm others, or act in the wrong namespace.
     fn uninstall(&self) -> Option<Way> {
         let mut advice = advice::uninstall(&self.release.id);
         advice.purpose += &self.once_restored();
-        self.around.claimants.is_empty().then(|| Way { advice, effect: self.destroys() })
+        let forecast = &self.forecast.uninstall;
+        let is_refused = !self.around.claimants.is_empty()
+            || forecast.uninstalls_in.is_some()
+            || forecast.hit().next().is_some();
+        (!is_refused).then(|| Way { advice, effect: self.destroys() })
     }
 
     fn once_restored(&self) -> String {
         let missing = self.around.missing_credential.as_ref();
-        missing
-            .map(|missing| format!(", once the {} is back", missing.describe()))
-            .unwrap_or_default()
+        missing.map(|missing| format!(", once the {missing} is back")).unwrap_or_default()
     }
 
     fn destroys(&self) -> String {
-        if !self.is_installed() {
-            "Removes only the HelmRelease, as nothing is installed.".to_owned()
-        } else if self.around.is_storage_gone {
-            "Removes only the HelmRelease: without Helm's record, the workloads stay.".to_owned()
-        } else {
-            let target = &self.target;
-            format!("Destroys Helm release {target}: its workloads, and any volumes that it owns.")
+        let (forecast, target) = (&self.forecast.uninstall, &self.target);
+        match (&forecast.outcome, &forecast.uninstalls_in) {
+            (Outcome::Nothing, _) => {
+                "Removes only the HelmRelease, as nothing is installed.".to_owned()
+            }
+            (Outcome::Orphan(Skip::StorageGone | Skip::NoHistory), _) => {
+                let why = forecast.skip(self.around).unwrap_or_default();
+                format!("Removes no workload, because {why}.")
+            }
+            (_, Some(new)) => format!(
+                "Leaves objects of Helm release {target} behind, and destroys those of the same names in {new}."
+            ),
+            _ => format!(
+                "Destroys Helm release {target}: its workloads, and any volumes that it owns."
+            ),
         }
     }
 
@@ -125,6 +187,18 @@ impl Subject<'_> {
             format!("{} --type=merge -p {patch}", kubectl("patch", &self.release.id)),
             format!("{} Skips whatever those hooks clean up or back up.", self.destroys()),
         )
+    }
+
+    /// The hook of helmfence's own chart is what takes its fence off the other releases.
+    fn release_own_fences(&self) -> Option<Way> {
+        let deployment = shell_word(&format!("{}/{}", self.target.target_namespace, chart::NAME));
+        let way = Way::new(
+            "do the work of helmfence's removal hook from here, before you skip that hook",
+            format!("helmfence release --fence={OWN_FENCE} --deployment={deployment}"),
+            "Stops the server, and takes its fence off every release. A held delete then goes without \
+             an uninstall: add --dry-run first.",
+        );
+        (self.release.installed_chart() == Some(chart::NAME)).then_some(way)
     }
 
     fn release_fence(&self, finalizer: &str) -> Option<Way> {

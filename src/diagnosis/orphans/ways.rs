@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Doubt, ObjectState, Orphan};
 use crate::diagnosis::Way;
+use crate::helmrelease::storage::is_unfinished;
 use crate::text::shell_word;
 
 impl Doubt {
@@ -28,7 +29,7 @@ impl Doubt {
 impl Orphan {
     /// Fills in `adopt` and `ways` from the rest.
     pub fn advised(self) -> Self {
-        let ways = self.values().into_iter().chain(self.removal()).collect();
+        let ways = [self.values(), self.unstick(), self.removal()].into_iter().flatten().collect();
         Self { adopt: self.adoption(), ways, ..self }
     }
 
@@ -44,7 +45,22 @@ impl Orphan {
             fields if fields.is_empty() => format!("HelmRelease {} again", self.helm_release),
             fields => format!("a HelmRelease with {{{fields}}}"),
         };
-        format!("Create {which}. Flux then upgrades the workloads to its chart and values.")
+        let first = self.stuck_status().map(|status| {
+            format!(
+                "Helm's record is stuck in {status}, on which an adoption fails: delete it first. "
+            )
+        });
+        let first = first.unwrap_or_default();
+        format!("{first}Create {which}. Flux then upgrades the workloads to its chart and values.")
+    }
+
+    fn stuck_status(&self) -> Option<&str> {
+        self.helm_status.as_deref().filter(|status| is_unfinished(status))
+    }
+
+    fn unstick(&self) -> Option<Way> {
+        self.stuck_status()?;
+        Some(Way::delete_record(self.storage_namespace.as_ref()?, self.secret.as_ref()?))
     }
 
     fn stored_as(&self) -> Option<(String, String)> {
@@ -63,7 +79,7 @@ impl Orphan {
     fn removal(&self) -> Option<Way> {
         // Helm deletes whatever its manifest names, and looks for it in the storage namespace.
         let is_helm_safe = self.storage_namespace == self.target_namespace
-            && self.objects.iter().all(|object| object.state != ObjectState::TakenOver);
+            && self.objects.iter().all(|it| it.state == ObjectState::Present || it.is_kept_by_helm);
         if let Some((name, storage)) = self.stored_as().filter(|_| is_helm_safe) {
             let effect = "Destroys its workloads, and any volumes that it owns.";
             return Some(Way::new(

@@ -107,7 +107,25 @@ fn observe_mode_says_what_enforcing_would_do() {
     let repaired =
         update(installed().held("a", ""), Release::resumed).by(ROBOT).with_policy("mode: observe");
     assert_eq!(repaired.judged(Phase::Mutate), Judgement::default());
-    assert_eq!(outcome(&repaired), (Some(Verdict::Warned), vec!["keep-hold"]));
+    assert_eq!(outcome(&repaired), (Some(Verdict::WouldRepair), vec!["keep-hold"]));
+    assert_eq!(
+        repaired.judged(Phase::Validate).reason,
+        "[keep-hold] HelmRelease apps/db is resumed, without regard to the hold a. Enforcing would have kept it suspended."
+    );
+}
+
+#[test]
+fn a_repair_that_a_writer_passes_is_not_recorded_as_made() {
+    let exempt =
+        update(installed().held("a", ""), Release::resumed).by(ROBOT).with_policy("exempt: ['*']");
+    let reason = exempt.judged(Phase::Validate).reason;
+    assert!(reason.ends_with("is resumed, without regard to the hold a."), "{reason}");
+}
+
+#[test]
+fn a_writer_that_is_never_refused_is_warned() {
+    let attempt = unfence(|release| release).by("system:serviceaccount:flux-system:flux-operator");
+    assert_eq!(outcome(&attempt), (Some(Verdict::Warned), vec!["fence-removed", "orphaned"]));
 }
 
 #[test]

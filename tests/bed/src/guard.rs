@@ -214,6 +214,16 @@ impl Guard {
         .await
     }
 
+    /// Sends a review straight to `/validate`, as the API server would.
+    pub async fn review(&self, review: &Value) -> Value {
+        let mut config = kube::Config::new(self.url().parse().expect("a valid URL"));
+        config.root_cert = Some(vec![self.authority.der()]);
+        let request = http::Request::post("/validate").header("content-type", "application/json");
+        let request = request.body(review.to_string().into_bytes()).expect("a valid request");
+        let client = kube::Client::try_from(config).expect("build a client");
+        client.request(request).await.expect("the server answers")
+    }
+
     /// What the server has logged to stderr.
     pub fn logs(&self) -> String {
         self.servers.lock().unwrap().iter().map(|server| server.stderr()).collect()

@@ -60,8 +60,8 @@ impl Repository {
         Self { plane: plane.clone(), source: plane.admin().apply(&source, "git").await.ok() }
     }
 
-    /// Replaces the whole tree with these folders, each with its objects.
-    pub async fn commit(&self, folders: &[(&str, &[Value])]) {
+    /// Replaces the whole tree with these folders, each with its objects, and gives the revision.
+    pub async fn commit(&self, folders: &[(&str, &[Value])]) -> String {
         let file = |(folder, objects): &(&str, &[Value])| {
             let documents = objects.iter().map(|object| format!("---\n{object}\n"));
             (format!("{folder}/objects.yaml"), documents.collect())
@@ -69,6 +69,7 @@ impl Repository {
         let files = Vec::from_iter(folders.iter().map(file));
         let status = self.plane.sources().artifacts.publish(&self.source, &files, "main");
         self.plane.admin().patch_object_status(&self.source, &status).await.ok();
+        text(&status["artifact"]["revision"]).into()
     }
 
     /// Creates a Kustomization that applies and prunes the folder of the same name.

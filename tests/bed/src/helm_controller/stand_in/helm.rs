@@ -134,7 +134,7 @@ impl Helm {
     /// `None` if there is no such release. A failing post-delete hook does not keep the record.
     pub async fn uninstall(&self) -> Result<Option<Attempt>> {
         let Some(revision) = self.revisions().await?.pop() else { return Ok(None) };
-        let mut revision = self.store_as(revision, "uninstalling").await?;
+        let revision = self.store_as(revision, "uninstalling").await?;
         let hooks = async |event| match self.skips_delete_hooks {
             true => Ok(()),
             false => self.run_hooks(&revision, event).await,
@@ -147,7 +147,6 @@ impl Helm {
         }
         let outcome = hooks("post-delete").await;
         self.target.secrets(&self.actor, Method::DELETE).try_send().await?.into_result()?;
-        revision["info"]["status"] = "uninstalled".into();
         Ok(Some((revision, outcome)))
     }
 

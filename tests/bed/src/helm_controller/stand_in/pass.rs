@@ -129,6 +129,7 @@ impl Pass {
         let outcome = if is_terminating(&self.object) {
             if !is_suspended {
                 self.finalize().await?;
+                self.delete_helm_chart().await?;
             }
             list.retain(|finalizer| finalizer != FLUX_FINALIZER);
             Outcome::Done

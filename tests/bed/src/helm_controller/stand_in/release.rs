@@ -21,6 +21,7 @@ struct Remediation {
 
 impl Pass {
     pub(super) async fn release(&mut self) -> Result<Outcome> {
+        self.apply_helm_chart().await?;
         self.unmark("Stalled");
         self.mark("Reconciling", "True", "Progressing", "Fulfilling prerequisites");
         self.save().await?;
@@ -54,6 +55,43 @@ impl Pass {
         }
         self.set("lastAttemptedGeneration", generation);
         self.converge(&self.helm(target), &chart).await
+    }
+
+    /// The HelmChart that `spec.chart` stands for.
+    fn helm_chart(&self) -> Option<Value> {
+        let mut spec = self.object["spec"].get("chart")?["spec"].clone();
+        let ReleaseRef { namespace, name } = &self.release;
+        let home = spec["sourceRef"].as_object_mut()?.remove("namespace");
+        spec["interval"] = self.object["spec"]["interval"].clone();
+        let labels = json!({"helm.toolkit.fluxcd.io/name": name, "helm.toolkit.fluxcd.io/namespace": namespace});
+        let metadata = json!({"namespace": home.unwrap_or(json!(namespace)), "name": format!("{namespace}-{name}"), "labels": labels});
+        Some(
+            json!({"apiVersion": SOURCE_API_VERSION, "kind": "HelmChart", "metadata": metadata, "spec": spec}),
+        )
+    }
+
+    async fn apply_helm_chart(&mut self) -> Result<()> {
+        let Some(chart) = self.helm_chart() else {
+            self.forget(&["helmChart"]);
+            return Ok(());
+        };
+        self.controller
+            .actor
+            .apply(&chart, super::MANAGER)
+            .force()
+            .try_send()
+            .await?
+            .into_result()?;
+        self.set("helmChart", ReleaseRef::from(&chart).to_string());
+        Ok(())
+    }
+
+    pub(super) async fn delete_helm_chart(&mut self) -> Result<()> {
+        if let Some(chart) = self.helm_chart() {
+            self.controller.actor.delete_object(&chart).try_send().await?;
+        }
+        self.forget(&["helmChart"]);
+        Ok(())
     }
 
     fn require<T>(&mut self, reason: &str, result: Result<T>) -> Result<T> {
@@ -94,7 +132,9 @@ impl Pass {
         loop {
             let revisions = helm.revisions().await.context("Could not determine release state");
             let last = self.require("StateError", revisions)?.pop().unwrap_or_default();
-            let is_observed = last["version"] == self.object["status"]["history"][0]["version"];
+            let latest = &self.object["status"]["history"][0];
+            let is_observed =
+                last["version"] == latest["version"] && last["info"]["status"] == latest["status"];
             let attempted = text(&self.object["status"]["lastAttemptedReleaseAction"]).to_owned();
             let action = match text(&last["info"]["status"]) {
                 "" | "uninstalled" => "install",

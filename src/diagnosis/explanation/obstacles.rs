@@ -1,0 +1,97 @@
+//! What would make a resume or an uninstall do less, or more, than it seems to.
+
+use super::causes::cause;
+use super::{Cause, Subject};
+use crate::forecast::{Credential, Outcome, Seen, Skip, list};
+
+impl Subject<'_> {
+    pub(super) fn obstacles(&self) -> impl Iterator<Item = Cause> {
+        let target = &self.target;
+        let claimed = self.around.claimants.iter().map(move |other| {
+            cause(
+                "claimed-twice",
+                format!("HelmRelease {other} also claims Helm release {target}."),
+            )
+        });
+        let others = [
+            self.terminating_namespace(),
+            self.missing_credential(),
+            self.storage(),
+            self.reinstall(),
+            self.shared_objects(),
+        ];
+        others.into_iter().flatten().chain(claimed)
+    }
+
+    fn terminating_namespace(&self) -> Option<Cause> {
+        let namespace = self.terminating_target()?;
+        let text = format!(
+            "Namespace {namespace} is being deleted, which destroys the release's workloads and \
+             volume claims in it. No suspension, fence or command keeps them."
+        );
+        Some(cause("namespace-terminating", text))
+    }
+
+    fn missing_credential(&self) -> Option<Cause> {
+        let missing = self.around.missing_credential.as_ref()?;
+        let id = match missing {
+            Credential::KubeConfigSecret(_) | Credential::KubeConfigMap(_) => "kubeconfig-missing",
+            Credential::ServiceAccount(_) => "service-account-missing",
+        };
+        Some(cause(
+            id,
+            format!("Its {missing} is missing, and without it Flux skips an uninstall."),
+        ))
+    }
+
+    fn storage(&self) -> Option<Cause> {
+        let (target, uninstall) = (&self.target, &self.forecast.uninstall);
+        if let Some(record) = self.stuck_record() {
+            let outlook = match record.status.as_str() {
+                "uninstalling" => {
+                    "An uninstall was cut off, perhaps after it removed objects. Flux cannot upgrade it in that state"
+                }
+                _ => {
+                    "An action was cut off, unless somebody is running helm. Helm refuses to upgrade it, until Flux next reconciles and unlocks it"
+                }
+            };
+            let text =
+                format!("Helm's record of {target} is stuck in {}. {outlook}.", record.status);
+            Some(cause("record-stuck", text))
+        } else if uninstall.outcome == Outcome::Orphan(Skip::NoHistory) {
+            let why = uninstall.skip(self.around)?;
+            Some(cause("no-history", format!("Flux skips an uninstall, because {why}.")))
+        } else {
+            let text = format!(
+                "Helm has no record of {target}, so an uninstall would report success and remove nothing."
+            );
+            let is_gone = self.around.record == Seen::Missing && self.summary.running.is_none();
+            is_gone.then(|| cause("storage-gone", text))
+        }
+    }
+
+    fn reinstall(&self) -> Option<Cause> {
+        match self.forecast.resume.pending_reinstall(self.release) {
+            Some(pending) => {
+                let when = if self.release.is_suspended() {
+                    "when it is resumed"
+                } else {
+                    "when Flux next gets to it"
+                };
+                Some(cause(
+                    "reinstall-pending",
+                    format!("It will be reinstalled {when}. {pending}"),
+                ))
+            }
+            None => Some(cause("uninstall-misdirected", self.forecast.uninstall.misdirection()?)),
+        }
+    }
+
+    /// Those of a shared Helm release are all shared, which is said once.
+    fn shared_objects(&self) -> Option<Cause> {
+        let named = list(self.forecast.uninstall.hit());
+        let text = format!("An uninstall would also destroy what others have: {named}.");
+        (!named.is_empty() && self.around.claimants.is_empty())
+            .then(|| cause("objects-shared", text))
+    }
+}

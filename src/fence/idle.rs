@@ -1,0 +1,77 @@
+//! Waits until helm-controller has stopped working on a suspended release.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use tokio::time::{Instant, timeout};
+
+use super::{Author, Error};
+use crate::cluster::{Sighting, Surveyor};
+use crate::forecast::Seen;
+use crate::helmrelease::Release;
+use crate::helmrelease::storage::is_unfinished;
+
+/// A pass that began before the suspension shows in the status or in Helm's record within this time.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// A shard has a Lease of its own.
+const SHARD_LABEL: &str = "sharding.fluxcd.io/key";
+
+pub enum Idle {
+    /// With the release as it then is.
+    Reached(Box<Release>),
+    /// With its final state, if that was seen.
+    Gone(Option<Box<Release>>),
+    /// With the latest state.
+    TimedOut(Box<Release>),
+}
+
+/// The sure sign is that Flux has looked at the suspended release. A Flux that is down never will, so
+/// its silence counts too, where nothing shows an action under way.
+pub async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Idle, Error> {
+    if !held.may_be_acted_on() {
+        return Ok(Idle::Reached(held.into()));
+    }
+    let (began, mut last) = (Instant::now(), held);
+    let mut sightings = pin!(author.cluster.follow_release(&last.id));
+    loop {
+        let left = limit.saturating_sub(began.elapsed());
+        match timeout(left.min(GRACE), sightings.next()).await {
+            Ok(Some(Ok(Sighting::Present(release)))) if release.uid == last.uid => {
+                // The first listing can be older than the hold.
+                if release.generation >= last.generation {
+                    last = release;
+                }
+            }
+            Ok(Some(Ok(Sighting::Gone(release)))) => return Ok(Idle::Gone(release.map(Box::new))),
+            Ok(Some(Ok(Sighting::Present(_))) | None) => return Ok(Idle::Gone(None)),
+            Ok(Some(Err(error))) if error.is_forbidden() => return Err(error.into()),
+            Ok(Some(Err(error))) => tracing::debug!(%error, "the watch failed, and starts again"),
+            Err(_) if left >= GRACE && is_silent(author, &last).await => {
+                return Ok(Idle::Reached(last.into()));
+            }
+            Err(_) => {}
+        }
+        if last.is_suspended() && last.is_observed() {
+            return Ok(Idle::Reached(last.into()));
+        }
+        if began.elapsed() >= limit {
+            return Ok(Idle::TimedOut(last.into()));
+        }
+    }
+}
+
+async fn is_silent(author: &Author, release: &Release) -> bool {
+    let shows_no_action = release.is_suspended()
+        && release.running().is_none()
+        && match Surveyor::new(&author.cluster).record(release).await {
+            Seen::Found(record) => !is_unfinished(&record.status),
+            Seen::Missing => true,
+            // Only the record shows an uninstall, and none runs on a cluster that does not answer.
+            Seen::Unknown => !release.is_terminating() || release.was_unreachable(),
+        };
+    shows_no_action
+        || (!release.labels.contains_key(SHARD_LABEL)
+            && author.cluster.is_flux_stopped(&author.policy).await)
+}

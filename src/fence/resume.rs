@@ -1,0 +1,72 @@
+//! Ends one share of a live release's suspension, unless that would make Flux reinstall it.
+
+use super::{Author, Edit, Error, holds};
+use crate::cluster::Surveyor;
+use crate::helmrelease::{Hold, Release};
+
+#[derive(Clone, Debug)]
+pub enum Share {
+    /// The caller's own, by the hold's name.
+    Hold(String),
+    /// Any field manager's, by override.
+    Holder(String),
+}
+
+pub enum Outcome {
+    Gone,
+    /// With the release as it is afterwards, and the reinstall that this has allowed.
+    Done(Box<Release>, Option<String>),
+    /// The share stays, because of this reinstall.
+    Kept(Box<Release>, String),
+}
+
+impl Share {
+    pub fn manager(&self) -> String {
+        match self {
+            Self::Hold(name) => Hold::manager_of(name),
+            Self::Holder(manager) => manager.clone(),
+        }
+    }
+
+    pub fn concerns(&self, release: &Release) -> bool {
+        release.holders().contains(self.manager().as_str()) || self.step(release).is_some()
+    }
+
+    fn step(&self, release: &Release) -> Option<Edit> {
+        match self {
+            Self::Hold(name) => holds::give_up(release, name),
+            Self::Holder(manager) => holds::remove_holder(release, manager),
+        }
+    }
+}
+
+pub async fn run(
+    author: &Author,
+    release: &Release,
+    share: &Share,
+    may_reinstall: bool,
+) -> Result<Outcome, Error> {
+    if matches!(share, Share::Holder(_)) && !release.is_terminating() {
+        author.require_override(&release.id).await?;
+    }
+    let (surveyor, manager) = (Surveyor::new(&author.cluster), share.manager());
+    let mut around = surveyor.chart(release, release).await;
+    if holds::reinstall_on_resume(release, &manager, &author.policy, &around).is_some() {
+        // The objects are worth their look-ups only now.
+        around = surveyor.around(release).await;
+    }
+    let reinstall =
+        |release: &Release| holds::reinstall_on_resume(release, &manager, &author.policy, &around);
+    let step = |release: &Release| match reinstall(release) {
+        None => share.step(release),
+        Some(_) if may_reinstall => Some(share.step(release)?.overriding_if_refused("--reinstall")),
+        Some(_) => None,
+    };
+    Ok(match author.converge(release.clone(), step).await? {
+        None => Outcome::Gone,
+        Some(after) => match reinstall(&after).filter(|_| share.concerns(&after)) {
+            Some(pending) => Outcome::Kept(after.into(), pending),
+            None => Outcome::Done(after.into(), reinstall(release)),
+        },
+    })
+}

@@ -1,0 +1,96 @@
+//! The changes to a spec that make Flux uninstall before it installs.
+
+use serde::Serialize;
+
+use super::{Seen, Surroundings};
+use crate::helmrelease::chart::{ChartSource, SourceId};
+use crate::helmrelease::{Release, Target};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Change {
+    /// To this release name, target namespace or storage namespace.
+    Target(Target),
+    /// To the chart of this name. `None` where the chart has changed and its name cannot be told.
+    Chart(Option<String>),
+}
+
+impl Change {
+    /// What the spec of `wanted` changes of what `release` has installed.
+    pub(super) fn of(release: &Release, wanted: &Release, around: &Surroundings) -> Option<Self> {
+        let target = wanted.wanted_target();
+        if target != release.target() {
+            return Some(Self::Target(target));
+        }
+        Self::of_chart(release, wanted, around)
+    }
+
+    /// The same for the chart alone.
+    pub fn of_chart(release: &Release, wanted: &Release, around: &Surroundings) -> Option<Self> {
+        if wanted.changes_chart_in_place() {
+            return None;
+        }
+        // What was looked up for another reference says nothing about this one.
+        let source = match &around.chart_source {
+            Some((id, seen)) if source_of(release, wanted).as_ref() == Some(id) => seen,
+            _ => &Seen::Unknown,
+        };
+        match (chart_name(release, wanted, source), installed_name(release)) {
+            (Some(name), Some(installed)) => {
+                (name != installed).then(|| Self::Chart(Some(name.into())))
+            }
+            _ => has_other_reference(release, wanted, source).then_some(Self::Chart(None)),
+        }
+    }
+}
+
+/// The source to read, if the spec of `wanted` does not itself show that the chart is the installed one.
+pub fn source_to_look_up(release: &Release, wanted: &Release) -> Option<SourceId> {
+    let named = wanted.spec.chart.as_ref().and_then(|template| template.spec.name());
+    let is_settled =
+        wanted.changes_chart_in_place() || named.is_some() && named == installed_name(release);
+    source_of(release, wanted).filter(|source| !is_settled && source.id.is_well_formed())
+}
+
+fn source_of(release: &Release, wanted: &Release) -> Option<SourceId> {
+    match wanted.spec.chart_ref {
+        Some(_) => wanted.referenced_source(),
+        None => release.generated_source(),
+    }
+}
+
+/// While the history is empty, the spec from before a write has to do.
+fn installed_name(release: &Release) -> Option<&str> {
+    release.installed_chart().or_else(|| release.spec.chart.as_ref()?.spec.name())
+}
+
+fn chart_name<'a>(
+    release: &'a Release,
+    wanted: &'a Release,
+    source: &'a Seen<ChartSource>,
+) -> Option<&'a str> {
+    let template = wanted.spec.chart.as_ref().map(|template| &template.spec);
+    match source {
+        Seen::Found(source) if template.is_none_or(|it| it.is_same_chart(&source.spec.chart)) => {
+            source.chart_name(release.status.latest.as_ref())
+        }
+        _ => template?.name(),
+    }
+}
+
+/// Whether anything shows that the chart comes from somewhere else than the installed one did.
+fn has_other_reference(release: &Release, wanted: &Release, source: &Seen<ChartSource>) -> bool {
+    match (&wanted.spec.chart, source) {
+        (Some(template), Seen::Found(last_used)) => {
+            !template.spec.is_same_chart(&last_used.spec.chart)
+        }
+        (Some(template), _) => {
+            release.spec.chart.as_ref().is_none_or(|old| !old.spec.is_same_chart(&template.spec))
+        }
+        (None, Seen::Missing) => true,
+        (None, _) => {
+            wanted.spec.chart_ref != release.spec.chart_ref
+                || (wanted.spec.chart_ref.is_some() && release.generated_source().is_some())
+        }
+    }
+}

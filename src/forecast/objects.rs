@@ -1,0 +1,152 @@
+//! What an outcome means for each object.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Change, Forecast, Outcome, Seen, Surroundings};
+use crate::helmrelease::Release;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct ObjectId {
+    pub group: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn is_volume(&self) -> bool {
+        self.group.is_empty() && self.kind.starts_with("PersistentVolume")
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}
+
+/// An object that a Helm release lists.
+#[derive(Clone, Debug, Default)]
+pub struct Object {
+    pub id: ObjectId,
+    /// Of the live object. One that is being deleted is missing.
+    pub uid: Seen<String>,
+    /// Whether an uninstall leaves it, if that is known.
+    pub is_kept: Option<bool>,
+    /// Whether its template names no namespace, if that is known.
+    pub follows_target: Option<bool>,
+    /// Whoever else manages it or lists it.
+    pub other_owner: Option<String>,
+    pub namesake: Option<Namesake>,
+}
+
+/// An object of the same kind and name in the spec's target namespace, where that is a new one.
+#[derive(Clone, Debug)]
+pub struct Namesake {
+    pub uid: String,
+    pub owner: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    Goes,
+    Stays,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Fated {
+    #[serde(flatten)]
+    pub id: ObjectId,
+    pub fate: Fate,
+    /// Whose else it is.
+    pub owner: Option<String>,
+    /// `None` where the object could not be read.
+    #[serde(skip)]
+    pub uid: Option<String>,
+}
+
+impl Forecast {
+    pub fn objects_that(&self, fate: Fate) -> impl Iterator<Item = &Fated> {
+        self.objects.iter().flatten().filter(move |object| object.fate == fate)
+    }
+
+    /// The objects of others that the uninstall deletes, or may.
+    pub fn hit(&self) -> impl Iterator<Item = &Fated> {
+        let objects = self.objects.iter().flatten().filter(|_| self.outcome.uninstalls());
+        // An inventory also lists a chart's `crds/`, which charts share and no uninstall removes.
+        let is_shared_crd = |object: &Fated| {
+            object.fate == Fate::Unknown && object.id.kind == "CustomResourceDefinition"
+        };
+        objects.filter(move |object| {
+            object.owner.is_some() && object.fate != Fate::Stays && !is_shared_crd(object)
+        })
+    }
+}
+
+pub(super) fn fates(
+    release: &Release,
+    forecast: &Forecast,
+    around: &Surroundings,
+) -> Option<Vec<Fated>> {
+    let may_be_uninstalled = forecast.running.is_some_and(|running| running.may_uninstall());
+    // A restart before a first install or an adoption has written a history makes Flux skip it.
+    let is_uncertain = match &forecast.outcome {
+        Outcome::Reinstall(Change::Chart(None)) => true,
+        // What is running goes by the spec that it began with.
+        _ if may_be_uninstalled && forecast.uninstalls_in.is_some() => true,
+        _ => release.status.latest.is_none(),
+    };
+    let mut fated = Vec::new();
+    for object in around.objects.as_ref()? {
+        let is_deleted = match object.is_kept {
+            Some(true) => Some(false),
+            _ if !forecast.outcome.uninstalls() => Some(false),
+            Some(false) if !is_uncertain => Some(true),
+            _ => None,
+        };
+        let is_sought_elsewhere = match &forecast.uninstalls_in {
+            Some(_) if object.id.namespace.as_ref() == Some(&forecast.target.target_namespace) => {
+                object.follows_target
+            }
+            _ => Some(false),
+        };
+        let namespace = object.id.namespace.as_ref();
+        let fate = match fate(is_deleted, is_sought_elsewhere.map(|elsewhere| !elsewhere)) {
+            _ if namespace.is_some_and(|it| around.terminating_namespaces.contains(it)) => {
+                Fate::Goes
+            }
+            Fate::Stays if may_be_uninstalled && object.is_kept != Some(true) => Fate::Unknown,
+            fate => fate,
+        };
+        if object.uid != Seen::Missing {
+            let claimant = around.claimants.first().map(|other| format!("HelmRelease {other}"));
+            let (owner, uid) =
+                (object.other_owner.clone().or(claimant), object.uid.found().cloned());
+            fated.push(Fated { id: object.id.clone(), fate, owner, uid });
+        }
+        fated.extend(namesake(object, forecast, self::fate(is_deleted, is_sought_elsewhere)));
+    }
+    Some(fated)
+}
+
+/// `None` is not known.
+fn fate(is_deleted: Option<bool>, is_the_one: Option<bool>) -> Fate {
+    match (is_deleted, is_the_one) {
+        (Some(true), Some(true)) => Fate::Goes,
+        (Some(false), _) | (_, Some(false)) => Fate::Stays,
+        _ => Fate::Unknown,
+    }
+}
+
+fn namesake(object: &Object, forecast: &Forecast, fate: Fate) -> Option<Fated> {
+    let Namesake { uid, owner } = object.namesake.clone().filter(|_| fate != Fate::Stays)?;
+    let id = ObjectId { namespace: forecast.uninstalls_in.clone(), ..object.id.clone() };
+    Some(Fated { id, fate, owner: Some(owner), uid: Some(uid) })
+}

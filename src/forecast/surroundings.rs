@@ -1,0 +1,76 @@
+//! What the forecast needs to know besides the HelmRelease.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::Object;
+use crate::helmrelease::chart::{ChartSource, SourceId};
+use crate::helmrelease::storage::Record;
+use crate::helmrelease::{Release, ReleaseId};
+
+/// What was not looked up, or could not be read, counts as in order.
+#[derive(Clone, Debug, Default)]
+pub struct Surroundings {
+    pub missing_credential: Option<Credential>,
+    /// The newest revision in Helm's storage.
+    pub record: Seen<Record>,
+    pub chart_source: Option<(SourceId, Seen<ChartSource>)>,
+    /// Of the namespaces that have the HelmRelease, its storage or its workloads.
+    pub terminating_namespaces: BTreeSet<String>,
+    /// Other HelmReleases that stand for the same Helm release.
+    pub claimants: Vec<ReleaseId>,
+    /// What the Helm release has installed.
+    pub objects: Option<Vec<Object>>,
+}
+
+/// The answer to a look-up. One that failed never counts as absence.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Seen<T> {
+    #[default]
+    Unknown,
+    Missing,
+    Found(T),
+}
+
+impl<T> Seen<T> {
+    pub fn found(&self) -> Option<&T> {
+        if let Self::Found(found) = self { Some(found) } else { None }
+    }
+}
+
+/// The outer `None` is a look-up that failed.
+impl<T> From<Option<Option<T>>> for Seen<T> {
+    fn from(answer: Option<Option<T>>) -> Self {
+        answer.map_or(Self::Unknown, |found| found.map_or(Self::Missing, Self::Found))
+    }
+}
+
+/// An object in the release's namespace without which Flux skips the uninstall.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Credential {
+    KubeConfigSecret(String),
+    KubeConfigMap(String),
+    ServiceAccount(String),
+}
+
+impl Credential {
+    /// With a kubeconfig, the account is on the other cluster.
+    pub fn needed_by(release: &Release) -> Option<Self> {
+        let Some(remote) = &release.spec.kube_config else {
+            let account = release.spec.service_account_name.clone();
+            return account.filter(|name| !name.is_empty()).map(Self::ServiceAccount);
+        };
+        let secret = remote.secret_ref.as_ref().map(|it| Self::KubeConfigSecret(it.name.clone()));
+        secret.or_else(|| Some(Self::KubeConfigMap(remote.config_map_ref.as_ref()?.name.clone())))
+    }
+}
+
+impl fmt::Display for Credential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::KubeConfigSecret(name) => write!(f, "kubeconfig Secret {name}"),
+            Self::KubeConfigMap(name) => write!(f, "kubeconfig ConfigMap {name}"),
+            Self::ServiceAccount(name) => write!(f, "ServiceAccount {name}"),
+        }
+    }
+}

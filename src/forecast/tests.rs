@@ -1,0 +1,129 @@
+//! The forecast from views. `tests/flux` holds it against the controller.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::*;
+use crate::helmrelease::chart::ChartSource;
+use crate::helmrelease::fixture::*;
+use crate::helmrelease::{ActionSpec, FLUX_FINALIZER};
+use crate::policy::Profile;
+
+fn of(release: &Release, event: Event, around: &Surroundings) -> Forecast {
+    forecast(release, event, &Policy::of(Profile::Flux), around)
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_release_with_no_history_is_nothing_only_after_an_install_that_stored_nothing() {
+    use Outcome::*;
+    let bare = || installed().without_history();
+    let failed = || bare().running_action("install").reporting("Released", "False", "InstallFailed").reporting("Ready", "False", "InstallFailed");
+    let fixed = || Release { generation: 2, ..failed() }.running_action("install");
+    let remediated = installed().reporting("Remediated", "True", "UninstallSucceeded");
+    for (name, release, event, expected) in [
+        ("failed to render", failed(), Event::Delete, Nothing),
+        ("remediated", remediated.clone(), Event::Delete, Nothing),
+        ("installing again", remediated.running_action("install"), Event::Delete, Uninstall),
+        ("a failed adoption", bare().reporting("Released", "False", "UpgradeFailed"), Event::Delete, Orphan(Skip::NoHistory)),
+        ("an upgrade that has cleared it", bare().running_action("upgrade"), Event::Delete, Uninstall),
+        ("cut off", bare().running_action("install").deleted(), Event::Finalize, Orphan(Skip::NoHistory)),
+        ("cut off on its second try", fixed().deleted().reporting("Ready", "False", "InstallFailed"), Event::Finalize, Orphan(Skip::NoHistory)),
+    ] {
+        assert_eq!(of(&release, event, &Surroundings::default()).outcome, expected, "{name}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn removing_a_fence_costs_the_uninstall_unless_flux_still_has_the_release() {
+    use Outcome::*;
+    let fenced = || installed().with(FENCE);
+    for (release, expected) in [
+        (fenced(), Keep),
+        (fenced().deleted(), Uninstall),
+        (fenced().deleted().without(FLUX_FINALIZER), Orphan(Skip::NotHandled)),
+        (fenced().suspended_by("flux").deleted(), Orphan(Skip::Suspended)),
+        (fenced().deleted().passed_over(), Orphan(Skip::Skipped)),
+        (fenced().deleted().passed_over().uninstalled(), Nothing),
+    ] {
+        assert_eq!(of(&release, Event::Unfence, &Surroundings::default()).outcome, expected, "{release:?}");
+    }
+}
+
+fn helm_chart(path: &str, name: &str) -> ChartSource {
+    let spec = json!({"chart": path, "sourceRef": {"kind": "GitRepository", "name": "charts"}});
+    ChartSource::deserialize(
+        json!({"kind": "HelmChart", "spec": spec, "status": {"observedChartName": name}}),
+    )
+    .unwrap()
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_charts_name_comes_from_the_spec_or_its_source_or_cannot_be_told() {
+    use Seen::*;
+    let oci = |name| installed().with_chart_ref("OCIRepository", name);
+    let in_git = |path| {
+        let mut release = installed().with_chart("GitRepository", path);
+        release.status.helm_chart = Some("apps/apps-db".into());
+        release
+    };
+    let mut in_place = installed().with_chart("HelmRepository", "mysql");
+    in_place.spec.upgrade = ActionSpec::deserialize(json!({"chartNameChangeStrategy": "InPlaceUpdate"})).unwrap();
+    let mut mirrored = oci("chart");
+    mirrored.status.latest.as_mut().unwrap().oci_digest = Some("sha256:1".into());
+    let mirror = ChartSource::deserialize(json!({"spec": {"url": "oci://mirror/pg"}, "status": {"artifact": {"revision": "1@sha256:1"}}})).unwrap();
+    let named = |name: &str| Some(Some(name.to_owned()));
+    for (name, release, wanted, source, expected) in [
+        ("another name", installed(), installed().with_chart("HelmRepository", "mysql"), Unknown, named("mysql")),
+        ("a path in a registry", installed(), installed().with_chart("HelmRepository", "org/postgres"), Unknown, None),
+        ("in place", installed(), in_place, Unknown, None),
+        ("to a source of the same chart", installed(), oci("chart"), Found(oci_repository("postgres")), None),
+        ("to a source of another", installed(), oci("chart"), Found(oci_repository("mysql")), named("mysql")),
+        ("to a source that is not there", oci("old"), oci("new"), Missing, Some(None)),
+        ("to a source that cannot be read", oci("old"), oci("new"), Unknown, Some(None)),
+        ("the same source, which cannot be read", oci("chart"), oci("chart"), Unknown, None),
+        ("a mirror of what is installed", mirrored.clone(), mirrored, Found(mirror), None),
+        ("another folder", in_git("./a"), in_git("./b"), Unknown, Some(None)),
+        ("the same folder spelt otherwise", in_git("./a"), in_git("a/"), Unknown, None),
+        ("a folder that changed during a hold", in_git("./b"), in_git("./b"), Found(helm_chart("./a", "postgres")), Some(None)),
+        ("a folder taken back", in_git("./b"), in_git("./a"), Found(helm_chart("./a", "postgres")), None),
+        ("renamed in its Chart.yaml", in_git("./a"), in_git("./a"), Found(helm_chart("./a", "pg")), named("pg")),
+        ("while the history is empty", installed().without_history(), installed().with_chart("HelmRepository", "mysql"), Unknown, named("mysql")),
+    ] {
+        let chart_source = source_to_look_up(&release, &wanted).map(|id| (id, source));
+        let around = Surroundings { chart_source, ..Surroundings::default() };
+        assert_eq!(Change::of_chart(&release, &wanted, &around), expected.map(Change::Chart), "{name}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn each_object_has_a_fate_and_what_is_not_known_says_so() {
+    use Fate::*;
+    let claim = || Object {
+        id: ObjectId { kind: "PersistentVolumeClaim".into(), namespace: Some("apps".into()), ..ObjectId::default() },
+        uid: Seen::Found("1".into()),
+        is_kept: Some(false),
+        follows_target: Some(true),
+        ..Object::default()
+    };
+    let namesake = || Some(Namesake { uid: "2".into(), owner: "HelmRelease data/other".into() });
+    let moved = || installed().aimed_at("data");
+    for (name, release, object, expected) in [
+        ("plain", installed(), claim(), vec![Goes]),
+        ("kept", installed(), Object { is_kept: Some(true), ..claim() }, vec![Stays]),
+        ("perhaps kept", installed(), Object { is_kept: None, ..claim() }, vec![Unknown]),
+        ("gone already", installed(), Object { uid: Seen::Missing, ..claim() }, vec![]),
+        ("suspended", installed().suspended_by("flux"), claim(), vec![Stays]),
+        ("retargeted", moved(), Object { namesake: namesake(), ..claim() }, vec![Stays, Goes]),
+        ("retargeted, and names its namespace", moved(), Object { follows_target: Some(false), namesake: namesake(), ..claim() }, vec![Goes]),
+        ("retargeted, with no manifest", moved(), Object { follows_target: None, namesake: namesake(), ..claim() }, vec![Unknown, Unknown]),
+        ("a first install under way", installed().without_history().running_action("install"), claim(), vec![Unknown]),
+    ] {
+        let around = Surroundings { objects: Some(vec![object]), ..Surroundings::default() };
+        let fates = of(&release, Event::Delete, &around).objects.unwrap().into_iter().map(|object| object.fate);
+        assert_eq!(Vec::from_iter(fates), expected, "{name}");
+    }
+}

@@ -1,0 +1,199 @@
+//! What helm-controller is doing to a release, and what it does if that fails.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Release;
+use super::read::null_as_default;
+
+/// A Helm action, as helm-controller names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Install,
+    Upgrade,
+    Test,
+    Rollback,
+    Uninstall,
+    /// A pass that has yet to choose an action, or one that is not named here.
+    #[serde(other)]
+    Reconciliation,
+}
+
+/// What Flux does about a failed action, in the same pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Remedy {
+    Rollback,
+    Uninstall,
+    #[serde(other)]
+    Nothing,
+}
+
+/// An action that the status shows as under way. A suspension does not stop it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Running {
+    pub action: Action,
+    pub on_failure: Remedy,
+}
+
+/// `spec.install` or `spec.upgrade`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ActionSpec {
+    #[serde(deserialize_with = "null_as_default")]
+    pub remediation: Remediation,
+    pub strategy: Option<Strategy>,
+    pub chart_name_change_strategy: Option<StrategyName>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Remediation {
+    /// Negative for no limit.
+    #[serde(deserialize_with = "null_as_default")]
+    pub retries: i64,
+    pub remediate_last_failure: Option<bool>,
+    pub strategy: Option<Remedy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct Strategy {
+    pub name: Option<StrategyName>,
+}
+
+/// The values of `strategy.name` and `chartNameChangeStrategy` that prevent an uninstall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub enum StrategyName {
+    RetryOnFailure,
+    InPlaceUpdate,
+    #[serde(other)]
+    Other,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Running {
+    pub fn may_uninstall(self) -> bool {
+        self.action == Action::Uninstall || self.on_failure == Remedy::Uninstall
+    }
+}
+
+impl Release {
+    /// A restart of helm-controller leaves the same status behind, until it has looked again.
+    pub fn running(&self) -> Option<Running> {
+        let has_looked_again = self.is_observed() && (self.is_suspended() || self.is_terminating());
+        let action = self.unfinished_action().filter(|_| !has_looked_again)?;
+        let on_failure = match (action, self.status.last_attempted_release_action) {
+            (Action::Rollback | Action::Uninstall, _) => Remedy::Nothing,
+            (Action::Test, Some(tested)) => self.remedy_for(tested),
+            (Action::Reconciliation, _) if self.status.latest.is_none() => {
+                self.remedy_for(Action::Install)
+            }
+            _ => self.remedy_for(action),
+        };
+        Some(Running { action, on_failure })
+    }
+
+    /// Whether helm-controller may be at work, although the status need not show it: a running
+    /// uninstall shows nowhere, and a pass can begin from a version that is not yet suspended.
+    pub fn may_be_acted_on(&self) -> bool {
+        let unseen = self.generation.saturating_sub(self.status.observed_generation.unwrap_or(0));
+        self.running().is_some()
+            || (self.may_be_installed() && unseen > i64::from(self.is_suspended()))
+    }
+
+    /// The action that helm-controller announced last, unless its result has followed.
+    pub fn unfinished_action(&self) -> Option<Action> {
+        let reconciling = self.condition("Reconciling").filter(|it| it.reason == "Progressing")?;
+        let name = reconciling.message.strip_prefix("Running '").and_then(|it| it.split_once('\''));
+        let name = serde_json::json!(name.map_or("", |(name, _)| name));
+        let action = Action::deserialize(name).ok()?;
+        // A pass that ends in an error leaves the announcement standing. A remediation follows one.
+        let has_failed = self.condition("Ready").is_some_and(|ready| ready.status == "False");
+        let is_remediation = matches!(action, Action::Rollback | Action::Uninstall);
+        let is_over = (has_failed && !is_remediation) || self.uninstall_failure().is_some();
+        (!is_over).then_some(action)
+    }
+
+    /// Whether Flux upgrades to a chart of another name, where it would otherwise reinstall.
+    pub fn changes_chart_in_place(&self) -> bool {
+        self.spec.upgrade.chart_name_change_strategy == Some(StrategyName::InPlaceUpdate)
+    }
+
+    fn remedy_for(&self, action: Action) -> Remedy {
+        let (spec, failures) = match action {
+            Action::Install => (&self.spec.install, self.status.install_failures),
+            _ => (&self.spec.upgrade, self.status.upgrade_failures),
+        };
+        let Remediation { retries, remediate_last_failure, strategy } = spec.remediation;
+        let is_last_try = retries >= 0 && failures >= retries;
+        let covers_last =
+            remediate_last_failure.unwrap_or(action != Action::Install && retries > 0);
+        let only_retries =
+            spec.strategy.and_then(|it| it.name) == Some(StrategyName::RetryOnFailure);
+        match action {
+            _ if only_retries || (is_last_try && !covers_last) => Remedy::Nothing,
+            Action::Install => Remedy::Uninstall,
+            _ => strategy.unwrap_or(Remedy::Rollback),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::fixture::installed;
+    use super::*;
+
+    #[test]
+    #[rustfmt::skip]
+    fn a_failure_is_remediated_as_the_spec_and_the_count_of_failures_say() {
+        use Remedy::*;
+        for (action, spec, failures, expected) in [
+            ("install", json!({}), 0, Nothing),
+            ("install", json!({"remediation": {"retries": 1}}), 0, Uninstall),
+            ("install", json!({"remediation": {"retries": 1}}), 1, Nothing),
+            ("install", json!({"remediation": {"retries": -1}}), 9, Uninstall),
+            ("install", json!({"remediation": {"remediateLastFailure": true}}), 0, Uninstall),
+            ("upgrade", json!({"remediation": {"strategy": "uninstall"}}), 0, Nothing),
+            ("upgrade", json!({"remediation": {"retries": 1}}), 1, Rollback),
+            ("upgrade", json!({"remediation": {"retries": 1, "remediateLastFailure": false}}), 1, Nothing),
+            ("upgrade", json!({"remediation": {"retries": 1, "strategy": "uninstall"}}), 0, Uninstall),
+            ("upgrade", json!({"remediation": {"retries": 1}, "strategy": {"name": "RetryOnFailure"}}), 0, Nothing),
+        ] {
+            let mut release = installed().running_action(action);
+            let spec = ActionSpec::deserialize(&spec).unwrap();
+            match action {
+                "install" => (release.spec.install, release.status.install_failures) = (spec, failures),
+                _ => (release.spec.upgrade, release.status.upgrade_failures) = (spec, failures),
+            }
+            assert_eq!(release.running().unwrap().on_failure, expected, "{release:?}");
+        }
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn an_announcement_counts_until_a_result_or_a_later_pass() {
+        let upgrading = || installed().running_action("upgrade");
+        let held = || Release { generation: 2, ..upgrading().held("freeze", "") };
+        for (release, expected) in [
+            (upgrading(), Some(Action::Upgrade)),
+            (held(), Some(Action::Upgrade)),
+            (held().observed(), None),
+            (upgrading().reporting("Ready", "False", "UpgradeFailed"), None),
+            (installed().running_action("rollback").reporting("Ready", "False", "UpgradeFailed"), Some(Action::Rollback)),
+            (installed().running_action("correct cluster drift"), Some(Action::Reconciliation)),
+            (installed().reporting("Reconciling", "True", "ProgressingWithRetry"), None),
+        ] {
+            assert_eq!(release.running().map(|running| running.action), expected, "{release:?}");
+        }
+    }
+}

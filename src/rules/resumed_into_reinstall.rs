@@ -1,0 +1,50 @@
+//! Ends the suspension of a live release whose target or chart name has changed meanwhile.
+
+use super::{Case, Finding, Question, Rule, Severity, advice};
+use crate::forecast::Event;
+use crate::helmrelease::Release;
+
+pub const RULE: Rule = Rule {
+    id: "resumed-into-reinstall",
+    severity: Severity::Warn,
+    reads_holders: false,
+    asks: Some(asks),
+    check,
+};
+
+fn live_resume<'a>(case: &Case<'a>) -> Option<(&'a Release, &'a Release)> {
+    case.resume().filter(|old| !old.is_terminating()).and(case.update())
+}
+
+fn asks(case: &Case) -> Option<Question> {
+    live_resume(case).and(case.chart_question())
+}
+
+fn check(case: &Case) -> Option<Finding> {
+    let (old, new) = live_resume(case)?;
+    let pending = case.forecast(old, Event::Update(new)).pending_reinstall(old)?;
+    Some(Finding {
+        stake: format!("is resumed into a reinstall. {pending}"),
+        advice: advice::change_back(old).into_iter().chain([advice::abandon(&old.id)]).collect(),
+    })
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn a_resume_warns_of_the_uninstall_that_it_sets_off() {
+    use super::testing::*;
+    let resume = |old: Release| update(old.suspended_by("flux"), Release::resumed);
+    let oci = || resume(installed().with_chart_ref("OCIRepository", "chart"));
+    table(&RULE, [
+        ("renamed", Warn, resume(installed().named("pg"))),
+        ("another chart", Warn, resume(installed().with_chart("HelmRepository", "mysql"))),
+        ("its source has another chart", Warn, oci().with_source(oci_repository("mysql"))),
+        ("its source has the same", Off, oci().with_source(oci_repository("postgres"))),
+        ("its source cannot be read", Off, oci()),
+        ("unchanged", Off, resume(installed())),
+        ("taken back in the same write", Off, update(installed().named("pg").suspended_by("flux"), |_| installed())),
+        ("still suspended", Off, update(installed().named("pg").applied_by("a").applied_by("b"), |r| r.given_up_by("a"))),
+        ("terminating", Off, resume(installed().named("pg").deleted())),
+    ]);
+}

@@ -1,0 +1,63 @@
+//! Deletes an unsuspended release that Flux will let go without an uninstall.
+
+use super::{Case, Finding, Question, Rule, Severity, advice};
+use crate::forecast::{Credential, Event, Outcome, Skip};
+use crate::helmrelease::Release;
+
+pub const RULE: Rule = Rule {
+    id: "uninstall-skipped",
+    severity: Severity::Warn,
+    reads_holders: false,
+    asks: Some(asks),
+    check,
+};
+
+fn deleted<'a>(case: &Case<'a>) -> Option<&'a Release> {
+    case.delete().filter(|old| !old.is_terminating() && !old.is_suspended())
+}
+
+/// The server may not read Secrets or ConfigMaps, so a missing kubeconfig shows only afterwards.
+fn asks(case: &Case) -> Option<Question> {
+    match Credential::needed_by(deleted(case).filter(|_| !case.facts.has_looked_for_account)?)? {
+        Credential::ServiceAccount(name) => Some(Question::ServiceAccount(name)),
+        Credential::KubeConfigSecret(_) | Credential::KubeConfigMap(_) => None,
+    }
+}
+
+fn check(case: &Case) -> Option<Finding> {
+    let old = deleted(case)?;
+    let forecast = case.forecast(old, Event::Delete);
+    // With no finalizer it goes at once, which is `orphaned`.
+    let why = forecast
+        .skip(&case.facts.around)
+        .filter(|_| forecast.outcome != Outcome::Orphan(Skip::NotHandled))?;
+    let target = forecast.target;
+    Some(Finding {
+        stake: format!(
+            "will not be uninstalled, because {why}. Helm release {target} will stay behind with no owner."
+        ),
+        advice: vec![advice::find_orphans(&target)],
+    })
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn a_delete_that_flux_will_skip_warns() {
+    use super::testing::*;
+    let without_account = |release| {
+        let mut attempt = delete(release);
+        attempt.facts.around.missing_credential = Some(Credential::ServiceAccount("tenant".into()));
+        attempt
+    };
+    let failed = |reason| delete(installed().without_history().reporting("Released", "False", reason));
+    table(&RULE, [
+        ("its account is gone", Warn, without_account(installed())),
+        ("a failed adoption", Warn, failed("UpgradeFailed")),
+        ("an install that stored nothing", Off, failed("InstallFailed")),
+        ("an upgrade that has emptied the history", Off, delete(installed().without_history().running_action("upgrade"))),
+        ("suspended", Off, without_account(installed().suspended_by("flux"))),
+        ("deleted before", Off, without_account(installed().deleted())),
+        ("ordinary", Off, delete(installed())),
+    ]);
+}

@@ -1,0 +1,90 @@
+//! What `uninstall` and `teardown` refuse and report.
+
+use helmfence_bed::{HelmRelease, Process};
+use serde_json::json;
+
+use crate::fixture::*;
+
+#[tokio::test]
+async fn neither_of_two_releases_that_share_a_volume_claim_is_uninstalled() {
+    let it = Fixture::new().await;
+    it.install(it.db()).await;
+    it.install(HelmRelease::new(&it.ns, "second").claim("data")).await;
+    let claim = it.claim().await;
+    let _flux = it.flux.run(&it.ns);
+
+    for (name, other) in [("db", "second"), ("second", "db")] {
+        let shared = format!("PersistentVolumeClaim {0}/data (of HelmRelease {0}/{other})", it.ns);
+        for command in ["uninstall", "teardown"] {
+            let refused = it.run(&format!("{command} {name} --yes")).await;
+            assert_ends(&refused, 1, &[&shared, &format!("helmfence abandon {name}")]);
+        }
+    }
+    // Somebody who may read only HelmReleases sees it in the inventories.
+    let line = format!("helmfence uninstall db -n {} --yes", it.ns);
+    assert_ends(&it.plane.user("alice").shell(&line).await, 1, &["(of HelmRelease"]);
+    assert_eq!(it.claim().await, claim);
+}
+
+#[tokio::test]
+async fn a_failure_that_flux_reports_after_it_has_uninstalled_is_waited_out() {
+    for (cause, command) in
+        [("rollback", "uninstall db"), ("rollback", "teardown"), ("hook", "uninstall db")]
+    {
+        let it = Fixture::new().await;
+        let db = if cause == "rollback" {
+            let db = it.install(it.db()).await;
+            it.admin.helm(&["rollback", "db", "1", "-n", &it.ns]).await.ok();
+            db
+        } else {
+            it.install(it.db().hook("post-delete").spec("timeout", "2s")).await
+        };
+        let process = Process::spawn(
+            it.admin.command(HELMFENCE).args(command.split(' ')).args(["--yes", "-n", &it.ns]),
+        );
+        helmfence_bed::eventually("the delete", || async {
+            it.get(&db).await["metadata"]["deletionTimestamp"].is_string()
+        })
+        .await;
+
+        it.flux.reconcile(&db).await.unwrap_err();
+        assert_eq!(it.claim().await, None);
+        it.flux.reconcile(&db).await.unwrap();
+
+        assert_ends(&process.finish().await, 0, &["ninstalled"]);
+        assert!(!it.is_recorded_as_orphan("db").await, "{cause}");
+    }
+}
+
+#[tokio::test]
+async fn an_uninstall_that_keeps_failing_says_what_is_still_there() {
+    let it = Fixture::new().await;
+    it.flux.set_helm_error(&it.install(it.db()).await, Some("etcd is slow"));
+    let _flux = it.flux.run(&it.ns);
+    let run = it.run("uninstall db --yes").await;
+    assert_ends(&run, 1, &["etcd is slow", "Still there: PersistentVolumeClaim"]);
+}
+
+#[tokio::test]
+async fn a_success_that_left_objects_is_not_called_one() {
+    let it = Fixture::new().await;
+    let db = it.install(it.db()).await;
+    let process = Process::spawn(it.admin.command(HELMFENCE).args([
+        "uninstall",
+        "db",
+        "--yes",
+        "-ojson",
+        "-n",
+        &it.ns,
+    ]));
+    helmfence_bed::eventually("the delete", || async {
+        it.get(&db).await["metadata"]["deletionTimestamp"].is_string()
+    })
+    .await;
+    it.admin.kubectl(&["delete", "secret", "-l", "owner=helm", "-n", &it.ns]).await.ok();
+    it.settle(&db).await;
+
+    let run = process.finish().await;
+    assert_eq!((run.code, &run.json()["outcome"]), (1, &json!("incomplete")), "{run}");
+    assert!(it.claim().await.is_some());
+}

@@ -95,7 +95,13 @@ pub(super) fn fates(
     forecast: &Forecast,
     around: &Surroundings,
 ) -> Option<Vec<Fated>> {
-    let may_be_uninstalled = forecast.running.is_some_and(|running| running.may_uninstall());
+    // Only the history will tell which chart and target an install began with. Flux reinstalls
+    // afterwards if the spec has others by then.
+    let may_be_replaced = forecast.outcome == Outcome::Keep
+        && release.status.latest.is_none()
+        && release.runs_earlier_spec();
+    let may_be_uninstalled =
+        may_be_replaced || forecast.running.is_some_and(|running| running.may_uninstall());
     // A restart before a first install or an adoption has written a history makes Flux skip it.
     let is_uncertain = match &forecast.outcome {
         Outcome::Reinstall(Change::Chart(None)) => true,
@@ -103,8 +109,21 @@ pub(super) fn fates(
         _ if may_be_uninstalled && forecast.uninstalls_in.is_some() => true,
         _ => release.status.latest.is_none(),
     };
+    let objects = around.objects.as_ref()?;
+    // Such an install began with another target namespace, and Helm may hit anything in the new one.
+    let is_misplaced = |object: &Object| {
+        object.follows_target == Some(true)
+            && object
+                .id
+                .namespace
+                .as_ref()
+                .is_some_and(|it| *it != forecast.target.target_namespace)
+    };
+    if (may_be_replaced || forecast.outcome.uninstalls()) && objects.iter().any(is_misplaced) {
+        return None;
+    }
     let mut fated = Vec::new();
-    for object in around.objects.as_ref()? {
+    for object in objects {
         let is_deleted = match object.is_kept {
             Some(true) => Some(false),
             _ if !forecast.outcome.uninstalls() => Some(false),

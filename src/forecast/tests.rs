@@ -127,3 +127,20 @@ fn each_object_has_a_fate_and_what_is_not_known_says_so() {
         assert_eq!(Vec::from_iter(fates), expected, "{name}");
     }
 }
+
+#[test]
+fn a_spec_that_changed_during_a_first_install_may_mean_a_reinstall() {
+    let resumed = |changes: i64, namespace: &str| {
+        let mut release = installed().without_history().running_action("install");
+        release.status.conditions.iter_mut().for_each(|it| it.observed_generation = Some(1));
+        release.generation = 1 + changes;
+        let id = ObjectId { namespace: Some(namespace.into()), ..ObjectId::default() };
+        let (is_kept, follows_target) = (Some(false), Some(true));
+        let objects = Some(vec![Object { id, is_kept, follows_target, ..Object::default() }]);
+        let around = Surroundings { objects, ..Surroundings::default() };
+        of(&release, Event::Resume, &around).objects.map(|objects| objects[0].fate)
+    };
+    assert_eq!(resumed(0, "apps"), Some(Fate::Stays));
+    assert_eq!(resumed(1, "apps"), Some(Fate::Unknown));
+    assert_eq!(resumed(1, "earlier"), None);
+}

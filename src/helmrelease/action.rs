@@ -109,6 +109,13 @@ impl Release {
             || (self.may_be_installed() && unseen > i64::from(self.is_suspended()))
     }
 
+    /// Whether the spec has changed since the running action began, apart from a suspension.
+    pub fn runs_earlier_spec(&self) -> bool {
+        let began_at = self.condition("Reconciling").and_then(|it| it.observed_generation);
+        let changes = began_at.map_or(0, |began_at| self.generation.saturating_sub(began_at));
+        self.running().is_some() && changes > i64::from(self.is_suspended())
+    }
+
     /// The action that helm-controller announced last, unless its result has followed.
     pub fn unfinished_action(&self) -> Option<Action> {
         let reconciling = self.condition("Reconciling").filter(|it| it.reason == "Progressing")?;

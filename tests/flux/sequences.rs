@@ -5,8 +5,9 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use helmfence_bed::{
     Background, FLUX_FINALIZER, Method, condition, eventually, finalizers, is_observed,
     volume_claim,
@@ -28,15 +29,23 @@ async fn the_forecast_holds_in_random_sequences() {
     let (first, count) =
         (setting("HELMFENCE_TEST_SEED", 0u64), setting("HELMFENCE_TEST_SEQUENCES", 8));
     let tally = RefCell::new(BTreeMap::<String, usize>::new());
+    let failed = RefCell::new(Vec::new());
     stream::iter(first..first + count)
         .for_each_concurrent(AT_ONCE, async |seed| {
-            for fate in Sequence::new(seed).await.run().await {
-                *tally.borrow_mut().entry(fate).or_default() += 1;
+            let sequence = AssertUnwindSafe(async { Sequence::new(seed).await.run().await });
+            match sequence.catch_unwind().await {
+                Ok(fates) => {
+                    for fate in fates {
+                        *tally.borrow_mut().entry(fate).or_default() += 1;
+                    }
+                }
+                Err(_) => failed.borrow_mut().push(seed),
             }
         })
         .await;
     let tally = tally.into_inner();
     println!("{count} sequences: {tally:?}");
+    assert_eq!(failed.into_inner(), [0u64; 0], "these seeds failed");
     assert!(tally.contains_key("goes") && tally.contains_key("stays"), "{tally:?}");
 }
 
@@ -103,7 +112,11 @@ impl Sequence {
                 let objects = forecast["objects"].as_array().into_iter().flatten();
                 let mut listed =
                     objects.filter(|it| it["name"] == "data" && it["namespace"] == *namespace);
-                let fate = listed.next().map_or("not listed", |claim| text(&claim["fate"]));
+                // Nothing shows what an install that is running began with.
+                let is_unknown =
+                    forecast["objects"].is_null() && forecast["running"]["action"] == "install";
+                let unlisted = if is_unknown { "unknown" } else { "not listed" };
+                let fate = listed.next().map_or(unlisted, |claim| text(&claim["fate"]));
                 let stayed = after.get(&namespace) == Some(&uid);
                 let is_right = fate == "unknown" || stayed == (fate != "goes");
                 assert!(

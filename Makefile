@@ -7,7 +7,9 @@ PINS_go := go-nocgo=1.26.3
 BENCHES ?= webhook hook keeper status plan
 FUZZ_SECONDS ?= 600
 
-CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+# CONDA may name the program. GitHub's runners set it to an installation's folder.
+CONDA_PROGRAM := $(shell c='$(CONDA)'; { [ ! -d "$$c" ] && command -v "$$c"; } || command -v micromamba || command -v mamba || \
+	command -v conda || command -v "$$c/bin/conda")
 NO_CONDA := micromamba, mamba or conda is needed: get one from https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
 
 .PHONY: demo bench soak conformance fuzz test test-current test-oldest lint generate check-image check-install \
@@ -76,8 +78,8 @@ tools: tools-current tools-oldest .tools/promtool .tools/kustomize-controller-1.
 # The pins are recorded last, so that an interrupted install is done again.
 tools-current tools-oldest tools-go: tools-%:
 	@[ "$$(cat .tools/$*/pins 2>/dev/null)" = "$(PINS_$*)" ] || { \
-		{ [ -n "$(CONDA)" ] || { echo "$(NO_CONDA)" >&2; exit 1; }; } && \
+		{ [ -n "$(CONDA_PROGRAM)" ] || { echo "$(NO_CONDA)" >&2; exit 1; }; } && \
 		echo "Installing into .tools/$*: $(PINS_$*)" && \
 		rm -rf .tools/$* && \
-		"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.tools/$*" --override-channels -c conda-forge $(PINS_$*) && \
+		"$(CONDA_PROGRAM)" create --yes --quiet --prefix "$(CURDIR)/.tools/$*" --override-channels -c conda-forge $(PINS_$*) && \
 		echo "$(PINS_$*)" > .tools/$*/pins; }

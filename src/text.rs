@@ -1,6 +1,7 @@
 //! Keeps text that people and clusters supply from acting as anything but text.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 /// Spells out whatever could move a cursor, start a line or reorder what a reader sees.
 pub fn clean(text: &str) -> Cow<'_, str> {
@@ -42,6 +43,16 @@ pub fn shell_word(text: &str) -> String {
     }
     // Single quotes keep a JSON patch readable, which a library's mixed quoting does not.
     format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// A reader's complaint, without the text that it found in the wrong place. A `spec` that was written
+/// as one block of text holds the values.
+pub fn without_values(error: &impl Display) -> String {
+    let message = error.to_string();
+    let found = message.split_once(" string \"").zip(message.rsplit_once("\", expected"));
+    found.map_or(message.clone(), |((before, _), (_, after))| {
+        format!("{before} string, expected{after}")
+    })
 }
 
 /// At most `max_bytes` of `text`, with an ellipsis where it was cut.

@@ -33,6 +33,7 @@ pub fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error> {
 fn options() -> Options {
     serde_saphyr::options! {
         with_snippet: false,
+        legacy_octal_numbers: true,
         budget: serde_saphyr::budget! {
             max_depth: 100,
             max_documents: 100_000,

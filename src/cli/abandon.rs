@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::decision::{self, Decision};
 use super::exit::Exit;
-use crate::cluster::Surveyor;
+use crate::fence::Action;
 use crate::fence::abandon::{self, Outcome};
-use crate::forecast::{self, Event, Surroundings, forecast};
+use crate::forecast::{self, Surroundings};
 use crate::helmrelease::Release;
 use crate::policy::{Policy, parse_duration};
 
@@ -31,26 +31,25 @@ pub struct Args {
 }
 
 pub async fn run(Args { decision, reason, timeout, no_wait }: Args) -> anyhow::Result<Exit> {
-    let (author, release) = decision.open().await?;
-    let (id, target) = (&release.id, release.target());
-    let around = Surveyor::new(&author.cluster).around(&release).await;
-    let forecast = forecast(&release, Event::Uninstall, &author.policy, &around);
-    let is_installed = forecast.outcome != forecast::Outcome::Nothing;
-    let kept =
-        if is_installed { kept(&release, &around) } else { "It has nothing installed.".to_owned() };
-    let mut plan = vec![format!("HelmRelease {id} will be removed. {kept}")];
-    plan.extend(forecast.running.map(|running| running.describe()));
-    if !decision.confirm(&release, &plan, &format!("Abandon {id}?"))? {
+    let (author, plan, _) = decision.open(Action::Abandon(reason)).await?;
+    let (release, id, target) = (&plan.release, &plan.release.id, &plan.forecast.target);
+    let is_installed = plan.forecast.outcome != forecast::Outcome::Nothing;
+    let kept = if is_installed {
+        kept(release, &plan.around)
+    } else {
+        "It has nothing installed.".to_owned()
+    };
+    let lines = [format!("HelmRelease {id} will be removed. {kept}")];
+    if !decision.confirm(&author, &plan, &lines, &format!("Abandon {id}?")).await? {
         return Ok(Exit::Success);
     }
-    let report =
-        abandon::run(&author, &release, &around, &reason, (!no_wait).then_some(timeout)).await?;
+    let report = abandon::run(&author, plan.clone(), (!no_wait).then_some(timeout)).await?;
     let (outcome, message) = match &report.outcome {
         Outcome::Abandoned => ("abandoned", format!("Abandoned {id}.")),
         Outcome::Lost(loss) => ("lost", format!("NOT kept: {loss}")),
-        Outcome::StillActing => ("timed-out", still_acting(&release, &author.policy, timeout)),
+        Outcome::StillActing => ("timed-out", still_acting(release, &author.policy, timeout)),
     };
-    decision.report(&release, outcome, &message, &report.finalizers)?;
+    decision.report(release, outcome, &message, &report.finalizers)?;
     if is_installed && report.outcome == Outcome::Abandoned {
         decision.say("A HelmRelease with these in its spec adopts the workloads again:");
         decision.say(&format!("  releaseName: {}", target.release_name));

@@ -83,6 +83,14 @@ pub struct ScopeArgs {
 }
 
 impl ScopeArgs {
+    /// For commands that write: an unset shell variable must not turn into "everything".
+    pub fn refuse_empty_selector(&self) -> anyhow::Result<()> {
+        match self.selector.as_deref().map(str::trim) {
+            Some("") => Err(bad_input("the selector is empty")),
+            _ => Ok(()),
+        }
+    }
+
     pub fn scope(&self, cluster: &Cluster) -> Scope {
         let namespace =
             (!self.all_namespaces).then(|| self.namespace.or_default(cluster).to_owned());

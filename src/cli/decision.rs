@@ -4,7 +4,9 @@ use serde::Serialize;
 
 use super::args::{AuthorArgs, NamespaceArgs, OutputArgs};
 use super::output;
-use crate::fence::Author;
+use crate::cluster::kustomizations::Kustomization;
+use crate::cluster::{self, Surveyor, retried};
+use crate::fence::{Action, Author, Plan};
 use crate::helmrelease::{Release, ReleaseId, Target};
 use crate::rules::advice;
 
@@ -50,25 +52,33 @@ struct Report<'a> {
 }
 
 impl Decision {
-    pub async fn open(&self) -> anyhow::Result<(Author, Release)> {
+    /// Gives the plan, and what could not be read for it.
+    pub async fn open(&self, action: Action) -> anyhow::Result<(Author, Plan, Vec<String>)> {
         let author = self.author.connect().await?;
         let release = self.namespace.release(&author.cluster, &self.name).await?;
-        Ok((author, release))
+        let surveyor = Surveyor::new(&author.cluster);
+        let plan = Plan::make(action, release, &author.policy, &surveyor).await;
+        let unseen = surveyor.unseen();
+        Ok((author, plan, unseen))
     }
 
     /// Shows what will happen and asks. `false` for a dry run, which ends here.
-    pub fn confirm(
+    pub async fn confirm(
         &self,
-        release: &Release,
-        plan: &[String],
+        author: &Author,
+        plan: &Plan,
+        lines: &[String],
         question: &str,
     ) -> anyhow::Result<bool> {
-        plan.iter().for_each(|line| self.say(line));
+        let release = &plan.release;
+        lines.iter().for_each(|line| self.say(line));
+        plan.forecast.running.iter().for_each(|running| self.say(&running.describe()));
         if release.is_suspended() {
             self.say(&format!("This ends the suspension by {}.", release.describe_holders()));
         }
-        if let Some(kustomization) = release.labels.get("kustomize.toolkit.fluxcd.io/name") {
-            self.say(&format!("The Kustomization {kustomization} will create it again, unless it is gone from its source."));
+        if let Some(parent) = release.kustomization().filter(ReleaseId::is_well_formed) {
+            let found = retried(|| author.cluster.kustomization(&parent)).await;
+            self.say(&format!("The Kustomization {parent} {}", recreation(release, found)));
         }
         if self.author.dry_run {
             self.report(release, "dry-run", "Nothing was changed (dry run).", &[])?;
@@ -107,5 +117,27 @@ impl Decision {
     /// Words for a person, kept off stdout where that carries JSON.
     pub fn say(&self, line: &str) {
         if self.output.is_json() { output::note(line) } else { output::say(line) }
+    }
+}
+
+fn recreation(
+    release: &Release,
+    parent: Result<Option<Kustomization>, cluster::Error>,
+) -> &'static str {
+    match parent {
+        Err(_) => "could not be read, and may create it again.",
+        Ok(None) => "no longer exists, and will not create it again.",
+        Ok(Some(parent)) if parent.is_terminating => {
+            "is being deleted, and will not create it again."
+        }
+        Ok(Some(parent))
+            if parent.releases.as_ref().is_some_and(|listed| !listed.contains(&release.id)) =>
+        {
+            "no longer applies it, and will not create it again."
+        }
+        Ok(Some(parent)) if parent.is_suspended => {
+            "is suspended. Once it is resumed it creates it again, unless it is gone from its source."
+        }
+        Ok(Some(_)) => "will create it again, unless it is gone from its source.",
     }
 }

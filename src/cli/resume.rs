@@ -1,13 +1,17 @@
 //! `helmfence resume`: gives up one share of a suspension.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use super::args::{AuthorArgs, OutputArgs};
 use super::exit::Exit;
+use super::output;
 use super::selection::{self, Row, Selection, State};
 use crate::fence::resume::{self, Outcome, Share};
 use crate::fence::{self, Author};
-use crate::helmrelease::Release;
+use crate::helmrelease::{Hold, Release};
 use crate::rules::advice;
-use crate::text::clean;
+use crate::text::{clean, shell_word};
 
 /// Give up a hold, or remove a dead holder's share
 ///
@@ -46,8 +50,15 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         ShareArgs { holder, .. } => Share::Holder(holder.unwrap_or_default()),
     };
     let author = args.author.connect().await?;
-    let releases =
-        args.selection.releases(&author.cluster, |release| share.concerns(release)).await?;
+    let holders = RefCell::new(BTreeSet::new());
+    let is_concerned = |release: &Release| {
+        holders.borrow_mut().extend(release.holders().into_iter().map(str::to_owned));
+        share.concerns(release)
+    };
+    let releases = args.selection.releases(&author.cluster, is_concerned).await?;
+    if releases.is_empty() {
+        output::note(other_holders(&holders.into_inner()));
+    }
     let handle = async |release: Release| {
         let resumed = resume(&author, &release, &share, args.reinstall).await;
         resumed.unwrap_or_else(|error| Row::new(&release, State::Failed, Some(error.to_string())))
@@ -85,4 +96,16 @@ async fn resume(
             Row::new(&after, State::Resumed, reinstall.map(|it| clean(&it).into_owned()))
         }
     })
+}
+
+/// For somebody who has mistyped a name.
+fn other_holders(holders: &BTreeSet<String>) -> String {
+    let flag = |holder: &String| match Hold::name_of(holder) {
+        Some(hold) => format!("--hold={}", shell_word(hold)),
+        None => format!("--holder={}", shell_word(holder)),
+    };
+    match Vec::from_iter(holders.iter().map(flag)).join(", ") {
+        flags if flags.is_empty() => "None of the selected releases is held.".to_owned(),
+        flags => format!("The selected releases are held by: {flags}"),
+    }
 }

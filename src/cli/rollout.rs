@@ -30,6 +30,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (inputs, survey) = args.waves.read().await?;
+    inputs.check_versions(&survey).await?;
     let rollout = Rollout {
         survey,
         hold: args.hold,

@@ -33,7 +33,7 @@ impl Selection {
             || self.scope.all_namespaces
             || self.scope.selector.is_some();
         if is_given {
-            Ok(())
+            self.scope.refuse_empty_selector()
         } else {
             Err(bad_input("name a release, or choose several with -l, --all or -A"))
         }

@@ -55,8 +55,13 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let author = args.author.connect().await?;
     // With nothing new to say, waiting leaves the note of a hold that is there as it is.
     let only_waits = args.wait && args.reason.is_none() && until.is_none();
-    let note =
-        HoldNote { reason: args.reason, by: Some(author.user.clone()), since: Some(now), until };
+    let note = HoldNote {
+        reason: args.reason,
+        by: Some(author.user.clone()),
+        since: Some(now),
+        until,
+        joined: Vec::new(),
+    };
     let releases = args.selection.releases(&author.cluster, |_| true).await?;
     let failed = |release: &Release, error: fence::Error| {
         Row::new(release, State::Failed, Some(error.to_string()))
@@ -68,7 +73,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
                 || (only_waits && it.holds().any(|held| held.name == args.hold));
             holds::take(it, &args.hold, &note).filter(|_| !is_left_alone)
         };
-        (author.converge(release.clone(), step).await, release)
+        (author.converge(release.clone(), |it| Ok(step(it))).await, release)
     };
     let held = stream::iter(releases).map(hold).buffered(selection::CONCURRENCY);
     let limit = (args.wait && !author.dry_run).then_some(args.timeout);
@@ -111,6 +116,11 @@ async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Row, fe
         Idle::TimedOut(last) => {
             Row::new(&last, State::StillRunning, last.running().map(Running::describe))
         }
+        Idle::Reached(last) if !last.is_suspended() => Row::new(
+            &last,
+            State::Failed,
+            Some("Somebody ended the suspension during the wait.".into()),
+        ),
         Idle::Reached(last) => match abandon::loss(author, &held, &before, Some(&last)).await {
             Some(loss) => Row::new(&last, State::Lost, Some(loss)),
             None => Row::new(&last, State::Suspended, ending(&held, &last)),

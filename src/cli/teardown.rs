@@ -35,7 +35,12 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (inputs, survey) = args.waves.read().await?;
     let namespace = args.waves.scope.namespace.namespace.clone().filter(|_| args.delete_namespace);
-    let teardown = Teardown { survey, consent: args.consent, namespace: namespace.clone() };
+    let mut teardown = Teardown {
+        survey,
+        consent: args.consent,
+        namespace: namespace.clone(),
+        confirmed: Default::default(),
+    };
     let plan = teardown.plan(&inputs.author, inputs.steps.as_ref()).await;
     let work = args.waves.carry_out(&inputs, plan, namespace, async |run, plan, summary| {
         if teardown.has_work(plan) {

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 
 use super::decision::Decision;
 use super::exit::Exit;
-use crate::cluster::{Scope, Surveyor, retried};
-use crate::fence::Author;
+use crate::cluster::Surveyor;
 use crate::fence::uninstall::{self, Outcome};
-use crate::forecast::{self, Event, forecast};
-use crate::helmrelease::Release;
+use crate::fence::{Action, Plan, Refusal};
+use crate::forecast;
 use crate::policy::parse_duration;
 use crate::rules::advice;
 use crate::text::clean;
@@ -30,19 +29,14 @@ pub struct Args {
 }
 
 pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
-    let (author, release) = decision.open().await?;
-    let (id, target) = (&release.id, release.target());
-    let surveyor = Surveyor::new(&author.cluster);
-    let around = surveyor.around(&release).await;
-    let forecast = forecast(&release, Event::Uninstall, &author.policy, &around);
-    if release.is_installed() {
-        refuse_if_claimed(&author, &release, &decision).await?;
-    }
-    if let Some((why, advice)) = uninstall::refusal(&release, &forecast) {
+    let (author, plan, unseen) = decision.open(Action::Uninstall).await?;
+    let Plan { release, forecast, around, .. } = &plan;
+    let (id, target) = (&release.id, &forecast.target);
+    if let Some(Refusal { why, advice, .. }) = plan.refusal() {
         bail!("HelmRelease {id} {} Nothing was changed.\n{advice}", clean(&why));
     }
-    let why_skipped = forecast.skip(&around);
-    let mut plan = vec![match &why_skipped {
+    let why_skipped = forecast.skip(around);
+    let mut lines = vec![match &why_skipped {
         _ if forecast.outcome == forecast::Outcome::Nothing => {
             format!("HelmRelease {id} will be deleted. It has nothing installed.")
         }
@@ -53,14 +47,16 @@ pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
             "HelmRelease {id} will be deleted, and Helm release {target} uninstalled with its workloads. That cannot be undone."
         ),
     }];
-    plan.extend(forecast.objects_in_words());
-    plan.extend(forecast.running.map(|running| running.describe()));
-    plan.extend(surveyor.unseen().iter().map(|gap| format!("Not checked: {gap}")));
-    if !decision.confirm(&release, &plan, &format!("Uninstall {id}?"))? {
+    lines.extend(forecast.objects_in_words());
+    lines.extend(unseen.iter().map(|gap| format!("Not checked: {gap}")));
+    if !decision.confirm(&author, &plan, &lines, &format!("Uninstall {id}?")).await? {
         return Ok(Exit::Success);
     }
-    let report = uninstall::run(&author, &release, &forecast, timeout).await?;
-    let leftovers = advice::find_orphans(&target);
+    let report = match plan.renew(&author, &Surveyor::new(&author.cluster)).await? {
+        Some(renewed) => uninstall::run(&author, renewed, timeout).await?,
+        None => uninstall::Report { outcome: Outcome::Unknown, finalizers: Vec::new() },
+    };
+    let leftovers = advice::find_orphans(target);
     let (outcome, message) = match &report.outcome {
         Outcome::Uninstalled => ("uninstalled", format!("Uninstalled Helm release {target}.")),
         Outcome::NothingInstalled => ("nothing-installed", format!("Deleted {id}.")),
@@ -106,37 +102,6 @@ pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
             format!("Flux has not finished within {timeout:?}. Run this again to go on waiting."),
         ),
     };
-    decision.report(&release, outcome, &clean(&message), &report.finalizers)?;
+    decision.report(release, outcome, &clean(&message), &report.finalizers)?;
     Ok(Exit::success_if(matches!(report.outcome, Outcome::Uninstalled | Outcome::NothingInstalled)))
-}
-
-/// Flux uninstalls by name, so it would destroy what another HelmRelease has adopted.
-async fn refuse_if_claimed(
-    author: &Author,
-    release: &Release,
-    decision: &Decision,
-) -> anyhow::Result<()> {
-    let claimants = async |scope: Scope| {
-        retried(|| author.cluster.releases(&scope, |other| release.shares_helm_release_with(other)))
-            .await
-    };
-    let claimants = match claimants(Scope::default()).await {
-        Err(error) if error.is_forbidden() => {
-            let namespace = &release.id.namespace;
-            decision.say(&format!("You may not list all namespaces, so only {namespace} was searched for another claim to this Helm release."));
-            claimants(Scope { namespace: Some(namespace.clone()), ..Scope::default() }).await
-        }
-        listed => listed,
-    };
-    if let Some(other) =
-        claimants.context("cannot tell whether another HelmRelease claims it")?.first()
-    {
-        bail!(
-            "HelmRelease {} claims Helm release {} too, and would lose it. Nothing was changed.\n{}",
-            other.id,
-            release.target(),
-            advice::abandon(&release.id)
-        );
-    }
-    Ok(())
 }

@@ -55,37 +55,42 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 pub struct Inputs {
     pub author: Author,
     pub steps: Option<Steps>,
-    /// About the documents that are no HelmReleases.
-    skipped: Vec<Problem>,
+    /// About the files.
+    notes: Vec<Problem>,
+}
+
+impl Inputs {
+    /// For a command that applies the manifests. One that only takes their names has no need of it.
+    pub async fn check_versions(&self, survey: &Survey) -> anyhow::Result<()> {
+        let Selection::Manifests(manifests) = &survey.selection else { return Ok(()) };
+        files::check_versions(&self.author.cluster, manifests).await
+    }
 }
 
 impl WaveArgs {
     pub async fn read(&self) -> anyhow::Result<(Inputs, Survey)> {
-        // An unset shell variable must not turn into "everything".
-        if self.scope.selector.as_ref().is_some_and(|selector| selector.trim().is_empty()) {
-            return Err(bad_input("the selector is empty"));
-        }
+        self.scope.refuse_empty_selector()?;
         let namespace = &self.scope.namespace;
         let read_steps = |path: &PathBuf| {
             Steps::parse(&input::text(path)?).map_err(|cause| input::bad_file(path, cause))
         };
         let steps = self.steps.as_ref().map(read_steps).transpose()?;
-        let documents = files::read(&self.filename)?;
+        let mut notes = Vec::new();
+        let documents = files::read(&self.filename, &mut notes)?;
         let author = self.author.connect().await?;
-        let mut skipped = Vec::new();
         let selection = if self.filename.is_empty() {
             self.selection(&author.cluster)?
         } else {
             let default = namespace.or_default(&author.cluster);
             let is_given = namespace.namespace.is_some();
-            Selection::Manifests(files::manifests(documents, default, is_given, &mut skipped)?)
+            Selection::Manifests(files::manifests(documents, default, is_given, &mut notes)?)
         };
         let survey =
             Survey::take(&author.cluster, selection).await.map_err(|error| match error.code() {
                 Some(http::StatusCode::BAD_REQUEST) => bad_input(error),
                 _ => error.into(),
             })?;
-        Ok((Inputs { author, steps, skipped }, survey))
+        Ok((Inputs { author, steps, notes }, survey))
     }
 
     fn selection(&self, cluster: &Cluster) -> anyhow::Result<Selection> {
@@ -105,7 +110,7 @@ impl WaveArgs {
         work: impl AsyncFnOnce(Run<'_>, &Plan, &mut Summary) -> anyhow::Result<bool>,
     ) -> anyhow::Result<Exit> {
         let mut plan = plan.map_err(|it| if it.is::<PlanError>() { bad_input(it) } else { it })?;
-        plan.problems.extend_from_slice(&inputs.skipped);
+        plan.problems.extend_from_slice(&inputs.notes);
         plan.problems.sort_by_key(|problem| problem.blocking);
         if self.graph {
             plan.mermaid().into_iter().for_each(output::say);

@@ -1,8 +1,11 @@
 //! Every release in the cluster, in the narrow view, kept current by one watch.
 
-use futures::{Stream, StreamExt};
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, stream};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::reflector::{self, Store};
+use kube::runtime::watcher::Event;
 
 use super::{Cluster, Scope, Watched};
 use crate::helmrelease::{Release, ReleaseId};
@@ -15,15 +18,21 @@ impl Cache {
     /// The cache, and the stream of changed releases that fills it while it is polled.
     pub fn watch(cluster: &Cluster) -> (Self, impl Stream<Item = Watched> + Send + use<>) {
         let (store, writer) = reflector::store();
-        let changes =
-            cluster.watch_release_events(&Scope::default()).reflect(writer).applied_objects();
-        let changes = changes.filter_map(|change| async {
-            change
-                .map_err(super::Error::from)
-                .inspect_err(|error| tracing::warn!(%error, "cannot watch HelmReleases"))
-                .ok()
+        let listed = store.clone();
+        let events = cluster.watch_release_events(&Scope::default()).reflect(writer);
+        let changes = events.flat_map(move |event| {
+            stream::iter(match event.map_err(super::Error::from) {
+                Ok(Event::Apply(watched)) => vec![Arc::new(watched)],
+                // Only now does the cache have what a new listing found.
+                Ok(Event::InitDone) => listed.state(),
+                Ok(Event::Init | Event::InitApply(_) | Event::Delete(_)) => Vec::new(),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot watch HelmReleases");
+                    Vec::new()
+                }
+            })
         });
-        (Self(store), changes)
+        (Self(store), changes.map(Arc::unwrap_or_clone))
     }
 
     pub fn store(&self) -> Store<Watched> {

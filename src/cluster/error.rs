@@ -90,17 +90,32 @@ impl Error {
     }
 }
 
+/// Whoever is asked to wait longer gives up at once, so that no command outlasts its time-out by much.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
+
 /// Repeats a call that fails transiently, five times at most, with back-off or as `Retry-After` asks.
 pub async fn retried<T, F: Future<Output = Result<T, Error>>>(
     call: impl FnMut() -> F,
 ) -> Result<T, Error> {
+    retried_if(call, |error| Some(error)).await
+}
+
+/// The same for work whose errors may have such a call as their `cause`.
+pub async fn retried_if<T, E, F: Future<Output = Result<T, E>>>(
+    work: impl FnMut() -> F,
+    cause: fn(&E) -> Option<&Error>,
+) -> Result<T, E> {
     let back_off = ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(100))
         .with_max_times(5)
         .with_jitter();
-    call.retry(back_off)
-        .when(Error::is_transient)
-        .adjust(|error, delay| delay.map(|delay| error.retry_after().unwrap_or(delay)))
+    work.retry(back_off)
+        .when(move |error| cause(error).is_some_and(Error::is_transient))
+        .adjust(move |error, delay| {
+            delay
+                .map(|delay| cause(error).and_then(Error::retry_after).unwrap_or(delay))
+                .filter(|it| *it <= LONGEST_RETRY_AFTER)
+        })
         .await
 }
 
@@ -115,9 +130,10 @@ pub(super) fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
 #[cfg(test)]
 #[tokio::test(start_paused = true)]
 async fn only_a_transient_failure_is_retried_five_times_and_as_late_as_it_asks() {
-    for (code, expected_calls) in [(StatusCode::TOO_MANY_REQUESTS, 6), (StatusCode::FORBIDDEN, 1)] {
+    let (busy, forbidden) = (StatusCode::TOO_MANY_REQUESTS, StatusCode::FORBIDDEN);
+    for (code, seconds, expected_calls) in [(busy, 7, 6), (busy, 3600, 1), (forbidden, 7, 1)] {
         let (mut calls, began) = (0, tokio::time::Instant::now());
-        let retry_after = Some(Duration::from_secs(7));
+        let retry_after = Some(Duration::from_secs(seconds));
         let fail = || {
             calls += 1;
             async move { Err::<(), _>(Error::Api { code, message: String::new(), retry_after }) }

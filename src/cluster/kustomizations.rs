@@ -11,11 +11,16 @@ use crate::helmrelease::{Condition, GROUP, KIND, ReleaseId};
 
 const API: &str = "/apis/kustomize.toolkit.fluxcd.io/v1";
 
-/// A Kustomization that is neither suspended nor being deleted.
+#[derive(Deserialize)]
+#[serde(from = "Object")]
 pub struct Kustomization {
     pub id: ReleaseId,
+    pub is_suspended: bool,
+    pub is_terminating: bool,
     /// The HelmReleases in its inventory. `None` until it has one.
     pub releases: Option<Vec<ReleaseId>>,
+    /// The message, where it is not Ready.
+    pub failure: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -47,28 +52,33 @@ struct Status {
     inventory: Option<Inventory>,
 }
 
+impl From<Object> for Kustomization {
+    fn from(Object { metadata, spec, status }: Object) -> Self {
+        let failed =
+            status.conditions.into_iter().find(|it| it.r#type == "Ready" && it.status == "False");
+        Self {
+            id: ReleaseId::new(metadata.namespace, metadata.name),
+            is_suspended: spec.suspend,
+            is_terminating: metadata.deletion_timestamp.is_some(),
+            releases: status.inventory.map(|inventory| {
+                let releases =
+                    inventory.objects().filter(|it| it.group == GROUP && it.kind == KIND);
+                releases.map(|it| ReleaseId::new(it.namespace, it.name)).collect()
+            }),
+            failure: failed.map(|ready| ready.message),
+        }
+    }
+}
+
 impl Cluster {
-    /// The message of a Kustomization that is not Ready.
-    pub async fn kustomization_failure(&self, id: &ReleaseId) -> Result<Option<String>, Error> {
+    pub async fn kustomization(&self, id: &ReleaseId) -> Result<Option<Kustomization>, Error> {
         let requests = Request::new(format!("{API}/namespaces/{}/kustomizations", id.namespace));
-        let object =
-            found(self.call::<Object>(requests.get(&id.name, &GetParams::default())?).await)?;
-        let mut conditions = object.into_iter().flat_map(|object| object.status.conditions);
-        Ok(conditions.find(|it| it.r#type == "Ready" && it.status == "False").map(|it| it.message))
+        found(self.call(requests.get(&id.name, &GetParams::default())?).await)
     }
 
-    /// In all namespaces. Without the CRD there are none.
+    /// Those in all namespaces that are neither suspended nor being deleted. Without the CRD there are none.
     pub async fn active_kustomizations(&self) -> Result<Vec<Kustomization>, Error> {
-        let keep = |Object { metadata, spec, status }| {
-            (!spec.suspend && metadata.deletion_timestamp.is_none()).then(|| Kustomization {
-                id: ReleaseId::new(metadata.namespace, metadata.name),
-                releases: status.inventory.map(|inventory| {
-                    let releases =
-                        inventory.objects().filter(|it| it.group == GROUP && it.kind == KIND);
-                    releases.map(|it| ReleaseId::new(it.namespace, it.name)).collect()
-                }),
-            })
-        };
+        let keep = |it: Kustomization| (!it.is_suspended && !it.is_terminating).then_some(it);
         let (requests, scope) = (Request::new(format!("{API}/kustomizations")), Scope::default());
         Ok(found(self.list(&scope, |params| requests.list(params), keep).await)?
             .unwrap_or_default())

@@ -1,16 +1,20 @@
 //! Leader election by a Lease.
 
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use kube::client::Body;
 use kube_lease_manager::LeaseManagerBuilder;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::Cluster;
+use super::{Cluster, Error};
 
 const DURATION_SECONDS: u64 = 15;
 const RENEW_AHEAD_SECONDS: u64 = 5;
+const CALL_TIME: Duration = Duration::from_secs(4);
 
 /// On shutdown the Lease is only a courtesy to the next leader, so it must not hold up the exit.
 const HAND_OVER_TIME: Duration = Duration::from_secs(2);
@@ -29,24 +33,53 @@ impl Cluster {
         is_leader: watch::Sender<bool>,
         stop: CancellationToken,
     ) {
-        let build = || {
-            LeaseManagerBuilder::new(self.client.clone(), candidacy.lease)
-                .with_namespace(&candidacy.namespace)
-                .with_identity(&candidacy.identity)
-                .with_duration(DURATION_SECONDS)
-                .with_grace(RENEW_AHEAD_SECONDS)
-                .build()
-        };
-        let manager = build
-            .retry(ExponentialBuilder::new().without_max_times())
-            .notify(|error, _| tracing::warn!(%error, "cannot use the Lease {}/{}", candidacy.namespace, candidacy.lease));
-        let Some(Ok(manager)) = stop.run_until_cancelled(manager).await else { return };
-        let (mut leadership, campaign) = manager.watch().await;
-        while let Some(Ok(())) = stop.run_until_cancelled(leadership.changed()).await {
-            is_leader.send_replace(*leadership.borrow());
+        // The manager makes the Lease only when it is built, so one that is deleted takes a new manager.
+        while !stop.is_cancelled() {
+            let missing = Arc::new(Notify::new());
+            let client = self.lease_client(missing.clone());
+            let build = || {
+                LeaseManagerBuilder::new(client.clone(), candidacy.lease)
+                    .with_namespace(&candidacy.namespace)
+                    .with_identity(&candidacy.identity)
+                    .with_duration(DURATION_SECONDS)
+                    .with_grace(RENEW_AHEAD_SECONDS)
+                    .build()
+            };
+            let manager = build
+                .retry(ExponentialBuilder::new().without_max_times())
+                .notify(|error, _| tracing::warn!(%error, "cannot use the Lease {}/{}", candidacy.namespace, candidacy.lease));
+            let Some(Ok(manager)) = stop.run_until_cancelled(manager).await else { return };
+            let mut is_missing = pin!(missing.notified());
+            let (mut leadership, mut campaign) = manager.watch().await;
+            loop {
+                tokio::select! {
+                    Ok(()) = leadership.changed() => { is_leader.send_replace(*leadership.borrow()); }
+                    () = &mut is_missing => break,
+                    () = stop.cancelled() => break,
+                }
+            }
+            is_leader.send_replace(false);
+            drop(leadership);
+            _ = tokio::time::timeout(HAND_OVER_TIME, &mut campaign).await;
+            campaign.abort();
         }
-        is_leader.send_replace(false);
-        drop(leadership);
-        let _ = tokio::time::timeout(HAND_OVER_TIME, campaign).await;
+    }
+
+    /// Gives each call a time-out, which the manager lacks, and tells when the Lease is not found.
+    fn lease_client(&self, missing: Arc<Notify>) -> kube::Client {
+        let cluster = self.with_timeout(CALL_TIME);
+        let send = move |request: http::Request<Body>| {
+            let (cluster, missing) = (cluster.clone(), missing.clone());
+            async move {
+                let (head, body) = request.into_parts();
+                let request = http::Request::from_parts(head, body.collect_bytes().await?.to_vec());
+                let (head, body) = cluster.exchange(request).await?;
+                if head.status == http::StatusCode::NOT_FOUND {
+                    missing.notify_waiters();
+                }
+                Ok::<_, Error>(http::Response::from_parts(head, Body::from(body)))
+            }
+        };
+        kube::Client::new(tower::service_fn(send), self.default_namespace())
     }
 }

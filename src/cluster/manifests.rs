@@ -1,7 +1,7 @@
 //! Applies whole HelmRelease manifests, and deletes the namespace that they were in.
 
 use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams};
 use kube::core::Request;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -24,6 +24,12 @@ pub struct Apply<'a> {
 }
 
 impl Cluster {
+    /// Whether HelmReleases are served at this API version.
+    pub async fn serves(&self, version: &str) -> Result<bool, Error> {
+        let request = Request::new(format!("/apis/{GROUP}")).get(version, &GetParams::default())?;
+        Ok(found(self.call::<IgnoredAny>(request).await)?.is_some())
+    }
+
     pub async fn apply_manifest(&self, apply: Apply<'_>) -> Result<Release, Error> {
         let Apply { id, version, force, dry_run, .. } = apply;
         let path = format!("/apis/{GROUP}/{version}/namespaces/{}/{PLURAL}", id.namespace);

@@ -36,7 +36,7 @@ use serde::de::DeserializeOwned;
 
 pub use cache::Cache;
 pub use endings::left_in;
-pub use error::{Error, retried};
+pub use error::{Error, retried, retried_if};
 pub use events::{Events, Notice};
 pub use flux_presence::FluxPresence;
 pub use kinds::Kind;

@@ -1,32 +1,32 @@
 //! Looks up what a forecast needs. A look-up that fails is noted, and never counts as absence.
 
 mod objects;
+mod others;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
-use super::{Cluster, Error, Kind, Scope, retried};
+use super::{Cluster, Error, Kind, retried};
 use crate::forecast::{Credential, Seen, Surroundings, source_to_look_up};
+use crate::helmrelease::Release;
 use crate::helmrelease::storage::Record;
-use crate::helmrelease::{Release, ReleaseId};
 
-/// Remembers what releases have in common, so make a new one to see the cluster afresh.
+/// Remembers for a moment what releases have in common. A new one sees the cluster afresh.
 pub struct Surveyor<'a> {
     cluster: &'a Cluster,
     kinds: OnceCell<Option<Vec<Kind>>>,
-    releases: OnceCell<Vec<Release>>,
     /// By the namespace that was listed. `None` is all.
-    inventories: tokio::sync::Mutex<HashMap<Option<String>, Option<objects::Inventories>>>,
+    others: Mutex<HashMap<Option<String>, others::Listing>>,
     unseen: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Surveyor<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        let (kinds, releases, inventories, unseen) = Default::default();
-        Self { cluster, kinds, releases, inventories, unseen }
+        let (kinds, others, unseen) = Default::default();
+        Self { cluster, kinds, others, unseen }
     }
 
     /// What could not be read so far, each with its cause.
@@ -56,7 +56,6 @@ impl<'a> Surveyor<'a> {
         around
     }
 
-    /// Everything but the claimants, which a caller with a listing has already.
     pub async fn around(&self, release: &Release) -> Surroundings {
         let mut around = self.chart(release, release).await;
         let target = release.target();
@@ -71,6 +70,9 @@ impl<'a> Surveyor<'a> {
             }
         }
         if release.is_installed() {
+            let claimants = self.others(release, |others| Some(others.claimants_of(release))).await;
+            around.are_claimants_unknown = claimants.is_none();
+            around.claimants = claimants.unwrap_or_default();
             around.missing_credential = self.missing_credential(release).await;
             around.record = self.record(release).await;
             around.objects = self.objects(release, around.record.found()).await;
@@ -86,22 +88,6 @@ impl<'a> Surveyor<'a> {
         let target = release.target();
         let what = format!("Helm's storage in {}", target.storage_namespace);
         self.look(what, || self.cluster.helm_record(&target)).await.into()
-    }
-
-    /// The other HelmReleases that stand for the same Helm release.
-    pub async fn claimants(&self, release: &Release) -> Vec<ReleaseId> {
-        let list = async || {
-            let what = "whether another HelmRelease claims the same Helm release".to_owned();
-            let everywhere = Scope::default();
-            self.look(what, || self.cluster.releases(&everywhere, |_| true))
-                .await
-                .unwrap_or_default()
-        };
-        let others = self.releases.get_or_init(list).await.iter();
-        others
-            .filter(|other| release.shares_helm_release_with(other))
-            .map(|other| other.id.clone())
-            .collect()
     }
 
     pub async fn account_exists(&self, namespace: &str, name: &str) -> Option<bool> {

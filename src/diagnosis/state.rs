@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::forecast::{Change, Event, Outcome, Surroundings, forecast};
-use crate::helmrelease::{Hold, Release, Running};
+use crate::helmrelease::{Hold, HoldNote, Release, Running};
 use crate::policy::Policy;
 use crate::rules::{Case, Facts, Phase, Write, Writer, judge};
 
@@ -90,6 +90,8 @@ pub struct Holder {
     pub reason: Option<String>,
     pub until: Option<Timestamp>,
     pub overdue: bool,
+    /// Others who have taken a hold of the same name since.
+    pub joined: Vec<HoldNote>,
 }
 
 impl Holder {
@@ -109,6 +111,7 @@ impl Holder {
             reason: note.reason,
             until: note.until,
             overdue,
+            joined: note.joined,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::idle::{self, Idle};
-use super::{Author, Edit, Error, holds};
+use super::{Author, Edit, Error, Plan, holds};
 use crate::cluster::Surveyor;
 use crate::forecast::{self, Event, Forecast, Seen, Surroundings, forecast};
 use crate::helmrelease::{FLUX_FINALIZER, Hold, HoldNote, Release};
@@ -36,8 +36,12 @@ pub fn step(release: &Release, policy: &Policy, reason: &str) -> Option<Edit> {
     Some(edit.overriding(format!("abandon: {reason}")))
 }
 
-fn is_held(release: &Release) -> bool {
-    release.holders().contains(Hold::manager_of(HOLD).as_str())
+pub(super) fn manager() -> String {
+    Hold::manager_of(HOLD)
+}
+
+pub(super) fn is_held(release: &Release) -> bool {
+    release.holders().contains(manager().as_str())
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,17 +60,15 @@ pub struct Report {
 }
 
 /// Takes the hold, waits up to `limit` until Flux has stopped, checks what is left, and only then
-/// removes the HelmRelease. With no limit it does not wait. `before` is what surrounded `release`.
+/// removes the HelmRelease. With no limit it does not wait.
 pub async fn run(
     author: &Author,
-    release: &Release,
-    before: &Surroundings,
-    reason: &str,
+    mut plan: Plan,
     limit: Option<Duration>,
 ) -> Result<Report, Error> {
+    let (release, before) = (&plan.release.clone(), &plan.around.clone());
     author.require_override(&release.id).await?;
-    let step = |release: &Release| step(release, &author.policy, reason);
-    let hold = |release: &Release| step(release).filter(|_| !is_held(release));
+    let hold = |release: &Release| Ok(plan.step(release, author)?.filter(|_| !is_held(release)));
     let idle = match (author.converge(release.clone(), hold).await?, limit) {
         (Some(held), Some(limit)) => idle::wait(author, held, limit).await?,
         (Some(held), None) => Idle::Reached(held.into()),
@@ -84,7 +86,7 @@ pub async fn run(
     // A live release that Flux has just uninstalled stays held: resuming it installs it again.
     let left = match last {
         Some(last) if loss.is_none() || last.is_terminating() => {
-            author.converge(last, step).await?
+            author.converge(last, |release| plan.step(release, author)).await?
         }
         last => last,
     };

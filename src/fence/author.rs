@@ -5,12 +5,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Edit, Method};
-use crate::cluster::{self, Cluster, retried};
+use crate::cluster::{self, Cluster, retried, retried_if};
 use crate::helmrelease::{Release, ReleaseId};
 use crate::policy::Policy;
+use crate::rules::advice;
 
 /// No step function needs this many writes unless something keeps undoing them.
-const MOST_WRITES: usize = 25;
+pub const MOST_WRITES: usize = 25;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -24,8 +25,12 @@ pub enum Error {
          The ClusterRoles admin and helmfence-override have it"
     )]
     MayNotOverride { user: String, id: ReleaseId },
-    #[error("somebody has just suspended HelmRelease {0}, so it was left alone; look again")]
-    SuspendedMeanwhile(ReleaseId),
+    /// It is no longer as in the plan that was confirmed.
+    #[error("HelmRelease {id} {why} So this command stopped.\n{}", advice::explain(id))]
+    Changed { id: ReleaseId, why: String },
+    /// A write lost a race, and the read that should follow failed.
+    #[error(transparent)]
+    Unreadable(cluster::Error),
     #[error("HelmRelease {0} keeps changing under these writes; try again")]
     Contended(ReleaseId),
 }
@@ -40,16 +45,57 @@ pub struct Author {
     pub dry_run: bool,
 }
 
+impl Error {
+    pub fn cluster(&self) -> Option<&cluster::Error> {
+        match self {
+            Self::Cluster(error) | Self::Unreadable(error) => Some(error),
+            _ => None,
+        }
+    }
+}
+
+/// What became of one write.
+pub enum Sent {
+    /// With the release as it is afterwards. If the write took the last finalizer, that is its final state.
+    Written(Release),
+    /// Somebody else wrote first, and left this.
+    Overtaken(Release),
+    Gone,
+}
+
 impl Author {
-    /// Puts one edit to the rules and sends it, once. Gives the release as it is afterwards, or
-    /// `None` if it is gone. Where the write took the last finalizer, that is its final state.
-    pub async fn send(&self, read: &Release, edit: Edit) -> Result<Option<Release>, Error> {
-        let edit = self.put_to_rules(read, edit)?;
-        Ok(self.perform(read, &edit).await?)
+    /// Puts one edit to the rules and sends it, once. The keeper and the hook pace their own retries.
+    pub async fn send(&self, read: &Release, edit: Edit) -> Result<Sent, Error> {
+        let edit = edit.put_to_rules(read, &self.policy, &self.user, Timestamp::now());
+        let edit = edit.map_err(Error::Refused)?;
+        if edit.wanted.overflows_annotations(0) {
+            return Err(Error::Refused(format!(
+                "HelmRelease {} cannot take this write.\n{}",
+                read.id,
+                advice::make_room(read)
+            )));
+        }
+        self.settle(read, self.perform(read, &edit).await).await
     }
 
-    fn put_to_rules(&self, read: &Release, edit: Edit) -> Result<Edit, Error> {
-        edit.put_to_rules(read, &self.policy, &self.user, Timestamp::now()).map_err(Error::Refused)
+    /// Tells a lost race from a refusal. Both can be a 409 or a 422, and only a new read shows which.
+    pub async fn settle(
+        &self,
+        read: &Release,
+        written: Result<Option<Release>, cluster::Error>,
+    ) -> Result<Sent, Error> {
+        match written {
+            Err(error) if error.is_lost_race() => {
+                match self.read_again(read).await.map_err(Error::Unreadable)? {
+                    Some(same) if same.resource_version == read.resource_version => {
+                        Err(error.into())
+                    }
+                    newer => Ok(newer.map_or(Sent::Gone, Sent::Overtaken)),
+                }
+            }
+            Err(error) if error.is_not_found() => Ok(Sent::Gone),
+            written => Ok(written?.map_or(Sent::Gone, Sent::Written)),
+        }
     }
 
     async fn perform(
@@ -58,21 +104,17 @@ impl Author {
         edit: &Edit,
     ) -> Result<Option<Release>, cluster::Error> {
         let Edit { wanted, manager, .. } = edit;
-        let written = match edit.method {
-            Method::Delete if self.dry_run => return Ok(None),
-            _ if self.dry_run => return Ok(Some(wanted.clone())),
+        match edit.method {
+            Method::Delete if self.dry_run => Ok(None),
+            _ if self.dry_run => Ok(Some(wanted.clone())),
             Method::Patch => self.cluster.patch_release(read, wanted, manager).await.map(Some),
             Method::ApplySuspension => {
                 self.cluster.apply_suspension(read, wanted, manager).await.map(Some)
             }
-            Method::Delete => match self.cluster.delete_release(read).await {
-                Ok(()) => self.read_again(read).await,
-                Err(error) => Err(error),
-            },
-        };
-        match written {
-            Err(error) if error.is_not_found() => Ok(None),
-            written => written,
+            Method::Delete => {
+                self.cluster.delete_release(read).await?;
+                self.read_again(read).await
+            }
         }
     }
 
@@ -81,34 +123,19 @@ impl Author {
         Ok(self.cluster.release(&read.id).await?.filter(|release| release.uid == read.uid))
     }
 
-    /// Like [`Self::send`], but retries a transient failure, and reads again after a lost race.
-    /// A retry is safe: if the first try did land, the second loses the race against it.
-    pub(super) async fn attempt(
-        &self,
-        read: &Release,
-        edit: Edit,
-    ) -> Result<Option<Release>, Error> {
-        let edit = self.put_to_rules(read, edit)?;
-        match retried(|| self.perform(read, &edit)).await {
-            Err(error) if error.is_lost_race() => match retried(|| self.read_again(read)).await? {
-                // Nobody else wrote, so the API server objects to the write itself.
-                Some(same) if same.resource_version == read.resource_version => Err(error.into()),
-                newer => Ok(newer),
-            },
-            written => Ok(written?),
-        }
-    }
-
-    /// Performs what `step` chooses until it chooses nothing, or the release is gone.
+    /// Performs what `step` chooses until it chooses nothing, or the release is gone. A transient
+    /// failure is tried again, which is safe: if the first try did land, the second loses the race to it.
     pub async fn converge(
         &self,
         mut release: Release,
-        step: impl Fn(&Release) -> Option<Edit>,
+        mut step: impl FnMut(&Release) -> Result<Option<Edit>, Error>,
     ) -> Result<Option<Release>, Error> {
         for _ in 0..MOST_WRITES {
-            let Some(edit) = step(&release) else { return Ok(Some(release)) };
-            match self.attempt(&release, edit).await? {
-                Some(next) if !(next.is_terminating() && next.finalizers.is_empty()) => {
+            let Some(edit) = step(&release)? else { return Ok(Some(release)) };
+            match retried_if(|| self.send(&release, edit.clone()), Error::cluster).await? {
+                Sent::Written(next) | Sent::Overtaken(next)
+                    if !(next.is_terminating() && next.finalizers.is_empty()) =>
+                {
                     release = next
                 }
                 _ => return Ok(None),

@@ -5,12 +5,10 @@ use crate::forecast::{Event, Surroundings, forecast};
 use crate::helmrelease::{Hold, HoldNote, OVERRIDE_ANNOTATION, Release};
 use crate::policy::Policy;
 
-/// Joins or begins a suspension as the hold `name`. A hold that is there keeps its `since`.
+/// Joins or begins a suspension as the hold `name`.
 pub fn take(release: &Release, name: &str, note: &HoldNote) -> Option<Edit> {
     let present = release.holds().find(|hold| hold.name == name).map(|hold| hold.note);
-    let since = present.as_ref().and_then(|note| note.since).or(note.since);
-    let reason = note.reason.clone().or_else(|| present.as_ref()?.reason.clone());
-    let note = HoldNote { since, reason, ..note.clone() };
+    let note = present.clone().unwrap_or_default().renewed(note);
     if present.as_ref() == Some(&note) {
         return None;
     }

@@ -53,7 +53,8 @@ pub async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Idl
             }
             Err(_) => {}
         }
-        if last.is_suspended() && last.is_observed() {
+        // Once the suspension has ended there is nothing to wait for, and the caller will see that.
+        if !last.is_suspended() || last.is_observed() {
             return Ok(Idle::Reached(last.into()));
         }
         if began.elapsed() >= limit {
@@ -63,8 +64,7 @@ pub async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Idl
 }
 
 async fn is_silent(author: &Author, release: &Release) -> bool {
-    let shows_no_action = release.is_suspended()
-        && release.running().is_none()
+    let shows_no_action = release.running().is_none()
         && match Surveyor::new(&author.cluster).record(release).await {
             Seen::Found(record) => !is_unfinished(&record.status),
             Seen::Missing => true,

@@ -6,16 +6,21 @@
 //!   └──────────── the object that came back, or a new read after a lost race ◄────┘
 //! ```
 //!
-//! A step function goes by the release alone, so a rerun after a crash picks up where it stopped.
+//! A step function goes by the release and by the [`Plan`] that was confirmed, if there is one, so
+//! a rerun after a crash picks up where it stopped.
 
 pub mod abandon;
 mod author;
 mod edit;
 pub mod holds;
 pub mod idle;
+mod plan;
 pub mod release;
 pub mod resume;
 pub mod uninstall;
 
-pub use author::{Author, Error};
+pub use author::{Author, Error, MOST_WRITES, Sent};
 pub use edit::{Edit, Method};
+#[cfg(test)]
+pub use plan::Terms;
+pub use plan::{Action, Plan, Refusal};

@@ -62,7 +62,7 @@ pub async fn run(
         Some(_) if may_reinstall => Some(share.step(release)?.overriding_if_refused("--reinstall")),
         Some(_) => None,
     };
-    Ok(match author.converge(release.clone(), step).await? {
+    Ok(match author.converge(release.clone(), |release| Ok(step(release))).await? {
         None => Outcome::Gone,
         Some(after) => match reinstall(&after).filter(|_| share.concerns(&after)) {
             Some(pending) => Outcome::Kept(after.into(), pending),

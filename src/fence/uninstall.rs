@@ -6,12 +6,11 @@ use std::time::Duration;
 use futures::StreamExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Author, Edit, Error};
+use super::{Author, Edit, Error, Plan};
 use crate::cluster::{Sighting, Surveyor};
 use crate::forecast::{self, Fate, Fated, Forecast, Skip};
 use crate::helmrelease::{FENCE_LABEL, FLUX_FINALIZER, OWN_FENCE, Release};
 use crate::policy::Policy;
-use crate::rules::advice::{self, Advice};
 
 /// Flux can report a failure after it has uninstalled, and its retry comes within seconds.
 const RETRY_WAIT: Duration = Duration::from_secs(30);
@@ -68,27 +67,12 @@ pub struct Report {
     pub finalizers: Vec<String>,
 }
 
-/// Why an uninstall must not be started, as words that follow the release's name, and what to do.
-pub fn refusal(release: &Release, forecast: &Forecast) -> Option<(String, Advice)> {
-    if let Some((misdirection, advice)) = forecast.misdirection().zip(advice::change_back(release))
-    {
-        return Some((
-            format!("has another targetNamespace than it was installed with. {misdirection}"),
-            advice,
-        ));
-    }
-    Some((forecast.harm_to_others()?, advice::abandon(&release.id)))
-}
-
 /// The next write, or `None` where it is Flux's turn or nothing is left to do. A suspended
 /// release is deleted before it is resumed: the other way round would start an upgrade.
 pub fn step(release: &Release, policy: &Policy) -> Option<Edit> {
     if release.is_handled() {
         // A managed fence has done its work too, and its owner may be gone.
-        let unfenced = Edit::patch(release, |wanted| {
-            policy.fences_on(release).for_each(|fence| wanted.remove_finalizer(fence))
-        });
-        return (unfenced.wanted != *release).then_some(unfenced);
+        return unfence(release, policy);
     }
     if release.is_terminating() {
         let resumed = Edit::patch(release, |wanted| wanted.spec.suspend = None);
@@ -96,7 +80,8 @@ pub fn step(release: &Release, policy: &Policy) -> Option<Edit> {
     }
     // Something has to keep the object until Flux has seen the delete.
     let kept = Edit::patch(release, |wanted| {
-        if release.is_suspended() {
+        // The keeper would take the fence off a release that Flux has never seen.
+        if release.is_suspended() && release.may_be_installed() {
             wanted.labels.insert(FENCE_LABEL.to_owned(), "true".to_owned());
             wanted.add_finalizer(OWN_FENCE);
         } else if release.is_installed() {
@@ -110,15 +95,30 @@ pub fn step(release: &Release, policy: &Policy) -> Option<Edit> {
     })
 }
 
+/// For a release with nothing installed that Flux may be about to adopt an orphan for. It is deleted
+/// while suspended, so that Flux uninstalls nothing even then.
+pub fn step_keeping(release: &Release, policy: &Policy) -> Option<Edit> {
+    match (release.is_terminating(), release.is_suspended()) {
+        (false, false) => Some(Edit::patch(release, |wanted| {
+            wanted.spec.suspend = Some(true);
+        })),
+        (false, true) => Some(Edit::delete(release).overriding_if_refused(REASON)),
+        (true, false) if !release.is_handled() => None,
+        (true, _) => Some(unfence(release, policy)?.overriding_if_refused(REASON)),
+    }
+}
+
+fn unfence(release: &Release, policy: &Policy) -> Option<Edit> {
+    let edit = Edit::patch(release, |wanted| {
+        policy.fences_on(release).for_each(|fence| wanted.remove_finalizer(fence))
+    });
+    (edit.wanted != *release).then_some(edit)
+}
+
 /// Runs until Flux has handled the delete, has failed to, or `limit` has passed, and then looks at
-/// the objects. `forecast` is that of [`forecast::Event::Uninstall`], in which the caller has found
-/// nothing to refuse.
-pub async fn run(
-    author: &Author,
-    release: &Release,
-    forecast: &Forecast,
-    limit: Duration,
-) -> Result<Report, Error> {
+/// the objects. The plan has just been renewed.
+pub async fn run(author: &Author, mut plan: Plan, limit: Duration) -> Result<Report, Error> {
+    let (release, forecast) = (&plan.release.clone(), &plan.forecast.clone());
     if release.is_suspended() {
         author.require_override(&release.id).await?;
     }
@@ -127,7 +127,7 @@ pub async fn run(
     let mut last = release.clone();
     let until_settled = async {
         loop {
-            match follow(author, &mut last).await? {
+            match follow(author, &mut plan, &mut last).await? {
                 // With nothing left to remove, a retry can only succeed.
                 Seen::Failing if matches!(look().await, (left, gone) if left.is_empty() && !gone.is_empty()) =>
                     {}
@@ -173,9 +173,7 @@ enum Seen {
 }
 
 /// Goes by a watch, which shows the outcome even where the keeper removes the object at once.
-async fn follow(author: &Author, last: &mut Release) -> Result<Seen, Error> {
-    let step = |release: &Release| step(release, &author.policy);
-    let was_suspended = last.is_suspended();
+async fn follow(author: &Author, plan: &mut Plan, last: &mut Release) -> Result<Seen, Error> {
     // Flux clears the status after an uninstall, but also after skipping one for want of a history.
     let mut had_history = last.status.latest.is_some();
     let mut first_failure: Option<(i64, Instant)> = None;
@@ -209,17 +207,15 @@ async fn follow(author: &Author, last: &mut Release) -> Result<Seen, Error> {
             last.finalizers.clear();
             return Ok(seen);
         }
-        if last.is_suspended() && !was_suspended {
-            return Err(Error::SuspendedMeanwhile(last.id.clone()));
-        }
         if last.is_handled() {
-            let left = author.converge(last.clone(), step).await?;
+            let left = author.converge(last.clone(), |release| plan.step(release, author)).await?;
             last.finalizers = left.map(|left| left.finalizers).unwrap_or_default();
             return Ok(seen);
         }
-        if let Some(edit) = step(last) {
-            // What the write leads to comes as the next sighting.
-            author.attempt(last, edit).await?;
+        let mut edit = plan.step(last, author)?;
+        if edit.is_some() {
+            // Only this one: what it leads to comes as the next sighting.
+            author.converge(last.clone(), |_| Ok(edit.take())).await?;
         } else if last.uninstall_failure().is_some() {
             let failures = last.status.failures;
             let (first, _) = *first_failure.get_or_insert((failures, Instant::now() + RETRY_WAIT));

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{Change, Forecast, Outcome, Seen, Surroundings};
 use crate::helmrelease::Release;
+use crate::helmrelease::storage::ObjectRef;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct ObjectId {
@@ -16,6 +17,11 @@ pub struct ObjectId {
 }
 
 impl ObjectId {
+    pub fn of(object: &ObjectRef, is_namespaced: bool) -> Self {
+        let ObjectRef { group, kind, namespace, name, .. } = object.clone();
+        Self { group, kind, namespace: is_namespaced.then_some(namespace), name }
+    }
+
     pub fn is_volume(&self) -> bool {
         self.group.is_empty() && self.kind.starts_with("PersistentVolume")
     }

@@ -19,6 +19,8 @@ pub struct Surroundings {
     pub terminating_namespaces: BTreeSet<String>,
     /// Other HelmReleases that stand for the same Helm release.
     pub claimants: Vec<ReleaseId>,
+    /// Not even the release's own namespace could be searched for them.
+    pub are_claimants_unknown: bool,
     /// What the Helm release has installed.
     pub objects: Option<Vec<Object>>,
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Release;
-use crate::text::shorten;
+use crate::text::{clean, shorten};
 
 const MANAGER_PREFIX: &str = "helmfence-hold/";
 pub(super) const NOTE_PREFIX: &str = "hold.helmfence.dev/";
@@ -34,6 +34,42 @@ pub struct HoldNote {
     pub since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
+    /// The notes of others who have taken a hold of the same name since. Any of them can end it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub joined: Vec<HoldNote>,
+}
+
+impl HoldNote {
+    /// This note, once somebody has taken the hold again with `new`. Each person keeps their `since`, and
+    /// their reason unless they give another.
+    pub fn renewed(mut self, new: &Self) -> Self {
+        const MOST_JOINED: usize = 5;
+        let own = if self.by.is_none() || new.by.is_none() || self.by == new.by {
+            &mut self
+        } else if let Some(index) = self.joined.iter().position(|other| other.by == new.by) {
+            &mut self.joined[index]
+        } else {
+            self.joined.truncate(MOST_JOINED - 1);
+            self.joined.push_mut(Self::default())
+        };
+        own.since = own.since.or(new.since);
+        own.reason = new.reason.clone().or(own.reason.take());
+        own.by = new.by.clone().or(own.by.take());
+        own.until = new.until;
+        self
+    }
+
+    fn describe(&self) -> String {
+        let details = [
+            self.reason.as_ref().map(|reason| format!("\"{}\"", shorten(reason, 200))),
+            self.by.as_ref().map(|user| format!("by {}", shorten(user, 200))),
+            self.since.map(|since| format!("since {since:.0}")),
+            self.until.map(|until| format!("until {until:.0}")),
+        ];
+        let own = Vec::from_iter(details.into_iter().flatten()).join(", ");
+        Vec::from_iter([own].into_iter().chain(self.joined.iter().map(Self::describe)))
+            .join("; also ")
+    }
 }
 
 impl Hold<'_> {
@@ -51,7 +87,10 @@ impl Hold<'_> {
     }
 
     pub fn is_overdue(&self, now: Timestamp) -> bool {
-        self.note.until.is_some_and(|until| until < now)
+        [&self.note]
+            .into_iter()
+            .chain(&self.note.joined)
+            .any(|note| note.until.is_some_and(|until| until < now))
     }
 }
 
@@ -98,7 +137,7 @@ impl Release {
         self.holding_entries().any(|entry| entry.manager == stamp.holder).then_some(stamp)
     }
 
-    /// Who holds the suspension and why, as one phrase. The text is not yet cleaned.
+    /// Who holds the suspension and why, as one clean line.
     pub fn describe_holders(&self) -> String {
         let holders = self.holders();
         if holders.is_empty() {
@@ -109,7 +148,7 @@ impl Release {
         if holders.len() > MOST_HOLDERS_NAMED {
             phrases.push(format!("{} more", holders.len() - MOST_HOLDERS_NAMED));
         }
-        phrases.join(" and ")
+        clean(&phrases.join(" and ")).into_owned()
     }
 
     fn describe_holder(&self, manager: &str) -> String {
@@ -121,13 +160,7 @@ impl Release {
             note.by = Some(stamp.user.to_owned());
             note.since = note.since.or(stamp.at);
         }
-        let details = [
-            note.reason.map(|reason| format!("\"{}\"", shorten(&reason, 200))),
-            note.by.map(|user| format!("by {}", shorten(&user, 200))),
-            note.since.map(|since| format!("since {since:.0}")),
-            note.until.map(|until| format!("until {until:.0}")),
-        ];
-        match details.into_iter().flatten().collect::<Vec<_>>().join(", ") {
+        match note.describe() {
             details if details.is_empty() => title,
             details => format!("{title} ({details})"),
         }

@@ -28,6 +28,7 @@ pub use action::{Action, ActionSpec, Remedy, Running};
 use chart::{ChartTemplate, SourceRef};
 pub use hold::{Hold, HoldNote, Stamp};
 pub use managers::ManagerEntry;
+pub use read::OtherAnnotations;
 pub use target::Target;
 
 pub const GROUP: &str = "helm.toolkit.fluxcd.io";
@@ -95,7 +96,7 @@ pub struct Release {
     pub labels: BTreeMap<String, String>,
     /// Only helmfence's own and `config.kubernetes.io/`: others may repeat `spec.values`.
     pub annotations: BTreeMap<String, String>,
-    pub has_other_annotations: bool,
+    pub other_annotations: OtherAnnotations,
     /// `managedFields`, entry for entry.
     pub managers: Vec<ManagerEntry>,
     pub spec: Spec,
@@ -240,6 +241,12 @@ impl Release {
             Some(value) => self.annotations.insert(key.to_owned(), value.to_owned()),
             None => self.annotations.remove(key),
         };
+    }
+
+    /// Whether the annotations, with this many bytes more, pass the API server's limit.
+    pub fn overflows_annotations(&self, more: usize) -> bool {
+        let own: usize = self.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
+        own + self.other_annotations.bytes + more > 256 << 10
     }
 
     /// What the fence label asks for, if it says `true` or `false`.

@@ -37,7 +37,7 @@ impl Release {
         if !self.labels.is_empty() {
             metadata["labels"] = json!(self.labels);
         }
-        if self.has_other_annotations || !self.annotations.is_empty() {
+        if self.other_annotations.bytes > 0 || !self.annotations.is_empty() {
             metadata["annotations"] = json!(self.annotations);
         }
         if !self.managers.is_empty() {

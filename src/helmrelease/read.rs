@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
-use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::{Condition, ManagerEntry, Release, ReleaseId, Snapshot, Spec, Status, managers};
+use crate::text::without_values;
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "a HelmRelease")]
@@ -45,7 +46,7 @@ impl From<Object> for Release {
             finalizers: metadata.finalizers.unwrap_or_default(),
             labels: metadata.labels.unwrap_or_default(),
             annotations: annotations.kept,
-            has_other_annotations: annotations.has_others,
+            other_annotations: annotations.others,
             managers: metadata.managed_fields,
             spec: spec.unwrap_or_default(),
             status: status.unwrap_or_default(),
@@ -56,7 +57,7 @@ impl From<Object> for Release {
 impl Release {
     /// For an object from somebody's file. The error names the field that is at fault.
     pub fn from_manifest(object: &serde_json::Value) -> Result<Self, String> {
-        serde_path_to_error::deserialize(object).map_err(|error| error.to_string())
+        serde_path_to_error::deserialize(object).map_err(|error| without_values(&error))
     }
 }
 
@@ -69,7 +70,44 @@ pub(super) fn is_kept_annotation(key: &str) -> bool {
 #[derive(Default)]
 struct Annotations {
     kept: BTreeMap<String, String>,
-    has_others: bool,
+    others: OtherAnnotations,
+    largest_bytes: usize,
+}
+
+/// Those that the view does not keep.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct OtherAnnotations {
+    /// Of their keys and values, as the API server counts.
+    pub bytes: usize,
+    /// The key of the largest, where it is large enough to be in the way.
+    pub largest: Option<Box<str>>,
+}
+
+/// The length of a string that is not kept.
+struct Length;
+
+impl<'de> DeserializeSeed<'de> for Length {
+    type Value = usize;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<usize, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl Visitor<'_> for Length {
+    type Value = usize;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<usize, E> {
+        Ok(text.len())
+    }
+
+    fn visit_unit<E>(self) -> Result<usize, E> {
+        Ok(0)
+    }
 }
 
 impl<'de> Deserialize<'de> for Annotations {
@@ -90,8 +128,11 @@ impl<'de> Visitor<'de> for Annotations {
             if is_kept_annotation(&key) {
                 self.kept.insert(key, map.next_value()?);
             } else {
-                self.has_others = true;
-                map.next_value::<IgnoredAny>()?;
+                let bytes = key.len() + map.next_value_seed(Length)?;
+                self.others.bytes += bytes;
+                if bytes > self.largest_bytes.max(16 << 10) {
+                    (self.largest_bytes, self.others.largest) = (bytes, Some(key.into()));
+                }
             }
         }
         Ok(self)

@@ -8,8 +8,9 @@ use super::Hook;
 use super::outcome::{Cause, Outcome};
 use super::schedule::next_look;
 use super::turns::Turns;
+use crate::cluster;
 use crate::fence::release::{self, Step};
-use crate::fence::{self, Edit};
+use crate::fence::{self, Edit, Sent};
 use crate::helmrelease::Release;
 
 /// Room for the three steps and a few lost races. A release that needs more goes to the back.
@@ -45,10 +46,7 @@ struct Setback {
 
 impl Setback {
     fn retry_after(&self) -> Option<Duration> {
-        match &self.error {
-            Some(fence::Error::Cluster(error)) => error.retry_after(),
-            _ => None,
-        }
+        self.error.as_ref()?.cluster()?.retry_after()
     }
 }
 
@@ -141,8 +139,8 @@ impl<'a> Errand<'a> {
             self.resumed_at = Some(Instant::now());
         }
         match sent {
-            Ok(None) => Ok(Some(self.unfenced())),
-            Ok(Some(after)) => {
+            Ok(Sent::Gone) => Ok(Some(self.unfenced())),
+            Ok(Sent::Written(after)) => {
                 self.see(after);
                 self.release.generation += i64::from(resumes && self.hook.author.dry_run);
                 if removal.is_none() || !self.release.has_finalizer(self.hook.fence.finalizer) {
@@ -151,23 +149,18 @@ impl<'a> Errand<'a> {
                 self.removals += 1;
                 Err(Setback { cause: Cause::KeepsComingBack, error: None })
             }
-            Err(fence::Error::Cluster(error)) if error.is_lost_race() => {
-                let sent_for = self.release.resource_version.clone();
+            Ok(Sent::Overtaken(newer)) => {
+                self.see(newer);
+                Ok(None)
+            }
+            Err(error @ fence::Error::Unreadable(_)) => {
                 self.is_outdated = true;
-                if !self.read().await? {
-                    return Ok(Some(self.unfenced()));
-                }
-                // If nobody else wrote, the API server objects to the write itself.
-                let is_same = self.release.resource_version == sent_for;
-                if is_same { Err(Setback { cause, error: Some(error.into()) }) } else { Ok(None) }
+                Err(Setback { cause: Cause::Unreadable, error: Some(error) })
             }
             Err(error) => {
-                let was_refused = match &error {
-                    fence::Error::Cluster(error) => {
-                        error.code().is_some_and(|code| code.is_client_error())
-                    }
-                    _ => true,
-                };
+                let is_refusal =
+                    |it: &cluster::Error| it.code().is_some_and(|code| code.is_client_error());
+                let was_refused = error.cluster().is_none_or(is_refusal);
                 self.if_removed = removal.filter(|_| !was_refused).or(self.if_removed);
                 Err(Setback { cause, error: Some(error) })
             }

@@ -41,9 +41,6 @@ impl<'a> Survey<'a> {
             refused_apply: self.refused_apply(release).await,
             ..Context::default()
         };
-        if release.is_installed() {
-            context.around.claimants = self.surveyor.claimants(release).await;
-        }
         let awaits_flux = release.is_terminating() && !release.is_handled();
         let policy = self.policy;
         for finalizer in policy.fences_on(release).chain(awaits_flux.then_some(FLUX_FINALIZER)) {
@@ -54,8 +51,8 @@ impl<'a> Survey<'a> {
 
     async fn refused_apply(&self, release: &Release) -> Option<String> {
         let id = release.kustomization().filter(|id| id.is_well_formed())?;
-        let failure = || self.cluster.kustomization_failure(&id);
-        let message = self.surveyor.look(format!("Kustomization {id}"), failure).await??;
+        let read = || self.cluster.kustomization(&id);
+        let message = self.surveyor.look(format!("Kustomization {id}"), read).await??.failure?;
         message.contains(&format!("{ENTRY_SUFFIX}\" denied the request")).then_some(message)
     }
 

@@ -17,6 +17,7 @@ use crate::cluster::Cache;
 #[derive(Clone, Default)]
 pub struct Metrics {
     writes: Family<[(&'static str, &'static str); 1], Counter>,
+    failures: Counter,
     leader: Gauge,
 }
 
@@ -29,6 +30,11 @@ impl Metrics {
         }
         registry.register("keeper_writes", "Writes by the keeper", metrics.writes.clone());
         registry.register(
+            "keeper_failures",
+            "Attempts of the keeper that failed or were refused",
+            metrics.failures.clone(),
+        );
+        registry.register(
             "keeper_leader",
             "1 on the replica that holds the keeper's Lease",
             metrics.leader.clone(),
@@ -39,6 +45,10 @@ impl Metrics {
 
     pub(super) fn count(&self, task: Task) {
         self.writes.get_or_create(&[("task", task.as_str())]).inc();
+    }
+
+    pub(super) fn count_failure(&self) {
+        self.failures.inc();
     }
 
     pub(super) fn set_leader(&self, leads: bool) {

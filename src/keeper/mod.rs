@@ -6,7 +6,8 @@
 pub mod decide;
 mod metrics;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
@@ -18,14 +19,14 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Cache, Candidacy, Events, FluxPresence, Notice, Watched};
-use crate::fence::{self, Author};
+use crate::fence::{self, Author, Sent};
 use crate::helmrelease::{OWN_FENCE, Release};
 use crate::rules::advice;
 use decide::{Decision, Task};
 pub use metrics::Metrics;
 
 const CONCURRENCY: u16 = 8;
-const RETRY: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// For what no watch announces. It also renews a held delete's Event, which expires in an hour.
 const LOOK_AGAIN: Duration = Duration::from_secs(300);
 
@@ -51,19 +52,33 @@ impl Keeper {
             .with_config(controller::Config::default().concurrency(CONCURRENCY))
             .reconcile_all_on(self.elections(is_leader.clone()))
             .reconcile_on(self.fenced_in_what_ends());
+        // How long each failing release waits next, by name. A success forgets it.
+        let pauses = Arc::new(Mutex::new(HashMap::<String, Duration>::new()));
+        let failing = pauses.clone();
         let reconcile = move |watched: Arc<Watched>, keeper: Arc<Self>| {
-            let leads = *is_leader.borrow();
+            let (leads, pauses) = (*is_leader.borrow(), pauses.clone());
             async move {
-                if leads {
-                    keeper.reconcile(&watched.release).await
+                let action = if leads {
+                    keeper.reconcile(&watched.release).await?
                 } else {
-                    Ok(Action::await_change())
-                }
+                    Action::await_change()
+                };
+                pauses
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .remove(&watched.release.id.to_string());
+                Ok(action)
             }
         };
-        let retry = |watched: Arc<Watched>, error: &fence::Error, _| {
-            tracing::warn!(release = %watched.release.id, error = ?error.to_string(), "the keeper will try again");
-            Action::requeue(RETRY)
+        let retry = move |watched: Arc<Watched>, error: &fence::Error, keeper: Arc<Self>| {
+            let mut pauses = failing.lock().unwrap_or_else(PoisonError::into_inner);
+            let pause = *pauses
+                .entry(watched.release.id.to_string())
+                .and_modify(|it| *it = (*it * 2).min(LOOK_AGAIN))
+                .or_insert(FIRST_RETRY);
+            tracing::warn!(release = %watched.release.id, error = ?error.to_string(), "the keeper will try again in {pause:?}");
+            keeper.metrics.count_failure();
+            Action::requeue(pause)
         };
         let reconciling = controller.run(reconcile, retry, Arc::new(self)).for_each(|_| async {});
         tokio::join!(
@@ -114,16 +129,12 @@ impl Keeper {
         if task == Task::AddFence && self.flux.is_absent(Instant::now()).await == Ok(true) {
             return Ok(Action::requeue(LOOK_AGAIN));
         }
-        match self.author.send(release, *edit).await {
-            Ok(_) => {
-                tracing::info!(release = %release.id, task = task.as_str(), "the keeper wrote");
-                self.metrics.count(task);
-                Ok(Action::await_change())
-            }
-            // The newer version is on its way through the watch.
-            Err(fence::Error::Cluster(error)) if error.is_lost_race() => Ok(Action::requeue(RETRY)),
-            Err(error) => Err(error),
+        // After a lost race, the newer version is on its way through the watch.
+        if !matches!(self.author.send(release, *edit).await?, Sent::Overtaken(_)) {
+            tracing::info!(release = %release.id, task = task.as_str(), "the keeper wrote");
+            self.metrics.count(task);
         }
+        Ok(Action::await_change())
     }
 
     fn announce_held_delete(&self, release: &Release) {

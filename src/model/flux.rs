@@ -31,6 +31,14 @@ enum Step {
 }
 
 impl Controller {
+    pub fn has_seen_delete(&self) -> bool {
+        self.cached.as_ref().is_some_and(|version| version.is_terminating)
+    }
+
+    pub fn may_uninstall(&self) -> bool {
+        self.cached.as_ref().is_some_and(|version| version.is_terminating && !version.is_suspended)
+    }
+
     pub fn fall_behind(&mut self) {
         self.cached.iter_mut().for_each(|version| version.generation = STALE);
     }

@@ -1,10 +1,12 @@
 //! A model check of the real rules and step functions against every interleaving of people, a
 //! fence's owner, the keeper, the hook and a helm-controller that acts on stale versions.
 //!
-//! Each action is one write. helmfence's own writers keep no state between writes and tie each to
-//! the version that they read, so stopping one anywhere is a crash, and its next action a rerun.
+//! Each action is one write, tied to the version that was read. Here a command confirms anew before
+//! each, so stopping one anywhere is a crash, and its next action a rerun. In [`commands`] it goes by
+//! an earlier plan.
 
 mod api_server;
+mod commands;
 mod flux;
 mod writers;
 
@@ -42,6 +44,15 @@ struct History {
 }
 
 impl World {
+    fn with(release: Release) -> Self {
+        Self {
+            release: Some(api_server::normalized(release)),
+            flux: Default::default(),
+            workloads_exist: true,
+            history: History::default(),
+        }
+    }
+
     fn is_orphaned(&self) -> bool {
         self.release.is_none() && self.workloads_exist
     }
@@ -57,13 +68,7 @@ impl Model for Helmfence {
         let mut release = installed();
         release.spec.kube_config = Some(Default::default());
         release.status.latest = Some(Default::default());
-        let release = Some(api_server::normalized(release));
-        vec![World {
-            release,
-            flux: Default::default(),
-            workloads_exist: true,
-            history: History::default(),
-        }]
+        vec![World::with(release)]
     }
 
     fn actions(&self, world: &World, actions: &mut Vec<Action>) {
@@ -107,8 +112,12 @@ impl Model for Helmfence {
     }
 }
 
-fn model(policy: &str) -> Helmfence {
-    Helmfence(Policy::of(Profile::Flux).overlaid(policy, &rule_ids()).unwrap())
+fn policy(file: &str) -> Policy {
+    Policy::of(Profile::Flux).overlaid(file, &rule_ids()).unwrap()
+}
+
+fn model(file: &str) -> Helmfence {
+    Helmfence(policy(file))
 }
 
 #[test]

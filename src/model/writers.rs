@@ -14,7 +14,7 @@ const HOLDER: &str = "carol";
 const STRANGER: &str = "bob";
 const ROBOT: &str = "system:serviceaccount:ops:backup";
 /// The keeper, the hook and whoever runs the two decisions have the `override` verb.
-const TRUSTED: &str = "trusted";
+pub const TRUSTED: &str = "trusted";
 
 pub fn owner_of(holder: &str) -> &'static str {
     match holder {
@@ -120,7 +120,12 @@ impl Action {
     }
 }
 
-fn by_helmfence(old: &Release, policy: &Policy, user: &'static str, edit: Edit) -> Option<Request> {
+pub fn by_helmfence(
+    old: &Release,
+    policy: &Policy,
+    user: &'static str,
+    edit: Edit,
+) -> Option<Request> {
     let edit = edit.put_to_rules(old, policy, user, NOW).ok()?;
     let new = (edit.method != Method::Delete).then_some(edit.wanted);
     Some(Request { user, manager: Some(edit.manager), may_override: user == TRUSTED, new })

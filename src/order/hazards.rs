@@ -1,6 +1,6 @@
 //! What a teardown would break, and which flag accepts that.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::{Plan, Problem, ProblemKind as Kind};
 use crate::helmrelease::{Release, ReleaseId};
@@ -39,14 +39,14 @@ pub type Live = BTreeMap<ReleaseId, Release>;
 
 /// Everything that the releases alone can tell.
 pub fn of_plan(plan: &Plan, live: &Live, consent: Consent) -> Vec<Problem> {
-    let (claims, mut problems) = (Claims::new(live), Vec::new());
+    let mut problems = Vec::new();
     for id in plan.releases() {
         match live.get(id) {
-            Some(release) => {
-                problems.extend(suspension(release, consent));
-                problems.extend(claims.rival_of(release));
+            Some(release) => problems.extend(suspension(release, consent)),
+            None => {
+                let words = format!("is already gone, or was never in namespace {}.", id.namespace);
+                problems.push(Problem::about(id, Kind::Missing, words));
             }
-            None => problems.push(Problem::about(id, Kind::Missing, "is already gone.")),
         }
     }
     for (dependent, id) in plan.outside_dependents().filter(|(_, id)| live.contains_key(id)) {
@@ -126,33 +126,6 @@ pub fn of_namespace(namespace: &str, plan: &Plan, live: &Live, consent: Consent)
         }
     };
     live.values().filter_map(hazard).collect()
-}
-
-/// Who claims which Helm release, by its name and storage namespace.
-pub struct Claims<'a>(HashMap<(String, String), Vec<&'a Release>>);
-
-impl<'a> Claims<'a> {
-    pub fn new(live: &'a Live) -> Self {
-        let mut claims = HashMap::<_, Vec<_>>::new();
-        for release in live.values() {
-            for target in [release.target(), release.wanted_target()] {
-                let key = (target.release_name, target.storage_namespace);
-                claims.entry(key).or_default().push(release);
-            }
-        }
-        Self(claims)
-    }
-
-    /// No flag accepts this one: Flux would uninstall the other's workloads.
-    pub fn rival_of(&self, release: &Release) -> Option<Problem> {
-        let target = release.target();
-        let claimants =
-            self.0.get(&(target.release_name.clone(), target.storage_namespace.clone()));
-        let rival = claimants?.iter().find(|other| release.shares_helm_release_with(other))?;
-        let words = format!("shares Helm release {target} with HelmRelease {}.", rival.id);
-        let remedy = advice::abandon(&release.id).to_string();
-        Some(Problem::about(&release.id, Kind::SharedHelmRelease, words).refusing(remedy))
-    }
 }
 
 #[cfg(test)]

@@ -24,6 +24,7 @@ pub struct Manifest {
     pub version: String,
     pub object: Value,
     pub substitutions: Vec<Substitution>,
+    pub names_namespace: bool,
 }
 
 impl Manifest {
@@ -44,7 +45,9 @@ impl Manifest {
             return Err(format!("a {KIND} has no metadata"));
         };
         metadata.retain(|key, _| !SET_BY_THE_SERVER.contains(&key.as_str()));
-        if metadata.get("namespace").is_none_or(|given| given.is_null() || given == "") {
+        let names_namespace =
+            metadata.get("namespace").is_some_and(|given| !given.is_null() && given != "");
+        if !names_namespace {
             metadata.insert("namespace".to_owned(), default_namespace.into());
         }
         let Some(name) = object["metadata"]["name"].as_str() else {
@@ -52,6 +55,10 @@ impl Manifest {
         };
         let in_release = |cause: String| format!("{KIND} {name}: {cause}");
         let release = Release::from_manifest(&object).map_err(in_release)?;
+        // The API server would quote it.
+        if !object["spec"]["values"].is_null() && !object["spec"]["values"].is_object() {
+            return Err(in_release("spec.values must be a map, and not text or a list".to_owned()));
+        }
         let identity = ObjectRef {
             group: GROUP.to_owned(),
             version: Some(version.clone()),
@@ -62,7 +69,7 @@ impl Manifest {
         identity.checked().map_err(in_release)?;
         let substitutions = substitution::entries(&release).map_err(in_release)?;
         substitutions.iter().try_for_each(Substitution::check_paths).map_err(in_release)?;
-        Ok(Some(Self { release, version, object, substitutions }))
+        Ok(Some(Self { release, version, object, substitutions, names_namespace }))
     }
 }
 

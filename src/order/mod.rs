@@ -22,4 +22,5 @@ pub use plan::{Node, Plan, PlanError, Wave, plan};
 pub use problem::{Problem, ProblemKind};
 pub use readiness::{Progress, readiness};
 pub use steps::Steps;
+pub use substitution::ANNOTATION as MUTATION_ANNOTATION;
 pub use substitution::Substituted;

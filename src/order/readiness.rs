@@ -1,7 +1,7 @@
 //! Whether a rollout may go on past a release.
 
 use crate::helmrelease::Release;
-use crate::text::shorten;
+use crate::text::{clean, shorten};
 
 /// Helm's errors can quote a whole manifest.
 const LONGEST_MESSAGE: usize = 1000;
@@ -31,7 +31,7 @@ pub fn readiness(release: Option<&Release>, quote: impl Fn(&str) -> String) -> P
         (seen == Some(generation)).then_some(condition)
     };
     let explain = |state: &str, reason: &str, message: &str| {
-        format!("is {state} ({reason}): {}", shorten(&quote(message), LONGEST_MESSAGE))
+        format!("is {state} ({reason}): {}", clean(&shorten(&quote(message), LONGEST_MESSAGE)))
     };
     match (current("Ready"), current("Stalled")) {
         (_, Some(stalled)) if stalled.status == "True" => {

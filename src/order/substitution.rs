@@ -8,7 +8,7 @@ use super::ObjectRef;
 use crate::helmrelease::Release;
 use crate::yaml;
 
-pub(super) const ANNOTATION: &str = "config.kubernetes.io/apply-time-mutation";
+pub const ANNOTATION: &str = "config.kubernetes.io/apply-time-mutation";
 
 /// The JSONPath parser recurses and backtracks on each of `[` and `(`.
 const DEEPEST_PATH: i32 = 6;

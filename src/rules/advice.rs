@@ -111,6 +111,37 @@ pub fn kubectl(verb: &str, id: &ReleaseId) -> String {
     if verb == "delete" { command } else { format!("{command} {LASTING}") }
 }
 
+/// Where a release's annotations leave no room for an override or a hold's note.
+pub fn make_room(release: &Release) -> Advice {
+    let key = release.other_annotations.largest.as_deref().unwrap_or("KEY");
+    let command =
+        format!("{} {}", kubectl("annotate", &release.id), shell_word(&format!("{key}-")));
+    Advice::new("first make room in its annotations, which are at the limit of 256 KiB", command)
+}
+
+/// For a release that a Kustomization applies too. Git cannot remove a field that `manager` owns, until
+/// kustomize-controller takes that over, as it does from every manager called `kubectl*`.
+pub fn hand_over(release: &Release, manager: &str) -> Option<Advice> {
+    let by = release.kustomization()?;
+    let path = format!(
+        "/metadata/managedFields/{}/manager",
+        release.managers.iter().position(|it| it.manager == manager)?
+    );
+    let patch = json!([
+        {"op": "test", "path": path, "value": manager},
+        {"op": "replace", "path": path, "value": format!("kubectl-{manager}")},
+    ]);
+    let command = format!(
+        "{} --type=json -p {}",
+        kubectl("patch", &release.id),
+        shell_word(&patch.to_string())
+    );
+    Some(Advice::new(
+        format!("hand these fields over to Kustomization {by}, once Git has them"),
+        command,
+    ))
+}
+
 /// Sets the three names back to what is installed. `None` if they are that already.
 pub fn change_back(release: &Release) -> Option<Advice> {
     let installed = release.target();

@@ -7,6 +7,9 @@ use crate::helmrelease::{KUSTOMIZE_MANAGER, ReleaseId};
 use crate::policy::{Level, Mode};
 use crate::text::clean;
 
+/// For an override and a hold's note, each with a short reason.
+const ROOM_FOR_A_WAY_OUT: usize = 512;
+
 /// A rule that fired or a repair that changed something. Routine repairs have no finding.
 pub struct Fired {
     pub id: &'static str,
@@ -21,6 +24,9 @@ pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgemen
         lines
             .push("Its Kustomization applies nothing else until this is mended in Git.".to_owned());
     }
+    let crowded =
+        case.write.release().filter(|release| release.overflows_annotations(ROOM_FOR_A_WAY_OUT));
+    lines.extend(crowded.map(|release| advice::make_room(release).to_string()));
     lines.extend(next_steps(fired));
     if override_refused {
         lines.push(format!(

@@ -28,6 +28,10 @@ fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
     for (key, value) in Stamp::KEYS.into_iter().zip(stamp) {
         new.set_annotation(key, value.as_deref());
     }
+    // No stamp is worth the failure of the whole write.
+    if new.overflows_annotations(0) {
+        Stamp::KEYS.iter().for_each(|key| new.set_annotation(key, None));
+    }
     None
 }
 

@@ -7,16 +7,13 @@ use serde_json::Value;
 
 use super::survey::read_object;
 use crate::cluster::manifests::Apply;
-use crate::cluster::{Cluster, Surveyor, retried};
-use crate::fence::{self, Author};
+use crate::cluster::{self, Cluster, Surveyor, retried};
+use crate::fence::{self, Author, MOST_WRITES, Sent};
 use crate::helmrelease::Release;
 use crate::order::{Manifest, Substituted};
-use crate::rules::{Case, Facts, Phase, Question, Write, Writer, judge};
+use crate::rules::{Case, Facts, Phase, Question, Write, Writer, advice, judge};
 
 const MANAGER: &str = "helmfence-rollout";
-
-/// helm-controller's status writes also move the version that an apply is tied to.
-const MOST_RACES: usize = 10;
 
 /// Gives the rules' warnings and the API server's. Those, and errors, may quote what is in `substituted`.
 pub(super) async fn run(
@@ -28,28 +25,31 @@ pub(super) async fn run(
     let (cluster, id) = (&author.cluster, &manifest.release.id);
     let mut object = substitute(cluster, manifest, substituted).await?;
     let mut old = retried(|| cluster.release(id)).await?;
-    for _ in 0..MOST_RACES {
+    for _ in 0..MOST_WRITES {
         ensure!(!old.as_ref().is_some_and(Release::is_terminating), "it is being deleted");
-        object["metadata"]["resourceVersion"] = version_of(old.as_ref()).into();
+        object["metadata"]["resourceVersion"] =
+            old.as_ref().map(|old| &*old.resource_version).into();
         let version = &manifest.version;
         let apply = Apply { id, version, object: &object, manager: MANAGER, force, dry_run: false };
-        let error = match write(author, old.as_ref(), apply).await {
-            Err(fence::Error::Cluster(error)) if error.code() == Some(StatusCode::CONFLICT) => {
-                error
+        let settled = match (write(author, old.as_ref(), apply).await, &old) {
+            (Err(fence::Error::Cluster(error)), Some(old)) if error.is_lost_race() => {
+                author.settle(old, Err(error)).await
             }
-            written => return Ok(written?),
+            (Err(error), _) => Err(error),
+            (Ok(warnings), _) => return Ok(warnings),
         };
-        let newer = retried(|| cluster.release(id)).await?;
-        if version_of(newer.as_ref()) == version_of(old.as_ref()) {
-            bail!("{error}. To take those fields over, pass --force-conflicts");
-        }
-        old = newer;
+        old = match settled {
+            Ok(Sent::Overtaken(newer) | Sent::Written(newer)) => Some(newer),
+            Ok(Sent::Gone) => retried(|| cluster.release(id)).await?,
+            Err(error)
+                if error.cluster().and_then(cluster::Error::code) == Some(StatusCode::CONFLICT) =>
+            {
+                bail!("{error}. To take those fields over, pass --force-conflicts")
+            }
+            Err(error) => return Err(error.into()),
+        };
     }
     Err(fence::Error::Contended(id.clone()).into())
-}
-
-fn version_of(release: Option<&Release>) -> Option<&str> {
-    release.map(|release| release.resource_version.as_str())
 }
 
 async fn substitute(
@@ -114,7 +114,8 @@ async fn write(
         }
         warnings = judgement.warnings;
     }
-    retried(|| cluster.apply_manifest(apply)).await?;
+    let applied = retried(|| cluster.apply_manifest(apply)).await?;
+    warnings.extend(advice::hand_over(&applied, MANAGER).map(|advice| advice.to_string()));
     for warning in from_server.try_iter() {
         if !warnings.contains(&warning) {
             warnings.push(warning);

@@ -10,7 +10,7 @@ use crate::cluster::{Surveyor, retried};
 use crate::fence::Author;
 use crate::fence::resume::{self, Outcome, Share};
 use crate::forecast::{self, forecast};
-use crate::helmrelease::{Release, ReleaseId};
+use crate::helmrelease::{Hold, Release, ReleaseId};
 use crate::order::{
     Plan, Problem, ProblemKind as Kind, Progress, Steps, Substituted, Wave, readiness,
 };
@@ -82,6 +82,22 @@ impl Rollout {
         let (kind, words) = match self.survey.live.get(id) {
             Some(release) if release.is_terminating() => {
                 (Kind::Terminating, "is being deleted, so the rollout will stop at its wave.")
+            }
+            Some(release)
+                if release.is_suspended()
+                    && self
+                        .survey
+                        .selection
+                        .manifest(id)
+                        .is_none_or(|it| it.release.spec.suspend.is_none()) =>
+            {
+                let own = self.hold.as_deref().map(Hold::manager_of);
+                let words = format!(
+                    "is suspended by {}, so its wave will wait for somebody else to resume it.",
+                    release.describe_holders()
+                );
+                let is_last = own.is_some() && release.sole_holder() == own.as_deref();
+                return (!is_last).then(|| Problem::about(id, Kind::AlsoHeld, words));
             }
             None if self.survey.selection.manifest(id).is_none() => {
                 (Kind::Missing, "does not exist, so its wave will wait for it.")

@@ -27,7 +27,7 @@ impl Selection {
 }
 
 pub struct Survey {
-    pub(super) selection: Selection,
+    pub selection: Selection,
     pub(super) live: Live,
     /// The only namespaces that were read, for somebody who may not list all.
     pub(super) limited_to: Option<BTreeSet<String>>,
@@ -79,8 +79,21 @@ impl Survey {
         for &id in &known {
             let (mut node, objects) = self.node(id, manifests)?;
             for object in objects {
+                let owner = match owners.of(&object).await? {
+                    Ok(owner) => owner,
+                    Err(cause) => {
+                        let words = format!(
+                            "depends on {object}, which cannot be read ({cause}), so the release \
+                             that it needs is not known."
+                        );
+                        let problem = Problem::about(id, ProblemKind::UnreadableDependency, words);
+                        let matters = node.is_selected || self.may_have_installed(&object);
+                        problems.extend(matters.then_some(problem));
+                        continue;
+                    }
+                };
                 // An object can outlive its release, as CRDs do.
-                match owners.of(&object).await?.filter(|owner| known.contains(owner)) {
+                match owner.filter(|owner| known.contains(owner)) {
                     Some(owner) => node.needs.extend(Some(owner).filter(|owner| owner != id)),
                     None if node.is_selected => {
                         let words = format!(
@@ -97,6 +110,13 @@ impl Survey {
         let mut plan = plan(&nodes, steps)?;
         plan.problems.append(&mut problems);
         Ok(plan)
+    }
+
+    /// Whether the object is where a selected release puts its own, or in no namespace.
+    fn may_have_installed(&self, object: &ObjectRef) -> bool {
+        let mut selected = self.selected.iter().filter_map(|id| self.live.get(id));
+        object.namespace.is_empty()
+            || selected.any(|release| release.target().target_namespace == object.namespace)
     }
 
     /// A release with its dependencies on other releases, and the other objects that it needs.
@@ -154,11 +174,12 @@ pub(super) async fn read_object(
 struct Owners<'a> {
     cluster: &'a Cluster,
     kinds: Option<Vec<Kind>>,
-    known: BTreeMap<ObjectRef, Option<ReleaseId>>,
+    known: BTreeMap<ObjectRef, Result<Option<ReleaseId>, String>>,
 }
 
 impl Owners<'_> {
-    async fn of(&mut self, object: &ObjectRef) -> Result<Option<ReleaseId>, Error> {
+    /// The inner error says why the object cannot be read.
+    async fn of(&mut self, object: &ObjectRef) -> Result<Result<Option<ReleaseId>, String>, Error> {
         if let Some(known) = self.known.get(object) {
             return Ok(known.clone());
         }
@@ -166,15 +187,14 @@ impl Owners<'_> {
             Some(kinds) => kinds,
             None => self.kinds.insert(retried(|| self.cluster.kinds()).await?),
         };
-        let found = match read_object(self.cluster, kinds, object).await {
-            Err(error) if !error.is_transient() => None,
-            found => found?,
-        };
-        let owner = found.and_then(|found| {
+        let labelled = |found: Value| {
             let label = |key| found["metadata"]["labels"][key].as_str();
-            let namespace = label(NAMESPACE_LABEL)?;
-            Some(ReleaseId::new(namespace, label(NAME_LABEL)?))
-        });
+            Some(ReleaseId::new(label(NAMESPACE_LABEL)?, label(NAME_LABEL)?))
+        };
+        let owner = match read_object(self.cluster, kinds, object).await {
+            Err(error) if !error.is_transient() => Err(error.briefly()),
+            found => Ok(found?.and_then(labelled)),
+        };
         self.known.insert(object.clone(), owner.clone());
         Ok(owner)
     }

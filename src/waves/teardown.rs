@@ -1,8 +1,8 @@
 //! Deletes releases, dependents first.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use futures::{StreamExt, stream};
 
 use super::survey::Manifests;
@@ -10,12 +10,13 @@ use super::wait::Wait;
 use super::{Deletion, Event, Run, Subject, Summary, Survey};
 use crate::cluster::{Cluster, Surveyor, retried};
 use crate::fence::uninstall::{self, Outcome};
-use crate::fence::{Author, abandon};
-use crate::forecast::{self, Forecast, Surroundings, forecast};
+use crate::fence::{self, Action, Author, Refusal, abandon};
+use crate::forecast;
 use crate::helmrelease::{Release, ReleaseId};
-use crate::order::hazards::{self, Claims, Consent};
+use crate::order::hazards::{self, Consent};
 use crate::order::{Plan, Problem, ProblemKind, Progress, Steps, Wave};
 use crate::rules::advice;
+use crate::text::clean;
 
 const SURVEYS_AT_ONCE: usize = 8;
 const ABANDON_REASON: &str = "helmfence teardown --suspended=abandon";
@@ -25,14 +26,26 @@ pub struct Teardown {
     pub consent: Consent,
     /// To delete after the last wave.
     pub namespace: Option<String>,
+    /// What is to be done with each release that exists. [`Self::plan`] fills it.
+    pub confirmed: BTreeMap<ReleaseId, fence::Plan>,
 }
 
 impl Teardown {
-    pub async fn plan(&self, author: &Author, steps: Option<&Steps>) -> anyhow::Result<Plan> {
-        let (Self { survey, consent, .. }, cluster) = (self, &author.cluster);
-        let mut plan = survey.plan(cluster, steps, Manifests::Add).await?.reversed();
+    pub async fn plan(&mut self, author: &Author, steps: Option<&Steps>) -> anyhow::Result<Plan> {
+        let cluster = &author.cluster;
+        let mut plan = self.survey.plan(cluster, steps, Manifests::Add).await?.reversed();
+        self.confirmed = self.decide(author, &plan).await;
+        let Self { survey, consent, .. } = &*self;
+        for problem in
+            plan.problems.iter_mut().filter(|it| it.kind == ProblemKind::UnreadableDependency)
+        {
+            *problem = problem.clone().refusing_unless(
+                consent.ignore_dependents,
+                "Pass --ignore-dependents to accept that.",
+            );
+        }
         let mut problems = hazards::of_plan(&plan, &survey.live, *consent);
-        problems.extend(self.forecasts(author, &plan).await);
+        problems.extend(self.confirmed.values().filter_map(problem_of));
         problems.extend(self.recreations(cluster, &plan).await?);
         if let Some(namespace) = &self.namespace {
             problems.extend(hazards::of_namespace(namespace, &plan, &survey.live, *consent));
@@ -53,20 +66,19 @@ impl Teardown {
         self.namespace.is_some() || self.doomed(plan).next().is_some()
     }
 
-    /// The objects of a shared Helm release are all shared, which is a problem already.
-    async fn forecasts(&self, author: &Author, plan: &Plan) -> Vec<Problem> {
-        let (surveyor, claims) = (Surveyor::new(&author.cluster), Claims::new(&self.survey.live));
-        let uninstalled = self
-            .doomed(plan)
-            .filter(|it| !self.consent.abandons(it) && claims.rival_of(it).is_none());
-        let problem = async |release| {
-            let around = surveyor.around(release).await;
-            let forecast = forecast(release, forecast::Event::Uninstall, &author.policy, &around);
-            problem_of(release, &forecast, &around)
+    async fn decide(&self, author: &Author, plan: &Plan) -> BTreeMap<ReleaseId, fence::Plan> {
+        let surveyor = Surveyor::new(&author.cluster);
+        let decide = async |release: &Release| {
+            let action = match self.consent.abandons(release) {
+                true => Action::Abandon(ABANDON_REASON.to_owned()),
+                false => Action::Uninstall,
+            };
+            (
+                release.id.clone(),
+                fence::Plan::make(action, release.clone(), &author.policy, &surveyor).await,
+            )
         };
-        let problems: Vec<_> =
-            stream::iter(uninstalled).map(problem).buffered(SURVEYS_AT_ONCE).collect().await;
-        problems.into_iter().flatten().collect()
+        stream::iter(self.doomed(plan)).map(decide).buffered(SURVEYS_AT_ONCE).collect().await
     }
 
     /// An inventory decides, because a release keeps its labels when it is taken out of Git
@@ -109,11 +121,9 @@ impl Teardown {
         summary: &mut Summary,
     ) -> anyhow::Result<bool> {
         let run_wave = async |wave: &Wave, summary: &mut Summary| {
-            // Somebody may have adopted a Helm release since the plan was shown.
-            let live = self.survey.read_again(&run.author.cluster).await?;
-            let (claims, surveyor) = (Claims::new(&live), Surveyor::new(&run.author.cluster));
+            let surveyor = Surveyor::new(&run.author.cluster);
             let remove = async |id: &ReleaseId| {
-                let outcome = self.remove(run, id, &claims, &surveyor).await?;
+                let outcome = self.remove(run, id, &surveyor).await?;
                 (run.emit)(Event::Deleted { subject: Subject::Release(id.clone()), outcome });
                 Ok(())
             };
@@ -131,30 +141,25 @@ impl Teardown {
         &self,
         run: Run<'_>,
         id: &ReleaseId,
-        claims: &Claims<'_>,
         surveyor: &Surveyor<'_>,
     ) -> anyhow::Result<Deletion> {
-        let Some(release) = retried(|| run.author.cluster.release(id)).await? else {
-            return Ok(Deletion::AlreadyGone);
+        let Some(confirmed) = self.confirmed.get(id) else {
+            return match retried(|| run.author.cluster.release(id)).await? {
+                Some(_) => bail!("it was created after the plan was made"),
+                None => Ok(Deletion::AlreadyGone),
+            };
         };
-        self.check_again(&release, claims)?;
-        let mut wait = run.wait(Subject::Release(id.clone()));
-        let around = surveyor.around(&release).await;
-        let (deletion, finalizers) = if self.consent.abandons(&release) {
-            let report =
-                abandon::run(run.author, &release, &around, ABANDON_REASON, Some(run.timeout))
-                    .await?;
-            (abandonment(report.outcome, &release, run)?, report.finalizers)
-        } else {
-            let forecast =
-                forecast(&release, forecast::Event::Uninstall, &run.author.policy, &around);
-            if let Some(problem) = problem_of(&release, &forecast, &around).filter(|it| it.blocking)
-            {
-                bail!(problem.message);
-            }
+        let (release, mut wait) = (&confirmed.release, run.wait(Subject::Release(id.clone())));
+        let (deletion, finalizers) = if confirmed.terms.action == Action::Uninstall {
+            let Some(plan) = confirmed.renew(run.author, surveyor).await? else {
+                return Ok(Deletion::AlreadyGone);
+            };
             wait.because("waits for Flux to uninstall it".to_owned());
-            let report = uninstall::run(run.author, &release, &forecast, run.timeout).await?;
-            (deletion(report.outcome, &release, &wait)?, report.finalizers)
+            let report = uninstall::run(run.author, plan, run.timeout).await?;
+            (deletion(report.outcome, release, &wait)?, report.finalizers)
+        } else {
+            let report = abandon::run(run.author, confirmed.clone(), Some(run.timeout)).await?;
+            (abandonment(report.outcome, release, run)?, report.finalizers)
         };
         if !finalizers.is_empty() {
             let is_gone = |now: Option<&Release>| match now.filter(|now| now.uid == release.uid) {
@@ -165,35 +170,17 @@ impl Teardown {
         }
         Ok(deletion)
     }
-
-    /// Consent was given to the plan, and covers nothing that has happened since.
-    fn check_again(&self, release: &Release, claims: &Claims) -> anyhow::Result<()> {
-        let planned = self.survey.live.get(&release.id).filter(|it| it.uid == release.uid);
-        let Some(planned) = planned else { bail!("it was created after the plan was made") };
-        ensure!(
-            !release.is_suspended() || planned.is_suspended(),
-            "it was suspended by {} after the plan was made",
-            release.describe_holders()
-        );
-        claims.rival_of(release).map_or(Ok(()), |problem| bail!(problem.message))
-    }
 }
 
-/// No flag accepts a refusal here: Flux would destroy what others have.
-fn problem_of(release: &Release, forecast: &Forecast, around: &Surroundings) -> Option<Problem> {
-    if let Some((why, advice)) = uninstall::refusal(release, forecast) {
-        let kind = if forecast.uninstalls_in.is_some() {
-            ProblemKind::TargetChanged
-        } else {
-            ProblemKind::SharedObjects
-        };
-        return Some(Problem::about(&release.id, kind, why).refusing(advice.to_string()));
+fn problem_of(plan: &fence::Plan) -> Option<Problem> {
+    let id = &plan.release.id;
+    if let Some(Refusal { kind, why, advice }) = plan.refusal() {
+        return Some(Problem::about(id, kind, why).refusing(advice.to_string()));
     }
-    let words = format!(
-        "will not be uninstalled, because {}. The teardown will stop there.",
-        forecast.skip(around)?
-    );
-    Some(Problem::about(&release.id, ProblemKind::UninstallSkipped, words))
+    let why =
+        plan.forecast.skip(&plan.around).filter(|_| plan.terms.action == Action::Uninstall)?;
+    let words = format!("will not be uninstalled, because {why}. The teardown will stop there.");
+    Some(Problem::about(id, ProblemKind::UninstallSkipped, words))
 }
 
 fn abandonment(outcome: abandon::Outcome, release: &Release, run: Run) -> anyhow::Result<Deletion> {
@@ -221,7 +208,10 @@ fn deletion(outcome: Outcome, release: &Release, wait: &Wait) -> anyhow::Result<
         Outcome::Unknown => ("it is gone, but no uninstall was seen".into(), orphans),
         Outcome::TimedOut => (wait.timed_out(), explain),
         Outcome::Failed(failure) => {
-            bail!("UninstallFailed: {}. {} {explain}", failure.message, failure.objects_in_words())
+            bail!(
+                "UninstallFailed: {} {explain}",
+                clean(&format!("{}. {}", failure.message, failure.objects_in_words()))
+            )
         }
         Outcome::Incomplete(left) => {
             (format!("Flux's uninstall left {}", forecast::list(&left)), orphans)

@@ -19,7 +19,6 @@ pub(super) const BODY_TIME: Duration = Duration::from_secs(10);
 const MOST_BUFFERED: usize = 32 << 20;
 /// What a request counts for besides its body. It bounds how many there can be.
 pub(super) const OVERHEAD: usize = 16 << 10;
-const KEPT_FREE: usize = 6 << 20;
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
 /// The memory that all requests share.
@@ -28,9 +27,6 @@ pub struct Bodies(Room);
 
 impl Default for Bodies {
     fn default() -> Self {
-        // glibc keeps free memory up to twice the largest block that it has freed (mallopt(3)).
-        // Without this, large bodies are handed back to the kernel and faulted in anew each time.
-        drop(std::hint::black_box(Vec::<u8>::with_capacity(KEPT_FREE / 2)));
         Self(Room::new(MOST_BUFFERED))
     }
 }

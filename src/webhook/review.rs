@@ -11,6 +11,7 @@ use crate::chart::PROBE_NAME;
 use crate::helmrelease::chart::{ChartSource, SOURCE_GROUP};
 use crate::helmrelease::{GROUP, KIND, OVERRIDE_ANNOTATION, Release};
 use crate::rules::{Write, Writer};
+use crate::text::without_values;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -120,7 +121,8 @@ impl<T> Request<T> {
 fn request<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<Request<T>, String> {
     // Checked once here, the encoding is not checked again for each key and string.
     let body = str::from_utf8(body).map_err(|error| error.to_string())?;
-    let envelope: Envelope<T> = serde_json::from_str(body).map_err(|error| error.to_string())?;
+    let envelope: Envelope<T> =
+        serde_json::from_str(body).map_err(|error| without_values(&error))?;
     if envelope.kind != "AdmissionReview" || envelope.api_version != "admission.k8s.io/v1" {
         return Err(format!("it is {:?} of {:?}", envelope.kind, envelope.api_version));
     }

@@ -15,6 +15,7 @@ use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
+use nix::sys::resource::{Resource, getrlimit};
 use rustls::ServerConfig;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -62,13 +63,21 @@ pub struct Server {
 impl Server {
     /// Returns when it is closing and the last connection has ended.
     pub async fn run(self, listener: TcpListener) {
-        let most = if self.tls.is_some() { MOST_CONNECTIONS } else { MOST_PROBE_CONNECTIONS };
+        // Out of files, neither port could accept a connection and evict an idle one for it.
+        let files = getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft);
+        let files = usize::try_from(files).unwrap_or(usize::MAX);
+        let most = match self.tls {
+            Some(_) => MOST_CONNECTIONS.min(files / 2),
+            None => MOST_PROBE_CONNECTIONS.min(files / 8),
+        };
         let (server, room, connections) = (Arc::new(self), Room::new(most), TaskTracker::new());
         let closing = &server.shutdown.closing;
         while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
             match accepted {
                 Ok((stream, peer)) => {
                     connections.spawn(server.clone().attend(stream, peer, room.enter(1)));
+                    // So that an evicted connection closes before the next is accepted.
+                    tokio::task::yield_now().await;
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");

@@ -1,7 +1,7 @@
 //! helmfence beside the real kustomize-controller.
 
 use helmfence_bed::{
-    HelmRelease, KustomizeController, Repository, condition, eventually, metric_sum,
+    HelmRelease, KustomizeController, Repository, Scratch, condition, eventually, metric_sum,
 };
 use serde_json::{Value, json};
 
@@ -111,4 +111,36 @@ async fn a_held_release_that_git_drops_waits_for_a_decision_and_an_unheld_one_is
 
     assert_eq!((it.claim().await, it.claim_in(&it.ns, "web").await), (claim, None));
     assert_eq!(helmfence_bed::finalizers(&it.get(&db).await), [OWN_FENCE]);
+}
+
+#[tokio::test]
+async fn a_decision_says_whether_the_kustomization_creates_the_release_again() {
+    let it = Fixture::new().await;
+    let (gitops, _) = GitOps::start(&it, it.db()).await;
+    let says = async |words| {
+        for line in ["uninstall db --dry-run", "abandon db --reason=why --dry-run"] {
+            assert_ends(&it.run(line).await, 0, &[words]);
+        }
+    };
+    says("apps will create it again").await;
+    it.admin.patch_object(&gitops.apps, &json!({"spec": {"suspend": true}})).await.ok();
+    says("apps is suspended. Once it is resumed").await;
+    it.admin.delete_object(&gitops.apps).await.ok();
+    says("will not create it again").await;
+}
+
+#[tokio::test]
+async fn git_can_remove_what_a_rollout_applied_once_that_is_handed_over() {
+    let it = Fixture::new().await;
+    let (gitops, db) = GitOps::start(&it, it.db()).await;
+    let (files, _flux) = (Scratch::create(), it.flux.run(&it.ns));
+    let file = files.write("db.json", it.db().spec("maxHistory", 7).build().to_string());
+    let rollout = it.run(&format!("rollout -f {}", file.display())).await.ok();
+    gitops.reconcile().await;
+    assert_eq!(it.get(&db).await["spec"]["maxHistory"], 7);
+
+    it.paste(&rollout.to_string(), "hand these fields over").await.ok();
+
+    gitops.reconcile().await;
+    assert_eq!(it.get(&db).await["spec"]["maxHistory"], Value::Null);
 }

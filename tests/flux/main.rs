@@ -7,6 +7,7 @@ mod fixture;
 mod forecast;
 mod kustomize;
 mod leftovers;
+mod races;
 mod reinstall;
 mod removal;
 mod running;

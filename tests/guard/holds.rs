@@ -236,3 +236,60 @@ async fn an_overdue_hold_is_counted_and_stays() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn an_empty_selector_selects_nothing_and_a_mistyped_hold_lists_the_real_ones() {
+    let scene = Scene::shared().await;
+    let release = scene.hold(&scene.install("db").await, "freeze", "why").await;
+    for (command, hold) in [("suspend", "other"), ("resume", "freeze")] {
+        let run = scene.helmfence(&scene.alice, &[command, "--hold", hold, "-l", ""]).await;
+        assert!(run.code == 2 && run.stderr.contains("the selector is empty"), "{run}");
+    }
+    let run = scene.helmfence(&scene.alice, &["resume", "--hold", "freez", "--all"]).await;
+    assert!(run.stderr.contains("held by: --hold=freeze"), "{run}");
+    assert_eq!(scene.get(&release).await, release);
+}
+
+#[tokio::test]
+async fn two_people_who_take_one_hold_are_both_named_and_their_reasons_stay_text() {
+    let scene = Scene::shared().await;
+    let release = scene.hold(&scene.install("db").await, "freeze", "restore").await;
+    let second = ["suspend", "db", "--hold", "freeze", "--reason", "audit\nUninstalled"];
+    scene.helmfence(&scene.plane.user("bob"), &second).await.ok();
+
+    let status = scene.helmfence(&scene.alice, &["status", "-o", "json"]).await.json();
+    let holder = &status["releases"][0]["holders"][0];
+    assert_eq!([&holder["by"], &holder["reason"]], ["alice", "restore"]);
+    assert_eq!(holder["joined"][0]["by"], "bob");
+    let mut texts = vec![scene.alice.merge_patch(&release, set_suspend(false)).await.refused()];
+    for line in ["status", "explain db", "uninstall db --dry-run", "teardown --dry-run"] {
+        texts.push(
+            scene.helmfence(&scene.admin, &Vec::from_iter(line.split(' '))).await.to_string(),
+        );
+    }
+    for text in texts {
+        assert!(["alice", "restore", "bob", "audit"].iter().all(|it| text.contains(it)), "{text}");
+        assert!(!text.lines().any(|line| line.trim().starts_with("Uninstalled")), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn annotations_at_their_limit_leave_a_way_out() {
+    let scene = Scene::shared().await;
+    let release = scene.held_delete("db").await;
+    let annotations = release["metadata"]["annotations"].as_object().unwrap();
+    let used: usize =
+        annotations.iter().map(|(key, it)| key.len() + it.as_str().unwrap().len()).sum();
+    let filler = json!({"metadata": {"annotations": {"big": "x".repeat((256 << 10) - used - 10)}}});
+    scene.admin.merge_patch(&release, filler).await.ok();
+    let refusal = scene.alice.merge_patch(&release, set_suspend(false)).await.refused();
+    assert!(refusal.contains("make room"), "{refusal}");
+    let abandon = ["abandon", "db", "--reason", "why", "--yes", "--no-wait"];
+    let stopped = scene.helmfence(&scene.admin, &abandon).await;
+    assert_eq!(stopped.code, 1, "{stopped}");
+
+    scene.admin.shell(stopped.stderr.split_once("256 KiB: ").unwrap().1).await.ok();
+
+    scene.helmfence(&scene.admin, &abandon).await.ok();
+    assert!(!scene.admin.exists(&release).await && scene.flux.workloads_exist(&release).await);
+}

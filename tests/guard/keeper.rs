@@ -1,6 +1,10 @@
 //! The keeper and the own fence.
 
-use helmfence_bed::{FLUX_FINALIZER, Port, Process, eventually, finalizers, http_get, metric_sum};
+use helmfence_bed::{
+    ControlPlane, FLUX_FINALIZER, Guard, Options, Port, Process, eventually, finalizers, http_get,
+    metric_sum,
+};
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::scene::*;
@@ -226,4 +230,79 @@ async fn values_nested_to_the_api_servers_limit_stop_neither_the_rules_nor_the_k
     .await;
     let refusal = scene.alice.merge_patch(&release, set_suspend(false)).await.refused();
     assert!(refusal.contains("hold-lifted"), "{refusal}");
+}
+
+#[tokio::test]
+async fn the_keeper_outlasts_its_lease_a_refusal_and_a_restart_of_the_api_server() {
+    let plane = ControlPlane::start_with(Options { watch_cache: true, ..Options::default() });
+    let guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
+    let scene = Scene::on(&guard).await;
+    a_deleted_lease_comes_back(&scene).await;
+    a_refused_write_is_logged_counted_and_tried_again(&scene).await;
+    what_changed_before_a_new_listing_is_seen(&scene).await;
+}
+
+/// A deleted release that Flux is about to uninstall, with only the keeper left to remove its fence.
+async fn resumed_delete(scene: &Scene<'_>, name: &str) -> Value {
+    let release = scene.held_delete(name).await;
+    let mut resume = set_suspend(false);
+    resume["metadata"]["annotations"]["helmfence.dev/override"] = json!("test");
+    scene.admin.merge_patch(&release, resume).await.ok()
+}
+
+async fn a_deleted_lease_comes_back(scene: &Scene<'_>) {
+    let leases = async || {
+        let names = ["get", "lease", "-A", "-o", "json"];
+        let mut listed = scene.admin.kubectl(&names).await.json()["items"].take();
+        let is_ours = |it: &&mut Value| name(it).starts_with("helmfence");
+        listed.as_array_mut()?.iter_mut().find(is_ours).map(Value::take)
+    };
+    scene.admin.delete_object(&eventually("there is a Lease", leases).await).await.ok();
+    eventually("there is a Lease again", leases).await;
+    let release = resumed_delete(scene, "after-lease").await;
+    scene.flux.reconcile(&release).await.unwrap();
+    scene.admin.wait_until_gone(&release).await;
+}
+
+async fn a_refused_write_is_logged_counted_and_tried_again(scene: &Scene<'_>) {
+    let release = resumed_delete(scene, "refused").await;
+    let object = |kind: &str, spec| {
+        let version = "admissionregistration.k8s.io/v1";
+        json!({"apiVersion": version, "kind": kind, "metadata": {"name": "no-keeper"}, "spec": spec})
+    };
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["helmreleases"]});
+    let expression = format!("request.userInfo.username != '{}'", scene.guard.account().name());
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]});
+    let binding = json!({"policyName": "no-keeper", "validationActions": ["Deny"]});
+    let binding = object("ValidatingAdmissionPolicyBinding", binding);
+    scene.plane.apply_all(&[object("ValidatingAdmissionPolicy", policy), binding.clone()]).await;
+    eventually("the policy is in force", || async {
+        let label = json!({"metadata": {"labels": {"probe": "true"}}});
+        scene.guard.account().merge_patch(&release, label).dry_run().await.code == 422
+    })
+    .await;
+
+    scene.flux.reconcile(&release).await.unwrap();
+
+    eventually("the pause grows", || async { scene.guard.logs().contains("again in 2s") }).await;
+    assert!(scene.guard.logs().contains("no-keeper"), "{}", scene.guard.logs());
+    assert!(metric_sum(&scene.guard.metrics().await, "helmfence_keeper_failures_total", &[]) > 0.0);
+    scene.admin.kubectl(&["delete", "validatingadmissionpolicybinding", "no-keeper"]).await.ok();
+    scene.admin.wait_until_gone(&release).await;
+}
+
+/// The release is on the first page of the listing, and the cache shows it only after the last.
+async fn what_changed_before_a_new_listing_is_seen(scene: &Scene<'_>) {
+    let release = resumed_delete(scene, "a-first").await;
+    let others = Vec::from_iter((0..260).map(|n| scene.manifest(&format!("z-{n}")).build()));
+    scene.plane.apply_all(&others).await;
+    scene.guard.process().signal(Signal::SIGSTOP);
+    scene.plane.restart_api_server().await;
+    eventually("Flux uninstalls", || scene.flux.reconcile(&release)).await;
+    // With a watch cache that is newer than its version, the watch has to list again.
+    scene.plane.restart_api_server().await;
+
+    scene.guard.process().signal(Signal::SIGCONT);
+
+    scene.admin.wait_until_gone(&release).await;
 }

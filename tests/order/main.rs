@@ -1,5 +1,6 @@
 //! `helmfence teardown` and `helmfence rollout`, on a real API server with helmfence enforcing.
 
+mod files;
 mod manifests;
 mod planning;
 mod refusals;

@@ -57,8 +57,9 @@ async fn a_release_gets_host_and_port_from_a_service_and_goes_before_the_release
     let file = scene.manifests(&[&web, &db]);
     let _flux = scene.flux.run(&scene.namespace);
 
-    for _rerun in 0..2 {
-        let run = scene.run(&format!("rollout -f {file} -o json")).await.ok();
+    // Its tokens are not the variables that make a folder a template.
+    for path in [file.clone(), file.replace("manifests.yaml", "")] {
+        let run = scene.run(&format!("rollout -f {path} -o json")).await.ok();
         assert_eq!(waves(&run), "db | web");
         assert!(!run.to_string().contains("lb7") && !run.to_string().contains("54321"), "{run}");
         assert_eq!(scene.read(&web).await["spec"]["values"]["url"], "lb7.example.com:54321");

@@ -124,3 +124,16 @@ async fn a_tenant_is_told_that_other_namespaces_cannot_be_checked() {
     assert_eq!(waves(&run), "web | db");
     assert!(!scene.flux.workloads_exist(&db).await);
 }
+
+#[tokio::test]
+async fn a_dependency_that_may_not_be_read_refuses_the_teardown() {
+    let scene = Scene::new().await;
+    let secret = format!("/namespaces/{}/Secret/db", scene.namespace);
+    scene
+        .install(scene.release("web").annotation("config.kubernetes.io/depends-on", &secret))
+        .await;
+    let refused = scene.run("teardown -n NS --yes -o json").await;
+    assert_eq!((refused.code, problems(&refused)), (1, vec!["unreadable-dependency!".to_owned()]));
+    let accepted = scene.run("teardown -n NS --dry-run --ignore-dependents -o json").await.ok();
+    assert_eq!(problems(&accepted), ["unreadable-dependency"]);
+}

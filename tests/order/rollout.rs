@@ -108,3 +108,15 @@ async fn max_update_keeps_the_rest_of_a_step_held_when_the_first_release_stalls(
     assert_eq!(event(&run, "summary")["notStarted"], json!([id(&b)]));
     assert!(scene.is_suspended(&b).await);
 }
+
+#[tokio::test]
+async fn the_plan_shows_a_release_that_somebody_else_holds_too() {
+    let scene = Scene::new().await;
+    let [db, web] = scene.pair().await;
+    for (release, hold) in [(&db, "freeze"), (&web, "freeze"), (&web, "incident")] {
+        scene.hold(release, hold).await;
+    }
+    let run = scene.run("rollout -n NS --hold freeze --dry-run -o json").await.ok();
+    assert_eq!(problems(&run), ["also-held"]);
+    assert_ends(&run, 0, "hold incident");
+}

@@ -116,3 +116,26 @@ async fn clients_that_stall_are_cut_off_and_a_connection_at_rest_is_not() {
         connection.post("/validate", ordinary().to_string()).await.response();
     }
 }
+
+#[tokio::test]
+async fn idle_connections_cannot_use_up_a_low_limit_on_open_files() {
+    let local = Local::prepare();
+    let (plain, mut capped) = (local.command(""), std::process::Command::new("sh"));
+    capped.args(["-c", r#"ulimit -n 256; exec sh "$@""#, "sh"]).args(plain.get_args());
+    let server = local.run(capped.current_dir(local.scratch.path())).await;
+    let mut idle = Vec::new();
+    for _ in 0..300 {
+        idle.push(TcpStream::connect(local.target.address).await.unwrap());
+    }
+    assert_eq!(local.target.validate(&ordinary()).await.response()["allowed"], true);
+    assert!(local.ports.readiness().await.starts_with("200"));
+    let crowded = local.ports.metric("connections_dropped_total", &[("reason", "too-slow")]).await;
+    assert!(crowded == 0.0 && !server.stderr().contains("open files"), "{}", server.stderr());
+}
+
+#[tokio::test]
+async fn a_lease_call_that_hangs_is_given_up() {
+    let local = Local::prepare();
+    let _silent = tokio::net::TcpListener::bind(local.api_server.address()).await.unwrap();
+    wait_for_log(&local.run(&local.command("")).await, "cannot use the Lease").await;
+}

@@ -63,7 +63,7 @@ pub struct Local {
     pub scratch: Scratch,
     pub ports: Ports,
     pub target: Target,
-    _api_server: Port,
+    pub api_server: Port,
 }
 
 impl Local {
@@ -79,7 +79,7 @@ impl Local {
             "clusters": [{"name": "down", "cluster": {"server": format!("http://{}", api_server.address())}}],
         });
         scratch.write("kubeconfig", kubeconfig.to_string());
-        Self { target: ports.trusting(&authority.pem()), scratch, ports, _api_server: api_server }
+        Self { target: ports.trusting(&authority.pem()), scratch, ports, api_server }
     }
 
     /// `helmfence serve` with these words, read by a shell. It sees no cluster of the developer's.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::cli::table::{self, Table, Text, Tone};
 use crate::diagnosis::{Holder, OnDelete, State, Summary};
-use crate::helmrelease::{Remedy, Running};
+use crate::helmrelease::{HoldNote, Remedy, Running};
 use crate::policy::{Policy, ServiceAccount};
 use crate::text::shorten;
 
@@ -41,7 +41,17 @@ pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Time
     let state_tone = if is_at_risk { Tone::Alarm } else { state_tone };
     let owner_of = |fence| policy.managed_fence(fence).map_or("helmfence", |fence| &fence.manager);
     let fences = Vec::from_iter(summary.fences.iter().map(|fence| owner_of(fence))).join(", ");
-    let holders = summary.holders.iter().map(Some);
+    let people = Vec::from_iter(summary.holders.iter().flat_map(|holder| {
+        let joined = holder.joined.iter().cloned();
+        let joined = joined.map(|HoldNote { by, since, reason, .. }| Holder {
+            by,
+            since,
+            reason,
+            ..holder.clone()
+        });
+        [holder.clone()].into_iter().chain(joined)
+    }));
+    let holders = people.iter().map(Some);
     for holder in holders.chain(summary.holders.is_empty().then_some(None)) {
         let on_delete = match summary.on_delete {
             _ if summary.state == State::Gone => Text::plain(""),

@@ -1,6 +1,6 @@
 //! Reads the manifests that `-f` names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -8,32 +8,56 @@ use serde_json::Value;
 
 use crate::cli::exit::bad_input;
 use crate::cli::input::{self, bad_file};
-use crate::helmrelease::ReleaseId;
-use crate::order::{Manifest, Problem, ProblemKind};
+use crate::cluster::{Cluster, retried};
+use crate::helmrelease::{GROUP, KIND, ReleaseId};
+use crate::order::{MUTATION_ANNOTATION, Manifest, Problem, ProblemKind};
+
+const RENDER_FIRST: &str = "render it first, and pipe in the output of `flux build kustomization` or `kubectl kustomize` with -f -";
 
 pub struct Document {
     file: PathBuf,
     object: Value,
+    is_from_folder: bool,
 }
 
-pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
+pub fn read(paths: &[PathBuf], notes: &mut Vec<Problem>) -> anyhow::Result<Vec<Document>> {
     let mut documents = Vec::new();
     for path in paths {
-        for file in files_at(path).map_err(|error| bad_file(path, error))? {
+        let is_from_folder = path.is_dir();
+        let files = if is_from_folder { files_in(path, notes)? } else { vec![path.clone()] };
+        for file in files {
             let objects = input::objects(&file)?.into_iter();
-            documents.extend(objects.map(|object| Document { file: file.clone(), object }));
+            documents.extend(objects.map(|object| Document {
+                file: file.clone(),
+                object,
+                is_from_folder,
+            }));
         }
     }
     Ok(documents)
 }
 
 /// As for kubectl, a directory stands for the YAML and JSON files directly in it.
-fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
+fn files_in(folder: &Path, notes: &mut Vec<Problem>) -> anyhow::Result<Vec<PathBuf>> {
+    let entries =
+        folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.map_err(|error: io::Error| bad_file(folder, error))?;
+    if ["kustomization.yaml", "kustomization.yml", "Kustomization"]
+        .iter()
+        .any(|name| folder.join(name).exists())
+    {
+        return Err(bad_file(
+            folder,
+            format!("it has a kustomization, which -f does not apply; {RENDER_FIRST}"),
+        ));
     }
-    let entries = path.read_dir()?.map(|entry| entry.map(|entry| entry.path()));
-    let mut files = entries.collect::<io::Result<Vec<_>>>()?;
+    if files.iter().any(|file| file.is_dir()) {
+        let message = format!(
+            "-f does not read the folders in {}; name each with its own -f.",
+            folder.display()
+        );
+        notes.push(Problem::new(ProblemKind::Input, message));
+    }
     files.retain(|file| {
         let extension = file.extension().unwrap_or_default();
         file.is_file()
@@ -43,36 +67,95 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// What shows that a HelmRelease is input for kustomize-controller, and not yet what it applies.
+fn sign_of_a_template(object: &Value) -> Option<&'static str> {
+    let (spec, text) = (&object["spec"], object.to_string());
+    let is_partial = spec["chart"].is_null() && spec["chartRef"].is_null();
+    let tokens =
+        object["metadata"]["annotations"][MUTATION_ANNOTATION].as_str().unwrap_or_default();
+    let is_variable = |rest: &str| {
+        let name = rest.split('}').next().unwrap_or_default();
+        name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && !tokens.contains(&format!("${{{name}}}"))
+    };
+    if object["kind"] != KIND {
+        None
+    } else if text.split("${").skip(1).any(is_variable) {
+        Some("has a ${VAR}, which -f does not substitute")
+    } else {
+        (is_partial || text.contains("\"$patch\":"))
+            .then_some("looks like a patch, which -f does not merge")
+    }
+}
+
 /// A namespace that `is_given` with `-n` is the only one that manifests may name.
 pub fn manifests(
     documents: Vec<Document>,
     namespace: &str,
     is_given: bool,
-    skipped: &mut Vec<Problem>,
+    notes: &mut Vec<Problem>,
 ) -> anyhow::Result<BTreeMap<ReleaseId, Manifest>> {
     let mut manifests = BTreeMap::new();
-    for Document { file, object } in documents {
+    for Document { file, object, is_from_folder } in documents {
         let title = [object["kind"].as_str(), object["metadata"]["name"].as_str()];
         let title = title.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        // A file that is named may mean what it says: a script in the values, or a part to apply.
+        match sign_of_a_template(&object) {
+            Some(sign) if is_from_folder => {
+                return Err(bad_file(&file, format!("{title} {sign}; {RENDER_FIRST}")));
+            }
+            Some(sign) => {
+                let message = format!("{title} {sign}. If it is a template, {RENDER_FIRST}.");
+                notes.push(Problem::new(ProblemKind::Input, message));
+            }
+            None => {}
+        }
         let Some(manifest) =
             Manifest::read(object, namespace).map_err(|why| bad_file(&file, why))?
         else {
             let title = if title.is_empty() { "A document" } else { &title };
             let message =
                 format!("{title} in {} is no HelmRelease, and is left alone.", file.display());
-            skipped.push(Problem::new(ProblemKind::NotARelease, message));
+            notes.push(Problem::new(ProblemKind::NotARelease, message));
             continue;
         };
         let id = manifest.release.id.clone();
         if is_given && id.namespace != namespace {
             return Err(bad_file(&file, format!("{id} is not in {namespace}; leave out -n")));
         }
+        if !is_given && !manifest.names_namespace {
+            let words = format!(
+                "names no namespace in {}, and -n was not given, so it is looked for in {namespace}.",
+                file.display()
+            );
+            notes.push(Problem::about(&id, ProblemKind::Input, words));
+        }
         if manifests.insert(id.clone(), manifest).is_some() {
-            return Err(bad_file(&file, format!("HelmRelease {id} is given twice")));
+            return Err(bad_file(
+                &file,
+                format!("HelmRelease {id} is given twice; if one is a patch, {RENDER_FIRST}"),
+            ));
         }
     }
     if manifests.is_empty() {
-        return Err(bad_input("-f names no HelmRelease"));
+        return Err(bad_input(
+            "-f names no HelmRelease, and does not read the folders in a folder",
+        ));
     }
     Ok(manifests)
+}
+
+/// Otherwise the API server's 404 would read as if a namespace were missing.
+pub async fn check_versions(
+    cluster: &Cluster,
+    manifests: &BTreeMap<ReleaseId, Manifest>,
+) -> anyhow::Result<()> {
+    for version in BTreeSet::from_iter(manifests.values().map(|manifest| &manifest.version)) {
+        if !retried(|| cluster.serves(version)).await? {
+            return Err(bad_input(format!(
+                "this cluster does not serve {GROUP}/{version}; `flux migrate -f` updates the files"
+            )));
+        }
+    }
+    Ok(())
 }

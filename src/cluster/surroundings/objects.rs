@@ -1,25 +1,17 @@
 //! Finds a release's objects, in Helm's manifest or else in its inventory, and reads their metadata.
 
-use std::collections::HashMap;
-
 use futures::{StreamExt, stream};
 use kube::api::ObjectMeta;
 
 use super::Surveyor;
+use crate::cluster::Kind;
 use crate::cluster::workloads::Partial;
-use crate::cluster::{Kind, Scope};
 use crate::forecast::{Fated, Namesake, Object, ObjectId, Seen};
+use crate::helmrelease::Release;
 use crate::helmrelease::ownership::{is_marked_keep, other_owner};
 use crate::helmrelease::storage::{self, ObjectRef, Record};
-use crate::helmrelease::{Release, ReleaseId};
 
 const CALLS_AT_ONCE: usize = 8;
-
-#[derive(Default)]
-pub(super) struct Inventories {
-    by_release: HashMap<ReleaseId, Vec<ObjectRef>>,
-    by_object: HashMap<ObjectId, Vec<ReleaseId>>,
-}
 
 impl Surveyor<'_> {
     pub(super) async fn objects(
@@ -32,10 +24,7 @@ impl Surveyor<'_> {
         }
         let listed = match self.manifest(record).await {
             Some(listed) => listed,
-            None => {
-                self.with_inventories(release, |all| all.by_release.get(&release.id).cloned())
-                    .await?
-            }
+            None => self.others(release, |all| all.inventories.get(&release.id).cloned()).await?,
         };
         let kinds = self.kinds().await?;
         // An object of a kind that is no longer served has gone with it.
@@ -85,48 +74,6 @@ impl Surveyor<'_> {
         revision.owner.and(Some(revision.objects))
     }
 
-    /// Those of all namespaces, or else of the release's own.
-    async fn with_inventories<T>(
-        &self,
-        release: &Release,
-        read: impl Fn(&Inventories) -> Option<T>,
-    ) -> Option<T> {
-        let mut known = self.inventories.lock().await;
-        for namespace in [None, Some(release.id.namespace.clone())] {
-            if !known.contains_key(&namespace) {
-                known.insert(namespace.clone(), self.list_inventories(namespace.clone()).await);
-            }
-            if let Some(Some(inventories)) = known.get(&namespace) {
-                return read(inventories);
-            }
-        }
-        None
-    }
-
-    async fn list_inventories(&self, namespace: Option<String>) -> Option<Inventories> {
-        let what = format!(
-            "which objects the HelmReleases in {} list",
-            namespace.as_deref().unwrap_or("all namespaces")
-        );
-        let scope = Scope { namespace, ..Scope::default() };
-        let mut inventories = Inventories::default();
-        for (release, objects) in self.look(what, || self.cluster.inventories(&scope)).await? {
-            for object in &objects {
-                let id = id_of(object, !object.namespace.is_empty());
-                inventories.by_object.entry(id).or_default().push(release.clone());
-            }
-            inventories.by_release.insert(release, objects);
-        }
-        Some(inventories)
-    }
-
-    async fn other_lister(&self, release: &Release, id: &ObjectId) -> Option<String> {
-        let other = |all: &Inventories| {
-            all.by_object.get(id)?.iter().find(|it| **it != release.id).cloned()
-        };
-        self.with_inventories(release, other).await.map(|other| format!("HelmRelease {other}"))
-    }
-
     /// The outer `None` is an object that could not be read. One that is being deleted is gone.
     async fn live(&self, kind: &Kind, id: &ObjectId) -> Option<Option<ObjectMeta>> {
         let namespace = id.namespace.as_deref().unwrap_or_default();
@@ -136,7 +83,7 @@ impl Surveyor<'_> {
     }
 
     async fn object(&self, release: &Release, kind: &Kind, listed: ObjectRef) -> Object {
-        let (id, target) = (id_of(&listed, kind.is_namespaced), release.target());
+        let (id, target) = (ObjectId::of(&listed, kind.is_namespaced), release.target());
         let own = (Some(&target.release_name), Some(&target.target_namespace));
         let live = Seen::from(self.live(kind, &id).await);
         let is_kept = match (listed.template, live.found()) {
@@ -149,7 +96,12 @@ impl Surveyor<'_> {
         };
         let other_owner = match live.found().and_then(|live| other_owner(live, own)) {
             Some(owner) => Some(owner),
-            None => self.other_lister(release, &id).await,
+            None => {
+                self.others(release, |all| {
+                    Some(format!("HelmRelease {}", all.other_lister(release, &id)?))
+                })
+                .await
+            }
         };
         let uid = match live {
             Seen::Found(live) => Seen::Found(live.uid.unwrap_or_default()),
@@ -170,9 +122,4 @@ impl Surveyor<'_> {
         let owner = other_owner(&live, (None, None)).unwrap_or_else(|| "somebody else".to_owned());
         Some(Namesake { uid: live.uid?, owner })
     }
-}
-
-fn id_of(object: &ObjectRef, is_namespaced: bool) -> ObjectId {
-    let ObjectRef { group, kind, namespace, name, .. } = object.clone();
-    ObjectId { group, kind, namespace: is_namespaced.then_some(namespace), name }
 }

@@ -26,7 +26,7 @@ impl Subject<'_> {
     fn terminating_namespace(&self) -> Option<Cause> {
         let namespace = self.terminating_target()?;
         let text = format!(
-            "Namespace {namespace} is being deleted, which destroys the release's workloads and \
+            "Namespace {namespace} is being deleted or is gone, which destroys the release's workloads and \
              volume claims in it. No suspension, fence or command keeps them."
         );
         Some(cause("namespace-terminating", text))

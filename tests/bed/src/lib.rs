@@ -25,6 +25,7 @@ mod request;
 mod scratch;
 mod servers;
 mod sources;
+mod terminal;
 mod tools;
 mod wait;
 
@@ -46,5 +47,6 @@ pub use release::{
 };
 pub use request::{Reply, Request};
 pub use scratch::Scratch;
+pub use terminal::Terminal;
 pub use tools::{Kubernetes, repository, tool};
 pub use wait::{Outcome, TIMEOUT, eventually};

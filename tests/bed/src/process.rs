@@ -39,7 +39,7 @@ impl Process {
         Self::spawn_reading(command, Path::new("/dev/null"))
     }
 
-    fn spawn_reading(command: &Command, input: &Path) -> Self {
+    pub(crate) fn spawn_reading(command: &Command, input: &Path) -> Self {
         let mut sh = Command::new("/bin/sh");
         sh.args(["-c", SUPERVISOR, "supervisor"]).arg(input);
         sh.arg(command.get_program()).args(command.get_args());

@@ -1,0 +1,95 @@
+//! What the other HelmReleases claim: Helm releases by name, and objects by their inventories.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use super::Surveyor;
+use crate::cluster::{Error, Scope};
+use crate::forecast::ObjectId;
+use crate::helmrelease::storage::ObjectRef;
+use crate::helmrelease::{Release, ReleaseId};
+
+/// A long wave must not go by the listing from its start, nor list once for each release.
+const SHORTEST_REUSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Listing {
+    expires: Instant,
+    /// `None` where it could not be made.
+    claims: Option<Claims>,
+}
+
+#[derive(Default)]
+pub(super) struct Claims {
+    /// By Helm name and storage namespace.
+    by_name: HashMap<(String, String), Vec<Release>>,
+    by_object: HashMap<ObjectId, Vec<ReleaseId>>,
+    pub inventories: HashMap<ReleaseId, Vec<ObjectRef>>,
+}
+
+impl Claims {
+    pub fn claimants_of(&self, release: &Release) -> Vec<ReleaseId> {
+        let target = release.target();
+        let named = self
+            .by_name
+            .get(&(target.release_name, target.storage_namespace))
+            .into_iter()
+            .flatten();
+        let mut ids = Vec::from_iter(
+            named.filter(|it| release.shares_helm_release_with(it)).map(|it| it.id.clone()),
+        );
+        ids.dedup();
+        ids
+    }
+
+    pub fn other_lister(&self, release: &Release, object: &ObjectId) -> Option<&ReleaseId> {
+        self.by_object.get(object)?.iter().find(|other| **other != release.id)
+    }
+}
+
+impl Surveyor<'_> {
+    /// Reads the claims of all namespaces, or else of the release's own.
+    pub(super) async fn others<T>(
+        &self,
+        release: &Release,
+        read: impl Fn(&Claims) -> Option<T>,
+    ) -> Option<T> {
+        let mut listings = self.others.lock().await;
+        for namespace in [None, Some(release.id.namespace.clone())] {
+            if listings.get(&namespace).is_none_or(|listing| listing.expires < Instant::now()) {
+                let place = namespace.as_deref().unwrap_or("all namespaces");
+                let what = format!("what the other HelmReleases in {place} claim");
+                let (scope, began) =
+                    (Scope { namespace: namespace.clone(), ..Scope::default() }, Instant::now());
+                let claims = self.look(what, || self.list_claims(&scope)).await;
+                // So that listing takes a tenth of the time at most.
+                let expires = Instant::now() + SHORTEST_REUSE.max(began.elapsed() * 10);
+                listings.insert(namespace.clone(), Listing { expires, claims });
+            }
+            if let Some(claims) = &listings.get(&namespace)?.claims {
+                return read(claims);
+            }
+        }
+        None
+    }
+
+    async fn list_claims(&self, scope: &Scope) -> Result<Claims, Error> {
+        let mut claims = Claims::default();
+        for release in self.cluster.releases(scope, |_| true).await? {
+            for target in [release.target(), release.wanted_target()] {
+                claims
+                    .by_name
+                    .entry((target.release_name, target.storage_namespace))
+                    .or_default()
+                    .push(release.clone());
+            }
+        }
+        for (release, objects) in self.cluster.inventories(scope).await? {
+            for object in &objects {
+                let id = ObjectId::of(object, !object.namespace.is_empty());
+                claims.by_object.entry(id).or_default().push(release.clone());
+            }
+            claims.inventories.insert(release, objects);
+        }
+        Ok(claims)
+    }
+}

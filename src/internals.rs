@@ -4,7 +4,7 @@ pub use crate::cli::command;
 pub use crate::helmrelease::Release;
 pub use crate::helmrelease::field_paths::ownership;
 pub use crate::helmrelease::storage::decode as decode_helm_storage;
-pub use crate::order::{Needs, Node, Steps, plan};
+pub use crate::ordering::plan::{Needs, Node, Steps, plan};
 pub use crate::pki::provider;
 pub use crate::policy::{Policy, Profile};
 pub use crate::rules::{Case, Facts, Phase, Write, judge, repair_ids, rule_ids};

@@ -3,27 +3,24 @@
 //! The product is the `helmfence` program. Its commands, flags and JSON output are the interface
 //! for other programs; [`run`] is the only item of this library that is meant for them.
 
+mod actions;
 mod audit;
 mod chart;
 mod cli;
 mod cluster;
-mod diagnosis;
-mod doctor;
-mod fence;
+mod diagnose;
 mod forecast;
 mod helmrelease;
 mod hook;
-mod inspect;
 mod keeper;
 #[cfg(test)]
 mod model;
 mod name;
-mod order;
+mod ordering;
 mod pki;
 mod policy;
 mod rules;
 mod text;
-mod waves;
 mod webhook;
 mod yaml;
 

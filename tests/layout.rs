@@ -9,10 +9,10 @@ use helmfence_bed::repository;
 /// From the top down.
 const LAYERS: [&[&str]; 8] = [
     &["cli"],
-    &["webhook", "keeper", "hook", "waves", "inspect"],
-    &["fence"],
+    &["webhook", "keeper", "hook", "ordering::run", "diagnose::gather"],
+    &["actions"],
     &["cluster"],
-    &["rules", "order", "audit", "diagnosis", "doctor"],
+    &["rules", "audit", "ordering::plan", "diagnose::conclude", "diagnose::doctor"],
     &["forecast"],
     &["helmrelease", "policy"],
     &["chart", "name", "pki", "text", "yaml"],
@@ -29,7 +29,7 @@ fn source(path: &Path) -> String {
 fn imports_point_down() {
     for (depth, layer) in LAYERS.iter().enumerate() {
         for module in *layer {
-            let source = source(&repository().join("src").join(module));
+            let source = source(&repository().join("src").join(module.replace("::", "/")));
             assert!(!source.is_empty(), "there is no module {module}");
             for above in LAYERS[..depth].concat() {
                 let imports = |end| source.contains(&format!("crate::{above}{end}"));
@@ -45,7 +45,8 @@ fn every_module_has_a_layer() {
         let path = entry.unwrap().path();
         let module = path.file_stem().unwrap().to_str().unwrap();
         let stands_above_all = ["main", "lib", "internals", "model"].contains(&module);
-        assert!(stands_above_all || LAYERS.concat().contains(&module), "{module} has no layer");
+        let has_layer = LAYERS.concat().iter().any(|it| it.split("::").next() == Some(module));
+        assert!(stands_above_all || has_layer, "{module} has no layer");
     }
 }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::decision::{self, Decision};
 use super::exit::Exit;
-use crate::fence::Action;
-use crate::fence::abandon::{self, Outcome};
+use crate::actions::Action;
+use crate::actions::abandon::{self, Outcome};
 use crate::forecast::{self, Surroundings};
 use crate::helmrelease::Release;
 use crate::policy::{Policy, parse_duration};

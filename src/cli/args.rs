@@ -9,9 +9,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::exit::bad_input;
 use super::{input, output};
+use crate::actions::Author;
 use crate::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
 use crate::cluster::{Cluster, Connection, Scope, retried};
-use crate::fence::Author;
 use crate::helmrelease::{Release, ReleaseId};
 use crate::name;
 use crate::policy::{Policy, Profile};

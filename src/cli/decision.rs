@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use super::args::{AuthorArgs, NamespaceArgs, OutputArgs};
 use super::output;
+use crate::actions::{Action, Author, Plan};
 use crate::cluster::kustomizations::Kustomization;
 use crate::cluster::{self, Surveyor, retried};
-use crate::fence::{Action, Author, Plan};
 use crate::helmrelease::{Release, ReleaseId, Target};
 use crate::rules::advice;
 

@@ -8,7 +8,7 @@ use super::exit::Exit;
 use super::output;
 use crate::cluster::installation::Installation;
 use crate::cluster::{Connection, retried};
-use crate::doctor::{Check, Outcome, Status, examine};
+use crate::diagnose::doctor::{Check, Outcome, Status, examine};
 use crate::policy::{Policy, Profile};
 
 /// Check that the guard really works

@@ -11,9 +11,9 @@ use super::args::{InstalledPolicyArgs, NamespaceArgs, OutputArgs, connect};
 use super::exit::{Exit, bad_input};
 use super::{output, table};
 use crate::cluster::{Cluster, Connection, Scope, left_in, retried};
-use crate::diagnosis::explanation::{Explanation, ON_DELETE, explain};
+use crate::diagnose::conclude::explanation::{Explanation, ON_DELETE, explain};
+use crate::diagnose::gather::Survey;
 use crate::helmrelease::Release;
-use crate::inspect::Survey;
 use crate::policy::Policy;
 
 /// Say why a release is where it is, and how to go on

@@ -11,9 +11,9 @@ use super::exit::Exit;
 use super::output;
 use super::table::{self, Table, Text};
 use crate::cluster::{Connection, Scope, retried};
-use crate::diagnosis::orphans::{Claims, ObjectState, Orphan};
+use crate::diagnose::conclude::orphans::{Claims, ObjectState, Orphan};
+use crate::diagnose::gather::{Findings, Search};
 use crate::helmrelease::Release;
-use crate::inspect::{Findings, Search};
 
 /// Find what Flux installed and no HelmRelease claims any more
 ///

@@ -7,8 +7,8 @@ use super::args::{AuthorArgs, OutputArgs};
 use super::exit::Exit;
 use super::output;
 use super::selection::{self, Row, Selection, State};
-use crate::fence::resume::{self, Outcome, Share};
-use crate::fence::{self, Author};
+use crate::actions::resume::{self, Outcome, Share};
+use crate::actions::{self, Author};
 use crate::helmrelease::{Hold, Release};
 use crate::rules::advice;
 use crate::text::{clean, shell_word};
@@ -71,7 +71,7 @@ async fn resume(
     release: &Release,
     share: &Share,
     may_reinstall: bool,
-) -> Result<Row, fence::Error> {
+) -> Result<Row, actions::Error> {
     if !share.concerns(release) {
         let holders = release
             .is_suspended()

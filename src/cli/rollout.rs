@@ -5,7 +5,7 @@ use clap::ArgGroup;
 use super::exit::Exit;
 use super::selection::hold_name;
 use super::waves::WaveArgs;
-use crate::waves::Rollout;
+use crate::ordering::run::Rollout;
 
 /// Resume or apply releases in order, dependencies first
 ///

@@ -12,7 +12,7 @@ use super::exit::Exit;
 use super::output;
 use super::selection::CONCURRENCY;
 use crate::cluster::{Connection, Scope, Surveyor, retried};
-use crate::diagnosis::Summary;
+use crate::diagnose::conclude::Summary;
 use crate::forecast::{Surroundings, source_to_look_up};
 use crate::helmrelease::Release;
 use rows::{add_rows, new_table};

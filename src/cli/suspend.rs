@@ -8,9 +8,9 @@ use jiff::{Timestamp, Unit};
 use super::args::{AuthorArgs, OutputArgs};
 use super::exit::{Exit, bad_input};
 use super::selection::{self, Row, Selection, State};
+use crate::actions::idle::{self, Idle};
+use crate::actions::{self, Author, abandon, holds};
 use crate::cluster::Surveyor;
-use crate::fence::idle::{self, Idle};
-use crate::fence::{self, Author, abandon, holds};
 use crate::forecast::{Event, Surroundings, forecast};
 use crate::helmrelease::{HoldNote, Release, Running};
 use crate::policy::parse_duration;
@@ -63,7 +63,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         joined: Vec::new(),
     };
     let releases = args.selection.releases(&author.cluster, |_| true).await?;
-    let failed = |release: &Release, error: fence::Error| {
+    let failed = |release: &Release, error: actions::Error| {
         Row::new(release, State::Failed, Some(error.to_string()))
     };
     // Every hold is taken before any wait, so that one slow release keeps no other unheld.
@@ -106,7 +106,7 @@ fn running(author: &Author, release: &Release, hold: &str) -> Option<String> {
     Some(format!("{}\n{}", running.describe(), advice::wait(&release.id, hold)))
 }
 
-async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Row, fence::Error> {
+async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Row, actions::Error> {
     if !held.may_be_acted_on() {
         return Ok(Row::new(&held, State::Suspended, None));
     }

@@ -5,8 +5,8 @@ use clap::ArgGroup;
 use super::exit::Exit;
 use super::output;
 use super::waves::WaveArgs;
-use crate::order::hazards::Consent;
-use crate::waves::Teardown;
+use crate::ordering::plan::hazards::Consent;
+use crate::ordering::run::Teardown;
 
 /// Delete releases in order, dependents first
 ///

@@ -6,9 +6,9 @@ use anyhow::bail;
 
 use super::decision::Decision;
 use super::exit::Exit;
+use crate::actions::uninstall::{self, Outcome};
+use crate::actions::{Action, Plan, Refusal};
 use crate::cluster::Surveyor;
-use crate::fence::uninstall::{self, Outcome};
-use crate::fence::{Action, Plan, Refusal};
 use crate::forecast;
 use crate::policy::parse_duration;
 use crate::rules::advice;

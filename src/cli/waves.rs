@@ -11,11 +11,11 @@ use clap::builder::NonEmptyStringValueParser;
 use super::args::{AuthorArgs, OutputArgs, ScopeArgs};
 use super::exit::{Exit, bad_input};
 use super::{input, output};
+use crate::actions::Author;
 use crate::cluster::Cluster;
-use crate::fence::Author;
-use crate::order::{Plan, PlanError, Problem, Steps};
+use crate::ordering::plan::{Plan, PlanError, Problem, Steps};
+use crate::ordering::run::{Event, Run, Selection, Summary, Survey};
 use crate::policy::parse_duration;
-use crate::waves::{Event, Run, Selection, Summary, Survey};
 use progress::Progress;
 
 #[derive(Debug, clap::Args)]

@@ -18,7 +18,9 @@ use super::objects::requests;
 use super::workloads::Partial;
 use super::{Cluster, Error, Scope, Watched, retried};
 use crate::chart::{NAME, OWN_SECRET, PROBE_NAME};
-use crate::doctor::{Entry, Evidence, Fenced, Permission, Probe, Seen, Workload, permissions};
+use crate::diagnose::doctor::{
+    Entry, Evidence, Fenced, Permission, Probe, Seen, Workload, permissions,
+};
 use crate::helmrelease::{API_VERSION, GROUP, KIND};
 use crate::policy::{Mode, Policy, ServiceAccount};
 

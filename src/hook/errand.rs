@@ -8,9 +8,9 @@ use super::Hook;
 use super::outcome::{Cause, Outcome};
 use super::schedule::next_look;
 use super::turns::Turns;
+use crate::actions::release::{self, Step};
+use crate::actions::{self, Edit, Sent};
 use crate::cluster;
-use crate::fence::release::{self, Step};
-use crate::fence::{self, Edit, Sent};
 use crate::helmrelease::Release;
 
 /// Room for the three steps and a few lost races. A release that needs more goes to the back.
@@ -41,7 +41,7 @@ enum Progress {
 
 struct Setback {
     cause: Cause,
-    error: Option<fence::Error>,
+    error: Option<actions::Error>,
 }
 
 impl Setback {
@@ -121,7 +121,7 @@ impl<'a> Errand<'a> {
                 return Ok(Progress::Ended(outcome));
             }
         }
-        Err(Setback { cause, error: Some(fence::Error::Contended(self.release.id.clone())) })
+        Err(Setback { cause, error: Some(actions::Error::Contended(self.release.id.clone())) })
     }
 
     /// Sends one edit, and gives the outcome if that ended the errand. A removal comes with the
@@ -153,7 +153,7 @@ impl<'a> Errand<'a> {
                 self.see(newer);
                 Ok(None)
             }
-            Err(error @ fence::Error::Unreadable(_)) => {
+            Err(error @ actions::Error::Unreadable(_)) => {
                 self.is_outdated = true;
                 Err(Setback { cause: Cause::Unreadable, error: Some(error) })
             }

@@ -23,10 +23,10 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 
+use crate::actions::Author;
+use crate::actions::release::Fence;
 use crate::cluster::deployments::DeploymentId;
 use crate::cluster::{self, Scope};
-use crate::fence::Author;
-use crate::fence::release::Fence;
 use crate::helmrelease::Release;
 use errand::Errand;
 pub use report::{Line, Report};

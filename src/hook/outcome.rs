@@ -1,7 +1,7 @@
 //! What became of one release, in the words that people search logs for.
 
 use super::schedule::Interruption;
-use crate::fence::release::{Fence, Loss};
+use crate::actions::release::{Fence, Loss};
 use crate::helmrelease::ReleaseId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::outcome::{Cause, Outcome};
 use super::schedule::Interruption;
+use crate::actions::release::Fence;
 use crate::cluster::deployments::DeploymentId;
-use crate::fence::release::Fence;
 use crate::helmrelease::{Release, ReleaseId};
 use crate::text::shorten;
 

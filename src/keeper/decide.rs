@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::fence::Edit;
-use crate::fence::release::{Fence, Step, removal, step};
+use crate::actions::Edit;
+use crate::actions::release::{Fence, Step, removal, step};
 use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE, Release, UNREACHABLE_SINCE_ANNOTATION};
 use crate::policy::{Mode, Policy};
 

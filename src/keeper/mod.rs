@@ -18,8 +18,8 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::actions::{self, Author, Sent};
 use crate::cluster::{Cache, Candidacy, Events, FluxPresence, Notice, Watched};
-use crate::fence::{self, Author, Sent};
 use crate::helmrelease::{OWN_FENCE, Release};
 use crate::rules::advice;
 use decide::{Decision, Task};
@@ -70,7 +70,7 @@ impl Keeper {
                 Ok(action)
             }
         };
-        let retry = move |watched: Arc<Watched>, error: &fence::Error, keeper: Arc<Self>| {
+        let retry = move |watched: Arc<Watched>, error: &actions::Error, keeper: Arc<Self>| {
             let mut pauses = failing.lock().unwrap_or_else(PoisonError::into_inner);
             let pause = *pauses
                 .entry(watched.release.id.to_string())
@@ -113,7 +113,7 @@ impl Keeper {
         })
     }
 
-    async fn reconcile(&self, release: &Release) -> Result<Action, fence::Error> {
+    async fn reconcile(&self, release: &Release) -> Result<Action, actions::Error> {
         let is_ending = decide::could_give_way(release)
             && self.author.cluster.is_namespace_or_crd_terminating(&release.id.namespace).await?;
         let (task, edit) =

@@ -8,7 +8,7 @@ use stateright::{Checker, Model, Property};
 use super::api_server::{normalized, send};
 use super::writers::{self, TRUSTED, by_helmfence};
 use super::{World, policy};
-use crate::fence::{Action, Edit, Method, Terms, uninstall};
+use crate::actions::{Action, Edit, Method, Terms, uninstall};
 use crate::helmrelease::Release;
 use crate::helmrelease::fixture::installed;
 use crate::policy::Policy;

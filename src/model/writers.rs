@@ -2,8 +2,8 @@
 
 use super::api_server::{Request, send};
 use super::{World, flux};
-use crate::fence::release::{self, Fence, Step};
-use crate::fence::{Edit, Method, abandon, holds, uninstall};
+use crate::actions::release::{self, Fence, Step};
+use crate::actions::{Edit, Method, abandon, holds, uninstall};
 use crate::helmrelease::fixture::{FENCE, NOW, PLUNGER, PLUNGER_ACCOUNT};
 use crate::helmrelease::{FLUX_FINALIZER, HoldNote, OWN_FENCE, Release};
 use crate::keeper::decide::{Decision, decide};

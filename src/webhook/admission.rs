@@ -11,7 +11,7 @@ use crate::audit::{Record, Verdict};
 use crate::chart::{self, PROBE_NAME};
 use crate::cluster::{Cache, Cluster, Events, FluxPresence, Notice};
 use crate::helmrelease::{Release, ReleaseId};
-use crate::order::Needs;
+use crate::ordering::plan::Needs;
 use crate::policy::{Mode, Policy};
 use crate::rules::{Case, Facts, Judgement, Phase, Write, judge, source_change};
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::cli::table::{self, Table, Text, Tone};
-use crate::diagnosis::{Holder, OnDelete, State, Summary};
+use crate::diagnose::conclude::{Holder, OnDelete, State, Summary};
 use crate::helmrelease::{HoldNote, Remedy, Running};
 use crate::policy::{Policy, ServiceAccount};
 use crate::text::shorten;

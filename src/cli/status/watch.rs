@@ -15,7 +15,7 @@ use crate::cli::exit::Exit;
 use crate::cli::output;
 use crate::cli::table::Table;
 use crate::cluster::{Cluster, Scope, Surveyor};
-use crate::diagnosis::{Holder, State, Summary};
+use crate::diagnose::conclude::{Holder, State, Summary};
 use crate::forecast::Surroundings;
 use crate::helmrelease::{Release, ReleaseId};
 use crate::policy::Policy;

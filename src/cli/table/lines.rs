@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 
 use super::terminal_width;
-use crate::diagnosis::Way;
+use crate::diagnose::conclude::Way;
 use crate::text::clean;
 
 const WIDEST_PROSE: usize = 100;

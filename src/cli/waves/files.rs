@@ -10,7 +10,7 @@ use crate::cli::exit::bad_input;
 use crate::cli::input::{self, bad_file};
 use crate::cluster::{Cluster, retried};
 use crate::helmrelease::{GROUP, KIND, ReleaseId};
-use crate::order::{MUTATION_ANNOTATION, Manifest, Problem, ProblemKind};
+use crate::ordering::plan::{MUTATION_ANNOTATION, Manifest, Problem, ProblemKind};
 
 const RENDER_FIRST: &str = "render it first, and pipe in the output of `flux build kustomization` or `kubectl kustomize` with -f -";
 

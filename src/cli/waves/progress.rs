@@ -9,9 +9,9 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::cli::output;
 use crate::helmrelease::ReleaseId;
-use crate::order::Problem;
+use crate::ordering::plan::Problem;
+use crate::ordering::run::{Deletion, Event, Subject, Summary};
 use crate::text::clean;
-use crate::waves::{Deletion, Event, Subject, Summary};
 
 const BAR: &str = "{prefix} [{bar:20}] {pos}/{len} {elapsed} {wide_msg}";
 

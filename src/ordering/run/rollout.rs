@@ -6,12 +6,12 @@ use anyhow::{anyhow, bail, ensure};
 
 use super::survey::Manifests;
 use super::{Event, Run, Subject, Summary, Survey, apply};
+use crate::actions::Author;
+use crate::actions::resume::{self, Outcome, Share};
 use crate::cluster::{Surveyor, retried};
-use crate::fence::Author;
-use crate::fence::resume::{self, Outcome, Share};
 use crate::forecast::{self, forecast};
 use crate::helmrelease::{Hold, Release, ReleaseId};
-use crate::order::{
+use crate::ordering::plan::{
     Plan, Problem, ProblemKind as Kind, Progress, Steps, Substituted, Wave, readiness,
 };
 use crate::rules::advice;

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::survey::read_object;
+use crate::actions::{self, Author, MOST_WRITES, Sent};
 use crate::cluster::manifests::Apply;
 use crate::cluster::{self, Cluster, Surveyor, retried};
-use crate::fence::{self, Author, MOST_WRITES, Sent};
 use crate::helmrelease::Release;
-use crate::order::{Manifest, Substituted};
+use crate::ordering::plan::{Manifest, Substituted};
 use crate::rules::{Case, Facts, Phase, Question, Write, Writer, advice, judge};
 
 const MANAGER: &str = "helmfence-rollout";
@@ -32,7 +32,7 @@ pub(super) async fn run(
         let version = &manifest.version;
         let apply = Apply { id, version, object: &object, manager: MANAGER, force, dry_run: false };
         let settled = match (write(author, old.as_ref(), apply).await, &old) {
-            (Err(fence::Error::Cluster(error)), Some(old)) if error.is_lost_race() => {
+            (Err(actions::Error::Cluster(error)), Some(old)) if error.is_lost_race() => {
                 author.settle(old, Err(error)).await
             }
             (Err(error), _) => Err(error),
@@ -49,7 +49,7 @@ pub(super) async fn run(
             Err(error) => return Err(error.into()),
         };
     }
-    Err(fence::Error::Contended(id.clone()).into())
+    Err(actions::Error::Contended(id.clone()).into())
 }
 
 async fn substitute(
@@ -87,7 +87,7 @@ async fn write(
     author: &Author,
     old: Option<&Release>,
     apply: Apply<'_>,
-) -> Result<Vec<String>, fence::Error> {
+) -> Result<Vec<String>, actions::Error> {
     // They may quote what was substituted, so they are handed back and not shown.
     let (sender, from_server) = std::sync::mpsc::channel();
     let cluster = &author.cluster.with_warnings(move |warning| _ = sender.send(warning.to_owned()));
@@ -110,7 +110,7 @@ async fn write(
             judgement = judged(Some(retried(|| cluster.may_override(&old.id)).await?));
         }
         if let Some(refusal) = judgement.refusal {
-            return Err(fence::Error::Refused(refusal));
+            return Err(actions::Error::Refused(refusal));
         }
         warnings = judgement.warnings;
     }

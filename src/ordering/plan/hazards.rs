@@ -154,7 +154,7 @@ fn a_namespace_is_not_deleted_from_under_a_release() {
         (installed().suspended_by("flux"), "db", "apps", all, Some(true)),
         (placed("data", "data").suspended_by("flux"), "db", "apps", all, None),
     ] {
-        let plan = super::plan(&super::plan::tests::nodes(selection), None).unwrap();
+        let plan = super::plan(&super::waves::tests::nodes(selection), None).unwrap();
         let live = [(release.id.clone(), release)].into();
         let found = of_namespace(namespace, &plan, &live, consent);
         assert_eq!(found.first().map(|problem| problem.blocking), blocking, "{live:?}");

@@ -1,4 +1,4 @@
-//! Gathers the facts that `diagnosis` goes by, with whatever rights the caller has. It only reads.
+//! Gathers the facts that `conclude` goes by, with whatever rights the caller has. It only reads.
 
 mod objects;
 mod orphans;

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1 as core;
 
 use crate::chart::{self, ENTRY_SUFFIX};
 use crate::cluster::{Cluster, Surveyor};
-use crate::diagnosis::explanation::{Context, Presence};
+use crate::diagnose::conclude::explanation::{Context, Presence};
 use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE, Release};
 use crate::policy::{Policy, ServiceAccount};
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Presence, Subject};
 use crate::chart;
-use crate::diagnosis::{State, Way};
+use crate::diagnose::conclude::{State, Way};
 use crate::forecast::{Outcome, Skip};
 use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
 use crate::rules::advice::{self, kubectl};

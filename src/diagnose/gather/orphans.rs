@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::objects::{Labelled, Objects};
 use crate::cluster::{Cluster, Error, Scope, retried};
-use crate::diagnosis::orphans::{Claims, Doubt, Origin, Orphan};
+use crate::diagnose::conclude::orphans::{Claims, Doubt, Origin, Orphan};
 use crate::helmrelease::storage::{self, ObjectRef, Record, Revision};
 use crate::helmrelease::{GROUP, KIND, ReleaseId};
 

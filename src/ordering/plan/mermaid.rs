@@ -42,7 +42,7 @@ fn label(id: &ReleaseId) -> String {
 #[cfg(test)]
 #[test]
 fn waves_are_boxes_and_a_strange_name_stays_text() {
-    let plan = super::plan(&super::plan::tests::nodes("web>db db>\"x"), None).unwrap();
+    let plan = super::plan(&super::waves::tests::nodes("web>db db>\"x"), None).unwrap();
     let expected = r#"flowchart LR
   subgraph wave1 ["Wave 1"]
     r0["apps/db"]

@@ -21,9 +21,9 @@ pub use rollout::Rollout;
 pub use survey::{Selection, Survey};
 pub use teardown::Teardown;
 
-use crate::fence::Author;
+use crate::actions::Author;
 use crate::helmrelease::ReleaseId;
-use crate::order::{Plan, Wave};
+use crate::ordering::plan::{Plan, Wave};
 
 /// Each release under way holds a watch, and helm-controller works on only a few at once.
 const MOST_UNDER_WAY: usize = 64;

@@ -7,7 +7,7 @@ use super::{Author, Edit, Error, abandon, uninstall};
 use crate::cluster::{FIELD_MANAGER, Surveyor, retried};
 use crate::forecast::{Event, Fate, Fated, Forecast, Outcome, Seen, Surroundings, forecast, list};
 use crate::helmrelease::{Hold, Release, Target};
-use crate::order::ProblemKind;
+use crate::ordering::plan::ProblemKind;
 use crate::policy::Policy;
 use crate::rules::advice::{self, Advice};
 

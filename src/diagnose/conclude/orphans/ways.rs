@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Doubt, ObjectState, Orphan};
-use crate::diagnosis::Way;
+use crate::diagnose::conclude::Way;
 use crate::helmrelease::storage::is_unfinished;
 use crate::text::shell_word;
 

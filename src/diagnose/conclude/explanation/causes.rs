@@ -1,7 +1,7 @@
 //! The sentences that say why.
 
 use super::{Cause, ON_DELETE, Presence, Subject};
-use crate::diagnosis::{OnDelete, State};
+use crate::diagnose::conclude::{OnDelete, State};
 use crate::helmrelease::{FLUX_FINALIZER, UNREACHABLE_SINCE_ANNOTATION};
 use crate::text::shorten;
 

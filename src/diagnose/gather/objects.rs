@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::cluster::workloads::Partial;
 use crate::cluster::{Cluster, Error, Kind, retried};
-use crate::diagnosis::orphans::{Object, ObjectState, Origin, Orphan, outlives_uninstall};
+use crate::diagnose::conclude::orphans::{Object, ObjectState, Origin, Orphan, outlives_uninstall};
 use crate::helmrelease::ownership::{helm_names, other_owner, other_tool};
 use crate::helmrelease::storage::ObjectRef;
 

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout};
 use super::{Event, Run, Subject};
 use crate::cluster::Sighting;
 use crate::helmrelease::{Release, ReleaseId};
-use crate::order::Progress;
+use crate::ordering::plan::Progress;
 use crate::rules::advice;
 
 /// The wait for one subject, whose clock runs across all of its stages.

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::helmrelease::ReleaseId;
-use crate::order::{Plan, Problem};
+use crate::ordering::plan::{Plan, Problem};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]

@@ -7,9 +7,11 @@ use serde_json::Value;
 use crate::cluster::{Cluster, Error, Kind, Scope, retried};
 use crate::helmrelease::ReleaseId;
 use crate::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
-use crate::order::hazards::Live;
-use crate::order::{Manifest, Needs, Node, ObjectRef, Plan, PlanError, Problem, ProblemKind};
-use crate::order::{Steps, plan};
+use crate::ordering::plan::hazards::Live;
+use crate::ordering::plan::{
+    Manifest, Needs, Node, ObjectRef, Plan, PlanError, Problem, ProblemKind,
+};
+use crate::ordering::plan::{Steps, plan};
 
 pub enum Selection {
     Names(BTreeSet<ReleaseId>),

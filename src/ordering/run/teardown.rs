@@ -8,13 +8,13 @@ use futures::{StreamExt, stream};
 use super::survey::Manifests;
 use super::wait::Wait;
 use super::{Deletion, Event, Run, Subject, Summary, Survey};
+use crate::actions::uninstall::{self, Outcome};
+use crate::actions::{self, Action, Author, Refusal, abandon};
 use crate::cluster::{Cluster, Surveyor, retried};
-use crate::fence::uninstall::{self, Outcome};
-use crate::fence::{self, Action, Author, Refusal, abandon};
 use crate::forecast;
 use crate::helmrelease::{Release, ReleaseId};
-use crate::order::hazards::{self, Consent};
-use crate::order::{Plan, Problem, ProblemKind, Progress, Steps, Wave};
+use crate::ordering::plan::hazards::{self, Consent};
+use crate::ordering::plan::{Plan, Problem, ProblemKind, Progress, Steps, Wave};
 use crate::rules::advice;
 use crate::text::clean;
 
@@ -27,7 +27,7 @@ pub struct Teardown {
     /// To delete after the last wave.
     pub namespace: Option<String>,
     /// What is to be done with each release that exists. [`Self::plan`] fills it.
-    pub confirmed: BTreeMap<ReleaseId, fence::Plan>,
+    pub confirmed: BTreeMap<ReleaseId, actions::Plan>,
 }
 
 impl Teardown {
@@ -66,7 +66,7 @@ impl Teardown {
         self.namespace.is_some() || self.doomed(plan).next().is_some()
     }
 
-    async fn decide(&self, author: &Author, plan: &Plan) -> BTreeMap<ReleaseId, fence::Plan> {
+    async fn decide(&self, author: &Author, plan: &Plan) -> BTreeMap<ReleaseId, actions::Plan> {
         let surveyor = Surveyor::new(&author.cluster);
         let decide = async |release: &Release| {
             let action = match self.consent.abandons(release) {
@@ -75,7 +75,7 @@ impl Teardown {
             };
             (
                 release.id.clone(),
-                fence::Plan::make(action, release.clone(), &author.policy, &surveyor).await,
+                actions::Plan::make(action, release.clone(), &author.policy, &surveyor).await,
             )
         };
         stream::iter(self.doomed(plan)).map(decide).buffered(SURVEYS_AT_ONCE).collect().await
@@ -172,7 +172,7 @@ impl Teardown {
     }
 }
 
-fn problem_of(plan: &fence::Plan) -> Option<Problem> {
+fn problem_of(plan: &actions::Plan) -> Option<Problem> {
     let id = &plan.release.id;
     if let Some(Refusal { kind, why, advice }) = plan.refusal() {
         return Some(Problem::about(id, kind, why).refusing(advice.to_string()));

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Namespace;
 
 use super::{Deletion, Event, Run, Subject, Teardown};
 use crate::cluster::{left_in, retried};
-use crate::order::{Plan, hazards};
+use crate::ordering::plan::{Plan, hazards};
 use crate::rules::{Case, Facts, Phase, Write, Writer, judge};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);

@@ -36,7 +36,7 @@ demo: tools-current .tools/kustomize-controller-1.9
 
 bench: tools-current
 	cargo bench --locked --no-run $(BENCHES:%=--bench %)
-	@printf '| Measure | Result | Baseline | Reach | Holds |\n|---|---|---|---|---|\n'
+	@printf '| Measure | Result | Baseline | Target | Met |\n|---|---|---|---|---|\n'
 	@cargo bench --locked --quiet $(BENCHES:%=--bench %)
 
 soak: tools-current

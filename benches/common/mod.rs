@@ -24,12 +24,12 @@ pub fn row(
     measure: impl Display,
     result: impl Display,
     baseline: impl Display,
-    reach: impl Display,
-    holds: bool,
+    target: impl Display,
+    is_met: bool,
 ) {
     println!(
-        "| {measure} | {result} | {baseline} | {reach} | {} |",
-        if holds { "yes" } else { "no" }
+        "| {measure} | {result} | {baseline} | {target} | {} |",
+        if is_met { "yes" } else { "no" }
     );
 }
 

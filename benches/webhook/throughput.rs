@@ -42,14 +42,14 @@ pub async fn measure(guard: &Guard, [small, large]: &[Bytes; 2]) {
             format!("{times_opa} times"),
             ours / opa >= times_opa,
         );
-        let reach = share_of_nothing
+        let target = share_of_nothing
             .map_or("none set".to_owned(), |share| format!("{:.0}%", share * 100.0));
         let result = format!("{:.0}% of the do-nothing server", ours / nothing * 100.0);
         row(
             &measure,
             result,
             format!("{nothing:.0}"),
-            reach,
+            target,
             ours / nothing >= share_of_nothing.unwrap_or(0.0),
         );
 

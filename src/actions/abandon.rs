@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::idle::{self, Idle};
-use super::{Author, Edit, Error, Plan, holds};
+use super::{Edit, Error, Plan, Writer, holds};
 use crate::cluster::Surveyor;
 use crate::forecast::{self, Event, Forecast, Seen, Surroundings, forecast};
 use crate::helmrelease::{FLUX_FINALIZER, Hold, HoldNote, Release};
@@ -62,15 +62,15 @@ pub struct Report {
 /// Takes the hold, waits up to `limit` until Flux has stopped, checks what is left, and only then
 /// removes the HelmRelease. With no limit it does not wait.
 pub async fn run(
-    author: &Author,
+    writer: &Writer,
     mut plan: Plan,
     limit: Option<Duration>,
 ) -> Result<Report, Error> {
     let (release, before) = (&plan.release.clone(), &plan.around.clone());
-    author.require_override(&release.id).await?;
-    let hold = |release: &Release| Ok(plan.step(release, author)?.filter(|_| !is_held(release)));
-    let idle = match (author.converge(release.clone(), hold).await?, limit) {
-        (Some(held), Some(limit)) => idle::wait(author, held, limit).await?,
+    writer.require_override(&release.id).await?;
+    let hold = |release: &Release| Ok(plan.step(release, writer)?.filter(|_| !is_held(release)));
+    let idle = match (writer.converge(release.clone(), hold).await?, limit) {
+        (Some(held), Some(limit)) => idle::wait(writer, held, limit).await?,
         (Some(held), None) => Idle::Reached(held.into()),
         (None, _) => Idle::Gone(None),
     };
@@ -81,12 +81,12 @@ pub async fn run(
             return Ok(Report { outcome: Outcome::StillActing, finalizers: last.finalizers });
         }
     };
-    let loss = loss(author, release, before, last.as_deref()).await;
+    let loss = loss(writer, release, before, last.as_deref()).await;
     let last = last.filter(|_| !is_gone).map(|last| *last);
     // A live release that Flux has just uninstalled stays held: resuming it installs it again.
     let left = match last {
         Some(last) if loss.is_none() || last.is_terminating() => {
-            author.converge(last, |release| plan.step(release, author)).await?
+            writer.converge(last, |release| plan.step(release, writer)).await?
         }
         last => last,
     };
@@ -97,20 +97,20 @@ pub async fn run(
 /// What Flux has removed of a release since `before`, in a sentence. `now` is `None` if the
 /// HelmRelease went unseen.
 pub async fn loss(
-    author: &Author,
+    writer: &Writer,
     release: &Release,
     before: &Surroundings,
     now: Option<&Release>,
 ) -> Option<String> {
     let Forecast { outcome, objects, target, .. } =
-        forecast(release, Event::Uninstall, &author.policy, before);
+        forecast(release, Event::Uninstall, &writer.policy, before);
     if outcome == forecast::Outcome::Nothing {
         return None;
     }
-    let surveyor = Surveyor::new(&author.cluster);
+    let surveyor = Surveyor::new(&writer.cluster);
     let (left, mut gone) = surveyor.look_again(objects.iter().flatten()).await;
     let is_nothing = |now| {
-        forecast(now, Event::Uninstall, &author.policy, before).outcome
+        forecast(now, Event::Uninstall, &writer.policy, before).outcome
             == forecast::Outcome::Nothing
     };
     let is_uninstalled = now.is_some_and(is_nothing)
@@ -132,7 +132,7 @@ pub async fn loss(
 }
 
 /// For [`Outcome::StillActing`].
-pub fn ways_to_stop(release: &Release, policy: &Policy) -> Vec<Advice> {
+pub fn remedies_while_acting(release: &Release, policy: &Policy) -> Vec<Advice> {
     let restart = policy.helm_controllers.first().map(|account| {
         let command = format!("kubectl delete pod -n {} -l app=helm-controller", account.namespace);
         Advice::new("stop the attempt, by restarting helm-controller", command)

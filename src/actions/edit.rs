@@ -6,7 +6,9 @@ use crate::audit::Verdict;
 use crate::cluster::FIELD_MANAGER;
 use crate::helmrelease::{OVERRIDE_ANNOTATION, Release};
 use crate::policy::Policy;
-use crate::rules::{Case, Facts, Phase, Write, Writer, judge, override_value, requested_override};
+use crate::rules::{
+    Case, Facts, Identity, Phase, Write, judge, override_value, requested_override,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Edit {
@@ -80,7 +82,7 @@ impl Edit {
             Method::Delete => Write::Delete(read),
             _ => Write::Update { old: read, new: &self.wanted, only_finalizers: false },
         };
-        let writer = Writer { user, field_manager: Some(&self.manager) };
+        let writer = Identity { user, field_manager: Some(&self.manager) };
         let judgement =
             judge(Phase::Validate, &Case { policy, write, writer, now, facts: &Facts::default() });
         let is_refused = matches!(judgement.verdict, Some(Verdict::Denied | Verdict::WouldDeny));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use tokio::time::{Instant, timeout};
 
-use super::{Author, Error};
+use super::{Error, Writer};
 use crate::cluster::{Sighting, Surveyor};
 use crate::forecast::Seen;
 use crate::helmrelease::Release;
@@ -29,12 +29,12 @@ pub enum Idle {
 
 /// The sure sign is that Flux has looked at the suspended release. A Flux that is down never will, so
 /// its silence counts too, where nothing shows an action under way.
-pub async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Idle, Error> {
+pub async fn wait(writer: &Writer, held: Release, limit: Duration) -> Result<Idle, Error> {
     if !held.may_be_acted_on() {
         return Ok(Idle::Reached(held.into()));
     }
     let (began, mut last) = (Instant::now(), held);
-    let mut sightings = pin!(author.cluster.follow_release(&last.id));
+    let mut sightings = pin!(writer.cluster.follow_release(&last.id));
     loop {
         let left = limit.saturating_sub(began.elapsed());
         match timeout(left.min(GRACE), sightings.next()).await {
@@ -48,7 +48,7 @@ pub async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Idl
             Ok(Some(Ok(Sighting::Present(_))) | None) => return Ok(Idle::Gone(None)),
             Ok(Some(Err(error))) if error.is_forbidden() => return Err(error.into()),
             Ok(Some(Err(error))) => tracing::debug!(%error, "the watch failed, and starts again"),
-            Err(_) if left >= GRACE && is_silent(author, &last).await => {
+            Err(_) if left >= GRACE && is_silent(writer, &last).await => {
                 return Ok(Idle::Reached(last.into()));
             }
             Err(_) => {}
@@ -63,9 +63,9 @@ pub async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Idl
     }
 }
 
-async fn is_silent(author: &Author, release: &Release) -> bool {
+async fn is_silent(writer: &Writer, release: &Release) -> bool {
     let shows_no_action = release.running().is_none()
-        && match Surveyor::new(&author.cluster).record(release).await {
+        && match Surveyor::new(&writer.cluster).record(release).await {
             Seen::Found(record) => !is_unfinished(&record.status),
             Seen::Missing => true,
             // Only the record shows an uninstall, and none runs on a cluster that does not answer.
@@ -73,5 +73,5 @@ async fn is_silent(author: &Author, release: &Release) -> bool {
         };
     shows_no_action
         || (!release.labels.contains_key(SHARD_LABEL)
-            && author.cluster.is_flux_stopped(&author.policy).await)
+            && writer.cluster.is_flux_stopped(&writer.policy).await)
 }

@@ -10,7 +10,6 @@
 //! a rerun after a crash picks up where it stopped.
 
 pub mod abandon;
-mod author;
 mod edit;
 pub mod holds;
 pub mod idle;
@@ -18,9 +17,10 @@ mod plan;
 pub mod release;
 pub mod resume;
 pub mod uninstall;
+mod writer;
 
-pub use author::{Author, Error, MOST_WRITES, Sent};
 pub use edit::{Edit, Method};
 #[cfg(test)]
 pub use plan::Terms;
 pub use plan::{Action, Plan, Refusal};
+pub use writer::{Error, MOST_WRITES, Sent, Writer};

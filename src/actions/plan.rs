@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Author, Edit, Error, abandon, uninstall};
+use super::{Edit, Error, Writer, abandon, uninstall};
 use crate::cluster::{FIELD_MANAGER, Surveyor, retried};
 use crate::forecast::{Event, Fate, Fated, Forecast, Outcome, Seen, Surroundings, forecast, list};
 use crate::helmrelease::{Hold, Release, Target};
@@ -102,14 +102,14 @@ impl Plan {
     /// stay those that were confirmed. `None` if the release has gone.
     pub async fn renew(
         &self,
-        author: &Author,
+        writer: &Writer,
         surveyor: &Surveyor<'_>,
     ) -> Result<Option<Self>, Error> {
-        let Some(release) = retried(|| author.cluster.release(&self.release.id)).await? else {
+        let Some(release) = retried(|| writer.cluster.release(&self.release.id)).await? else {
             return Ok(None);
         };
-        self.terms.check(&release, &author.policy).map_err(|why| self.changed(&why))?;
-        let now = Self::make(self.terms.action.clone(), release, &author.policy, surveyor).await;
+        self.terms.check(&release, &writer.policy).map_err(|why| self.changed(&why))?;
+        let now = Self::make(self.terms.action.clone(), release, &writer.policy, surveyor).await;
         match self.difference(&now) {
             Some(why) => Err(self.changed(&why)),
             None => Ok(Some(Self { terms: self.terms.clone(), ..now })),
@@ -140,9 +140,9 @@ impl Plan {
     pub(super) fn step(
         &mut self,
         release: &Release,
-        author: &Author,
+        writer: &Writer,
     ) -> Result<Option<Edit>, Error> {
-        self.terms.step(release, &author.policy).map_err(|why| self.changed(&why))
+        self.terms.step(release, &writer.policy).map_err(|why| self.changed(&why))
     }
 
     fn changed(&self, why: &str) -> Error {

@@ -1,6 +1,6 @@
 //! Ends one share of a live release's suspension, unless that would make Flux reinstall it.
 
-use super::{Author, Edit, Error, holds};
+use super::{Edit, Error, Writer, holds};
 use crate::cluster::Surveyor;
 use crate::helmrelease::{Hold, Release};
 
@@ -41,28 +41,28 @@ impl Share {
 }
 
 pub async fn run(
-    author: &Author,
+    writer: &Writer,
     release: &Release,
     share: &Share,
     may_reinstall: bool,
 ) -> Result<Outcome, Error> {
     if matches!(share, Share::Holder(_)) && !release.is_terminating() {
-        author.require_override(&release.id).await?;
+        writer.require_override(&release.id).await?;
     }
-    let (surveyor, manager) = (Surveyor::new(&author.cluster), share.manager());
+    let (surveyor, manager) = (Surveyor::new(&writer.cluster), share.manager());
     let mut around = surveyor.chart(release, release).await;
-    if holds::reinstall_on_resume(release, &manager, &author.policy, &around).is_some() {
+    if holds::reinstall_on_resume(release, &manager, &writer.policy, &around).is_some() {
         // The objects are worth their look-ups only now.
         around = surveyor.around(release).await;
     }
     let reinstall =
-        |release: &Release| holds::reinstall_on_resume(release, &manager, &author.policy, &around);
+        |release: &Release| holds::reinstall_on_resume(release, &manager, &writer.policy, &around);
     let step = |release: &Release| match reinstall(release) {
         None => share.step(release),
         Some(_) if may_reinstall => Some(share.step(release)?.overriding_if_refused("--reinstall")),
         Some(_) => None,
     };
-    Ok(match author.converge(release.clone(), |release| Ok(step(release))).await? {
+    Ok(match writer.converge(release.clone(), |release| Ok(step(release))).await? {
         None => Outcome::Gone,
         Some(after) => match reinstall(&after).filter(|_| share.concerns(&after)) {
             Some(pending) => Outcome::Kept(after.into(), pending),

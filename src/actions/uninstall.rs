@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Author, Edit, Error, Plan};
+use super::{Edit, Error, Plan, Writer};
 use crate::cluster::{Sighting, Surveyor};
 use crate::forecast::{self, Fate, Fated, Forecast, Skip};
 use crate::helmrelease::{FENCE_LABEL, FLUX_FINALIZER, OWN_FENCE, Release};
@@ -117,17 +117,17 @@ fn unfence(release: &Release, policy: &Policy) -> Option<Edit> {
 
 /// Runs until Flux has handled the delete, has failed to, or `limit` has passed, and then looks at
 /// the objects. The plan has just been renewed.
-pub async fn run(author: &Author, mut plan: Plan, limit: Duration) -> Result<Report, Error> {
+pub async fn run(writer: &Writer, mut plan: Plan, limit: Duration) -> Result<Report, Error> {
     let (release, forecast) = (&plan.release.clone(), &plan.forecast.clone());
     if release.is_suspended() {
-        author.require_override(&release.id).await?;
+        writer.require_override(&release.id).await?;
     }
-    let surveyor = Surveyor::new(&author.cluster);
+    let surveyor = Surveyor::new(&writer.cluster);
     let look = || surveyor.look_again(forecast.objects_that(Fate::Goes));
     let mut last = release.clone();
     let until_settled = async {
         loop {
-            match follow(author, &mut plan, &mut last).await? {
+            match follow(writer, &mut plan, &mut last).await? {
                 // With nothing left to remove, a retry can only succeed.
                 Seen::Failing if matches!(look().await, (left, gone) if left.is_empty() && !gone.is_empty()) =>
                     {}
@@ -173,11 +173,11 @@ enum Seen {
 }
 
 /// Goes by a watch, which shows the outcome even where the keeper removes the object at once.
-async fn follow(author: &Author, plan: &mut Plan, last: &mut Release) -> Result<Seen, Error> {
+async fn follow(writer: &Writer, plan: &mut Plan, last: &mut Release) -> Result<Seen, Error> {
     // Flux clears the status after an uninstall, but also after skipping one for want of a history.
     let mut had_history = last.status.latest.is_some();
     let mut first_failure: Option<(i64, Instant)> = None;
-    let mut sightings = pin!(author.cluster.follow_release(&last.id));
+    let mut sightings = pin!(writer.cluster.follow_release(&last.id));
     loop {
         let sighting = match first_failure {
             Some((_, deadline)) => timeout_at(deadline, sightings.next()).await,
@@ -208,14 +208,14 @@ async fn follow(author: &Author, plan: &mut Plan, last: &mut Release) -> Result<
             return Ok(seen);
         }
         if last.is_handled() {
-            let left = author.converge(last.clone(), |release| plan.step(release, author)).await?;
+            let left = writer.converge(last.clone(), |release| plan.step(release, writer)).await?;
             last.finalizers = left.map(|left| left.finalizers).unwrap_or_default();
             return Ok(seen);
         }
-        let mut edit = plan.step(last, author)?;
+        let mut edit = plan.step(last, writer)?;
         if edit.is_some() {
             // Only this one: what it leads to comes as the next sighting.
-            author.converge(last.clone(), |_| Ok(edit.take())).await?;
+            writer.converge(last.clone(), |_| Ok(edit.take())).await?;
         } else if last.uninstall_failure().is_some() {
             let failures = last.status.failures;
             let (first, _) = *first_failure.get_or_insert((failures, Instant::now() + RETRY_WAIT));

@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { decision, reason, timeout, no_wait }: Args) -> anyhow::Result<Exit> {
-    let (author, plan, _) = decision.open(Action::Abandon(reason)).await?;
+    let (writer, plan, _) = decision.open(Action::Abandon(reason)).await?;
     let (release, id, target) = (&plan.release, &plan.release.id, &plan.forecast.target);
     let is_installed = plan.forecast.outcome != forecast::Outcome::Nothing;
     let kept = if is_installed {
@@ -40,14 +40,14 @@ pub async fn run(Args { decision, reason, timeout, no_wait }: Args) -> anyhow::R
         "It has nothing installed.".to_owned()
     };
     let lines = [format!("HelmRelease {id} will be removed. {kept}")];
-    if !decision.confirm(&author, &plan, &lines, &format!("Abandon {id}?")).await? {
+    if !decision.confirm(&writer, &plan, &lines, &format!("Abandon {id}?")).await? {
         return Ok(Exit::Success);
     }
-    let report = abandon::run(&author, plan.clone(), (!no_wait).then_some(timeout)).await?;
+    let report = abandon::run(&writer, plan.clone(), (!no_wait).then_some(timeout)).await?;
     let (outcome, message) = match &report.outcome {
         Outcome::Abandoned => ("abandoned", format!("Abandoned {id}.")),
         Outcome::Lost(loss) => ("lost", format!("NOT kept: {loss}")),
-        Outcome::StillActing => ("timed-out", still_acting(release, &author.policy, timeout)),
+        Outcome::StillActing => ("timed-out", still_acting(release, &writer.policy, timeout)),
     };
     decision.report(release, outcome, &message, &report.finalizers)?;
     if is_installed && report.outcome == Outcome::Abandoned {
@@ -80,6 +80,8 @@ fn still_acting(release: &Release, policy: &Policy, timeout: Duration) -> String
         "NOT abandoned yet: Flux has not been seen to stop within {timeout:?}, and an action that it \
          has begun can still remove the workloads. The hold stays. Run this again to go on waiting."
     );
-    let ways = abandon::ways_to_stop(release, policy).into_iter().map(|way| format!("\n{way}"));
-    [headline].into_iter().chain(ways).collect()
+    let remedies = abandon::remedies_while_acting(release, policy)
+        .into_iter()
+        .map(|remedy| format!("\n{remedy}"));
+    [headline].into_iter().chain(remedies).collect()
 }

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::exit::bad_input;
 use super::{input, output};
-use crate::actions::Author;
+use crate::actions::Writer;
 use crate::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
 use crate::cluster::{Cluster, Connection, Scope, retried};
 use crate::helmrelease::{Release, ReleaseId};
@@ -189,7 +189,7 @@ impl InstalledPolicyArgs {
 
 /// What every command that writes to releases takes.
 #[derive(Clone, Debug, clap::Args)]
-pub struct AuthorArgs {
+pub struct WriterArgs {
     /// Show what would happen, and change nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -199,11 +199,11 @@ pub struct AuthorArgs {
     pub policy: InstalledPolicyArgs,
 }
 
-impl AuthorArgs {
-    pub async fn connect(&self) -> anyhow::Result<Author> {
+impl WriterArgs {
+    pub async fn connect(&self) -> anyhow::Result<Writer> {
         let cluster = showing_warnings(&connect(&self.connection).await?);
         let policy = Arc::new(self.policy.load(&cluster).await?);
         let user = retried(|| cluster.user()).await?;
-        Ok(Author { cluster, policy, user, dry_run: self.dry_run })
+        Ok(Writer { cluster, policy, user, dry_run: self.dry_run })
     }
 }

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::args::{AuthorArgs, NamespaceArgs, OutputArgs};
+use super::args::{NamespaceArgs, OutputArgs, WriterArgs};
 use super::output;
-use crate::actions::{Action, Author, Plan};
+use crate::actions::{Action, Plan, Writer};
 use crate::cluster::kustomizations::Kustomization;
 use crate::cluster::{self, Surveyor, retried};
 use crate::helmrelease::{Release, ReleaseId, Target};
@@ -35,7 +35,7 @@ pub struct Decision {
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
-    author: AuthorArgs,
+    writer: WriterArgs,
 }
 
 #[derive(Serialize)]
@@ -53,19 +53,19 @@ struct Report<'a> {
 
 impl Decision {
     /// Gives the plan, and what could not be read for it.
-    pub async fn open(&self, action: Action) -> anyhow::Result<(Author, Plan, Vec<String>)> {
-        let author = self.author.connect().await?;
-        let release = self.namespace.release(&author.cluster, &self.name).await?;
-        let surveyor = Surveyor::new(&author.cluster);
-        let plan = Plan::make(action, release, &author.policy, &surveyor).await;
+    pub async fn open(&self, action: Action) -> anyhow::Result<(Writer, Plan, Vec<String>)> {
+        let writer = self.writer.connect().await?;
+        let release = self.namespace.release(&writer.cluster, &self.name).await?;
+        let surveyor = Surveyor::new(&writer.cluster);
+        let plan = Plan::make(action, release, &writer.policy, &surveyor).await;
         let unseen = surveyor.unseen();
-        Ok((author, plan, unseen))
+        Ok((writer, plan, unseen))
     }
 
     /// Shows what will happen and asks. `false` for a dry run, which ends here.
     pub async fn confirm(
         &self,
-        author: &Author,
+        writer: &Writer,
         plan: &Plan,
         lines: &[String],
         question: &str,
@@ -77,10 +77,10 @@ impl Decision {
             self.say(&format!("This ends the suspension by {}.", release.describe_holders()));
         }
         if let Some(parent) = release.kustomization().filter(ReleaseId::is_well_formed) {
-            let found = retried(|| author.cluster.kustomization(&parent)).await;
+            let found = retried(|| writer.cluster.kustomization(&parent)).await;
             self.say(&format!("The Kustomization {parent} {}", recreation(release, found)));
         }
-        if self.author.dry_run {
+        if self.writer.dry_run {
             self.report(release, "dry-run", "Nothing was changed (dry run).", &[])?;
             return Ok(false);
         }

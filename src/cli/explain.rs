@@ -146,9 +146,9 @@ fn print(explanation: &Explanation) -> io::Result<()> {
         table::prose(0, &format!("It waits for {what}."))?;
     }
     fate.iter().try_for_each(|cause| table::prose(0, &cause.text))?;
-    for way in &explanation.ways {
+    for remedy in &explanation.remedies {
         output::line("")?;
-        table::way(way)?;
+        table::remedy(remedy)?;
     }
     Ok(())
 }

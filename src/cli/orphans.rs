@@ -126,5 +126,5 @@ fn print_advice(orphan: &Orphan) -> io::Result<()> {
     orphan.doubts.iter().try_for_each(|doubt| table::prose(0, doubt.describe()))?;
     table::prose(0, "To adopt it:")?;
     table::prose(2, &orphan.adopt)?;
-    orphan.ways.iter().try_for_each(table::way)
+    orphan.remedies.iter().try_for_each(table::remedy)
 }

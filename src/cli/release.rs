@@ -8,10 +8,10 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::args::{self, AuthorArgs, OutputArgs};
+use super::args::{self, OutputArgs, WriterArgs};
 use super::exit::{Exit, bad_input, is_bad_input};
 use super::output;
-use crate::actions::Author;
+use crate::actions::Writer;
 use crate::actions::release::Fence;
 use crate::cluster::deployments::DeploymentId;
 use crate::cluster::{self, Cluster};
@@ -59,7 +59,7 @@ pub struct Args {
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
-    author: AuthorArgs,
+    writer: WriterArgs,
 }
 
 fn fence(finalizer: &str) -> Result<String, &'static str> {
@@ -109,7 +109,7 @@ impl Args {
     async fn policy(&self, cluster: &Cluster, schedule: &Schedule) -> anyhow::Result<Policy> {
         // A mistake in the policy itself is no failure that a retry could mend.
         let load = || async {
-            match self.author.policy.load(cluster).await.map_err(anyhow::Error::downcast) {
+            match self.writer.policy.load(cluster).await.map_err(anyhow::Error::downcast) {
                 Ok(policy) => Ok(Ok(policy)),
                 Err(Ok::<cluster::Error, _>(failure)) => Err(failure),
                 Err(Err(mistake)) => Ok(Err(mistake)),
@@ -145,7 +145,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     args.check()?;
     let schedule = Schedule::start(args.deadline, args.retry_window);
     let terminated = on_signal()?;
-    let cluster = args::showing_warnings(&args::connect(&args.author.connection).await?);
+    let cluster = args::showing_warnings(&args::connect(&args.writer.connection).await?);
     let cluster = cluster.with_timeout(schedule.call_timeout());
     let policy = match schedule.bound(args.policy(&cluster, &schedule), &terminated).await {
         Ok(Ok(policy)) => Ok(Arc::new(policy)),
@@ -158,7 +158,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         Err(_) => args.manager.as_deref(),
     };
 
-    let (fence, dry_run) = (Fence { finalizer: &args.fence, manager }, args.author.dry_run);
+    let (fence, dry_run) = (Fence { finalizer: &args.fence, manager }, args.writer.dry_run);
     let print = |line| match line {
         Line::Report(text) if !args.output.is_json() => output::say(text),
         Line::Report(text) | Line::Detail(text) => output::note(text),
@@ -166,9 +166,9 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let report = Report::new(fence, dry_run, &print);
     match policy.clone() {
         Ok(policy) => {
-            let author = Author { cluster, policy, user: WRITER.to_owned(), dry_run };
+            let writer = Writer { cluster, policy, user: WRITER.to_owned(), dry_run };
             let (deployment, pod_wait) = (args.deployment.as_ref(), args.pod_wait);
-            let hook = Hook { author, fence, deployment, pod_wait, schedule, report: &report };
+            let hook = Hook { writer, fence, deployment, pod_wait, schedule, report: &report };
             hook.run(&terminated).await;
         }
         Err(failure) => report.fail_untouched(failure),

@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::args::{AuthorArgs, OutputArgs};
+use super::args::{OutputArgs, WriterArgs};
 use super::exit::Exit;
 use super::output;
 use super::selection::{self, Row, Selection, State};
 use crate::actions::resume::{self, Outcome, Share};
-use crate::actions::{self, Author};
+use crate::actions::{self, Writer};
 use crate::helmrelease::{Hold, Release};
 use crate::rules::advice;
 use crate::text::{clean, shell_word};
@@ -29,7 +29,7 @@ pub struct Args {
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
-    author: AuthorArgs,
+    writer: WriterArgs,
 }
 
 #[derive(clap::Args)]
@@ -49,25 +49,25 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         ShareArgs { hold: Some(hold), .. } => Share::Hold(hold),
         ShareArgs { holder, .. } => Share::Holder(holder.unwrap_or_default()),
     };
-    let author = args.author.connect().await?;
+    let writer = args.writer.connect().await?;
     let holders = RefCell::new(BTreeSet::new());
     let is_concerned = |release: &Release| {
         holders.borrow_mut().extend(release.holders().into_iter().map(str::to_owned));
         share.concerns(release)
     };
-    let releases = args.selection.releases(&author.cluster, is_concerned).await?;
+    let releases = args.selection.releases(&writer.cluster, is_concerned).await?;
     if releases.is_empty() {
         output::note(other_holders(&holders.into_inner()));
     }
     let handle = async |release: Release| {
-        let resumed = resume(&author, &release, &share, args.reinstall).await;
+        let resumed = resume(&writer, &release, &share, args.reinstall).await;
         resumed.unwrap_or_else(|error| Row::new(&release, State::Failed, Some(error.to_string())))
     };
-    selection::report(futures::stream::iter(releases), handle, author.dry_run, args.output).await
+    selection::report(futures::stream::iter(releases), handle, writer.dry_run, args.output).await
 }
 
 async fn resume(
-    author: &Author,
+    writer: &Writer,
     release: &Release,
     share: &Share,
     may_reinstall: bool,
@@ -78,18 +78,19 @@ async fn resume(
             .then(|| format!("It is suspended by {}.", release.describe_holders()));
         return Ok(Row::new(release, State::NotHeld, holders));
     }
-    Ok(match resume::run(author, release, share, may_reinstall).await? {
+    Ok(match resume::run(writer, release, share, may_reinstall).await? {
         Outcome::Gone => Row::new(release, State::Gone, None),
         Outcome::Kept(after, pending) => {
-            let ways = advice::before_reinstall(&after, &share.manager()).into_iter();
-            let lines =
-                [clean(&pending).into_owned()].into_iter().chain(ways.map(|way| way.to_string()));
+            let remedies = advice::before_reinstall(&after, &share.manager()).into_iter();
+            let lines = [clean(&pending).into_owned()]
+                .into_iter()
+                .chain(remedies.map(|remedy| remedy.to_string()));
             Row::new(&after, State::ReinstallPending, Some(Vec::from_iter(lines).join("\n")))
         }
         Outcome::Done(after, _) if after.is_terminating() => {
-            let ways: Vec<_> =
+            let remedies: Vec<_> =
                 advice::decisions(&after.id).iter().map(ToString::to_string).collect();
-            Row::new(&after, State::Terminating, Some(ways.join("\n")))
+            Row::new(&after, State::Terminating, Some(remedies.join("\n")))
         }
         Outcome::Done(after, _) if after.is_suspended() => Row::new(&after, State::StillHeld, None),
         Outcome::Done(after, reinstall) => {

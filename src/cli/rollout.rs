@@ -37,7 +37,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         force_conflicts: args.force_conflicts,
         may_reinstall: args.reinstall,
     };
-    let plan = rollout.plan(&inputs.author, inputs.steps.as_ref()).await;
+    let plan = rollout.plan(&inputs.writer, inputs.steps.as_ref()).await;
     let work = args.waves.carry_out(&inputs, plan, None, async |run, plan, summary| {
         rollout.run(run, plan, summary).await
     });

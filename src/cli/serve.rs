@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use super::args::{self, PolicyArgs};
 use super::exit::Exit;
 use super::{logging, output};
-use crate::actions::Author;
+use crate::actions::Writer;
 use crate::chart;
 use crate::cluster::{Cache, Candidacy, Cluster, Connection, Events, FluxPresence};
 use crate::keeper::{self, Keeper};
@@ -139,7 +139,7 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
 
 fn keeper(admission: &Admission, identity: &str, registry: &mut Registry) -> Keeper {
     Keeper {
-        author: Author {
+        writer: Writer {
             cluster: admission.cluster.clone(),
             policy: admission.policy.clone(),
             user: identity.to_owned(),

@@ -5,11 +5,11 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use jiff::{Timestamp, Unit};
 
-use super::args::{AuthorArgs, OutputArgs};
+use super::args::{OutputArgs, WriterArgs};
 use super::exit::{Exit, bad_input};
 use super::selection::{self, Row, Selection, State};
 use crate::actions::idle::{self, Idle};
-use crate::actions::{self, Author, abandon, holds};
+use crate::actions::{self, Writer, abandon, holds};
 use crate::cluster::Surveyor;
 use crate::forecast::{Event, Surroundings, forecast};
 use crate::helmrelease::{HoldNote, Release, Running};
@@ -44,7 +44,7 @@ pub struct Args {
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
-    author: AuthorArgs,
+    writer: WriterArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
@@ -52,17 +52,17 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let now = Timestamp::now().round(Unit::Second)?;
     let until = args.until.map(|duration| now.checked_add(duration)).transpose();
     let until = until.map_err(|_| bad_input("--until is too far ahead"))?;
-    let author = args.author.connect().await?;
+    let writer = args.writer.connect().await?;
     // With nothing new to say, waiting leaves the note of a hold that is there as it is.
     let only_waits = args.wait && args.reason.is_none() && until.is_none();
     let note = HoldNote {
         reason: args.reason,
-        by: Some(author.user.clone()),
+        by: Some(writer.user.clone()),
         since: Some(now),
         until,
         joined: Vec::new(),
     };
-    let releases = args.selection.releases(&author.cluster, |_| true).await?;
+    let releases = args.selection.releases(&writer.cluster, |_| true).await?;
     let failed = |release: &Release, error: actions::Error| {
         Row::new(release, State::Failed, Some(error.to_string()))
     };
@@ -73,10 +73,10 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
                 || (only_waits && it.holds().any(|held| held.name == args.hold));
             holds::take(it, &args.hold, &note).filter(|_| !is_left_alone)
         };
-        (author.converge(release.clone(), |it| Ok(step(it))).await, release)
+        (writer.converge(release.clone(), |it| Ok(step(it))).await, release)
     };
     let held = stream::iter(releases).map(hold).buffered(selection::CONCURRENCY);
-    let limit = (args.wait && !author.dry_run).then_some(args.timeout);
+    let limit = (args.wait && !writer.dry_run).then_some(args.timeout);
     let conclude =
         async |(held, release): (Result<Option<Release>, _>, Release)| match (held, limit) {
             (Err(error), _) => failed(&release, error),
@@ -85,33 +85,33 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
                 Row::new(&held, State::Terminating, None)
             }
             (Ok(Some(held)), None) => {
-                Row::new(&held, State::Suspended, running(&author, &held, &args.hold))
+                Row::new(&held, State::Suspended, running(&writer, &held, &args.hold))
             }
             (Ok(Some(held)), Some(limit)) => {
-                wait(&author, held, limit).await.unwrap_or_else(|error| failed(&release, error))
+                wait(&writer, held, limit).await.unwrap_or_else(|error| failed(&release, error))
             }
         };
     match limit {
-        None => selection::report(held, conclude, author.dry_run, args.output).await,
+        None => selection::report(held, conclude, writer.dry_run, args.output).await,
         Some(_) => {
             let held = stream::iter(held.collect::<Vec<_>>().await);
-            selection::report(held, conclude, author.dry_run, args.output).await
+            selection::report(held, conclude, writer.dry_run, args.output).await
         }
     }
 }
 
-fn running(author: &Author, release: &Release, hold: &str) -> Option<String> {
+fn running(writer: &Writer, release: &Release, hold: &str) -> Option<String> {
     let running =
-        forecast(release, Event::Resume, &author.policy, &Surroundings::default()).running?;
+        forecast(release, Event::Resume, &writer.policy, &Surroundings::default()).running?;
     Some(format!("{}\n{}", running.describe(), advice::wait(&release.id, hold)))
 }
 
-async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Row, actions::Error> {
+async fn wait(writer: &Writer, held: Release, limit: Duration) -> Result<Row, actions::Error> {
     if !held.may_be_acted_on() {
         return Ok(Row::new(&held, State::Suspended, None));
     }
-    let before = Surveyor::new(&author.cluster).around(&held).await;
-    Ok(match idle::wait(author, held.clone(), limit).await? {
+    let before = Surveyor::new(&writer.cluster).around(&held).await;
+    Ok(match idle::wait(writer, held.clone(), limit).await? {
         Idle::Gone(_) => Row::new(&held, State::Gone, None),
         Idle::TimedOut(last) => {
             Row::new(&last, State::StillRunning, last.running().map(Running::describe))
@@ -121,7 +121,7 @@ async fn wait(author: &Author, held: Release, limit: Duration) -> Result<Row, ac
             State::Failed,
             Some("Somebody ended the suspension during the wait.".into()),
         ),
-        Idle::Reached(last) => match abandon::loss(author, &held, &before, Some(&last)).await {
+        Idle::Reached(last) => match abandon::loss(writer, &held, &before, Some(&last)).await {
             Some(loss) => Row::new(&last, State::Lost, Some(loss)),
             None => Row::new(&last, State::Suspended, ending(&held, &last)),
         },

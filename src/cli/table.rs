@@ -10,7 +10,7 @@ use comfy_table::{Attribute, Cell, Color, ColumnConstraint, Width, presets};
 
 use crate::text::{clean, shorten};
 use lines::write_wrapped;
-pub use lines::{age, prose, way};
+pub use lines::{age, prose, remedy};
 
 const LONGEST_CELL: usize = 2000;
 const GAP: u16 = 2;

@@ -41,10 +41,10 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         namespace: namespace.clone(),
         confirmed: Default::default(),
     };
-    let plan = teardown.plan(&inputs.author, inputs.steps.as_ref()).await;
+    let plan = teardown.plan(&inputs.writer, inputs.steps.as_ref()).await;
     let work = args.waves.carry_out(&inputs, plan, namespace, async |run, plan, summary| {
         if teardown.has_work(plan) {
-            teardown.require_overrides(run.author, plan).await?;
+            teardown.require_overrides(run.writer, plan).await?;
             let question = question(teardown.doomed(plan).count(), teardown.namespace.as_deref());
             output::confirm(&question, args.yes)?;
         }

@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
-    let (author, plan, unseen) = decision.open(Action::Uninstall).await?;
+    let (writer, plan, unseen) = decision.open(Action::Uninstall).await?;
     let Plan { release, forecast, around, .. } = &plan;
     let (id, target) = (&release.id, &forecast.target);
     if let Some(Refusal { why, advice, .. }) = plan.refusal() {
@@ -49,11 +49,11 @@ pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
     }];
     lines.extend(forecast.objects_in_words());
     lines.extend(unseen.iter().map(|gap| format!("Not checked: {gap}")));
-    if !decision.confirm(&author, &plan, &lines, &format!("Uninstall {id}?")).await? {
+    if !decision.confirm(&writer, &plan, &lines, &format!("Uninstall {id}?")).await? {
         return Ok(Exit::Success);
     }
-    let report = match plan.renew(&author, &Surveyor::new(&author.cluster)).await? {
-        Some(renewed) => uninstall::run(&author, renewed, timeout).await?,
+    let report = match plan.renew(&writer, &Surveyor::new(&writer.cluster)).await? {
+        Some(renewed) => uninstall::run(&writer, renewed, timeout).await?,
         None => uninstall::Report { outcome: Outcome::Unknown, finalizers: Vec::new() },
     };
     let leftovers = advice::find_orphans(target);

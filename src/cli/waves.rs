@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::args::{AuthorArgs, OutputArgs, ScopeArgs};
+use super::args::{OutputArgs, ScopeArgs, WriterArgs};
 use super::exit::{Exit, bad_input};
 use super::{input, output};
-use crate::actions::Author;
+use crate::actions::Writer;
 use crate::cluster::Cluster;
 use crate::ordering::plan::{Plan, PlanError, Problem, Steps};
 use crate::ordering::run::{Event, Run, Selection, Summary, Survey};
@@ -44,7 +44,7 @@ pub struct WaveArgs {
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
-    author: AuthorArgs,
+    writer: WriterArgs,
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, String> {
@@ -53,7 +53,7 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 
 /// What was read before planning.
 pub struct Inputs {
-    pub author: Author,
+    pub writer: Writer,
     pub steps: Option<Steps>,
     /// About the files.
     notes: Vec<Problem>,
@@ -63,7 +63,7 @@ impl Inputs {
     /// For a command that applies the manifests. One that only takes their names has no need of it.
     pub async fn check_versions(&self, survey: &Survey) -> anyhow::Result<()> {
         let Selection::Manifests(manifests) = &survey.selection else { return Ok(()) };
-        files::check_versions(&self.author.cluster, manifests).await
+        files::check_versions(&self.writer.cluster, manifests).await
     }
 }
 
@@ -77,20 +77,20 @@ impl WaveArgs {
         let steps = self.steps.as_ref().map(read_steps).transpose()?;
         let mut notes = Vec::new();
         let documents = files::read(&self.filename, &mut notes)?;
-        let author = self.author.connect().await?;
+        let writer = self.writer.connect().await?;
         let selection = if self.filename.is_empty() {
-            self.selection(&author.cluster)?
+            self.selection(&writer.cluster)?
         } else {
-            let default = namespace.or_default(&author.cluster);
+            let default = namespace.or_default(&writer.cluster);
             let is_given = namespace.namespace.is_some();
             Selection::Manifests(files::manifests(documents, default, is_given, &mut notes)?)
         };
         let survey =
-            Survey::take(&author.cluster, selection).await.map_err(|error| match error.code() {
+            Survey::take(&writer.cluster, selection).await.map_err(|error| match error.code() {
                 Some(http::StatusCode::BAD_REQUEST) => bad_input(error),
                 _ => error.into(),
             })?;
-        Ok((Inputs { author, steps, notes }, survey))
+        Ok((Inputs { writer, steps, notes }, survey))
     }
 
     fn selection(&self, cluster: &Cluster) -> anyhow::Result<Selection> {
@@ -120,7 +120,7 @@ impl WaveArgs {
         let progress = Progress::new(self.output.is_json());
         let waves = plan.waves.iter().map(|wave| wave.releases.clone()).collect();
         progress.show(Event::Plan { waves, problems: plan.problems.clone(), delete_namespace });
-        if self.author.dry_run {
+        if self.writer.dry_run {
             return Ok(Exit::success_if(!plan.is_refused()));
         }
         let mut summary = Summary::before(&plan);
@@ -128,7 +128,7 @@ impl WaveArgs {
             Err(anyhow::anyhow!("the plan is refused, and nothing was changed"))
         } else {
             let emit = &|event| progress.show(event);
-            let run = Run { author: &inputs.author, timeout: self.timeout, emit };
+            let run = Run { writer: &inputs.writer, timeout: self.timeout, emit };
             work(run, &plan, &mut summary).await
         };
         summary.ok = matches!(result, Ok(true));

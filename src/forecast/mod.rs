@@ -21,7 +21,7 @@ pub use objects::{Fate, Fated, Namesake, Object, ObjectId};
 pub use surroundings::{Credential, Seen, Surroundings};
 pub use words::list;
 
-use crate::helmrelease::{Action, OWN_FENCE, Release, Remedy, Running, Target};
+use crate::helmrelease::{Action, OWN_FENCE, OnFailure, Release, Running, Target};
 use crate::policy::Policy;
 
 #[derive(Clone, Copy, Debug)]
@@ -129,7 +129,7 @@ fn running(release: &Release, around: &Surroundings) -> Option<Running> {
                 && Change::of(release, release, around).is_some()
         }
     };
-    let uninstall = Running { action: Action::Uninstall, on_failure: Remedy::Nothing };
+    let uninstall = Running { action: Action::Uninstall, on_failure: OnFailure::Nothing };
     is_uninstalling.then_some(uninstall).or(announced)
 }
 

@@ -1,7 +1,7 @@
 //! The sentences of a forecast, so that the rules and the commands say the same.
 
 use super::{Change, Fate, Fated, Forecast, Outcome, Skip, Surroundings};
-use crate::helmrelease::{Action, Release, Remedy, Running};
+use crate::helmrelease::{Action, OnFailure, Release, Running};
 
 /// The first few objects, volumes first.
 pub fn list<'a>(objects: impl IntoIterator<Item = &'a Fated>) -> String {
@@ -112,11 +112,11 @@ impl Running {
         };
         let failure = match (action, self.on_failure) {
             (Action::Uninstall, _) => "It deletes the workloads and volumes.",
-            (_, Remedy::Uninstall) => {
+            (_, OnFailure::Uninstall) => {
                 "If that fails, Flux uninstalls the release, with its volumes."
             }
-            (_, Remedy::Rollback) => "If that fails, Flux rolls the release back.",
-            (_, Remedy::Nothing) => "If that fails, Flux leaves the release as it then is.",
+            (_, OnFailure::Rollback) => "If that fails, Flux rolls the release back.",
+            (_, OnFailure::Nothing) => "If that fails, Flux leaves the release as it then is.",
         };
         format!("Flux is running {article} {action}, which a suspension does not stop. {failure}")
     }

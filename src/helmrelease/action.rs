@@ -24,7 +24,7 @@ pub enum Action {
 /// What Flux does about a failed action, in the same pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Remedy {
+pub enum OnFailure {
     Rollback,
     Uninstall,
     #[serde(other)]
@@ -36,7 +36,7 @@ pub enum Remedy {
 #[serde(rename_all = "camelCase")]
 pub struct Running {
     pub action: Action,
-    pub on_failure: Remedy,
+    pub on_failure: OnFailure,
 }
 
 /// `spec.install` or `spec.upgrade`.
@@ -56,7 +56,7 @@ pub struct Remediation {
     #[serde(deserialize_with = "null_as_default")]
     pub retries: i64,
     pub remediate_last_failure: Option<bool>,
-    pub strategy: Option<Remedy>,
+    pub strategy: Option<OnFailure>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -81,7 +81,7 @@ impl fmt::Display for Action {
 
 impl Running {
     pub fn may_uninstall(self) -> bool {
-        self.action == Action::Uninstall || self.on_failure == Remedy::Uninstall
+        self.action == Action::Uninstall || self.on_failure == OnFailure::Uninstall
     }
 }
 
@@ -91,7 +91,7 @@ impl Release {
         let has_looked_again = self.is_observed() && (self.is_suspended() || self.is_terminating());
         let action = self.unfinished_action().filter(|_| !has_looked_again)?;
         let on_failure = match (action, self.status.last_attempted_release_action) {
-            (Action::Rollback | Action::Uninstall, _) => Remedy::Nothing,
+            (Action::Rollback | Action::Uninstall, _) => OnFailure::Nothing,
             (Action::Test, Some(tested)) => self.remedy_for(tested),
             (Action::Reconciliation, _) if self.status.latest.is_none() => {
                 self.remedy_for(Action::Install)
@@ -134,7 +134,7 @@ impl Release {
         self.spec.upgrade.chart_name_change_strategy == Some(StrategyName::InPlaceUpdate)
     }
 
-    fn remedy_for(&self, action: Action) -> Remedy {
+    fn remedy_for(&self, action: Action) -> OnFailure {
         let (spec, failures) = match action {
             Action::Install => (&self.spec.install, self.status.install_failures),
             _ => (&self.spec.upgrade, self.status.upgrade_failures),
@@ -146,9 +146,9 @@ impl Release {
         let only_retries =
             spec.strategy.and_then(|it| it.name) == Some(StrategyName::RetryOnFailure);
         match action {
-            _ if only_retries || (is_last_try && !covers_last) => Remedy::Nothing,
-            Action::Install => Remedy::Uninstall,
-            _ => strategy.unwrap_or(Remedy::Rollback),
+            _ if only_retries || (is_last_try && !covers_last) => OnFailure::Nothing,
+            Action::Install => OnFailure::Uninstall,
+            _ => strategy.unwrap_or(OnFailure::Rollback),
         }
     }
 }
@@ -163,7 +163,7 @@ mod tests {
     #[test]
     #[rustfmt::skip]
     fn a_failure_is_remediated_as_the_spec_and_the_count_of_failures_say() {
-        use Remedy::*;
+        use OnFailure::*;
         for (action, spec, failures, expected) in [
             ("install", json!({}), 0, Nothing),
             ("install", json!({"remediation": {"retries": 1}}), 0, Uninstall),

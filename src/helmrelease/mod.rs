@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::name;
 use crate::text::shell_word;
-pub use action::{Action, ActionSpec, Remedy, Running};
+pub use action::{Action, ActionSpec, OnFailure, Running};
 use chart::{ChartTemplate, SourceRef};
 pub use hold::{Hold, HoldNote, Stamp};
 pub use managers::ManagerEntry;

@@ -1,20 +1,20 @@
 //! The pre-delete hook: stops the controller that sets a fence, then releases that fence everywhere.
 //!
 //! ```text
-//! stop ─► list ─► an errand for each release ─► list again, if a pod stayed ─► Report
+//! stop ─► list ─► a task for each release ─► list again, if a pod stayed ─► Report
 //! ├───────────────── retry window ─────────────────┤ one last attempt ├ deadline
 //! ```
 //!
 //! It keeps no state outside the cluster, so a rerun after a kill picks up where it stopped.
 
-mod errand;
 mod outcome;
+mod rate_limiter;
 mod report;
 mod schedule;
 mod stop;
 #[cfg(test)]
 mod tests;
-mod turns;
+mod unfence_task;
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -23,23 +23,23 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 
-use crate::actions::Author;
+use crate::actions::Writer;
 use crate::actions::release::Fence;
 use crate::cluster::deployments::DeploymentId;
 use crate::cluster::{self, Scope};
 use crate::helmrelease::Release;
-use errand::Errand;
+use rate_limiter::RateLimiter;
 pub use report::{Line, Report};
 pub use schedule::Schedule;
 use stop::Controller;
-use turns::Turns;
+use unfence_task::UnfenceTask;
 
 const NOT_LISTED: &str = "could not list fenced HelmReleases";
 const NOT_LISTED_AGAIN: &str = "could not list fenced HelmReleases again after the sweep";
 
 pub struct Hook<'a> {
     /// Its cluster's calls should be limited to [`Schedule::call_timeout`].
-    pub author: Author,
+    pub writer: Writer,
     pub fence: Fence<'a>,
     pub deployment: Option<&'a DeploymentId>,
     /// `None` for the pods' grace period and a margin.
@@ -89,9 +89,10 @@ impl Hook<'_> {
 
         stage.set(Stage::Sweeping);
         self.report.listed(&fenced);
-        let turns = Turns::new();
-        let errands = fenced.into_iter().map(|release| Errand::new(self, &turns, release).run());
-        errands.collect::<FuturesUnordered<_>>().collect::<()>().await;
+        let limiter = RateLimiter::new();
+        let tasks =
+            fenced.into_iter().map(|release| UnfenceTask::new(self, &limiter, release).run());
+        tasks.collect::<FuturesUnordered<_>>().collect::<()>().await;
 
         if controller == Controller::MayStillRun {
             stage.set(Stage::ListingAgain);
@@ -105,6 +106,6 @@ impl Hook<'_> {
     async fn list(&self) -> Result<Vec<Release>, cluster::Error> {
         let everywhere = Scope::default();
         let is_fenced = |release: &Release| release.has_finalizer(self.fence.finalizer);
-        self.schedule.retry(|| self.author.cluster.releases(&everywhere, is_fenced)).await
+        self.schedule.retry(|| self.writer.cluster.releases(&everywhere, is_fenced)).await
     }
 }

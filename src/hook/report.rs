@@ -41,7 +41,7 @@ struct State {
     failure: Option<String>,
 }
 
-/// Until it has ended, its outcome is its latest setback.
+/// Until it has ended, its outcome is its latest failure.
 #[derive(Default)]
 struct Entry {
     has_ended: bool,
@@ -103,14 +103,14 @@ impl<'a> Report<'a> {
     }
 
     /// Keeps the cause for the report, in case nothing better follows.
-    pub(super) fn set_back(&self, release: &Release, cause: Cause, detail: Option<String>) {
+    pub(super) fn note_failure(&self, release: &Release, cause: Cause, detail: Option<String>) {
         self.update(release, |entry| {
             entry.outcome = Some(Outcome::Kept(cause));
             entry.detail = detail.map(|detail| shorten(&detail, LONGEST_DETAIL).into_owned());
         });
     }
 
-    /// Forgets a setback that the release has overcome.
+    /// Forgets a failure that the release has overcome.
     pub(super) fn recover(&self, release: &Release) {
         self.update(release, |entry| *entry = Entry::default());
     }

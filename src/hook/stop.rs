@@ -31,7 +31,7 @@ impl Hook<'_> {
         &self,
         id: &'a DeploymentId,
     ) -> Result<Controller, NotStopped<'a>> {
-        let (cluster, DeploymentId { namespace, name }) = (&self.author.cluster, id);
+        let (cluster, DeploymentId { namespace, name }) = (&self.writer.cluster, id);
         let could_not = |verb| move |error| NotStopped { verb, id, error };
         let absent = || {
             self.report.say(format!("no {name} Deployment in {namespace}; nothing to stop"));
@@ -39,7 +39,7 @@ impl Hook<'_> {
         };
         let read = self.schedule.retry(|| cluster.workload(id)).await;
         let Some(workload) = read.map_err(could_not("read"))? else { return absent() };
-        if self.author.dry_run {
+        if self.writer.dry_run {
             self.report.scaled(id, workload.replicas);
             return Ok(Controller::Gone);
         }
@@ -57,7 +57,7 @@ impl Hook<'_> {
         let mut has_failed = false;
         let last_look = loop {
             let left = end.saturating_duration_since(Instant::now()).max(SHORTEST_CALL);
-            let cluster = self.author.cluster.with_timeout(left.min(self.schedule.call_timeout()));
+            let cluster = self.writer.cluster.with_timeout(left.min(self.schedule.call_timeout()));
             let look = cluster.pods_of(workload).await;
             if look.as_ref().is_ok_and(Vec::is_empty) || Instant::now() >= end {
                 break look;

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::actions::{self, Author, Sent};
+use crate::actions::{self, Sent, Writer};
 use crate::cluster::{Cache, Candidacy, Events, FluxPresence, Notice, Watched};
 use crate::helmrelease::{OWN_FENCE, Release};
 use crate::rules::advice;
@@ -31,7 +31,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LOOK_AGAIN: Duration = Duration::from_secs(300);
 
 pub struct Keeper {
-    pub author: Author,
+    pub writer: Writer,
     pub flux: Arc<FluxPresence>,
     pub cache: Cache,
     pub events: Events,
@@ -47,7 +47,7 @@ impl Keeper {
         stop: CancellationToken,
     ) {
         let (leadership, is_leader) = watch::channel(false);
-        let cluster = self.author.cluster.clone();
+        let cluster = self.writer.cluster.clone();
         let controller = Controller::for_stream(changes.map(Ok), self.cache.store())
             .with_config(controller::Config::default().concurrency(CONCURRENCY))
             .reconcile_all_on(self.elections(is_leader.clone()))
@@ -104,7 +104,7 @@ impl Keeper {
 
     fn fenced_in_what_ends(&self) -> impl Stream<Item = ObjectRef<Watched>> + Send + use<> {
         let cache = self.cache.clone();
-        self.author.cluster.watch_endings().flat_map(move |namespace| {
+        self.writer.cluster.watch_endings().flat_map(move |namespace| {
             let fenced = cache.select(|release| {
                 release.has_finalizer(OWN_FENCE)
                     && namespace.as_ref().is_none_or(|name| *name == release.id.namespace)
@@ -115,9 +115,9 @@ impl Keeper {
 
     async fn reconcile(&self, release: &Release) -> Result<Action, actions::Error> {
         let is_ending = decide::could_give_way(release)
-            && self.author.cluster.is_namespace_or_crd_terminating(&release.id.namespace).await?;
+            && self.writer.cluster.is_namespace_or_crd_terminating(&release.id.namespace).await?;
         let (task, edit) =
-            match decide::decide(release, &self.author.policy, is_ending, Timestamp::now()) {
+            match decide::decide(release, &self.writer.policy, is_ending, Timestamp::now()) {
                 Decision::Nothing => return Ok(Action::await_change()),
                 Decision::Wait(time) => return Ok(Action::requeue(time.min(LOOK_AGAIN))),
                 Decision::HeldDelete => {
@@ -130,7 +130,7 @@ impl Keeper {
             return Ok(Action::requeue(LOOK_AGAIN));
         }
         // After a lost race, the newer version is on its way through the watch.
-        if !matches!(self.author.send(release, *edit).await?, Sent::Overtaken(_)) {
+        if !matches!(self.writer.send(release, *edit).await?, Sent::Overtaken(_)) {
             tracing::info!(release = %release.id, task = task.as_str(), "the keeper wrote");
             self.metrics.count(task);
         }
@@ -139,13 +139,13 @@ impl Keeper {
 
     fn announce_held_delete(&self, release: &Release) {
         let decisions = advice::decisions(&release.id);
-        let ways: Vec<_> = decisions
+        let remedies: Vec<_> = decisions
             .iter()
             .map(|advice| format!("To {}: `{}`.", advice.purpose, advice.command))
             .collect();
         let note = format!(
             "Deleted while suspended, and held until somebody decides. {} Suspended by: {}.",
-            ways.join(" "),
+            remedies.join(" "),
             release.describe_holders()
         );
         self.events

@@ -5,7 +5,7 @@ use crate::audit::Verdict;
 use crate::helmrelease::fixture::{NOW, PLUNGER};
 use crate::helmrelease::{Hold, OVERRIDE_ANNOTATION, Release, Stamp};
 use crate::policy::Policy;
-use crate::rules::{Case, Facts, Judgement, Phase, Write, Writer, judge};
+use crate::rules::{Case, Facts, Identity, Judgement, Phase, Write, judge};
 
 /// Only whether a version is current matters, so a new generation makes the others stale, and
 /// the states stay finite.
@@ -28,7 +28,7 @@ pub fn send(world: &mut World, policy: &Policy, request: Request) -> Option<()> 
         flux_is_absent: Some(false),
         ..Facts::default()
     };
-    let writer = Writer { user: request.user, field_manager: request.manager.as_deref() };
+    let writer = Identity { user: request.user, field_manager: request.manager.as_deref() };
     let ask = |phase, write: Write| {
         judge(phase, &Case { policy, write, writer, now: NOW, facts: &facts })
     };

@@ -11,7 +11,7 @@ use crate::policy::{Policy, is_service_account};
 pub struct Case<'a> {
     pub policy: &'a Policy,
     pub write: Write<'a>,
-    pub writer: Writer<'a>,
+    pub writer: Identity<'a>,
     pub now: Timestamp,
     pub facts: &'a Facts,
 }
@@ -40,7 +40,7 @@ pub enum Write<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Writer<'a> {
+pub struct Identity<'a> {
     pub user: &'a str,
     /// Set only if the client passed one, and anybody may pass any name.
     pub field_manager: Option<&'a str>,
@@ -126,7 +126,7 @@ impl<'a> Case<'a> {
     /// Whether the writer must be repaired where another would be refused. A refusal fails a parent
     /// chart's upgrade, whose remediation may uninstall the parent.
     pub(super) fn needs_repair_for_refusal(&self) -> bool {
-        let Writer { user, field_manager } = self.writer;
+        let Identity { user, field_manager } = self.writer;
         self.policy.is_helm_controller(user)
             || (is_service_account(user) && field_manager == Some(CHART_MANAGER))
             || self.policy.is_never_refused(user)

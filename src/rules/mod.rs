@@ -18,7 +18,7 @@ mod properties;
 #[cfg(test)]
 mod testing;
 
-pub use case::{Case, Facts, Question, Write, Writer};
+pub use case::{Case, Facts, Identity, Question, Write};
 pub use judgement::{Judgement, Phase, judge};
 pub use overrides::{override_value, requested_override};
 pub use target_changed::source_change;

@@ -4,7 +4,7 @@ pub use crate::helmrelease::fixture::*;
 pub use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
 pub use crate::policy::Level::{Deny, Off, Warn};
 
-use super::{Case, Facts, Judgement, Phase, Write, Writer, judge};
+use super::{Case, Facts, Identity, Judgement, Phase, Write, judge};
 use crate::forecast::Seen;
 use crate::helmrelease::chart::ChartSource;
 use crate::helmrelease::{Release, ReleaseId};
@@ -93,7 +93,7 @@ impl Attempt {
                 Write::Update { old, new, only_finalizers }
             }
         };
-        let writer = Writer { user: self.user, field_manager: self.field_manager };
+        let writer = Identity { user: self.user, field_manager: self.field_manager };
         use_case(&Case { policy: &self.policy, write, writer, now: NOW, facts: &self.facts })
     }
 

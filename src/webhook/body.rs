@@ -9,8 +9,8 @@ use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use tokio::time::timeout;
 
+use super::limiter::{Limiter, Permit};
 use super::rejections::Rejection;
-use super::room::{Room, Seat};
 
 /// Above two objects of the 3 MiB that the API server accepts.
 pub(super) const LARGEST_BODY: usize = 8 << 20;
@@ -23,17 +23,17 @@ const DISCARD_TIME: Duration = Duration::from_secs(2);
 
 /// The memory that all requests share.
 #[derive(Clone)]
-pub struct Bodies(Room);
+pub struct Bodies(Limiter);
 
 impl Default for Bodies {
     fn default() -> Self {
-        Self(Room::new(MOST_BUFFERED))
+        Self(Limiter::new(MOST_BUFFERED))
     }
 }
 
 impl Bodies {
     /// The body, and its share of the memory.
-    pub async fn read(&self, request: Request) -> Result<(Bytes, Seat), Rejection> {
+    pub async fn read(&self, request: Request) -> Result<(Bytes, Permit), Rejection> {
         let awaits_leave = request.headers().contains_key(http::header::EXPECT);
         let mut body = request.into_body();
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
@@ -43,10 +43,10 @@ impl Bodies {
             }
             return Err(Rejection::TooLarge);
         }
-        let seat = self.0.enter(OVERHEAD + declared);
-        let read = timeout(BODY_TIME, seat.keep_for(collect(&mut body, declared, &seat))).await;
+        let permit = self.0.enter(OVERHEAD + declared);
+        let read = timeout(BODY_TIME, permit.keep_for(collect(&mut body, declared, &permit))).await;
         match read.map_err(|_| Rejection::TooSlow)?.unwrap_or(Err(Rejection::Displaced)) {
-            Ok(bytes) => Ok((bytes, seat)),
+            Ok(bytes) => Ok((bytes, permit)),
             Err(rejection) => {
                 discard(body);
                 Err(rejection)
@@ -55,7 +55,7 @@ impl Bodies {
     }
 }
 
-async fn collect(body: &mut Body, declared: usize, seat: &Seat) -> Result<Bytes, Rejection> {
+async fn collect(body: &mut Body, declared: usize, permit: &Permit) -> Result<Bytes, Rejection> {
     let mut buffer = Vec::new();
     while let Some(frame) = body.frame().await {
         let frame = frame
@@ -70,7 +70,7 @@ async fn collect(body: &mut Body, declared: usize, seat: &Seat) -> Result<Bytes,
         }
         if needed > buffer.capacity() {
             let capacity = if needed <= declared { declared } else { needed.next_power_of_two() };
-            seat.resize(OVERHEAD + capacity);
+            permit.resize(OVERHEAD + capacity);
             buffer.reserve_exact(capacity - buffer.len());
         }
         buffer.extend_from_slice(&data);

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! certificates ─► tls ─► server ─► routes ─► body ─► review (narrow view) ─► admission ─► answer
-//!                          └─ room (limits) ──┘            rules, look-ups ◄─────┤
+//!                          └─ limiter ────────┘            rules, look-ups ◄─────┤
 //!                                               audit_log, Events, metrics ◄─────┘
 //! ```
 
@@ -12,13 +12,13 @@ mod audit_log;
 pub mod body;
 pub mod certificates;
 pub mod dev;
+mod limiter;
 mod lines;
 mod look_ups;
 mod metrics;
 pub mod probes;
 mod rejections;
 mod review;
-mod room;
 pub mod routes;
 pub mod server;
 pub mod tls;

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::chart::PROBE_NAME;
 use crate::helmrelease::chart::{ChartSource, SOURCE_GROUP};
 use crate::helmrelease::{GROUP, KIND, OVERRIDE_ANNOTATION, Release};
-use crate::rules::{Write, Writer};
+use crate::rules::{Identity, Write};
 use crate::text::without_values;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -199,8 +199,8 @@ impl Review {
         }
     }
 
-    pub fn writer(&self) -> Writer<'_> {
-        Writer {
+    pub fn writer(&self) -> Identity<'_> {
+        Identity {
             user: self.user.username.as_deref().unwrap_or_default(),
             field_manager: self.field_manager.as_deref(),
         }

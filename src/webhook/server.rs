@@ -25,8 +25,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
+use super::limiter::{Limiter, Permit};
 use super::rejections::{Cutoff, Rejections};
-use super::room::{Room, Seat};
 
 const MOST_CONNECTIONS: usize = 512;
 const MOST_PROBE_CONNECTIONS: usize = 64;
@@ -70,12 +70,13 @@ impl Server {
             Some(_) => MOST_CONNECTIONS.min(files / 2),
             None => MOST_PROBE_CONNECTIONS.min(files / 8),
         };
-        let (server, room, connections) = (Arc::new(self), Room::new(most), TaskTracker::new());
+        let (server, limiter, connections) =
+            (Arc::new(self), Limiter::new(most), TaskTracker::new());
         let closing = &server.shutdown.closing;
         while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
             match accepted {
                 Ok((stream, peer)) => {
-                    connections.spawn(server.clone().attend(stream, peer, room.enter(1)));
+                    connections.spawn(server.clone().attend(stream, peer, limiter.enter(1)));
                     // So that an evicted connection closes before the next is accepted.
                     tokio::task::yield_now().await;
                 }
@@ -90,20 +91,20 @@ impl Server {
         connections.wait().await;
     }
 
-    async fn attend(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, seat: Seat) {
-        let served = seat.keep_for(self.open(stream, &seat)).await;
+    async fn attend(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, permit: Permit) {
+        let served = permit.keep_for(self.open(stream, &permit)).await;
         if let Err(cutoff) = served.unwrap_or(Err(Cutoff::Displaced)) {
             self.rejections.connection(peer, &cutoff);
         }
     }
 
-    async fn open(&self, stream: TcpStream, seat: &Seat) -> Result<(), Cutoff> {
+    async fn open(&self, stream: TcpStream, permit: &Permit) -> Result<(), Cutoff> {
         let grown = Instant::now() + YOUTH;
         // A token of its own, so that polling it takes no lock that other connections share.
         let closing = self.shutdown.closing.child_token();
         let mut closing = pin!(closing.cancelled().then(|()| sleep_until(grown)));
         let _ = stream.set_nodelay(true);
-        let Some(tls) = &self.tls else { return self.converse(stream, seat, closing).await };
+        let Some(tls) = &self.tls else { return self.converse(stream, permit, closing).await };
 
         let opening = async {
             let stream = BufReader::with_capacity(SOCKET_BUFFER, stream);
@@ -124,7 +125,7 @@ impl Server {
             () = &mut closing => None,
         };
         match stream {
-            Some(stream) => self.converse(stream, seat, closing).await,
+            Some(stream) => self.converse(stream, permit, closing).await,
             None => Ok(()),
         }
     }
@@ -132,13 +133,13 @@ impl Server {
     async fn converse(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        seat: &Seat,
+        permit: &Permit,
         closing: impl Future<Output = ()>,
     ) -> Result<(), Cutoff> {
         let last_request = Mutex::new(None);
         let last_request = || last_request.lock().unwrap_or_else(PoisonError::into_inner);
         let service = service_fn(|request: Request<Incoming>| {
-            seat.renew();
+            permit.renew();
             *last_request() = Some(Instant::now());
             let is_last =
                 request.version() < Version::HTTP_2 && self.shutdown.leaving.is_cancelled();

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::cli::table::{self, Table, Text, Tone};
 use crate::diagnose::conclude::{Holder, OnDelete, State, Summary};
-use crate::helmrelease::{HoldNote, Remedy, Running};
+use crate::helmrelease::{HoldNote, OnFailure, Running};
 use crate::policy::{Policy, ServiceAccount};
 use crate::text::shorten;
 
@@ -29,9 +29,9 @@ pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Time
     };
     if let Some(running) = summary.running {
         let remedy = match running.on_failure {
-            Remedy::Uninstall => " (a failure uninstalls)",
-            Remedy::Rollback => " (a failure rolls back)",
-            Remedy::Nothing => "",
+            OnFailure::Uninstall => " (a failure uninstalls)",
+            OnFailure::Rollback => " (a failure rolls back)",
+            OnFailure::Nothing => "",
         };
         state += &format!(", {} running{remedy}", running.action);
     }

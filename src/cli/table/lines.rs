@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 
 use super::terminal_width;
-use crate::diagnose::conclude::Way;
+use crate::diagnose::conclude::Remedy;
 use crate::text::clean;
 
 const WIDEST_PROSE: usize = 100;
@@ -33,11 +33,11 @@ pub(super) fn write_wrapped(
 }
 
 /// The command is never broken, so that it can be pasted.
-pub fn way(way: &Way) -> io::Result<()> {
-    prose(0, &format!("To {}:", way.advice.purpose))?;
+pub fn remedy(remedy: &Remedy) -> io::Result<()> {
+    prose(0, &format!("To {}:", remedy.advice.purpose))?;
     let bold = anstyle::Style::new().bold();
-    writeln!(anstream::stdout(), "    {bold}{}{bold:#}", clean(&way.advice.command))?;
-    prose(2, &way.effect)
+    writeln!(anstream::stdout(), "    {bold}{}{bold:#}", clean(&remedy.advice.command))?;
+    prose(2, &remedy.effect)
 }
 
 /// How long ago, in the one unit that suits it.

@@ -2,16 +2,16 @@
 
 mod causes;
 mod obstacles;
+mod remedies;
 #[cfg(test)]
 mod tests;
-mod ways;
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{OnDelete, Summary, Way};
+use super::{OnDelete, Remedy, Summary};
 use crate::forecast::{Event, Forecast, Surroundings, forecast};
 use crate::helmrelease::storage::{Record, is_unfinished};
 use crate::helmrelease::{FLUX_FINALIZER, Release, Target};
@@ -57,7 +57,8 @@ pub struct Explanation {
     pub target: Target,
     pub causes: Vec<Cause>,
     pub waits_for: Option<String>,
-    pub ways: Vec<Way>,
+    #[serde(rename = "ways")]
+    pub remedies: Vec<Remedy>,
     pub forecast: Forecasts,
 }
 
@@ -88,9 +89,9 @@ pub fn explain(
         target: release.target(),
         forecast: Forecasts { delete, resume, uninstall },
     };
-    let (causes, waits_for, ways) = (subject.causes(), subject.waits_for(), subject.ways());
+    let (causes, waits_for, remedies) = (subject.causes(), subject.waits_for(), subject.remedies());
     let Subject { summary, target, forecast, .. } = subject;
-    Explanation { summary, target, causes, waits_for, ways, forecast }
+    Explanation { summary, target, causes, waits_for, remedies, forecast }
 }
 
 struct Subject<'a> {

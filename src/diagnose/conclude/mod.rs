@@ -12,13 +12,13 @@ pub use state::{Holder, OnDelete, State, Summary};
 
 /// A way forward, with what it would keep or destroy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Way {
+pub struct Remedy {
     #[serde(flatten)]
     pub advice: Advice,
     pub effect: String,
 }
 
-impl Way {
+impl Remedy {
     fn new(purpose: impl Into<String>, command: String, effect: impl Into<String>) -> Self {
         Self { advice: Advice::new(purpose, command), effect: effect.into() }
     }

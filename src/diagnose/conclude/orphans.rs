@@ -1,13 +1,13 @@
 //! Tells what Flux installed and no HelmRelease claims, from what is claimed.
 
-mod ways;
+mod remedies;
 
 use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Way;
+use super::Remedy;
 use crate::helmrelease::ownership::{helm_names, is_marked_keep};
 use crate::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL, Revision, labelled_owner};
 use crate::helmrelease::{Release, ReleaseId};
@@ -160,7 +160,8 @@ pub struct Orphan {
     pub objects: Vec<Object>,
     pub doubts: Vec<Doubt>,
     pub adopt: String,
-    pub ways: Vec<Way>,
+    #[serde(rename = "ways")]
+    pub remedies: Vec<Remedy>,
 }
 
 #[cfg(test)]

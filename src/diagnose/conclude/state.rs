@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::forecast::{Change, Event, Outcome, Surroundings, forecast};
 use crate::helmrelease::{Hold, HoldNote, Release, Running};
 use crate::policy::Policy;
-use crate::rules::{Case, Facts, Phase, Write, Writer, judge};
+use crate::rules::{Case, Facts, Identity, Phase, Write, judge};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -173,7 +173,7 @@ fn is_delete_refused(release: &Release, policy: &Policy, now: Timestamp) -> bool
     if release.is_terminating() || policy.rules.is_empty() {
         return false;
     }
-    let (write, writer) = (Write::Delete(release), Writer { user: "", field_manager: None });
+    let (write, writer) = (Write::Delete(release), Identity { user: "", field_manager: None });
     let case = Case { policy, write, writer, now, facts: &Facts::default() };
     judge(Phase::Validate, &case).refusal.is_some()
 }
@@ -222,7 +222,7 @@ mod tests {
             let picked = edits.iter().enumerate().filter(|(bit, _)| chosen >> bit & 1 == 1);
             let mut release = picked.fold(installed(), |release, (_, edit)| edit(release));
             release.spec.suspend = Some(true);
-            let writer = Writer { user: "alice", field_manager: None };
+            let writer = Identity { user: "alice", field_manager: None };
             let (write, facts) = (Write::Delete(&release), &Facts::default());
             let case = Case { policy: &policy, write, writer, now: NOW, facts };
             let words = match Summary::of(&release, &policy, &facts.around, NOW).on_delete {

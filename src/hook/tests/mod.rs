@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::turns::{CONCURRENCY, LOOK_PACE};
+use super::rate_limiter::{CONCURRENCY, LOOK_PACE};
 use super::*;
 use crate::helmrelease::FLUX_FINALIZER;
 use crate::helmrelease::fixture::{FENCE, PLUNGER};
@@ -90,7 +90,7 @@ async fn run_with(
         }
     };
     let schedule = Schedule::start(Duration::from_secs(deadline), Duration::from_secs(window));
-    let author = Author {
+    let writer = Writer {
         cluster: fake.cluster().with_timeout(schedule.call_timeout()),
         policy: Arc::new(Policy::of(Profile::Flux)),
         user: "hook".into(),
@@ -99,7 +99,7 @@ async fn run_with(
     let fence = Fence { finalizer: FENCE, manager: Some(PLUNGER) };
     let (report, terminated) = (Report::new(fence, false, &print), CancellationToken::new());
     let deployment = Some(&"flux/plunger".parse().unwrap());
-    let hook = Hook { author, fence, deployment, pod_wait: None, schedule, report: &report };
+    let hook = Hook { writer, fence, deployment, pod_wait: None, schedule, report: &report };
     tokio::join!(hook.run(&terminated), meanwhile(&fake, &terminated));
     report.finish();
     Ran { is_success: report.is_success(), ended: now(), lines: lines.take(), fake: fake.clone() }

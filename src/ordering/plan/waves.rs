@@ -197,9 +197,9 @@ fn places(graph: &Graph) -> Result<Vec<Place>, PlanError> {
 
 /// The shortest one, with `start` at both ends.
 fn cycle_through(graph: &Graph, start: NodeIndex) -> Vec<ReleaseId> {
-    let way = astar(graph, start, |node| graph.contains_edge(node, start), |_| 1, |_| 0);
-    let way = way.into_iter().flat_map(|(_, way)| way).chain([start]);
-    way.map(|node| graph[node].id.clone()).collect()
+    let path = astar(graph, start, |node| graph.contains_edge(node, start), |_| 1, |_| 0);
+    let path = path.into_iter().flat_map(|(_, path)| path).chain([start]);
+    path.map(|node| graph[node].id.clone()).collect()
 }
 
 #[cfg(test)]

@@ -6,23 +6,23 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::survey::read_object;
-use crate::actions::{self, Author, MOST_WRITES, Sent};
+use crate::actions::{self, MOST_WRITES, Sent, Writer};
 use crate::cluster::manifests::Apply;
 use crate::cluster::{self, Cluster, Surveyor, retried};
 use crate::helmrelease::Release;
 use crate::ordering::plan::{Manifest, Substituted};
-use crate::rules::{Case, Facts, Phase, Question, Write, Writer, advice, judge};
+use crate::rules::{Case, Facts, Identity, Phase, Question, Write, advice, judge};
 
 const MANAGER: &str = "helmfence-rollout";
 
 /// Gives the rules' warnings and the API server's. Those, and errors, may quote what is in `substituted`.
 pub(super) async fn run(
-    author: &Author,
+    writer: &Writer,
     manifest: &Manifest,
     force: bool,
     substituted: &mut Substituted,
 ) -> anyhow::Result<Vec<String>> {
-    let (cluster, id) = (&author.cluster, &manifest.release.id);
+    let (cluster, id) = (&writer.cluster, &manifest.release.id);
     let mut object = substitute(cluster, manifest, substituted).await?;
     let mut old = retried(|| cluster.release(id)).await?;
     for _ in 0..MOST_WRITES {
@@ -31,9 +31,9 @@ pub(super) async fn run(
             old.as_ref().map(|old| &*old.resource_version).into();
         let version = &manifest.version;
         let apply = Apply { id, version, object: &object, manager: MANAGER, force, dry_run: false };
-        let settled = match (write(author, old.as_ref(), apply).await, &old) {
+        let settled = match (write(writer, old.as_ref(), apply).await, &old) {
             (Err(actions::Error::Cluster(error)), Some(old)) if error.is_lost_race() => {
-                author.settle(old, Err(error)).await
+                writer.settle(old, Err(error)).await
             }
             (Err(error), _) => Err(error),
             (Ok(warnings), _) => return Ok(warnings),
@@ -84,22 +84,22 @@ async fn substitute(
 
 /// Only the API server can merge an apply, so the rules judge the result of a dry run.
 async fn write(
-    author: &Author,
+    writer: &Writer,
     old: Option<&Release>,
     apply: Apply<'_>,
 ) -> Result<Vec<String>, actions::Error> {
     // They may quote what was substituted, so they are handed back and not shown.
     let (sender, from_server) = std::sync::mpsc::channel();
-    let cluster = &author.cluster.with_warnings(move |warning| _ = sender.send(warning.to_owned()));
+    let cluster = &writer.cluster.with_warnings(move |warning| _ = sender.send(warning.to_owned()));
     let mut warnings = Vec::new();
     if let Some(old) = old {
         let new = retried(|| cluster.apply_manifest(Apply { dry_run: true, ..apply })).await?;
         let around = Surveyor::new(cluster).chart(old, &new).await;
         let judged = |may_override| {
             let case = Case {
-                policy: &author.policy,
+                policy: &writer.policy,
                 write: Write::Update { old, new: &new, only_finalizers: false },
-                writer: Writer { user: &author.user, field_manager: Some(MANAGER) },
+                writer: Identity { user: &writer.user, field_manager: Some(MANAGER) },
                 now: Timestamp::now(),
                 facts: &Facts { may_override, around: around.clone(), ..Facts::default() },
             };

@@ -21,7 +21,7 @@ pub use rollout::Rollout;
 pub use survey::{Selection, Survey};
 pub use teardown::Teardown;
 
-use crate::actions::Author;
+use crate::actions::Writer;
 use crate::helmrelease::ReleaseId;
 use crate::ordering::plan::{Plan, Wave};
 
@@ -31,7 +31,7 @@ const MOST_UNDER_WAY: usize = 64;
 /// What both directions need.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
-    pub author: &'a Author,
+    pub writer: &'a Writer,
     /// For each release.
     pub timeout: Duration,
     pub emit: &'a dyn Fn(Event),

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use super::{Deletion, Event, Run, Subject, Teardown};
 use crate::cluster::{left_in, retried};
 use crate::ordering::plan::{Plan, hazards};
-use crate::rules::{Case, Facts, Phase, Write, Writer, judge};
+use crate::rules::{Case, Facts, Identity, Phase, Write, judge};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -28,7 +28,7 @@ impl Teardown {
     }
 
     async fn delete_and_wait(&self, run: Run<'_>, name: &str) -> anyhow::Result<Deletion> {
-        let cluster = &run.author.cluster;
+        let cluster = &run.writer.cluster;
         let read = || retried(|| cluster.get::<Namespace>(None, name));
         match read().await? {
             None => return Ok(Deletion::AlreadyGone),
@@ -49,14 +49,14 @@ impl Teardown {
 
     /// A release may have arrived while the waves ran.
     async fn check_unused(&self, run: Run<'_>, name: &str) -> anyhow::Result<()> {
-        let live = self.survey.read_again(&run.author.cluster).await?;
+        let live = self.survey.read_again(&run.writer.cluster).await?;
         let mut problems = hazards::of_namespace(name, &Plan::default(), &live, self.consent);
         problems.retain(|problem| problem.blocking);
         let dependents = problems.iter().filter_map(|problem| problem.release.clone()).collect();
         let case = Case {
-            policy: &run.author.policy,
+            policy: &run.writer.policy,
             write: Write::DeleteNamespace { name, override_annotation: None },
-            writer: Writer { user: &run.author.user, field_manager: None },
+            writer: Identity { user: &run.writer.user, field_manager: None },
             now: Timestamp::now(),
             facts: &Facts { dependents, ..Facts::default() },
         };

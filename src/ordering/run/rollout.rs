@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail, ensure};
 
 use super::survey::Manifests;
 use super::{Event, Run, Subject, Summary, Survey, apply};
-use crate::actions::Author;
+use crate::actions::Writer;
 use crate::actions::resume::{self, Outcome, Share};
 use crate::cluster::{Surveyor, retried};
 use crate::forecast::{self, forecast};
@@ -28,12 +28,12 @@ pub struct Rollout {
 impl Rollout {
     /// Releases without the hold are in the plan too. That is how a rerun knows to wait for those
     /// that the last run resumed.
-    pub async fn plan(&self, author: &Author, steps: Option<&Steps>) -> anyhow::Result<Plan> {
-        let mut plan = self.survey.plan(&author.cluster, steps, Manifests::Replace).await?;
+    pub async fn plan(&self, writer: &Writer, steps: Option<&Steps>) -> anyhow::Result<Plan> {
+        let mut plan = self.survey.plan(&writer.cluster, steps, Manifests::Replace).await?;
         let mut problems: Vec<_> = plan.releases().filter_map(|id| self.obstacle(id)).collect();
-        let surveyor = Surveyor::new(&author.cluster);
+        let surveyor = Surveyor::new(&writer.cluster);
         for release in plan.releases().filter_map(|id| self.survey.live.get(id)) {
-            problems.extend(self.reinstall(author, &surveyor, release).await);
+            problems.extend(self.reinstall(writer, &surveyor, release).await);
         }
         problems.extend(plan.outside_dependencies().map(|(id, dependency)| {
             let words = format!("waits until {dependency} is Ready, which is not selected.");
@@ -60,7 +60,7 @@ impl Rollout {
     /// The release is looked at again before its hold is given up.
     async fn reinstall(
         &self,
-        author: &Author,
+        writer: &Writer,
         surveyor: &Surveyor<'_>,
         release: &Release,
     ) -> Option<Problem> {
@@ -68,7 +68,7 @@ impl Rollout {
         let manifest = self.survey.selection.manifest(&release.id).map(|it| &it.release);
         let wanted = manifest.or(hold.and(Some(release)))?;
         let around = surveyor.chart(release, wanted).await;
-        let forecast = forecast(release, forecast::Event::Update(wanted), &author.policy, &around);
+        let forecast = forecast(release, forecast::Event::Update(wanted), &writer.policy, &around);
         let words = format!("would be reinstalled. {}", forecast.pending_reinstall(release)?);
         let problem = Problem::about(&release.id, Kind::Reinstall, words);
         let remedy = match advice::change_back(release) {
@@ -147,7 +147,7 @@ impl Rollout {
         }
         let mut substituted = Substituted::default();
         if let Some(manifest) = self.survey.selection.manifest(id) {
-            let applied = apply::run(run.author, manifest, self.force_conflicts, &mut substituted);
+            let applied = apply::run(run.writer, manifest, self.force_conflicts, &mut substituted);
             let warnings =
                 applied.await.map_err(|error| anyhow!(substituted.hide(&format!("{error:#}"))))?;
             (run.emit)(Event::Applied {
@@ -171,9 +171,9 @@ async fn give_up(
     hold: &str,
     may_reinstall: bool,
 ) -> anyhow::Result<()> {
-    let release = retried(|| run.author.cluster.release(id)).await?;
+    let release = retried(|| run.writer.cluster.release(id)).await?;
     let Some(release) = release.filter(|release| has(release, hold)) else { return Ok(()) };
-    match resume::run(run.author, &release, &Share::Hold(hold.to_owned()), may_reinstall).await? {
+    match resume::run(run.writer, &release, &Share::Hold(hold.to_owned()), may_reinstall).await? {
         Outcome::Kept(_, pending) => {
             bail!(
                 "it stays held. {} Change it back, or pass --reinstall to accept that.",

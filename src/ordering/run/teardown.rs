@@ -9,7 +9,7 @@ use super::survey::Manifests;
 use super::wait::Wait;
 use super::{Deletion, Event, Run, Subject, Summary, Survey};
 use crate::actions::uninstall::{self, Outcome};
-use crate::actions::{self, Action, Author, Refusal, abandon};
+use crate::actions::{self, Action, Refusal, Writer, abandon};
 use crate::cluster::{Cluster, Surveyor, retried};
 use crate::forecast;
 use crate::helmrelease::{Release, ReleaseId};
@@ -31,10 +31,10 @@ pub struct Teardown {
 }
 
 impl Teardown {
-    pub async fn plan(&mut self, author: &Author, steps: Option<&Steps>) -> anyhow::Result<Plan> {
-        let cluster = &author.cluster;
+    pub async fn plan(&mut self, writer: &Writer, steps: Option<&Steps>) -> anyhow::Result<Plan> {
+        let cluster = &writer.cluster;
         let mut plan = self.survey.plan(cluster, steps, Manifests::Add).await?.reversed();
-        self.confirmed = self.decide(author, &plan).await;
+        self.confirmed = self.decide(writer, &plan).await;
         let Self { survey, consent, .. } = &*self;
         for problem in
             plan.problems.iter_mut().filter(|it| it.kind == ProblemKind::UnreadableDependency)
@@ -66,8 +66,8 @@ impl Teardown {
         self.namespace.is_some() || self.doomed(plan).next().is_some()
     }
 
-    async fn decide(&self, author: &Author, plan: &Plan) -> BTreeMap<ReleaseId, actions::Plan> {
-        let surveyor = Surveyor::new(&author.cluster);
+    async fn decide(&self, writer: &Writer, plan: &Plan) -> BTreeMap<ReleaseId, actions::Plan> {
+        let surveyor = Surveyor::new(&writer.cluster);
         let decide = async |release: &Release| {
             let action = match self.consent.abandons(release) {
                 true => Action::Abandon(ABANDON_REASON.to_owned()),
@@ -75,7 +75,7 @@ impl Teardown {
             };
             (
                 release.id.clone(),
-                actions::Plan::make(action, release.clone(), &author.policy, &surveyor).await,
+                actions::Plan::make(action, release.clone(), &writer.policy, &surveyor).await,
             )
         };
         stream::iter(self.doomed(plan)).map(decide).buffered(SURVEYS_AT_ONCE).collect().await
@@ -106,9 +106,9 @@ impl Teardown {
     }
 
     /// So that a teardown does not stop halfway for want of the verb.
-    pub async fn require_overrides(&self, author: &Author, plan: &Plan) -> anyhow::Result<()> {
+    pub async fn require_overrides(&self, writer: &Writer, plan: &Plan) -> anyhow::Result<()> {
         for release in self.doomed(plan).filter(|release| release.is_suspended()) {
-            author.require_override(&release.id).await?;
+            writer.require_override(&release.id).await?;
         }
         Ok(())
     }
@@ -121,7 +121,7 @@ impl Teardown {
         summary: &mut Summary,
     ) -> anyhow::Result<bool> {
         let run_wave = async |wave: &Wave, summary: &mut Summary| {
-            let surveyor = Surveyor::new(&run.author.cluster);
+            let surveyor = Surveyor::new(&run.writer.cluster);
             let remove = async |id: &ReleaseId| {
                 let outcome = self.remove(run, id, &surveyor).await?;
                 (run.emit)(Event::Deleted { subject: Subject::Release(id.clone()), outcome });
@@ -144,21 +144,21 @@ impl Teardown {
         surveyor: &Surveyor<'_>,
     ) -> anyhow::Result<Deletion> {
         let Some(confirmed) = self.confirmed.get(id) else {
-            return match retried(|| run.author.cluster.release(id)).await? {
+            return match retried(|| run.writer.cluster.release(id)).await? {
                 Some(_) => bail!("it was created after the plan was made"),
                 None => Ok(Deletion::AlreadyGone),
             };
         };
         let (release, mut wait) = (&confirmed.release, run.wait(Subject::Release(id.clone())));
         let (deletion, finalizers) = if confirmed.terms.action == Action::Uninstall {
-            let Some(plan) = confirmed.renew(run.author, surveyor).await? else {
+            let Some(plan) = confirmed.renew(run.writer, surveyor).await? else {
                 return Ok(Deletion::AlreadyGone);
             };
             wait.because("waits for Flux to uninstall it".to_owned());
-            let report = uninstall::run(run.author, plan, run.timeout).await?;
+            let report = uninstall::run(run.writer, plan, run.timeout).await?;
             (deletion(report.outcome, release, &wait)?, report.finalizers)
         } else {
-            let report = abandon::run(run.author, confirmed.clone(), Some(run.timeout)).await?;
+            let report = abandon::run(run.writer, confirmed.clone(), Some(run.timeout)).await?;
             (abandonment(report.outcome, release, run)?, report.finalizers)
         };
         if !finalizers.is_empty() {
@@ -188,10 +188,10 @@ fn abandonment(outcome: abandon::Outcome, release: &Release, run: Run) -> anyhow
         abandon::Outcome::Abandoned => Ok(Deletion::Abandoned),
         abandon::Outcome::Lost(loss) => bail!("it was to be abandoned. {loss}"),
         abandon::Outcome::StillActing => {
-            let ways = abandon::ways_to_stop(release, &run.author.policy).into_iter();
-            let ways = String::from_iter(ways.map(|way| format!("\n{way}")));
+            let remedies = abandon::remedies_while_acting(release, &run.writer.policy).into_iter();
+            let remedies = String::from_iter(remedies.map(|remedy| format!("\n{remedy}")));
             bail!(
-                "Flux has not been seen to stop within {:?}, and can still remove its workloads.{ways}",
+                "Flux has not been seen to stop within {:?}, and can still remove its workloads.{remedies}",
                 run.timeout
             )
         }

@@ -51,7 +51,7 @@ impl Wait<'_> {
         check: impl Fn(Option<&Release>) -> Progress,
     ) -> anyhow::Result<()> {
         let advice = advice::explain(id);
-        let mut sightings = pin!(self.run.author.cluster.follow_release(id));
+        let mut sightings = pin!(self.run.writer.cluster.follow_release(id));
         loop {
             let progress = match timeout(self.time_left(), sightings.next()).await.ok().flatten() {
                 Some(Ok(Sighting::Present(release))) => check(Some(&release)),

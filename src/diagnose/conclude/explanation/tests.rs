@@ -20,12 +20,16 @@ fn with(edit: impl FnOnce(&mut Surroundings)) -> Context {
 
 /// The second word of each command.
 fn verbs(explanation: &Explanation) -> Vec<&str> {
-    explanation.ways.iter().filter_map(|way| way.advice.command.split(' ').nth(1)).collect()
+    explanation
+        .remedies
+        .iter()
+        .filter_map(|remedy| remedy.advice.command.split(' ').nth(1))
+        .collect()
 }
 
 #[test]
 #[rustfmt::skip]
-fn each_situation_has_its_causes_and_ways() {
+fn each_situation_has_its_causes_and_remedies() {
     let quiet = Context::default;
     let held = || installed().held("freeze", "").with(OWN_FENCE);
     let no_secret = with(|it| it.missing_credential = Some(Credential::KubeConfigSecret("k".into())));
@@ -33,7 +37,7 @@ fn each_situation_has_its_causes_and_ways() {
     let record = |status: &str| with(|it| it.record = Seen::Found(Record { status: status.into(), ..Record::default() }));
     let mut own_release = installed().deleted().reporting("Released", "False", "UninstallFailed");
     own_release.status.latest.as_mut().unwrap().chart_name = "helmfence".into();
-    for (release, around, causes, ways) in [
+    for (release, around, causes, remedies) in [
         (installed(), quiet(), "active on-delete", ""),
         (installed().suspended_by("flux"), quiet(), "suspended on-delete", "resume abandon uninstall"),
         (held().applied_by("backup"), quiet(), "suspended fenced on-delete", "resume resume abandon uninstall"),
@@ -56,7 +60,7 @@ fn each_situation_has_its_causes_and_ways() {
     ] {
         let explanation = explained(&release, &around);
         let ids = Vec::from_iter(explanation.causes.iter().map(|cause| cause.id));
-        assert_eq!((&*ids.join(" "), &*verbs(&explanation).join(" ")), (causes, ways));
+        assert_eq!((&*ids.join(" "), &*verbs(&explanation).join(" ")), (causes, remedies));
     }
 }
 
@@ -80,7 +84,7 @@ fn what_surrounds_a_release_can_turn_its_delete_into_an_orphaning() {
 #[test]
 fn releasing_a_fence_says_when_it_would_start_an_uninstall() {
     let effect = |release: Release| {
-        explained(&release, &owner(FENCE, Presence::Gone)).ways.pop().unwrap().effect
+        explained(&release, &owner(FENCE, Presence::Gone)).remedies.pop().unwrap().effect
     };
     assert!(effect(installed().plunged().deleted()).contains("Destroys Helm release apps/db"));
     assert!(!effect(installed().plunged()).contains("Destroys"));

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Presence, Subject};
 use crate::chart;
-use crate::diagnose::conclude::{State, Way};
+use crate::diagnose::conclude::{Remedy, State};
 use crate::forecast::{Outcome, Skip};
 use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
 use crate::rules::advice::{self, kubectl};
@@ -14,68 +14,70 @@ const RESUMES: &str =
     "Keeps the workloads. Flux then applies whatever has changed during the suspension.";
 
 impl Subject<'_> {
-    pub(super) fn ways(&self) -> Vec<Way> {
+    pub(super) fn remedies(&self) -> Vec<Remedy> {
         let state = self.summary.state;
-        let mut ways =
+        let mut remedies =
             Vec::from_iter([self.wait(), self.change_back(), self.unstick()].into_iter().flatten());
         if state == State::Suspended {
-            ways.extend(self.resumes());
+            remedies.extend(self.resumes());
         }
         // On a handled release, `abandon` has nothing to remove unless there is a fence.
         if state != State::Active && (state != State::Finalizing || !self.summary.fences.is_empty())
         {
-            ways.push(self.abandon());
+            remedies.push(self.abandon());
         }
         match state {
             State::Active | State::Gone => {}
-            State::Suspended | State::DeletedSuspended => ways.extend(self.uninstall()),
+            State::Suspended | State::DeletedSuspended => remedies.extend(self.uninstall()),
             State::Uninstalling if self.owner_of(FLUX_FINALIZER) == Presence::Gone => {}
             State::Uninstalling => {
-                ways.insert(0, self.logs());
-                ways.extend(self.release_own_fences());
+                remedies.insert(0, self.logs());
+                remedies.extend(self.release_own_fences());
             }
             State::UninstallFailed => {
-                ways.push(self.retry());
-                ways.extend(self.release_own_fences().into_iter().chain([self.without_hooks()]));
+                remedies.push(self.retry());
+                remedies
+                    .extend(self.release_own_fences().into_iter().chain([self.without_hooks()]));
             }
-            State::Unreachable => ways.push(self.retry()),
-            State::Finalizing => ways.extend(self.is_installed().then(|| self.retry())),
+            State::Unreachable => remedies.push(self.retry()),
+            State::Finalizing => remedies.extend(self.is_installed().then(|| self.retry())),
         }
-        ways.extend(self.summary.fences.iter().filter_map(|fence| self.release_fence(fence)));
-        ways.extend(
+        remedies.extend(self.summary.fences.iter().filter_map(|fence| self.release_fence(fence)));
+        remedies.extend(
             self.foreign_finalizers().map(|(index, finalizer)| self.strip(index, finalizer)),
         );
-        ways
+        remedies
     }
 
-    fn wait(&self) -> Option<Way> {
+    fn wait(&self) -> Option<Remedy> {
         let hold =
             self.release.holds().next().filter(|_| self.summary.state == State::Suspended)?;
         let advice = advice::wait(&self.release.id, hold.name);
-        self.summary.running.map(|_| Way { advice, effect: "Says what the action left.".into() })
+        self.summary.running.map(|_| Remedy { advice, effect: "Says what the action left.".into() })
     }
 
-    fn change_back(&self) -> Option<Way> {
+    fn change_back(&self) -> Option<Remedy> {
         let is_needed =
             self.forecast.resume.outcome.is_reinstall() || self.summary.uninstalls_in.is_some();
         let advice = advice::change_back(self.release).filter(|_| is_needed)?;
-        Some(Way { advice, effect: format!("Keeps Helm release {}.", self.target) })
+        Some(Remedy { advice, effect: format!("Keeps Helm release {}.", self.target) })
     }
 
     /// Flux unlocks a pending record by itself, and finishes the uninstall of a deleted release.
-    fn unstick(&self) -> Option<Way> {
+    fn unstick(&self) -> Option<Remedy> {
         let record = self.stuck_record().filter(|_| !self.release.is_terminating())?;
         if record.status == "uninstalling" {
-            let mut way = Way::delete_record(&record.storage_namespace, &record.secret);
-            way.effect += " When Flux next reconciles, it installs what is missing.";
-            return Some(way);
+            let mut remedy = Remedy::delete_record(&record.storage_namespace, &record.secret);
+            remedy.effect += " When Flux next reconciles, it installs what is missing.";
+            return Some(remedy);
         }
         let effect = "Flux marks that revision as failed, and upgrades again.";
-        let way = Way::new("have Flux unlock it", advice::wake_flux(&self.release.id), effect);
-        (!self.release.is_suspended()).then_some(way)
+        let remedy =
+            Remedy::new("have Flux unlock it", advice::wake_flux(&self.release.id), effect);
+        (!self.release.is_suspended()).then_some(remedy)
     }
 
-    fn resumes(&self) -> Vec<Way> {
+    fn resumes(&self) -> Vec<Remedy> {
         let (id, holders) = (&self.release.id, &self.summary.holders);
         if self.policy.fence_holding_alone(self.release).is_some() {
             return Vec::new();
@@ -87,26 +89,29 @@ impl Subject<'_> {
         };
         if holders.len() <= 1 && !self.release.has_hold() {
             let command = format!("flux resume helmrelease {}", id.as_arguments());
-            return vec![Way::new("resume it", command, resumed)];
+            return vec![Remedy::new("resume it", command, resumed)];
         }
         let give_up = |manager| {
             let mut advice = advice::give_up(id, manager);
             if holders.len() > 1 {
                 let effect =
                     "Keeps the workloads. It stays suspended until the last holder gives up.";
-                return Way { advice, effect: effect.into() };
+                return Remedy { advice, effect: effect.into() };
             }
             advice.command += if is_reinstall { " --reinstall" } else { "" };
-            Way { advice, effect: resumed.clone() }
+            Remedy { advice, effect: resumed.clone() }
         };
         holders.iter().map(|holder| give_up(&holder.manager)).collect()
     }
 
-    fn abandon(&self) -> Way {
+    fn abandon(&self) -> Remedy {
         let mut advice = advice::abandon(&self.release.id);
         if !self.is_installed() {
             advice.purpose = "remove the fences and Flux's finalizer from this one release".into();
-            return Way { advice, effect: "Destroys no workload, as nothing is installed.".into() };
+            return Remedy {
+                advice,
+                effect: "Destroys no workload, as nothing is installed.".into(),
+            };
         }
         let kept = match self.summary.state {
             _ if self.terminating_target().is_some() => {
@@ -121,18 +126,18 @@ impl Subject<'_> {
         };
         let target = &self.target;
         let effect = format!("{kept} Helm release {target}, with no owner until it is adopted.");
-        Way { advice, effect }
+        Remedy { advice, effect }
     }
 
     /// `uninstall` refuses where it would harm others, or act in the wrong namespace.
-    fn uninstall(&self) -> Option<Way> {
+    fn uninstall(&self) -> Option<Remedy> {
         let mut advice = advice::uninstall(&self.release.id);
         advice.purpose += &self.once_restored();
         let forecast = &self.forecast.uninstall;
         let is_refused = !self.around.claimants.is_empty()
             || forecast.uninstalls_in.is_some()
             || forecast.hit().next().is_some();
-        (!is_refused).then(|| Way { advice, effect: self.destroys() })
+        (!is_refused).then(|| Remedy { advice, effect: self.destroys() })
     }
 
     fn once_restored(&self) -> String {
@@ -159,17 +164,17 @@ impl Subject<'_> {
         }
     }
 
-    fn logs(&self) -> Way {
+    fn logs(&self) -> Remedy {
         let id = &self.release.id;
         let (name, namespace) = (shell_word(&id.name), shell_word(&id.namespace));
         let mut command = format!("flux logs --kind=HelmRelease --name={name} -n {namespace}");
         if let Some(account) = self.policy.helm_controllers.first() {
             command += &format!(" --flux-namespace={}", account.namespace);
         }
-        Way::new("see what helm-controller is doing", command, "Changes nothing.")
+        Remedy::new("see what helm-controller is doing", command, "Changes nothing.")
     }
 
-    fn retry(&self) -> Way {
+    fn retry(&self) -> Remedy {
         let when = match (self.once_restored(), self.summary.state) {
             (restored, _) if !restored.is_empty() => restored,
             (_, State::Unreachable) => ", once the cluster or its kubeconfig is repaired".into(),
@@ -177,12 +182,12 @@ impl Subject<'_> {
             _ => String::new(),
         };
         let command = advice::wake_flux(&self.release.id);
-        Way::new(format!("have Flux try the uninstall again{when}"), command, self.destroys())
+        Remedy::new(format!("have Flux try the uninstall again{when}"), command, self.destroys())
     }
 
-    fn without_hooks(&self) -> Way {
+    fn without_hooks(&self) -> Remedy {
         let patch = shell_word(&json!({"spec": {"uninstall": {"disableHooks": true}}}).to_string());
-        Way::new(
+        Remedy::new(
             "uninstall without the chart's hooks, if one of them is what fails",
             format!("{} --type=merge -p {patch}", kubectl("patch", &self.release.id)),
             format!("{} Skips whatever those hooks clean up or back up.", self.destroys()),
@@ -190,26 +195,27 @@ impl Subject<'_> {
     }
 
     /// The hook of helmfence's own chart is what takes its fence off the other releases.
-    fn release_own_fences(&self) -> Option<Way> {
+    fn release_own_fences(&self) -> Option<Remedy> {
         let deployment = shell_word(&format!("{}/{}", self.target.target_namespace, chart::NAME));
-        let way = Way::new(
+        let remedy = Remedy::new(
             "do the work of helmfence's removal hook from here, before you skip that hook",
             format!("helmfence release --fence={OWN_FENCE} --deployment={deployment}"),
             "Stops the server, and takes its fence off every release. A held delete then goes without \
              an uninstall: add --dry-run first.",
         );
-        (self.release.installed_chart() == Some(chart::NAME)).then_some(way)
+        (self.release.installed_chart() == Some(chart::NAME)).then_some(remedy)
     }
 
-    fn release_fence(&self, finalizer: &str) -> Option<Way> {
+    fn release_fence(&self, finalizer: &str) -> Option<Remedy> {
         if self.owner_of(finalizer) == Presence::Running {
             return None;
         }
         let Some(fence) = self.policy.managed_fence(finalizer) else {
             let index = self.release.finalizers.iter().position(|own| own == OWN_FENCE)?;
             let command = self.removal(index, OWN_FENCE);
-            let way = Way::new("remove the leftover fence", command, "Keeps everything else.");
-            return (self.summary.state == State::Active).then_some(way);
+            let remedy =
+                Remedy::new("remove the leftover fence", command, "Keeps everything else.");
+            return (self.summary.state == State::Active).then_some(remedy);
         };
         let manager = &fence.manager;
         let (finalizer, quoted) = (shell_word(finalizer), shell_word(manager));
@@ -224,7 +230,7 @@ impl Subject<'_> {
             }
             _ => "The uninstall of this one goes on.".to_owned(),
         };
-        Some(Way::new(
+        Some(Remedy::new(
             format!("release the fence, if {manager} will not come back"),
             format!("helmfence release --fence={finalizer} --manager={quoted}"),
             format!(
@@ -234,13 +240,13 @@ impl Subject<'_> {
         ))
     }
 
-    fn strip(&self, index: usize, finalizer: &str) -> Way {
+    fn strip(&self, index: usize, finalizer: &str) -> Remedy {
         let mut effect = "Skips whatever its controller had left to clean up.".to_owned();
         if self.is_installed() && self.release.finalizers.len() == 1 {
             effect += &format!(" The HelmRelease goes, and Helm release {} stays.", self.target);
         }
         let purpose = format!("remove {finalizer}, if its controller will not");
-        Way::new(purpose, self.removal(index, finalizer), effect)
+        Remedy::new(purpose, self.removal(index, finalizer), effect)
     }
 
     /// The test makes the command fail, and not remove another, if the list has changed.

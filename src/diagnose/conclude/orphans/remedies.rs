@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Doubt, ObjectState, Orphan};
-use crate::diagnose::conclude::Way;
+use crate::diagnose::conclude::Remedy;
 use crate::helmrelease::storage::is_unfinished;
 use crate::text::shell_word;
 
@@ -29,8 +29,9 @@ impl Doubt {
 impl Orphan {
     /// Fills in `adopt` and `ways` from the rest.
     pub fn advised(self) -> Self {
-        let ways = [self.values(), self.unstick(), self.removal()].into_iter().flatten().collect();
-        Self { adopt: self.adoption(), ways, ..self }
+        let remedies =
+            [self.values(), self.unstick(), self.removal()].into_iter().flatten().collect();
+        Self { adopt: self.adoption(), remedies, ..self }
     }
 
     fn adoption(&self) -> String {
@@ -58,9 +59,9 @@ impl Orphan {
         self.helm_status.as_deref().filter(|status| is_unfinished(status))
     }
 
-    fn unstick(&self) -> Option<Way> {
+    fn unstick(&self) -> Option<Remedy> {
         self.stuck_status()?;
-        Some(Way::delete_record(self.storage_namespace.as_ref()?, self.secret.as_ref()?))
+        Some(Remedy::delete_record(self.storage_namespace.as_ref()?, self.secret.as_ref()?))
     }
 
     fn stored_as(&self) -> Option<(String, String)> {
@@ -70,19 +71,19 @@ impl Orphan {
         ))
     }
 
-    fn values(&self) -> Option<Way> {
+    fn values(&self) -> Option<Remedy> {
         let (name, storage) = self.stored_as()?;
         let command = format!("helm get values {name} -n {storage}");
-        Some(Way::new("see the values that it has now", command, "They may hold secrets."))
+        Some(Remedy::new("see the values that it has now", command, "They may hold secrets."))
     }
 
-    fn removal(&self) -> Option<Way> {
+    fn removal(&self) -> Option<Remedy> {
         // Helm deletes whatever its manifest names, and looks for it in the storage namespace.
         let is_helm_safe = self.storage_namespace == self.target_namespace
             && self.objects.iter().all(|it| it.state == ObjectState::Present || it.is_kept_by_helm);
         if let Some((name, storage)) = self.stored_as().filter(|_| is_helm_safe) {
             let effect = "Destroys its workloads, and any volumes that it owns.";
-            return Some(Way::new(
+            return Some(Remedy::new(
                 "remove it",
                 format!("helm uninstall {name} -n {storage}"),
                 effect,
@@ -97,7 +98,7 @@ impl Orphan {
         if self.objects.iter().any(|object| object.state == ObjectState::Unknown) {
             effect += " Objects that you may not read are left out.";
         }
-        (!commands.is_empty()).then(|| Way::new("remove it", commands.join(" && "), effect))
+        (!commands.is_empty()).then(|| Remedy::new("remove it", commands.join(" && "), effect))
     }
 
     /// One command for each namespace.

@@ -12,14 +12,14 @@ pub(super) const CONCURRENCY: usize = 32;
 pub(super) const LOOK_PACE: Duration = Duration::from_millis(25);
 const CONCURRENT_LOOKS: usize = 8;
 
-pub(super) struct Turns {
+pub(super) struct RateLimiter {
     attempts: Semaphore,
     /// Apart from `attempts`, so that reads which hang keep nobody from writing.
     looks: Semaphore,
     pace: Mutex<Interval>,
 }
 
-impl Turns {
+impl RateLimiter {
     pub fn new() -> Self {
         let mut pace = interval(LOOK_PACE);
         pace.set_missed_tick_behavior(MissedTickBehavior::Delay);

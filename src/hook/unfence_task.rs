@@ -6,8 +6,8 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Hook;
 use super::outcome::{Cause, Outcome};
+use super::rate_limiter::RateLimiter;
 use super::schedule::next_look;
-use super::turns::Turns;
 use crate::actions::release::{self, Step};
 use crate::actions::{self, Edit, Sent};
 use crate::cluster;
@@ -18,9 +18,9 @@ const WRITES_IN_AN_ATTEMPT: usize = 8;
 /// A fence that survives this many removals is being put back by something that still runs.
 const MOST_REMOVALS: u8 = 5;
 
-pub(super) struct Errand<'a> {
+pub(super) struct UnfenceTask<'a> {
     hook: &'a Hook<'a>,
-    turns: &'a Turns,
+    limiter: &'a RateLimiter,
     /// The last that was seen of it.
     release: Release,
     /// It has changed since, so the next attempt begins with a read.
@@ -39,22 +39,22 @@ enum Progress {
     Waits,
 }
 
-struct Setback {
+struct AttemptError {
     cause: Cause,
     error: Option<actions::Error>,
 }
 
-impl Setback {
+impl AttemptError {
     fn retry_after(&self) -> Option<Duration> {
         self.error.as_ref()?.cluster()?.retry_after()
     }
 }
 
-impl<'a> Errand<'a> {
-    pub fn new(hook: &'a Hook<'a>, turns: &'a Turns, release: Release) -> Self {
+impl<'a> UnfenceTask<'a> {
+    pub fn new(hook: &'a Hook<'a>, limiter: &'a RateLimiter, release: Release) -> Self {
         Self {
             hook,
-            turns,
+            limiter,
             release,
             is_outdated: false,
             is_unverified: false,
@@ -68,7 +68,7 @@ impl<'a> Errand<'a> {
         let Hook { schedule, report, .. } = self.hook;
         let mut back_off = schedule.back_off();
         let outcome = loop {
-            let turn = self.turns.to_attempt().await;
+            let turn = self.limiter.to_attempt().await;
             let began = Instant::now();
             // Boxed, so that the thousands that wait for a turn carry no room for a call.
             let attempt = Box::pin(self.attempt()).await;
@@ -81,13 +81,13 @@ impl<'a> Errand<'a> {
                         break outcome;
                     }
                 }
-                Err(setback) => {
-                    let next = back_off.next_attempt(began, setback.retry_after());
-                    let detail = setback.error.map(|error| error.to_string());
-                    report.set_back(&self.release, setback.cause, detail);
+                Err(failure) => {
+                    let next = back_off.next_attempt(began, failure.retry_after());
+                    let detail = failure.error.map(|error| error.to_string());
+                    report.note_failure(&self.release, failure.cause, detail);
                     match next.filter(|_| self.removals < MOST_REMOVALS) {
                         Some(time) => sleep_until(time).await,
-                        None => break Outcome::Kept(setback.cause),
+                        None => break Outcome::Kept(failure.cause),
                     }
                 }
             }
@@ -95,7 +95,7 @@ impl<'a> Errand<'a> {
         report.end(&self.release, outcome);
     }
 
-    async fn attempt(&mut self) -> Result<Progress, Setback> {
+    async fn attempt(&mut self) -> Result<Progress, AttemptError> {
         let mut cause = Cause::NotRemoved;
         for _ in 0..WRITES_IN_AN_ATTEMPT {
             if self.is_outdated && !self.read().await? {
@@ -107,7 +107,7 @@ impl<'a> Errand<'a> {
                 Step::Done => return Ok(Progress::Ended(self.unfenced())),
                 Step::DropSurplusCopies(edit) => (edit, Cause::NotRemoved, None),
                 Step::Lift(edit) => (edit, Cause::NotLifted, None),
-                Step::Wait if self.hook.author.dry_run => {
+                Step::Wait if self.hook.writer.dry_run => {
                     return Ok(Progress::Ended(Outcome::OnceHandled));
                 }
                 Step::Wait if Instant::now() < self.wait_end() => return Ok(Progress::Waits),
@@ -121,19 +121,19 @@ impl<'a> Errand<'a> {
                 return Ok(Progress::Ended(outcome));
             }
         }
-        Err(Setback { cause, error: Some(actions::Error::Contended(self.release.id.clone())) })
+        Err(AttemptError { cause, error: Some(actions::Error::Contended(self.release.id.clone())) })
     }
 
-    /// Sends one edit, and gives the outcome if that ended the errand. A removal comes with the
+    /// Sends one edit, and gives the outcome if that ended the task. A removal comes with the
     /// outcome that its success means.
     async fn write(
         &mut self,
         edit: Edit,
         cause: Cause,
         removal: Option<Outcome>,
-    ) -> Result<Option<Outcome>, Setback> {
+    ) -> Result<Option<Outcome>, AttemptError> {
         let resumes = self.release.is_suspended() && !edit.wanted.is_suspended();
-        let sent = self.hook.author.send(&self.release, edit).await;
+        let sent = self.hook.writer.send(&self.release, edit).await;
         if resumes {
             // Even a write that seems to have failed may have landed.
             self.resumed_at = Some(Instant::now());
@@ -142,12 +142,12 @@ impl<'a> Errand<'a> {
             Ok(Sent::Gone) => Ok(Some(self.unfenced())),
             Ok(Sent::Written(after)) => {
                 self.see(after);
-                self.release.generation += i64::from(resumes && self.hook.author.dry_run);
+                self.release.generation += i64::from(resumes && self.hook.writer.dry_run);
                 if removal.is_none() || !self.release.has_finalizer(self.hook.fence.finalizer) {
                     return Ok(removal);
                 }
                 self.removals += 1;
-                Err(Setback { cause: Cause::KeepsComingBack, error: None })
+                Err(AttemptError { cause: Cause::KeepsComingBack, error: None })
             }
             Ok(Sent::Overtaken(newer)) => {
                 self.see(newer);
@@ -155,23 +155,23 @@ impl<'a> Errand<'a> {
             }
             Err(error @ actions::Error::Unreadable(_)) => {
                 self.is_outdated = true;
-                Err(Setback { cause: Cause::Unreadable, error: Some(error) })
+                Err(AttemptError { cause: Cause::Unreadable, error: Some(error) })
             }
             Err(error) => {
                 let is_refusal =
                     |it: &cluster::Error| it.code().is_some_and(|code| code.is_client_error());
                 let was_refused = error.cluster().is_none_or(is_refusal);
                 self.if_removed = removal.filter(|_| !was_refused).or(self.if_removed);
-                Err(Setback { cause, error: Some(error) })
+                Err(AttemptError { cause, error: Some(error) })
             }
         }
     }
 
     /// Whether the release is still there.
-    async fn read(&mut self) -> Result<bool, Setback> {
-        match self.hook.author.read_again(&self.release).await {
+    async fn read(&mut self) -> Result<bool, AttemptError> {
+        match self.hook.writer.read_again(&self.release).await {
             Ok(read) => Ok(read.map(|release| self.see(release)).is_some()),
-            Err(error) => Err(Setback { cause: Cause::Unreadable, error: Some(error.into()) }),
+            Err(error) => Err(AttemptError { cause: Cause::Unreadable, error: Some(error.into()) }),
         }
     }
 
@@ -189,8 +189,8 @@ impl<'a> Errand<'a> {
         let mut next = next_look(schedule.poll_interval(), None);
         while next < end {
             sleep_until(next).await;
-            let Ok(_turn) = timeout_at(end, self.turns.to_look()).await else { break };
-            let read = Box::pin(self.hook.author.read_again(&self.release));
+            let Ok(_turn) = timeout_at(end, self.limiter.to_look()).await else { break };
+            let read = Box::pin(self.hook.writer.read_again(&self.release));
             let read = timeout_at(schedule.last_start(), read).await.ok();
             let failure = read.as_ref().and_then(|read| read.as_ref().err());
             next = next_look(schedule.poll_interval(), failure);

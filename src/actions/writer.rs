@@ -37,7 +37,7 @@ pub enum Error {
 
 /// Who writes, to which cluster, and by which policy.
 #[derive(Clone)]
-pub struct Author {
+pub struct Writer {
     pub cluster: Cluster,
     pub policy: Arc<Policy>,
     pub user: String,
@@ -63,7 +63,7 @@ pub enum Sent {
     Gone,
 }
 
-impl Author {
+impl Writer {
     /// Puts one edit to the rules and sends it, once. The keeper and the hook pace their own retries.
     pub async fn send(&self, read: &Release, edit: Edit) -> Result<Sent, Error> {
         let edit = edit.put_to_rules(read, &self.policy, &self.user, Timestamp::now());

@@ -1,4 +1,4 @@
-//! A bounded share of something, where a newcomer displaces whoever has hogged the most.
+//! Limits the memory for request bodies, or the number of connections, by evicting the largest and oldest.
 //!
 //! Making newcomers wait, or turning them away, would let a few slow clients shut the API server
 //! out. Its requests are small and over in a moment, so they are the last to be displaced.
@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 #[derive(Clone)]
-pub struct Room(Arc<Mutex<Occupancy>>);
+pub struct Limiter(Arc<Mutex<Occupancy>>);
 
 struct Occupancy {
     capacity: usize,
@@ -26,28 +26,28 @@ struct Occupant {
     displaced: Arc<Notify>,
 }
 
-/// A place in a [`Room`], until it is dropped or displaced.
-pub struct Seat {
-    room: Room,
+/// A place in a [`Limiter`], until it is dropped or displaced.
+pub struct Permit {
+    limiter: Limiter,
     id: u64,
     displaced: Arc<Notify>,
 }
 
-impl Room {
+impl Limiter {
     pub fn new(capacity: usize) -> Self {
         let empty = Occupancy { capacity, used: 0, last_id: 0, occupants: HashMap::new() };
         Self(Arc::new(Mutex::new(empty)))
     }
 
-    pub fn enter(&self, size: usize) -> Seat {
+    pub fn enter(&self, size: usize) -> Permit {
         let displaced = Arc::new(Notify::new());
-        let mut room = self.lock();
-        room.last_id += 1;
-        let id = room.last_id;
+        let mut limiter = self.lock();
+        limiter.last_id += 1;
+        let id = limiter.last_id;
         let occupant = Occupant { size: 0, since: Instant::now(), displaced: displaced.clone() };
-        room.occupants.insert(id, occupant);
-        room.resize(id, size);
-        Seat { room: self.clone(), id, displaced }
+        limiter.occupants.insert(id, occupant);
+        limiter.resize(id, size);
+        Permit { limiter: self.clone(), id, displaced }
     }
 
     fn lock(&self) -> MutexGuard<'_, Occupancy> {
@@ -82,19 +82,19 @@ impl Occupancy {
     }
 }
 
-impl Seat {
+impl Permit {
     pub fn resize(&self, size: usize) {
-        self.room.lock().resize(self.id, size);
+        self.limiter.lock().resize(self.id, size);
     }
 
     /// Counts its time from now, because it is being put to use.
     pub fn renew(&self) {
-        if let Some(occupant) = self.room.lock().occupants.get_mut(&self.id) {
+        if let Some(occupant) = self.limiter.lock().occupants.get_mut(&self.id) {
             occupant.since = Instant::now();
         }
     }
 
-    /// Runs `work`, and gives it up if the seat is displaced first.
+    /// Runs `work`, and gives it up if the permit is displaced first.
     pub async fn keep_for<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
@@ -104,9 +104,9 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
-        self.room.lock().remove(self.id);
+        self.limiter.lock().remove(self.id);
     }
 }
 
@@ -118,8 +118,8 @@ mod tests {
 
     use super::*;
 
-    fn is_displaced(seat: &Seat) -> bool {
-        seat.keep_for(std::future::pending::<()>()).now_or_never().is_some()
+    fn is_displaced(permit: &Permit) -> bool {
+        permit.keep_for(std::future::pending::<()>()).now_or_never().is_some()
     }
 
     async fn pass(milliseconds: u64) {
@@ -128,15 +128,15 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_large_and_the_slow_go_before_the_small_and_quick() {
-        let room = Room::new(100);
-        let slow = room.enter(5);
+        let limiter = Limiter::new(100);
+        let slow = limiter.enter(5);
         pass(1000).await;
-        let (quick, large) = (room.enter(5), room.enter(90));
+        let (quick, large) = (limiter.enter(5), limiter.enter(90));
         pass(1).await;
 
-        let first = room.enter(5);
+        let first = limiter.enter(5);
         assert_eq!([&slow, &quick, &large].map(is_displaced), [true, false, false]);
-        let second = room.enter(5);
+        let second = limiter.enter(5);
         assert_eq!(
             [&quick, &large, &first, &second].map(is_displaced),
             [false, true, false, false]
@@ -145,12 +145,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_seat_in_use_outlasts_an_idle_one_and_a_dropped_one_frees_its_place() {
-        let room = Room::new(2);
-        let (busy, idle) = (room.enter(1), room.enter(1));
+        let limiter = Limiter::new(2);
+        let (busy, idle) = (limiter.enter(1), limiter.enter(1));
         pass(10).await;
         busy.renew();
-        drop(room.enter(1));
-        let _last = room.enter(1);
+        drop(limiter.enter(1));
+        let _last = limiter.enter(1);
         assert_eq!([&busy, &idle].map(is_displaced), [false, true]);
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use common::{HELMFENCE, MIB, create_installed, peak_memory, row, scaled};
 use futures::{StreamExt, stream};
-use helmfence_bed::{
+use helmfence_harness::{
     Actor, ControlPlane, FLUX_FINALIZER, Guard, HelmRelease, Options, Process, eventually,
     render_chart,
 };

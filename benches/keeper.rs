@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use common::{HELMFENCE, MIB, create_installed, peak_memory, row, scaled, values};
 use futures::{StreamExt, stream};
-use helmfence_bed::{ControlPlane, Guard, HelmRelease, Options, eventually, metric_sum};
+use helmfence_harness::{ControlPlane, Guard, HelmRelease, Options, eventually, metric_sum};
 use serde_json::json;
 
 const MOST_MIB: f64 = 64.0;

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use common::{HELMFENCE, MIB, create_installed, percentile, row, scaled, values};
 use futures::{StreamExt, stream};
-use helmfence_bed::{Actor, ControlPlane, HelmRelease, Options, tool};
+use helmfence_harness::{Actor, ControlPlane, HelmRelease, Options, tool};
 use nix::sys::resource::{UsageWho, getrusage};
 use serde_json::{Value, json};
 

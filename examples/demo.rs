@@ -2,7 +2,7 @@
 //! real API server and kustomize-controller. flux-plunger is played by a stand-in, and so is
 //! helm-controller unless `HELM_CONTROLLER` names one.
 
-use helmfence_bed::{
+use helmfence_harness::{
     Actor, ControlPlane, Guard, HelmController, HelmRelease, KustomizeController, Repository,
     eventually,
 };
@@ -97,7 +97,7 @@ impl Demo {
         git.kustomization("apps").await;
         let state = async || self.admin.get(&shop).await.body;
         eventually("shop is installed", || async {
-            helmfence_bed::condition(&state().await, "Ready")["status"] == "True"
+            helmfence_harness::condition(&state().await, "Ready")["status"] == "True"
         })
         .await;
         println!("kustomize-controller has applied {NAMESPACE}/shop, and its volume claim exists.");
@@ -108,7 +108,7 @@ impl Demo {
         println!("A commit removes it, and kustomize-controller prunes it.");
         git.commit(&[("apps", &[web])]).await;
         eventually("the delete is held", || async {
-            helmfence_bed::finalizers(&state().await) == [OWN_FENCE]
+            helmfence_harness::finalizers(&state().await) == [OWN_FENCE]
         })
         .await;
         show(&self.admin, "helmfence explain shop -n apps", 0).await;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use helmfence_bed::{Process, Run, Scratch, repository};
+use helmfence_harness::{Process, Run, Scratch, repository};
 use serde_json::json;
 
 async fn check(args: &[&str], stdin: Option<&str>) -> Run {

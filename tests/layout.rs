@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use helmfence::internals::{repair_ids, rule_ids};
-use helmfence_bed::repository;
+use helmfence_harness::repository;
 
 /// From the top down.
 const LAYERS: [&[&str]; 8] = [

@@ -1,7 +1,7 @@
 //! Input past a stated limit is refused by name, under a cap on memory and processor time. The
 //! server's limits are in `server/limits.rs`, under the same kind of cap.
 
-use helmfence_bed::{ControlPlane, Run, Scratch};
+use helmfence_harness::{ControlPlane, Run, Scratch};
 
 /// Runs a pipeline in which `helmfence` may use 128 MiB and 20 s.
 async fn capped(script: &str) -> Run {

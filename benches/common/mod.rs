@@ -5,7 +5,7 @@
 
 use std::fmt::Display;
 
-use helmfence_bed::{Actor, FLUX_FINALIZER, HelmRelease};
+use helmfence_harness::{Actor, FLUX_FINALIZER, HelmRelease};
 use serde_json::{Map, Value, json};
 
 pub const HELMFENCE: &str = env!("CARGO_BIN_EXE_helmfence");

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use common::{HELMFENCE, MIB, percentile, resident_memory, row, scaled};
-use helmfence_bed::{ControlPlane, Guard, Options, Port, Process, eventually, finalizers};
+use helmfence_harness::{ControlPlane, Guard, Options, Port, Process, eventually, finalizers};
 use serde_json::{Value, json};
 use service::Service;
 use tokio::time::sleep;

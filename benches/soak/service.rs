@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use helmfence_bed::ControlPlane;
+use helmfence_harness::ControlPlane;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;

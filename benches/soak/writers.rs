@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use helmfence_bed::{Actor, ControlPlane, HelmController, HelmRelease, finalizers};
+use helmfence_harness::{Actor, ControlPlane, HelmController, HelmRelease, finalizers};
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use helmfence_bed::Guard;
+use helmfence_harness::Guard;
 use serde_json::{Value, json};
 
 use crate::common::{MIB, peak_memory, percentile, row, scaled, values};

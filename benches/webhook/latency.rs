@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Instant;
 
-use helmfence_bed::{Actor, FLUX_FINALIZER, Guard, HelmRelease, metric_sum};
+use helmfence_harness::{Actor, FLUX_FINALIZER, Guard, HelmRelease, metric_sum};
 use serde_json::{Value, json};
 
 use crate::common::{create_installed, percentile, row, scaled, values};

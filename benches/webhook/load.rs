@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use helmfence_bed::{Guard, Port, Process, eventually, repository, tool};
+use helmfence_harness::{Guard, Port, Process, eventually, repository, tool};
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{SendRequest, handshake};
 use rustls::pki_types::CertificateDer;

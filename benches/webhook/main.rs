@@ -9,7 +9,7 @@ mod load;
 mod peers;
 mod throughput;
 
-use helmfence_bed::{ControlPlane, Guard, Options};
+use helmfence_harness::{ControlPlane, Guard, Options};
 use serde_json::json;
 
 #[tokio::main(flavor = "current_thread")]

@@ -2,7 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use helmfence_bed::{ControlPlane, FLUX_FINALIZER, Guard, HelmRelease, eventually, yaml_documents};
+use helmfence_harness::{
+    ControlPlane, FLUX_FINALIZER, Guard, HelmRelease, eventually, yaml_documents,
+};
 use serde_json::{Value, json};
 
 use crate::common::{create_installed, values};

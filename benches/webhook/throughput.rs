@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use helmfence_bed::Guard;
+use helmfence_harness::Guard;
 
 use crate::common::{peak_memory, percentile, row, scaled};
 use crate::load::{Kind, Server, pin_self};

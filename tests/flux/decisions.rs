@@ -1,6 +1,6 @@
 //! What `uninstall` and `teardown` refuse and report.
 
-use helmfence_bed::{HelmRelease, Process};
+use helmfence_harness::{HelmRelease, Process};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -42,7 +42,7 @@ async fn a_failure_that_flux_reports_after_it_has_uninstalled_is_waited_out() {
         let process = Process::spawn(
             it.admin.command(HELMFENCE).args(command.split(' ')).args(["--yes", "-n", &it.ns]),
         );
-        helmfence_bed::eventually("the delete", || async {
+        helmfence_harness::eventually("the delete", || async {
             it.get(&db).await["metadata"]["deletionTimestamp"].is_string()
         })
         .await;
@@ -77,7 +77,7 @@ async fn a_success_that_left_objects_is_not_called_one() {
         "-n",
         &it.ns,
     ]));
-    helmfence_bed::eventually("the delete", || async {
+    helmfence_harness::eventually("the delete", || async {
         it.get(&db).await["metadata"]["deletionTimestamp"].is_string()
     })
     .await;

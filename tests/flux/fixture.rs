@@ -1,6 +1,6 @@
 //! A namespace of its own for each test, on a guarded cluster with the watch cache of a real one.
 
-use helmfence_bed::{
+use helmfence_harness::{
     Actor, ControlPlane, Guard, HelmController, HelmRelease, Method, Options, Run, eventually,
 };
 use serde_json::{Value, json};

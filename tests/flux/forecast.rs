@@ -1,6 +1,6 @@
 //! The forecast's table: put a release in a state, ask, let the controller act, and compare.
 
-use helmfence_bed::{Background, HelmRelease, eventually, oci_repository, volume_claim};
+use helmfence_harness::{Background, HelmRelease, eventually, oci_repository, volume_claim};
 use serde_json::{Value, json};
 
 use crate::fixture::*;
@@ -105,7 +105,7 @@ async fn act(it: &Fixture<'_>, db: &Value, event: &str, at_work: AtWork) {
     it.end_hook(hook, succeeds).await;
     eventually("Flux has handled the delete", || async {
         let now = it.admin.get(db).await;
-        now.code == 404 || helmfence_bed::is_observed(&now.body)
+        now.code == 404 || helmfence_harness::is_observed(&now.body)
     })
     .await;
 }
@@ -218,8 +218,10 @@ async fn stage_action(it: &Fixture<'_>, state: &str) -> (Value, AtWork) {
     let failed_install = async |manifest| {
         let (db, running) = installing(manifest).await;
         it.end_hook("post-install", false).await;
-        eventually("Flux gives up", || async { helmfence_bed::is_observed(&it.get(&db).await) })
-            .await;
+        eventually("Flux gives up", || async {
+            helmfence_harness::is_observed(&it.get(&db).await)
+        })
+        .await;
         running.stop().await;
         (db, None)
     };

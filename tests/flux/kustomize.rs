@@ -1,6 +1,6 @@
 //! helmfence beside the real kustomize-controller.
 
-use helmfence_bed::{
+use helmfence_harness::{
     HelmRelease, KustomizeController, Repository, Scratch, condition, eventually, metric_sum,
 };
 use serde_json::{Value, json};
@@ -110,7 +110,7 @@ async fn a_held_release_that_git_drops_waits_for_a_decision_and_an_unheld_one_is
     it.settle(&web).await;
 
     assert_eq!((it.claim().await, it.claim_in(&it.ns, "web").await), (claim, None));
-    assert_eq!(helmfence_bed::finalizers(&it.get(&db).await), [OWN_FENCE]);
+    assert_eq!(helmfence_harness::finalizers(&it.get(&db).await), [OWN_FENCE]);
 }
 
 #[tokio::test]

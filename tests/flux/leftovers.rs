@@ -1,6 +1,6 @@
 //! What `orphans` and `explain` say of what is left, and the commands that they give.
 
-use helmfence_bed::{HelmRelease, Method, eventually, volume_claim};
+use helmfence_harness::{HelmRelease, Method, eventually, volume_claim};
 use serde_json::{Value, json};
 
 use crate::fixture::*;

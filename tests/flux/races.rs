@@ -1,6 +1,6 @@
 //! A command does only what was confirmed, whatever happens during its prompt or an earlier wave.
 
-use helmfence_bed::{HelmRelease, Process, Run, eventually};
+use helmfence_harness::{HelmRelease, Process, Run, eventually};
 use serde_json::{Value, json};
 
 use crate::fixture::*;

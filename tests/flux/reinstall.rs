@@ -1,6 +1,6 @@
 //! Changes for which Flux uninstalls before it installs.
 
-use helmfence_bed::{HelmRelease, eventually, oci_repository};
+use helmfence_harness::{HelmRelease, eventually, oci_repository};
 use serde_json::{Value, json};
 
 use crate::fixture::*;

@@ -1,6 +1,6 @@
 //! flux-operator, and a Flux that is removed or is not where the policy says.
 
-use helmfence_bed::{Actor, eventually, finalizers};
+use helmfence_harness::{Actor, eventually, finalizers};
 use serde_json::{Value, json};
 
 use crate::fixture::*;

@@ -1,6 +1,6 @@
 //! Actions that Flux has begun, which no suspension stops.
 
-use helmfence_bed::{Background, HelmRelease, Process, eventually};
+use helmfence_harness::{Background, HelmRelease, Process, eventually};
 use serde_json::{Value, json};
 
 use crate::fixture::*;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 
 use futures::{FutureExt, StreamExt, stream};
-use helmfence_bed::{
+use helmfence_harness::{
     Background, FLUX_FINALIZER, Method, condition, eventually, finalizers, is_observed,
     volume_claim,
 };

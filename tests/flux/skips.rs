@@ -1,7 +1,7 @@
 //! Deletes for which Flux runs no uninstall, and those that are wrongly taken for one.
 
 use futures::{StreamExt, stream};
-use helmfence_bed::{HelmRelease, Method};
+use helmfence_harness::{HelmRelease, Method};
 use serde_json::{Value, json};
 
 use crate::fixture::*;
@@ -132,7 +132,7 @@ async fn a_review_of_an_outdated_version_records_no_orphan_where_flux_has_uninst
     let warnings = async || it.guard.review(&review).await["response"]["warnings"].to_string();
 
     assert!(warnings().await.contains("[orphaned]"));
-    it.flux.begin(&outdated).run_through(helmfence_bed::Step::Conditions).await;
+    it.flux.begin(&outdated).run_through(helmfence_harness::Step::Conditions).await;
     assert_eq!(warnings().await, "null");
 }
 

@@ -1,28 +1,28 @@
 //! The keeper and the own fence.
 
-use helmfence_bed::{
+use helmfence_harness::{
     ControlPlane, FLUX_FINALIZER, Guard, Options, Port, Process, eventually, finalizers, http_get,
     metric_sum,
 };
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::scene::*;
+use crate::fixture::*;
 
-async fn wait_for_fence(scene: &Scene<'_>, release: &Value, is_wanted: bool) {
+async fn wait_for_fence(fixture: &Fixture<'_>, release: &Value, is_wanted: bool) {
     eventually(&format!("own fence on {} is {is_wanted}", name(release)), || async {
-        has(&scene.get(release).await, OWN_FENCE) == is_wanted
+        has(&fixture.get(release).await, OWN_FENCE) == is_wanted
     })
     .await;
 }
 
 #[tokio::test]
 async fn a_held_delete_stays_and_gets_an_event_that_names_both_decisions() {
-    let scene = Scene::shared().await;
-    let release = scene.held_delete("db").await;
+    let fixture = Fixture::shared().await;
+    let release = fixture.held_delete("db").await;
 
     let event = eventually("an Event", || async {
-        scene.events(&release).await.into_iter().find(|event| event["reason"] == "DeleteHeld")
+        fixture.events(&release).await.into_iter().find(|event| event["reason"] == "DeleteHeld")
     })
     .await;
 
@@ -33,9 +33,9 @@ async fn a_held_delete_stays_and_gets_an_event_that_names_both_decisions() {
             .all(|part| note.contains(part)),
         "{note}"
     );
-    assert_eq!(finalizers(&scene.get(&release).await), [OWN_FENCE]);
+    assert_eq!(finalizers(&fixture.get(&release).await), [OWN_FENCE]);
     eventually("its age shows", || async {
-        metric_sum(&scene.guard.metrics().await, "helmfence_oldest_held_delete_age_seconds", &[])
+        metric_sum(&fixture.guard.metrics().await, "helmfence_oldest_held_delete_age_seconds", &[])
             > 0.0
     })
     .await;
@@ -43,29 +43,29 @@ async fn a_held_delete_stays_and_gets_an_event_that_names_both_decisions() {
 
 #[tokio::test]
 async fn deleting_the_namespace_of_held_releases_finishes_and_records_the_orphans() {
-    let scene = Scene::shared().await;
+    let fixture = Fixture::shared().await;
     let (before, with) = (
-        scene.held_delete("before").await,
-        scene.hold(&scene.install("with").await, "freeze", "why").await,
+        fixture.held_delete("before").await,
+        fixture.hold(&fixture.install("with").await, "freeze", "why").await,
     );
-    let _flux = scene.flux.run(&scene.namespace);
-    let path = format!("/api/v1/namespaces/{}", scene.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace);
+    let path = format!("/api/v1/namespaces/{}", fixture.namespace);
 
-    scene.admin.request(http::Method::DELETE, &path).await.ok();
+    fixture.admin.request(http::Method::DELETE, &path).await.ok();
 
     eventually("the namespace is gone", || async {
-        scene.admin.request(http::Method::GET, &path).await.code == 404
+        fixture.admin.request(http::Method::GET, &path).await.code == 404
     })
     .await;
     assert!(
-        scene.record(&before, "overridden", "orphaned").await["reason"]
+        fixture.record(&before, "overridden", "orphaned").await["reason"]
             .as_str()
             .unwrap()
             .contains("namespace")
     );
-    scene
+    fixture
         .guard
-        .wait_for_record(&scene.namespace, name(&with), |record| {
+        .wait_for_record(&fixture.namespace, name(&with), |record| {
             record["rules"].to_string().contains("orphaned")
         })
         .await;
@@ -73,43 +73,44 @@ async fn deleting_the_namespace_of_held_releases_finishes_and_records_the_orphan
 
 #[tokio::test]
 async fn the_fence_goes_once_flux_has_handled_the_delete_even_by_skipping_it() {
-    let scene = Scene::shared().await;
-    for (manifest, is_skipped) in
-        [(scene.manifest("plain"), false), (scene.manifest("remote").kube_config("missing"), true)]
-    {
+    let fixture = Fixture::shared().await;
+    for (manifest, is_skipped) in [
+        (fixture.manifest("plain"), false),
+        (fixture.manifest("remote").kube_config("missing"), true),
+    ] {
         let release =
-            scene.flux.install(&manifest.label("helmfence.dev/fence", "true").build()).await;
-        scene.delete_and_pass_over(&scene.suspend_as(&release, "flux").await).await;
-        scene.alice.merge_patch(&release, set_suspend(Value::Null)).await.ok();
+            fixture.flux.install(&manifest.label("helmfence.dev/fence", "true").build()).await;
+        fixture.delete_and_pass_over(&fixture.suspend_as(&release, "flux").await).await;
+        fixture.alice.merge_patch(&release, set_suspend(Value::Null)).await.ok();
 
-        scene.flux.reconcile(&release).await.unwrap();
+        fixture.flux.reconcile(&release).await.unwrap();
 
-        scene.admin.wait_until_gone(&release).await;
-        assert_eq!(scene.flux.workloads_exist(&release).await, is_skipped);
-        let records = scene.records(&release).await;
+        fixture.admin.wait_until_gone(&release).await;
+        assert_eq!(fixture.flux.workloads_exist(&release).await, is_skipped);
+        let records = fixture.records(&release).await;
         assert_eq!(records.iter().any(|record| record["rules"] == json!(["orphaned"])), is_skipped);
     }
 }
 
 #[tokio::test]
 async fn a_held_release_with_nothing_installed_does_not_wait_for_a_decision() {
-    let scene = Scene::shared().await;
+    let fixture = Fixture::shared().await;
     let release =
-        scene.alice.create(&scene.manifest("db").finalizer(FLUX_FINALIZER).build()).await.ok();
-    assert!(has(&scene.hold(&release, "freeze", "why").await, OWN_FENCE));
-    scene.delete(&release).await;
-    scene.flux.reconcile(&release).await.unwrap();
-    scene.admin.wait_until_gone(&release).await;
+        fixture.alice.create(&fixture.manifest("db").finalizer(FLUX_FINALIZER).build()).await.ok();
+    assert!(has(&fixture.hold(&release, "freeze", "why").await, OWN_FENCE));
+    fixture.delete(&release).await;
+    fixture.flux.reconcile(&release).await.unwrap();
+    fixture.admin.wait_until_gone(&release).await;
 }
 
 #[tokio::test]
 async fn the_keeper_catches_up_hands_over_stands_down_and_gives_way_to_the_crd() {
     let guard = private(json!({})).await;
-    let scene = Scene::on(&guard).await;
-    let held_delete = scene.held_delete("held-delete").await;
-    it_catches_up_on_what_the_webhook_missed(&scene).await;
-    let (_second, probe) = a_second_replica_leads_only_when_the_first_has_gone(&scene).await;
-    without_flux_it_adds_no_fence(&scene).await;
+    let fixture = Fixture::on(&guard).await;
+    let held_delete = fixture.held_delete("held-delete").await;
+    it_catches_up_on_what_the_webhook_missed(&fixture).await;
+    let (_second, probe) = a_second_replica_leads_only_when_the_first_has_gone(&fixture).await;
+    without_flux_it_adds_no_fence(&fixture).await;
     assert_eq!(
         metric_sum(
             &http_get(probe.address(), "/metrics").await.unwrap().1,
@@ -118,44 +119,46 @@ async fn the_keeper_catches_up_hands_over_stands_down_and_gives_way_to_the_crd()
         ),
         1.0
     );
-    assert!(scene.admin.exists(&held_delete).await, "a held delete stays held");
+    assert!(fixture.admin.exists(&held_delete).await, "a held delete stays held");
 
     // Nobody is left to drop Flux's finalizer, which is not the keeper's to remove.
-    let listed = scene
+    let listed = fixture
         .admin
-        .kubectl(&["get", "helmreleases", "-n", &scene.namespace, "-o", "json"])
+        .kubectl(&["get", "helmreleases", "-n", &fixture.namespace, "-o", "json"])
         .await
         .json();
     for release in listed["items"].as_array().unwrap() {
-        scene.admin.merge_patch(release, without(release, FLUX_FINALIZER)).await.ok();
+        fixture.admin.merge_patch(release, without(release, FLUX_FINALIZER)).await.ok();
     }
-    scene
+    fixture
         .admin
         .kubectl(&["delete", "crd", "helmreleases.helm.toolkit.fluxcd.io", "--timeout=2m"])
         .await
         .ok();
-    assert!(scene.flux.workloads_exist(&held_delete).await);
+    assert!(fixture.flux.workloads_exist(&held_delete).await);
 }
 
-async fn it_catches_up_on_what_the_webhook_missed(scene: &Scene<'_>) {
+async fn it_catches_up_on_what_the_webhook_missed(fixture: &Fixture<'_>) {
     let (missed, resumed) = (
-        scene.install("missed").await,
-        scene.hold(&scene.install("resumed").await, "freeze", "why").await,
+        fixture.install("missed").await,
+        fixture.hold(&fixture.install("resumed").await, "freeze", "why").await,
     );
-    scene.guard.terminate().await;
-    assert!(!has(&scene.hold(&missed, "freeze", "why").await, OWN_FENCE));
-    scene.helmfence(&scene.alice, &["resume", "resumed", "--hold", "freeze"]).await.ok();
-    assert!(has(&scene.get(&resumed).await, OWN_FENCE));
+    fixture.guard.terminate().await;
+    assert!(!has(&fixture.hold(&missed, "freeze", "why").await, OWN_FENCE));
+    fixture.helmfence(&fixture.alice, &["resume", "resumed", "--hold", "freeze"]).await.ok();
+    assert!(has(&fixture.get(&resumed).await, OWN_FENCE));
 
-    scene.guard.restart().await;
+    fixture.guard.restart().await;
 
-    wait_for_fence(scene, &missed, true).await;
-    wait_for_fence(scene, &resumed, false).await;
+    wait_for_fence(fixture, &missed, true).await;
+    wait_for_fence(fixture, &resumed, false).await;
 }
 
-async fn a_second_replica_leads_only_when_the_first_has_gone(scene: &Scene<'_>) -> (Process, Port) {
+async fn a_second_replica_leads_only_when_the_first_has_gone(
+    fixture: &Fixture<'_>,
+) -> (Process, Port) {
     let probe = Port::reserve();
-    let mut command = scene.guard.account().command(HELMFENCE);
+    let mut command = fixture.guard.account().command(HELMFENCE);
     command.args([
         "serve",
         "--listen",
@@ -165,7 +168,7 @@ async fn a_second_replica_leads_only_when_the_first_has_gone(scene: &Scene<'_>) 
     ]);
     command
         .args(["--tls-cert", "tls.crt", "--tls-key", "tls.key"])
-        .current_dir(scene.guard.directory());
+        .current_dir(fixture.guard.directory());
     let second = Process::spawn(&command);
     let gauge = async |name: &str| {
         http_get(probe.address(), "/metrics")
@@ -176,59 +179,63 @@ async fn a_second_replica_leads_only_when_the_first_has_gone(scene: &Scene<'_>) 
         .await;
     assert_eq!(gauge("helmfence_keeper_leader").await, 0.0);
 
-    scene.guard.terminate().await;
+    fixture.guard.terminate().await;
 
-    wait_for_fence(scene, &scene.hold(&scene.install("later").await, "freeze", "why").await, true)
-        .await;
+    wait_for_fence(
+        fixture,
+        &fixture.hold(&fixture.install("later").await, "freeze", "why").await,
+        true,
+    )
+    .await;
     assert_eq!(gauge("helmfence_keeper_leader").await, 1.0);
     (second, probe)
 }
 
-async fn without_flux_it_adds_no_fence(scene: &Scene<'_>) {
-    let release = scene.install("stood-down").await;
-    scene
+async fn without_flux_it_adds_no_fence(fixture: &Fixture<'_>) {
+    let release = fixture.install("stood-down").await;
+    fixture
         .admin
         .kubectl(&["delete", "serviceaccount", "helm-controller", "-n", "flux-system"])
         .await
         .ok();
-    scene.hold(&release, "freeze", "why").await;
+    fixture.hold(&release, "freeze", "why").await;
     eventually("the keeper has looked for Flux", || async {
-        let calls = scene.plane.calls_by(scene.guard.account().name());
+        let calls = fixture.plane.calls_by(fixture.guard.account().name());
         calls.iter().any(|call| {
             call["objectRef"]["resource"] == "serviceaccounts"
                 && call["responseStatus"]["code"] == 404
         })
     })
     .await;
-    scene.helmfence(&scene.alice, &["resume", "later", "--hold", "freeze"]).await.ok();
-    wait_for_fence(scene, &scene.manifest("later").build(), false).await;
-    assert!(!has(&scene.get(&release).await, OWN_FENCE));
+    fixture.helmfence(&fixture.alice, &["resume", "later", "--hold", "freeze"]).await.ok();
+    wait_for_fence(fixture, &fixture.manifest("later").build(), false).await;
+    assert!(!has(&fixture.get(&release).await, OWN_FENCE));
 }
 
 /// On a cluster of its own, because other tests read every release as a tree.
 #[tokio::test]
 async fn values_nested_to_the_api_servers_limit_stop_neither_the_rules_nor_the_keeper() {
     let guard = private(json!({})).await;
-    let scene = Scene::on(&guard).await;
-    let release = scene.install("deep").await;
+    let fixture = Fixture::on(&guard).await;
+    let release = fixture.install("deep").await;
     let nest = async |depth: usize| {
         let values = format!("{}{}", "[".repeat(depth), "]".repeat(depth));
         let patch = format!(r#"{{"spec":{{"values":{{"a":{values}}}}}}}"#);
-        let args = ["patch", "hr/deep", "-n", &scene.namespace, "--type=merge", "-p", &patch];
-        scene.admin.kubectl(&args).await
+        let args = ["patch", "hr/deep", "-n", &fixture.namespace, "--type=merge", "-p", &patch];
+        fixture.admin.kubectl(&args).await
     };
     assert!(nest(10_000).await.code != 0, "the API server's limit has moved");
     nest(9_990).await.ok();
 
     guard.terminate().await;
-    scene.helmfence(&scene.alice, &["suspend", "deep", "--hold", "freeze"]).await.ok();
+    fixture.helmfence(&fixture.alice, &["suspend", "deep", "--hold", "freeze"]).await.ok();
     guard.restart().await;
     eventually("the keeper adds the fence", || async {
-        let status = scene.helmfence(&scene.alice, &["status", "-o", "json"]).await.json();
+        let status = fixture.helmfence(&fixture.alice, &["status", "-o", "json"]).await.json();
         status["releases"][0]["fences"] == json!([OWN_FENCE])
     })
     .await;
-    let refusal = scene.alice.merge_patch(&release, set_suspend(false)).await.refused();
+    let refusal = fixture.alice.merge_patch(&release, set_suspend(false)).await.refused();
     assert!(refusal.contains("hold-lifted"), "{refusal}");
 }
 
@@ -236,73 +243,75 @@ async fn values_nested_to_the_api_servers_limit_stop_neither_the_rules_nor_the_k
 async fn the_keeper_outlasts_its_lease_a_refusal_and_a_restart_of_the_api_server() {
     let plane = ControlPlane::start_with(Options { watch_cache: true, ..Options::default() });
     let guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
-    let scene = Scene::on(&guard).await;
-    a_deleted_lease_comes_back(&scene).await;
-    a_refused_write_is_logged_counted_and_tried_again(&scene).await;
-    what_changed_before_a_new_listing_is_seen(&scene).await;
+    let fixture = Fixture::on(&guard).await;
+    a_deleted_lease_comes_back(&fixture).await;
+    a_refused_write_is_logged_counted_and_tried_again(&fixture).await;
+    what_changed_before_a_new_listing_is_seen(&fixture).await;
 }
 
 /// A deleted release that Flux is about to uninstall, with only the keeper left to remove its fence.
-async fn resumed_delete(scene: &Scene<'_>, name: &str) -> Value {
-    let release = scene.held_delete(name).await;
+async fn resumed_delete(fixture: &Fixture<'_>, name: &str) -> Value {
+    let release = fixture.held_delete(name).await;
     let mut resume = set_suspend(false);
     resume["metadata"]["annotations"]["helmfence.dev/override"] = json!("test");
-    scene.admin.merge_patch(&release, resume).await.ok()
+    fixture.admin.merge_patch(&release, resume).await.ok()
 }
 
-async fn a_deleted_lease_comes_back(scene: &Scene<'_>) {
+async fn a_deleted_lease_comes_back(fixture: &Fixture<'_>) {
     let leases = async || {
         let names = ["get", "lease", "-A", "-o", "json"];
-        let mut listed = scene.admin.kubectl(&names).await.json()["items"].take();
+        let mut listed = fixture.admin.kubectl(&names).await.json()["items"].take();
         let is_ours = |it: &&mut Value| name(it).starts_with("helmfence");
         listed.as_array_mut()?.iter_mut().find(is_ours).map(Value::take)
     };
-    scene.admin.delete_object(&eventually("there is a Lease", leases).await).await.ok();
+    fixture.admin.delete_object(&eventually("there is a Lease", leases).await).await.ok();
     eventually("there is a Lease again", leases).await;
-    let release = resumed_delete(scene, "after-lease").await;
-    scene.flux.reconcile(&release).await.unwrap();
-    scene.admin.wait_until_gone(&release).await;
+    let release = resumed_delete(fixture, "after-lease").await;
+    fixture.flux.reconcile(&release).await.unwrap();
+    fixture.admin.wait_until_gone(&release).await;
 }
 
-async fn a_refused_write_is_logged_counted_and_tried_again(scene: &Scene<'_>) {
-    let release = resumed_delete(scene, "refused").await;
+async fn a_refused_write_is_logged_counted_and_tried_again(fixture: &Fixture<'_>) {
+    let release = resumed_delete(fixture, "refused").await;
     let object = |kind: &str, spec| {
         let version = "admissionregistration.k8s.io/v1";
         json!({"apiVersion": version, "kind": kind, "metadata": {"name": "no-keeper"}, "spec": spec})
     };
     let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["helmreleases"]});
-    let expression = format!("request.userInfo.username != '{}'", scene.guard.account().name());
+    let expression = format!("request.userInfo.username != '{}'", fixture.guard.account().name());
     let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]});
     let binding = json!({"policyName": "no-keeper", "validationActions": ["Deny"]});
     let binding = object("ValidatingAdmissionPolicyBinding", binding);
-    scene.plane.apply_all(&[object("ValidatingAdmissionPolicy", policy), binding.clone()]).await;
+    fixture.plane.apply_all(&[object("ValidatingAdmissionPolicy", policy), binding.clone()]).await;
     eventually("the policy is in force", || async {
         let label = json!({"metadata": {"labels": {"probe": "true"}}});
-        scene.guard.account().merge_patch(&release, label).dry_run().await.code == 422
+        fixture.guard.account().merge_patch(&release, label).dry_run().await.code == 422
     })
     .await;
 
-    scene.flux.reconcile(&release).await.unwrap();
+    fixture.flux.reconcile(&release).await.unwrap();
 
-    eventually("the pause grows", || async { scene.guard.logs().contains("again in 2s") }).await;
-    assert!(scene.guard.logs().contains("no-keeper"), "{}", scene.guard.logs());
-    assert!(metric_sum(&scene.guard.metrics().await, "helmfence_keeper_failures_total", &[]) > 0.0);
-    scene.admin.kubectl(&["delete", "validatingadmissionpolicybinding", "no-keeper"]).await.ok();
-    scene.admin.wait_until_gone(&release).await;
+    eventually("the pause grows", || async { fixture.guard.logs().contains("again in 2s") }).await;
+    assert!(fixture.guard.logs().contains("no-keeper"), "{}", fixture.guard.logs());
+    assert!(
+        metric_sum(&fixture.guard.metrics().await, "helmfence_keeper_failures_total", &[]) > 0.0
+    );
+    fixture.admin.kubectl(&["delete", "validatingadmissionpolicybinding", "no-keeper"]).await.ok();
+    fixture.admin.wait_until_gone(&release).await;
 }
 
 /// The release is on the first page of the listing, and the cache shows it only after the last.
-async fn what_changed_before_a_new_listing_is_seen(scene: &Scene<'_>) {
-    let release = resumed_delete(scene, "a-first").await;
-    let others = Vec::from_iter((0..260).map(|n| scene.manifest(&format!("z-{n}")).build()));
-    scene.plane.apply_all(&others).await;
-    scene.guard.process().signal(Signal::SIGSTOP);
-    scene.plane.restart_api_server().await;
-    eventually("Flux uninstalls", || scene.flux.reconcile(&release)).await;
+async fn what_changed_before_a_new_listing_is_seen(fixture: &Fixture<'_>) {
+    let release = resumed_delete(fixture, "a-first").await;
+    let others = Vec::from_iter((0..260).map(|n| fixture.manifest(&format!("z-{n}")).build()));
+    fixture.plane.apply_all(&others).await;
+    fixture.guard.process().signal(Signal::SIGSTOP);
+    fixture.plane.restart_api_server().await;
+    eventually("Flux uninstalls", || fixture.flux.reconcile(&release)).await;
     // With a watch cache that is newer than its version, the watch has to list again.
-    scene.plane.restart_api_server().await;
+    fixture.plane.restart_api_server().await;
 
-    scene.guard.process().signal(Signal::SIGCONT);
+    fixture.guard.process().signal(Signal::SIGCONT);
 
-    scene.admin.wait_until_gone(&release).await;
+    fixture.admin.wait_until_gone(&release).await;
 }

@@ -3,12 +3,12 @@
 mod advice;
 mod decisions;
 mod eviction;
+mod fixture;
 mod holds;
 mod keeper;
 mod outage;
 mod records;
 mod rules;
-mod scene;
 mod selection;
 mod ways_out;
 mod writers;

@@ -1,29 +1,34 @@
 //! What reaches the server, and what happens while it is down.
 
-use helmfence_bed::{FLUX_FINALIZER, eventually};
+use helmfence_harness::{FLUX_FINALIZER, eventually};
 use serde_json::{Value, json};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn ordinary_writes_cause_no_call_and_an_outage_stops_only_unsafe_ones() {
     let guard = private(json!({})).await;
-    let scene = Scene::on(&guard).await;
-    ordinary_writes_cause_no_call(&scene).await;
-    admitted_writes_cause_no_look_up(&scene).await;
-    an_outage_stops_only_unsafe_writes(&scene).await;
+    let fixture = Fixture::on(&guard).await;
+    ordinary_writes_cause_no_call(&fixture).await;
+    admitted_writes_cause_no_look_up(&fixture).await;
+    an_outage_stops_only_unsafe_writes(&fixture).await;
 }
 
-async fn ordinary_writes_cause_no_call(scene: &Scene<'_>) {
+async fn ordinary_writes_cause_no_call(fixture: &Fixture<'_>) {
     let releases = [
-        scene.install("plain").await,
-        scene.hold(&scene.install("held").await, "freeze", "why").await,
-        scene.fenced_delete("in-uninstall").await,
+        fixture.install("plain").await,
+        fixture.hold(&fixture.install("held").await, "freeze", "why").await,
+        fixture.fenced_delete("in-uninstall").await,
     ];
-    let before = scene.guard.calls().await;
+    let before = fixture.guard.calls().await;
     for release in &releases {
-        scene.flux.actor().patch_status(release, json!({"lastAttemptedRevision": "2"})).await.ok();
-        scene
+        fixture
+            .flux
+            .actor()
+            .patch_status(release, json!({"lastAttemptedRevision": "2"}))
+            .await
+            .ok();
+        fixture
             .alice
             .merge_patch(
                 release,
@@ -31,28 +36,28 @@ async fn ordinary_writes_cause_no_call(scene: &Scene<'_>) {
             )
             .await
             .ok();
-        scene.alice.merge_patch(release, json!({"spec": {"values": {"replicas": 3}}})).await.ok();
-        scene
+        fixture.alice.merge_patch(release, json!({"spec": {"values": {"replicas": 3}}})).await.ok();
+        fixture
             .alice
             .apply(&partial(release).values(json!({"image": "new"})).build(), "git")
             .await
             .ok();
     }
-    let fresh = scene.install("fresh").await;
-    assert_eq!(scene.guard.calls().await.since(before).total(), 0);
+    let fresh = fixture.install("fresh").await;
+    assert_eq!(fixture.guard.calls().await.since(before).total(), 0);
 
-    scene.delete(&fresh).await;
-    scene.flux.reconcile(&fresh).await.unwrap();
+    fixture.delete(&fresh).await;
+    fixture.flux.reconcile(&fresh).await.unwrap();
     assert_eq!(
-        scene.guard.calls().await.since(before).total(),
+        fixture.guard.calls().await.since(before).total(),
         1,
         "an ordinary uninstall shows only its DELETE"
     );
 }
 
-async fn admitted_writes_cause_no_look_up(scene: &Scene<'_>) {
+async fn admitted_writes_cause_no_look_up(fixture: &Fixture<'_>) {
     let look_ups = || {
-        let calls = scene.plane.calls_by(scene.guard.account().name());
+        let calls = fixture.plane.calls_by(fixture.guard.account().name());
         let is_look_up = |call: &&Value| {
             ["serviceaccounts", "subjectaccessreviews"]
                 .iter()
@@ -60,44 +65,47 @@ async fn admitted_writes_cause_no_look_up(scene: &Scene<'_>) {
         };
         calls.iter().filter(is_look_up).count()
     };
-    let (release, fenced) = (scene.install("quiet").await, scene.fenced_delete("loud").await);
-    let (before, calls_before) = (look_ups(), scene.guard.calls().await);
+    let (release, fenced) = (fixture.install("quiet").await, fixture.fenced_delete("loud").await);
+    let (before, calls_before) = (look_ups(), fixture.guard.calls().await);
     for suspend in [true, false] {
-        scene.alice.merge_patch(&release, set_suspend(suspend)).await.ok();
+        fixture.alice.merge_patch(&release, set_suspend(suspend)).await.ok();
     }
     assert_eq!(
-        scene.guard.calls().await.since(calls_before).total(),
+        fixture.guard.calls().await.since(calls_before).total(),
         2,
         "one call each, for the stamp"
     );
-    scene.alice.merge_patch(&fenced, without(&fenced, FENCE)).await.refused();
+    fixture.alice.merge_patch(&fenced, without(&fenced, FENCE)).await.refused();
     eventually("the refusal's look-up is logged", || async { look_ups() > before + 1 }).await;
     assert_eq!(look_ups(), before + 2, "Flux's account, and its rights");
 }
 
-async fn an_outage_stops_only_unsafe_writes(scene: &Scene<'_>) {
-    let [fenced, other] = [scene.fenced_delete("fenced").await, scene.fenced_delete("other").await];
-    scene.guard.kill().await;
+async fn an_outage_stops_only_unsafe_writes(fixture: &Fixture<'_>) {
+    let [fenced, other] =
+        [fixture.fenced_delete("fenced").await, fixture.fenced_delete("other").await];
+    fixture.guard.kill().await;
 
-    let live =
-        scene.flux.install(&scene.manifest("live").finalizer("example.com/other").build()).await;
-    scene.alice.create(&scene.manifest("helmfence-probe").build()).await.ok();
-    scene.suspend_as(&scene.suspend_as(&live, "a").await, "b").await;
-    scene.alice.merge_patch(&live, set_suspend(false)).await.ok();
-    scene.alice.merge_patch(&live, without(&live, FLUX_FINALIZER)).dry_run().await.ok();
-    let deleted = scene.delete(&live).await;
-    scene.alice.merge_patch(&deleted, without(&deleted, "example.com/other")).await.ok();
-    scene.flux.reconcile(&live).await.unwrap();
-    assert!(!scene.admin.exists(&live).await && !scene.flux.workloads_exist(&live).await);
+    let live = fixture
+        .flux
+        .install(&fixture.manifest("live").finalizer("example.com/other").build())
+        .await;
+    fixture.alice.create(&fixture.manifest("helmfence-probe").build()).await.ok();
+    fixture.suspend_as(&fixture.suspend_as(&live, "a").await, "b").await;
+    fixture.alice.merge_patch(&live, set_suspend(false)).await.ok();
+    fixture.alice.merge_patch(&live, without(&live, FLUX_FINALIZER)).dry_run().await.ok();
+    let deleted = fixture.delete(&live).await;
+    fixture.alice.merge_patch(&deleted, without(&deleted, "example.com/other")).await.ok();
+    fixture.flux.reconcile(&live).await.unwrap();
+    assert!(!fixture.admin.exists(&live).await && !fixture.flux.workloads_exist(&live).await);
 
-    let failed = scene.alice.merge_patch(&fenced, without(&fenced, FENCE)).await;
+    let failed = fixture.alice.merge_patch(&fenced, without(&fenced, FENCE)).await;
     assert!(
         failed.message().contains("failed calling webhook \"strict.helmfence.dev\""),
         "{failed}"
     );
-    scene.admin.merge_patch(&other, without(&other, FENCE)).await.ok();
-    scene.plunger_applies(&fenced, partial(&fenced).finalizer(FENCE)).await.ok();
-    scene.flux.reconcile(&fenced).await.unwrap();
-    scene.alice.merge_patch(&fenced, without(&fenced, FENCE)).await.ok();
-    assert!(!scene.flux.workloads_exist(&fenced).await);
+    fixture.admin.merge_patch(&other, without(&other, FENCE)).await.ok();
+    fixture.plunger_applies(&fenced, partial(&fenced).finalizer(FENCE)).await.ok();
+    fixture.flux.reconcile(&fenced).await.unwrap();
+    fixture.alice.merge_patch(&fenced, without(&fenced, FENCE)).await.ok();
+    assert!(!fixture.flux.workloads_exist(&fenced).await);
 }

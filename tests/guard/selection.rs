@@ -6,14 +6,14 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
-use helmfence_bed::{Actor, FLUX_FINALIZER, HelmRelease, eventually, finalizers};
+use helmfence_harness::{Actor, FLUX_FINALIZER, HelmRelease, eventually, finalizers};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 const EXEMPT: &str = "system:serviceaccount:tenant-a:db-cleanup";
 const OTHER: &str = "example.com/other";
@@ -104,25 +104,25 @@ fn writes() -> impl Strategy<Value = Write> {
     ]
 }
 
-async fn stage(scene: &Scene<'_>, name: &str, pasts: &[Past]) -> Value {
-    let mut manifest = scene.manifest(name);
+async fn stage(fixture: &Fixture<'_>, name: &str, pasts: &[Past]) -> Value {
+    let mut manifest = fixture.manifest(name);
     for (past, finalizer) in
         [(Past::ForeignFinalizer, OTHER), (Past::NeverInstalled, FLUX_FINALIZER)]
     {
         manifest = if pasts.contains(&past) { manifest.finalizer(finalizer) } else { manifest };
     }
-    let release = scene.admin.create(&manifest.build()).await.ok();
+    let release = fixture.admin.create(&manifest.build()).await.ok();
     if !pasts.contains(&Past::NeverInstalled) {
-        scene.flux.reconcile(&release).await.unwrap();
+        fixture.flux.reconcile(&release).await.unwrap();
     }
     let apply = async |share: HelmRelease, manager| {
-        drop(scene.admin.apply(&share.build(), manager).await.ok())
+        drop(fixture.admin.apply(&share.build(), manager).await.ok())
     };
     for past in pasts {
         match past {
             Past::NeverInstalled | Past::ForeignFinalizer => {}
             Past::SuspendedByAlice => drop(
-                scene.alice.merge_patch(&release, set_suspend(true)).manager("flux").await.ok(),
+                fixture.alice.merge_patch(&release, set_suspend(true)).manager("flux").await.ok(),
             ),
             Past::Held => apply(partial(&release).suspend(true), HOLD).await,
             Past::Plunged => apply(partial(&release).suspend(true).finalizer(FENCE), PLUNGER).await,
@@ -130,17 +130,17 @@ async fn stage(scene: &Scene<'_>, name: &str, pasts: &[Past]) -> Value {
                 apply(partial(&release).label("helmfence.dev/fence", "true"), "git").await
             }
             Past::Retargeted => drop(
-                scene
+                fixture
                     .admin
                     .merge_patch(&release, json!({"spec": {"targetNamespace": "default"}}))
                     .await
                     .ok(),
             ),
             Past::WithoutHistory => {
-                drop(scene.admin.patch_status(&release, json!({"history": null})).await.ok())
+                drop(fixture.admin.patch_status(&release, json!({"history": null})).await.ok())
             }
-            Past::Deleted => drop(scene.admin.delete(&release).await.ok()),
-            Past::PassedOver => drop(scene.flux.reconcile(&release).await),
+            Past::Deleted => drop(fixture.admin.delete(&release).await.ok()),
+            Past::PassedOver => drop(fixture.flux.reconcile(&release).await),
         }
     }
     release
@@ -197,23 +197,23 @@ async fn try_write(writer: &Actor, release: &Value, write: &Write) {
 }
 
 /// Copies of the chart's entries with no conditions. By their name they run after the chart's.
-async fn add_witnesses(scene: &Scene<'_>) {
+async fn add_witnesses(fixture: &Fixture<'_>) {
     for (kind, index) in
         [("validatingwebhookconfiguration", 1), ("mutatingwebhookconfiguration", 0)]
     {
-        let chart = scene.admin.kubectl(&["get", kind, "helmfence", "-o", "json"]).await.json();
+        let chart = fixture.admin.kubectl(&["get", kind, "helmfence", "-o", "json"]).await.json();
         let entry = merged(
             &chart["webhooks"][index],
             &json!({"name": "witness.helmfence.dev", "matchConditions": null, "failurePolicy": "Fail"}),
         );
         let witness = json!({"apiVersion": chart["apiVersion"], "kind": chart["kind"], "metadata": {"name": "witness"}, "webhooks": [entry]});
-        scene.plane.apply_all(&[witness]).await;
+        fixture.plane.apply_all(&[witness]).await;
     }
     eventually("both witnesses are called", || async {
-        scene.admin.create(&scene.manifest("witnessed").build()).dry_run().await.ok();
-        let metrics = scene.plane.metrics().await;
+        fixture.admin.create(&fixture.manifest("witnessed").build()).dry_run().await.ok();
+        let metrics = fixture.plane.metrics().await;
         ["admit", "validating"].iter().all(|kind| {
-            helmfence_bed::metric_sum(
+            helmfence_harness::metric_sum(
                 &metrics,
                 "apiserver_admission_webhook_request_total",
                 &[("name", "witness.helmfence.dev"), ("type", kind)],
@@ -227,24 +227,24 @@ async fn add_witnesses(scene: &Scene<'_>) {
 async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
     let guard =
         private(json!({"policy": {"exempt": ["system:serviceaccount:tenant-?:*-cleanup"]}})).await;
-    let scene = Scene::on(&guard).await;
+    let fixture = Fixture::on(&guard).await;
     let (robot, exempt) =
-        (scene.robot("ops", "backup").await, scene.robot("tenant-a", "db-cleanup").await);
+        (fixture.robot("ops", "backup").await, fixture.robot("tenant-a", "db-cleanup").await);
     assert_eq!(exempt.name(), EXEMPT);
     let (plunger, operator) =
-        (scene.plunger().await, scene.robot("flux-system", "flux-operator").await);
+        (fixture.plunger().await, fixture.robot("flux-system", "flux-operator").await);
     let writers = [
-        &scene.alice,
-        &scene.alice,
+        &fixture.alice,
+        &fixture.alice,
         &robot,
         &robot,
         &exempt,
         &plunger,
         &operator,
-        scene.flux.actor(),
-        &scene.admin,
+        fixture.flux.actor(),
+        &fixture.admin,
     ];
-    add_witnesses(&scene).await;
+    add_witnesses(&fixture).await;
     let calls_before = guard.calls().await;
 
     let mut runner = TestRunner::deterministic();
@@ -253,7 +253,8 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
         (0..70).map(|_| incidents.new_tree(&mut runner).unwrap().current()).collect();
     stream::iter(incidents.iter().enumerate())
         .for_each_concurrent(4, async |(index, (pasts, writes))| {
-            let read = scene.admin.get(&stage(&scene, &format!("case-{index}"), pasts).await).await;
+            let read =
+                fixture.admin.get(&stage(&fixture, &format!("case-{index}"), pasts).await).await;
             for (writer, write) in
                 writes.iter().chain([&(0, Write::Delete)]).filter(|_| read.is_ok())
             {
@@ -261,9 +262,9 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
             }
         })
         .await;
-    let last = scene.install("last").await;
+    let last = fixture.install("last").await;
     let log = eventually("the audit log is complete", || async {
-        Some(scene.plane.audit_log())
+        Some(fixture.plane.audit_log())
             .filter(|log| log.iter().any(|event| event["objectRef"]["name"] == name(&last)))
     })
     .await;
@@ -286,7 +287,7 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
             fired.extend(serde_json::from_str::<Vec<String>>(rules).unwrap());
         }
         strict_refusals += u64::from(said("strict", "verdict") == Some("denied"));
-        let is_unprivileged = [scene.alice.name(), robot.name()]
+        let is_unprivileged = [fixture.alice.name(), robot.name()]
             .iter()
             .any(|name| event["user"]["username"] == *name);
         if is_unprivileged && said("lenient", "verdict") == Some("denied") {

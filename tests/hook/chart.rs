@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use helmfence_bed::{render_chart, repository};
+use helmfence_harness::{render_chart, repository};
 use serde_json::{Value, json};
 
 pub const COPY: &str = "manifests/hook/helmfence-hook.yaml";

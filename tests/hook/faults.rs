@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use helmfence_bed::{FLUX_FINALIZER, eventually, finalizers};
+use helmfence_harness::{FLUX_FINALIZER, eventually, finalizers};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
+use crate::fixture::{FENCE, HELMFENCE, OWN_FENCE, is_suspended, set_suspend};
 use crate::proxy::{Fault, Proxy, Verb};
-use crate::scene::{FENCE, HELMFENCE, OWN_FENCE, is_suspended, set_suspend};
 use crate::site::*;
 
 fn termination_message(proxy: &Proxy) -> String {

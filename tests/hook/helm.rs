@@ -2,14 +2,14 @@
 
 use std::fs;
 
-use helmfence_bed::{
+use helmfence_harness::{
     Actor, ControlPlane, FLUX_FINALIZER, HelmController, HelmRelease, Kubelet, Options, Scratch,
     eventually, finalizers, repository, tool,
 };
 use serde_json::json;
 
 use crate::chart::COPY;
-use crate::scene::{FENCE, HELMFENCE, OWN_FENCE, PLUNGER, Scene, holders, partial, without};
+use crate::fixture::{FENCE, Fixture, HELMFENCE, OWN_FENCE, PLUNGER, holders, partial, without};
 use crate::site::deployment;
 
 /// The names of the accounts, roles and bindings that a hook left.
@@ -21,10 +21,10 @@ async fn rights_left(admin: &Actor, instance: &str) -> String {
 
 #[tokio::test]
 async fn uninstalling_a_chart_with_the_copied_file_releases_its_controllers_fences() {
-    let scene = Scene::shared().await;
-    let _flux = scene.flux.run(&scene.namespace);
+    let fixture = Fixture::shared().await;
+    let _flux = fixture.flux.run(&fixture.namespace);
     for helm in ["helm", "helm3"] {
-        let (home, fence) = (scene.plane.namespace(helm).await, format!("example.com/{helm}"));
+        let (home, fence) = (fixture.plane.namespace(helm).await, format!("example.com/{helm}"));
         let chart = Scratch::create();
         fs::create_dir(chart.path().join("templates")).unwrap();
         chart.write("Chart.yaml", "apiVersion: v2\nname: plunger\nversion: 1.0.0\n");
@@ -35,30 +35,30 @@ async fn uninstalling_a_chart_with_the_copied_file_releases_its_controllers_fenc
         });
         chart.write("values.yaml", json!({"hook": hook}).to_string());
         let path = chart.path().to_str().unwrap();
-        scene.admin.run(tool(helm), &["install", &home, path, "-n", &home]).await.ok();
-        let db = scene.admin.create(&scene.manifest(helm).build()).await.ok();
+        fixture.admin.run(tool(helm), &["install", &home, path, "-n", &home]).await.ok();
+        let db = fixture.admin.create(&fixture.manifest(helm).build()).await.ok();
         eventually("it is installed", || async {
-            scene.get(&db).await["status"]["observedGeneration"] == 1
+            fixture.get(&db).await["status"]["observedGeneration"] == 1
         })
         .await;
-        scene.alice.apply(&partial(&db).suspend(true).finalizer(&fence).build(), "m").await.ok();
-        scene.delete(&db).await;
+        fixture.alice.apply(&partial(&db).suspend(true).finalizer(&fence).build(), "m").await.ok();
+        fixture.delete(&db).await;
         eventually("only the fence is left", || async {
-            finalizers(&scene.get(&db).await) == [&fence]
+            finalizers(&fixture.get(&db).await) == [&fence]
         })
         .await;
-        let kubelet = Kubelet::start(scene.plane, &home, HELMFENCE);
+        let kubelet = Kubelet::start(fixture.plane, &home, HELMFENCE);
 
-        let uninstall = scene.admin.run(tool(helm), &["uninstall", &home, "-n", &home]).await;
+        let uninstall = fixture.admin.run(tool(helm), &["uninstall", &home, "-n", &home]).await;
 
         let jobs = kubelet.finished();
         assert!(uninstall.code == 0 && jobs.len() == 1, "{uninstall}\n{jobs:?}");
         assert!(jobs[0].run.stdout.starts_with("scaled the plunger Deployment"), "{jobs:?}");
         assert_eq!(jobs[0].termination_message, crate::site::ONE_OF_ONE);
-        assert!(!scene.admin.exists(&db).await && !scene.flux.workloads_exist(&db).await);
-        assert_eq!(rights_left(&scene.admin, &home).await, "");
+        assert!(!fixture.admin.exists(&db).await && !fixture.flux.workloads_exist(&db).await);
+        assert_eq!(rights_left(&fixture.admin, &home).await, "");
         let job = format!("job/{home}-unfence");
-        scene.admin.kubectl(&["get", &job, "-n", &home]).await.ok();
+        fixture.admin.kubectl(&["get", &job, "-n", &home]).await.ok();
     }
 }
 

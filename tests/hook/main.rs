@@ -3,11 +3,11 @@
 
 mod chart;
 mod faults;
+#[allow(dead_code, reason = "shared with the guard's tests")]
+#[path = "../guard/fixture.rs"]
+mod fixture;
 mod helm;
 mod proxy;
-#[allow(dead_code, reason = "shared with the guard's tests")]
-#[path = "../guard/scene.rs"]
-mod scene;
 mod site;
 mod stop;
 mod sweep;

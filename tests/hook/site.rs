@@ -2,26 +2,26 @@
 
 use std::ops::Deref;
 
-use helmfence_bed::{Actor, Method, Process, Run, eventually, render_chart};
+use helmfence_harness::{Actor, Method, Process, Run, eventually, render_chart};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use crate::fixture::{FENCE, Fixture, HELMFENCE, has};
 use crate::proxy::{Call, Fault, Proxy};
-use crate::scene::{FENCE, HELMFENCE, Scene, has};
 
 /// For the tests in which the window has to run out.
 pub const SHORT: &[&str] = &["--retry-window=4s", "--deadline=100s"];
 
 pub struct Site {
-    scene: Scene<'static>,
+    fixture: Fixture<'static>,
     pub account: Actor,
 }
 
 impl Deref for Site {
-    type Target = Scene<'static>;
+    type Target = Fixture<'static>;
 
     fn deref(&self) -> &Self::Target {
-        &self.scene
+        &self.fixture
     }
 }
 
@@ -33,21 +33,22 @@ impl Site {
             let values = json!({"hook": hook, "removalHook": {"enabled": false}});
             render_chart(&values, &["-s", "templates/hook.yaml"]).await.unwrap()
         };
-        let (scene, mut rights) = (Scene::shared().await, RIGHTS.get_or_init(render).await.clone());
+        let (fixture, mut rights) =
+            (Fixture::shared().await, RIGHTS.get_or_init(render).await.clone());
         rights.retain(|object| object["kind"] != "Job");
         for object in &mut rights {
             if object["metadata"]["namespace"] == "anywhere" {
-                object["metadata"]["namespace"] = scene.namespace.as_str().into();
+                object["metadata"]["namespace"] = fixture.namespace.as_str().into();
             }
         }
-        scene.plane.apply_all(&rights).await;
-        let account = scene.plane.service_account("helmfence-system", "helmfence-hook").await;
-        let pods = format!("/api/v1/namespaces/{}/pods", scene.namespace);
+        fixture.plane.apply_all(&rights).await;
+        let account = fixture.plane.service_account("helmfence-system", "helmfence-hook").await;
+        let pods = format!("/api/v1/namespaces/{}/pods", fixture.namespace);
         eventually("the hook's rights are in force", || async {
             account.can("override", "").await && account.request(Method::GET, &pods).await.is_ok()
         })
         .await;
-        Self { scene, account }
+        Self { fixture, account }
     }
 
     /// Makes the Deployment `plunger`, and gives the flag that names it.

@@ -1,10 +1,10 @@
 //! Stopping the controller, and looking again where it may not have stopped.
 
-use helmfence_bed::{HelmRelease, Method};
+use helmfence_harness::{HelmRelease, Method};
 use serde_json::json;
 
+use crate::fixture::{FENCE, PLUNGER};
 use crate::proxy::{Fault, Verb};
-use crate::scene::{FENCE, PLUNGER};
 use crate::site::*;
 
 const POD_STAYS: &str = "plunger pods are still running, sweeping anyway: pod/stuck";

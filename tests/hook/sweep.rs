@@ -1,10 +1,10 @@
 //! What the sweep does to a release in each state, and what it says.
 
-use helmfence_bed::{Action, FLUX_FINALIZER, finalizers};
+use helmfence_harness::{Action, FLUX_FINALIZER, finalizers};
 use serde_json::{Value, json};
 
+use crate::fixture::{FENCE, HELMFENCE, PLUNGER, holders, is_suspended, partial, set_suspend};
 use crate::proxy::{Fault, Verb};
-use crate::scene::{FENCE, HELMFENCE, PLUNGER, holders, is_suspended, partial, set_suspend};
 use crate::site::*;
 
 const UNHANDLED: &str =

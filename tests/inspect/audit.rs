@@ -2,11 +2,11 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use flate2::{Compression, write::GzEncoder};
-use helmfence_bed::Scratch;
+use helmfence_harness::Scratch;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 pub fn record(name: &str, changes: Value) -> String {
     let mut record = json!({

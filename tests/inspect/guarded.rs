@@ -1,36 +1,36 @@
 //! What needs helmfence installed: its stamps, its fence and its records.
 
-use helmfence_bed::{ControlPlane, Guard, eventually};
+use helmfence_harness::{ControlPlane, Guard, eventually};
 use serde_json::{Value, json};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn an_incident_under_the_guard_shows_in_status_explain_and_both_logs() {
     let plane = ControlPlane::start();
     let guard = Guard::start(&plane, BINARY, json!({}), &[]).await;
-    let (scene, alice, bob) = (Scene::on(&plane).await, plane.user("alice"), plane.user("bob"));
-    let db = scene.install(scene.release("db")).await;
-    let web = scene.install(scene.release("web")).await;
+    let (fixture, alice, bob) = (Fixture::on(&plane).await, plane.user("alice"), plane.user("bob"));
+    let db = fixture.install(fixture.release("db")).await;
+    let web = fixture.install(fixture.release("web")).await;
     let hold = ["suspend", "db", "--hold", "freeze", "--reason", "restoring a backup"];
-    scene.run_as(&alice, &hold).await.ok();
-    bob.flux(&["suspend", "helmrelease", "web", "-n", &scene.ns]).await.ok();
+    fixture.run_as(&alice, &hold).await.ok();
+    bob.flux(&["suspend", "helmrelease", "web", "-n", &fixture.ns]).await.ok();
     bob.merge_patch(&db, json!({"spec": {"suspend": false}})).await.refused();
 
-    let listed = &scene.json(&["status"]).await["releases"];
+    let listed = &fixture.json(&["status"]).await["releases"];
     assert_eq!(column(listed, "onDelete"), ["wait", "orphan"]);
     assert_eq!([&listed[0]["holders"][0]["by"], &listed[1]["holders"][0]["by"]], ["alice", "bob"]);
     assert!(listed[1]["holders"][0]["since"].is_string());
 
-    scene.delete(&db).await;
-    scene.delete(&web).await;
-    let held = scene.json(&["explain", "db"]).await;
+    fixture.delete(&db).await;
+    fixture.delete(&web).await;
+    let held = fixture.json(&["explain", "db"]).await;
     assert_eq!([&held["state"], &held["onDelete"]], ["deleted-suspended", "wait"]);
     assert_says(&held.to_string(), &["restoring a backup", "by alice", "somebody to decide"]);
-    let lost = scene.run(&["orphans", "-o", "json"]).await.json();
+    let lost = fixture.run(&["orphans", "-o", "json"]).await.json();
     assert_eq!(column(&lost["orphans"], "releaseName"), ["web"]);
 
-    guard.wait_for_record(&scene.ns, "web", |record| record["rules"][0] == "orphaned").await;
+    guard.wait_for_record(&fixture.ns, "web", |record| record["rules"][0] == "orphaned").await;
     let own = guard.records();
     let pod_log = format!("{}{}", guard.logs(), guard.process().stdout());
     let read = offline(&["audit", "-", "-o", "json"], &pod_log).await.ok();

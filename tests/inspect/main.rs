@@ -2,9 +2,9 @@
 
 mod audit;
 mod explain;
+mod fixture;
 mod guarded;
 mod orphans;
 mod owners;
 mod pod_logs;
-mod scene;
 mod status;

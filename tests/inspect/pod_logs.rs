@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use helmfence_bed::Authority;
+use helmfence_harness::Authority;
 use http_body_util::Full;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use crate::audit::record;
-use crate::scene::*;
+use crate::fixture::*;
 
 /// Answers each request for a log with one record, whose reason is what was asked for.
 async fn start_kubelet() -> u16 {
@@ -47,59 +47,59 @@ async fn start_kubelet() -> u16 {
     port
 }
 
-async fn add_with_status(scene: &Scene, object: Value, status: Value) {
+async fn add_with_status(fixture: &Fixture, object: Value, status: Value) {
     let name = format!("{}/{}", object["kind"], object["metadata"]["name"]).replace('"', "");
-    scene.plane.apply_all(&[object]).await;
+    fixture.plane.apply_all(&[object]).await;
     let patch = json!({"status": status}).to_string();
     let args =
-        ["patch", &name, "-n", &scene.ns, "--subresource=status", "--type=merge", "-p", &patch];
-    scene.admin.kubectl(&args).await.ok();
+        ["patch", &name, "-n", &fixture.ns, "--subresource=status", "--type=merge", "-p", &patch];
+    fixture.admin.kubectl(&args).await.ok();
 }
 
-async fn add_pod(scene: &Scene, name: &str, component: &str, last_state: Value) {
+async fn add_pod(fixture: &Fixture, name: &str, component: &str, last_state: Value) {
     let labels =
         json!({"app.kubernetes.io/name": "helmfence", "app.kubernetes.io/component": component});
     let pod = json!({
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"namespace": scene.ns, "name": name, "labels": labels},
-        "spec": {"nodeName": scene.ns, "containers": [{"name": "helmfence", "image": "helmfence"}]},
+        "metadata": {"namespace": fixture.ns, "name": name, "labels": labels},
+        "spec": {"nodeName": fixture.ns, "containers": [{"name": "helmfence", "image": "helmfence"}]},
     });
     let container = json!({
         "name": "helmfence", "image": "helmfence", "imageID": "", "ready": true, "restartCount": 0,
         "state": {"running": {}}, "lastState": last_state,
     });
-    add_with_status(scene, pod, json!({"phase": "Running", "containerStatuses": [container]}))
+    add_with_status(fixture, pod, json!({"phase": "Running", "containerStatuses": [container]}))
         .await;
 }
 
 #[tokio::test]
 async fn with_no_file_audit_reads_each_server_pod_also_before_its_restart() {
-    let scene = Scene::new().await;
-    let args = ["audit", "--helmfence-namespace", &scene.ns, "--since=2020-01-01", "-ojson"];
-    let none = scene.admin.run(BINARY, &args).await;
+    let fixture = Fixture::new().await;
+    let args = ["audit", "--helmfence-namespace", &fixture.ns, "--since=2020-01-01", "-ojson"];
+    let none = fixture.admin.run(BINARY, &args).await;
     assert!(none.code == 1 && none.stderr.contains("no helmfence server pod"), "{none}");
 
-    scene.plane.service_account(&scene.ns, "default").await;
-    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": scene.ns}});
+    fixture.plane.service_account(&fixture.ns, "default").await;
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": fixture.ns}});
     let endpoints = json!({"kubeletEndpoint": {"Port": start_kubelet().await}});
     let addresses = json!([{"type": "InternalIP", "address": "127.0.0.1"}]);
-    add_with_status(&scene, node, json!({"addresses": addresses, "daemonEndpoints": endpoints}))
+    add_with_status(&fixture, node, json!({"addresses": addresses, "daemonEndpoints": endpoints}))
         .await;
-    add_pod(&scene, "a", "server", json!({"terminated": {"exitCode": 137}})).await;
-    add_pod(&scene, "hook", "hook", json!({})).await;
-    add_pod(&scene, "z", "server", json!({})).await;
+    add_pod(&fixture, "a", "server", json!({"terminated": {"exitCode": 137}})).await;
+    add_pod(&fixture, "hook", "hook", json!({})).await;
+    add_pod(&fixture, "z", "server", json!({})).await;
 
-    let whole = scene.admin.run(BINARY, &args).await.ok();
+    let whole = fixture.admin.run(BINARY, &args).await.ok();
     let expected = [("a", "previous=true&"), ("a", ""), ("z", "")].map(|(pod, previous)| {
         let since = "sinceTime=2020-01-01T00%3A00%3A00Z";
-        format!("/containerLogs/{}/{pod}/helmfence?{previous}{since}", scene.ns)
+        format!("/containerLogs/{}/{pod}/helmfence?{previous}{since}", fixture.ns)
     });
     assert_eq!(column(&json_lines(&whole.stdout).into(), "reason"), expected);
     assert_says(&whole.stderr, &["Other lines: 3"]);
 
-    add_pod(&scene, "lost", "server", json!({})).await;
-    let partial = scene.admin.run(BINARY, &args).await;
+    add_pod(&fixture, "lost", "server", json!({})).await;
+    let partial = fixture.admin.run(BINARY, &args).await;
     assert!(partial.code == 1 && partial.stdout == whole.stdout, "{partial}");
     assert_says(&partial.stderr, &["Cannot read the log of pod", "/lost"]);
 }

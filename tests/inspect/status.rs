@@ -1,66 +1,66 @@
-use helmfence_bed::{Process, eventually};
+use helmfence_harness::{Process, eventually};
 use serde_json::json;
 
-use crate::scene::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn status_lists_what_is_held_and_its_forecast_of_a_delete_comes_true() {
-    let scene = Scene::new().await;
-    let plain = scene.install(scene.release("plain")).await;
-    let paused = scene.install(scene.release("paused").label("team", "a")).await;
-    scene.admin.flux(&["suspend", "helmrelease", "paused", "-n", &scene.ns]).await.ok();
-    scene.install(scene.release("plunged")).await;
-    scene.plunge("plunged").await;
-    let stuck = scene.install(scene.release("stuck")).await;
-    scene.flux.set_helm_error(&stuck, Some("a hook failed"));
-    scene.delete(&stuck).await;
+    let fixture = Fixture::new().await;
+    let plain = fixture.install(fixture.release("plain")).await;
+    let paused = fixture.install(fixture.release("paused").label("team", "a")).await;
+    fixture.admin.flux(&["suspend", "helmrelease", "paused", "-n", &fixture.ns]).await.ok();
+    fixture.install(fixture.release("plunged")).await;
+    fixture.plunge("plunged").await;
+    let stuck = fixture.install(fixture.release("stuck")).await;
+    fixture.flux.set_helm_error(&stuck, Some("a hook failed"));
+    fixture.delete(&stuck).await;
 
-    let listed = &scene.json(&["status"]).await["releases"];
+    let listed = &fixture.json(&["status"]).await["releases"];
     assert_eq!(column(listed, "name"), ["paused", "plunged", "stuck"]);
     assert_eq!(column(listed, "state"), ["suspended", "suspended", "uninstall-failed"]);
     assert_eq!(column(listed, "onDelete"), ["orphan", "uninstall-on-resume", "uninstall"]);
     assert_eq!(column(&listed[0]["holders"], "manager"), ["flux"]);
     assert_eq!(listed[1]["fences"], json!([PLUNGER_FENCE]));
-    let all = &scene.json(&["status", "--all"]).await["releases"];
+    let all = &fixture.json(&["status", "--all"]).await["releases"];
     assert_eq!([&all[1]["name"], &all[1]["onDelete"]], ["plain", "uninstall"]);
-    let selected = scene.json(&["status", "-l", "team=a"]).await;
+    let selected = fixture.json(&["status", "-l", "team=a"]).await;
     assert_eq!(column(&selected["releases"], "name"), ["paused"]);
-    let everywhere = scene.json(&["status", "-A"]).await;
-    assert!(column(&everywhere["releases"], "namespace").contains(&&*scene.ns));
+    let everywhere = fixture.json(&["status", "-A"]).await;
+    assert!(column(&everywhere["releases"], "namespace").contains(&&*fixture.ns));
 
-    scene.delete(&plain).await;
-    scene.delete(&paused).await;
-    assert!(!scene.flux.workloads_exist(&plain).await);
-    assert!(scene.flux.workloads_exist(&paused).await && !scene.admin.exists(&paused).await);
+    fixture.delete(&plain).await;
+    fixture.delete(&paused).await;
+    assert!(!fixture.flux.workloads_exist(&plain).await);
+    assert!(fixture.flux.workloads_exist(&paused).await && !fixture.admin.exists(&paused).await);
 }
 
 #[tokio::test]
 async fn the_installed_policy_applies_to_those_who_may_read_it() {
-    let scene = Scene::new().await;
-    scene.install(scene.release("db").finalizer("example.com/fence")).await;
+    let fixture = Fixture::new().await;
+    fixture.install(fixture.release("db").finalizer("example.com/fence")).await;
     let policy = json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": {"namespace": scene.ns, "name": "helmfence-policy"},
+        "metadata": {"namespace": fixture.ns, "name": "helmfence-policy"},
         "data": {"policy.yaml": "fences: [{finalizer: example.com/fence, manager: backup}]"},
     });
-    scene.plane.apply_all(&[policy]).await;
+    fixture.plane.apply_all(&[policy]).await;
 
-    let args = ["status", "--helmfence-namespace", &scene.ns];
-    assert_says(&scene.run(&args).await.ok().stdout, &["/db", "backup"]);
-    let tenant = scene.run_as(&scene.plane.user("tenant"), &args).await.ok();
+    let args = ["status", "--helmfence-namespace", &fixture.ns];
+    assert_says(&fixture.run(&args).await.ok().stdout, &["/db", "backup"]);
+    let tenant = fixture.run_as(&fixture.plane.user("tenant"), &args).await.ok();
     assert_eq!(tenant.stdout, "");
     assert_says(&tenant.stderr, &["No HelmRelease is suspended, fenced or terminating"]);
 }
 
 #[tokio::test]
 async fn a_table_fits_the_terminal_and_a_reason_cannot_write_to_it() {
-    let scene = Scene::new().await;
-    scene.install(scene.release("db")).await;
+    let fixture = Fixture::new().await;
+    fixture.install(fixture.release("db")).await;
     let reason = "wipe \x1b[2J\u{202e}\nthe screen, and go on for longer than a line has room";
-    scene.run(&["suspend", "db", "--hold", "freeze", "--reason", reason]).await.ok();
+    fixture.run(&["suspend", "db", "--hold", "freeze", "--reason", reason]).await.ok();
     let with = async |settings: &[(&str, &str)]| {
-        let mut command = scene.command(&scene.admin, &["status"]);
+        let mut command = fixture.command(&fixture.admin, &["status"]);
         Process::run(command.envs(settings.iter().copied()), None).await.ok().stdout
     };
 
@@ -68,7 +68,7 @@ async fn a_table_fits_the_terminal_and_a_reason_cannot_write_to_it() {
     assert_eq!(piped.lines().count(), 2, "{piped}");
     assert!(!piped.contains(['\x1b', '\u{202e}']), "{piped}");
     assert_says(&piped, &["hold freeze", "admin", r"wipe \u{1b}[2J"]);
-    let json = scene.run(&["status", "-o", "json"]).await.ok();
+    let json = fixture.run(&["status", "-o", "json"]).await.ok();
     assert!(!json.stdout.contains('\u{202e}'), "{json}");
     assert_eq!(json.json()["releases"][0]["holders"][0]["reason"], reason);
     let narrow = with(&[("COLUMNS", "80")]).await;
@@ -81,11 +81,11 @@ async fn a_table_fits_the_terminal_and_a_reason_cannot_write_to_it() {
 
 #[tokio::test]
 async fn a_watch_prints_each_change_once_and_notices_a_hold_fall_overdue() {
-    let scene = Scene::new().await;
-    scene.install(scene.release("db")).await;
-    let web = scene.install(scene.release("web").suspend(true)).await;
-    let watch = Process::spawn(&scene.command(&scene.admin, &["status", "-w", "-o", "json"]));
-    let table = Process::spawn(&scene.command(&scene.admin, &["status", "-w"]));
+    let fixture = Fixture::new().await;
+    fixture.install(fixture.release("db")).await;
+    let web = fixture.install(fixture.release("web").suspend(true)).await;
+    let watch = Process::spawn(&fixture.command(&fixture.admin, &["status", "-w", "-o", "json"]));
+    let table = Process::spawn(&fixture.command(&fixture.admin, &["status", "-w"]));
     let shows = async |words: &str| {
         for process in [&watch, &table] {
             let seen = || Some(process.stdout()).filter(|text| text.contains(words));
@@ -95,12 +95,12 @@ async fn a_watch_prints_each_change_once_and_notices_a_hold_fall_overdue() {
     shows("web").await;
 
     let unrelated = json!({"metadata": {"labels": {"changes": "nothing"}}});
-    scene.admin.merge_patch(&web, unrelated).await.ok();
-    scene.run(&["suspend", "db", "--hold", "brief", "--until", "2s"]).await.ok();
+    fixture.admin.merge_patch(&web, unrelated).await.ok();
+    fixture.run(&["suspend", "db", "--hold", "brief", "--until", "2s"]).await.ok();
     eventually("the hold is overdue", || async { table.stdout().contains("overdue") }).await;
-    scene.run(&["resume", "db", "--hold", "brief"]).await.ok();
+    fixture.run(&["resume", "db", "--hold", "brief"]).await.ok();
     shows("active").await;
-    scene.delete(&web).await;
+    fixture.delete(&web).await;
     shows("gone").await;
 
     let lines = json_lines(&watch.stdout());
@@ -115,10 +115,10 @@ async fn a_watch_prints_each_change_once_and_notices_a_hold_fall_overdue() {
 
 #[tokio::test]
 async fn somebody_who_may_not_list_releases_is_told_so_and_not_that_there_are_none() {
-    let scene = Scene::new().await;
-    let nobody = scene.plane.service_account(&scene.ns, "nobody").await;
+    let fixture = Fixture::new().await;
+    let nobody = fixture.plane.service_account(&fixture.ns, "nobody").await;
     for args in [&["status"][..], &["status", "--watch"]] {
-        let run = scene.run_as(&nobody, args).await;
+        let run = fixture.run_as(&nobody, args).await;
         assert!(run.code == 1 && run.stderr.contains("forbidden"), "{run}");
     }
 }

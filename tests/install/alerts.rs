@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use helmfence_bed::{Process, Scratch, render_chart, repository};
+use helmfence_harness::{Process, Scratch, render_chart, repository};
 use serde_json::{Value, json};
 
 use crate::{items, read};

@@ -1,7 +1,7 @@
 //! What the chart renders, and which values it refuses.
 
 use helmfence::internals::{Policy, Profile, command, rule_ids};
-use helmfence_bed::render_chart;
+use helmfence_harness::render_chart;
 use serde_json::{Value, json};
 
 use crate::{items, read};

@@ -1,7 +1,7 @@
 //! `helmfence doctor` against one fault after another. lifecycle.rs has those of the workload.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use helmfence_bed::{Authority, ControlPlane, ENTRIES, Guard, HelmRelease, Method, eventually};
+use helmfence_harness::{Authority, ControlPlane, ENTRIES, Guard, HelmRelease, Method, eventually};
 use serde_json::json;
 
 use crate::report::Report;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use clap_markdown::MarkdownOptions;
-use helmfence_bed::{Process, repository, tool};
+use helmfence_harness::{Process, repository, tool};
 
 use crate::{NAMESPACE, read};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use helmfence_bed::{
+use helmfence_harness::{
     Actor, ENTRIES, FLUX_FINALIZER, HelmController, HelmRelease, Kubelet, Kubernetes, Method, Run,
     eventually, finalizers, render_chart, repository, tool,
 };
@@ -65,7 +65,7 @@ async fn try_enforce_and_remove(helm: &str, kubernetes: Kubernetes) {
     let left = kubectl(&admin, &format!("get {kinds} -o name")).await.stdout;
     assert_eq!(
         Vec::from_iter(
-            left.lines().filter(|name| name.contains("helmfence") && !name.contains("-bed"))
+            left.lines().filter(|name| name.contains("helmfence") && !name.contains("-harness"))
         ),
         ["job.batch/helmfence-removal", "lease.coordination.k8s.io/helmfence-keeper"]
     );
@@ -135,7 +135,7 @@ async fn the_plain_manifest_guards_and_doctor_finds_what_is_taken_from_it() {
         (BTreeSet::from_iter(missed) == granted).then_some(()).ok_or(detail.to_owned())
     })
     .await;
-    let stranger = BASE64_STANDARD.encode(helmfence_bed::Authority::generate().pem());
+    let stranger = BASE64_STANDARD.encode(helmfence_harness::Authority::generate().pem());
     let patch =
         json!([{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": stranger}]);
     let path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/helmfence";

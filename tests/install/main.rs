@@ -15,7 +15,7 @@ const NAMESPACE: &str = "helmfence-system";
 
 /// A file of the checkout.
 fn read(path: &str) -> String {
-    std::fs::read_to_string(helmfence_bed::repository().join(path))
+    std::fs::read_to_string(helmfence_harness::repository().join(path))
         .unwrap_or_else(|error| panic!("{path}: {error}"))
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use helmfence_bed::{
+use helmfence_harness::{
     Actor, ControlPlane, Kubernetes, Method, Options, Port, Process, Scratch, eventually, http_get,
 };
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! helmfence as a HelmRelease under its own guard.
 
-use helmfence_bed::{
+use helmfence_harness::{
     ControlPlane, Guard, HelmController, finalizers, render_chart, yaml_documents,
 };
 use serde_json::json;
@@ -39,7 +39,7 @@ async fn a_dead_helmfence_blocks_neither_its_repair_nor_its_removal() {
     let suspend = async |suspend: bool| {
         alice.merge_patch(&release, json!({"spec": {"suspend": suspend}})).await.ok()
     };
-    assert_eq!(finalizers(&suspend(true).await), [helmfence_bed::FLUX_FINALIZER]);
+    assert_eq!(finalizers(&suspend(true).await), [helmfence_harness::FLUX_FINALIZER]);
 
     guard.kill().await;
     suspend(false).await;

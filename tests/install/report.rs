@@ -1,6 +1,6 @@
 //! Runs `helmfence doctor` and reads its report.
 
-use helmfence_bed::{Actor, eventually};
+use helmfence_harness::{Actor, eventually};
 use serde_json::Value;
 
 use crate::{HELMFENCE, items};

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use helmfence_bed::{Process, Run, Scratch, tool};
+use helmfence_harness::{Process, Run, Scratch, tool};
 
 use crate::HELMFENCE;
 

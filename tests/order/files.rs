@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::scene::*;
+use crate::fixture::*;
 
 /// Each scalar as people write it in values, and as YAML 1.1 and 1.2 read it differently.
 const VALUES: &str = r#"
@@ -34,17 +34,17 @@ fn manifest(name: &str, rest: &str) -> String {
 
 #[tokio::test]
 async fn a_manifest_is_stored_as_kubectl_stores_it() {
-    let scene = Scene::new().await;
+    let fixture = Fixture::new().await;
     let values = format!("  values:{VALUES}");
-    let theirs = scene.file("theirs.yaml", manifest("theirs", &values));
-    let apply = ["apply", "--server-side", "-n", &scene.namespace, "-f", &theirs];
-    scene.admin.kubectl(&apply).await.ok();
+    let theirs = fixture.file("theirs.yaml", manifest("theirs", &values));
+    let apply = ["apply", "--server-side", "-n", &fixture.namespace, "-f", &theirs];
+    fixture.admin.kubectl(&apply).await.ok();
 
-    let ours = scene.file("ours.yaml", manifest("ours", &values));
-    let run = scene.run(&format!("rollout -n NS -f {ours} --timeout 1s")).await;
+    let ours = fixture.file("ours.yaml", manifest("ours", &values));
+    let run = fixture.run(&format!("rollout -n NS -f {ours} --timeout 1s")).await;
 
     let stored = async |name| -> Value {
-        let reply = scene.admin.get(&scene.release(name).build()).await;
+        let reply = fixture.admin.get(&fixture.release(name).build()).await;
         assert!(reply.is_ok(), "{run}");
         reply.body["spec"].clone()
     };
@@ -63,22 +63,22 @@ async fn what_only_kustomize_controller_could_apply_is_refused_with_the_way_to_r
         ("patch.yaml", patch, "looks like a patch"),
         ("again.yaml", &plain, "given twice"),
     ] {
-        let scene = Scene::new().await;
-        scene.file(name, text);
-        let folder = scene.file("db.yaml", &plain).replace("db.yaml", "");
-        let run = scene.run(&format!("rollout -n NS -f {folder}")).await;
+        let fixture = Fixture::new().await;
+        fixture.file(name, text);
+        let folder = fixture.file("db.yaml", &plain).replace("db.yaml", "");
+        let run = fixture.run(&format!("rollout -n NS -f {folder}")).await;
         assert_ends(&run, 2, words);
         assert_ends(&run, 2, "`flux build kustomization` or `kubectl kustomize`");
-        assert!(!scene.admin.exists(&scene.release("db").build()).await);
+        assert!(!fixture.admin.exists(&fixture.release("db").build()).await);
     }
 }
 
 #[tokio::test]
 async fn the_plan_names_the_namespace_that_it_took_and_the_folders_that_it_left() {
-    let scene = Scene::new().await;
-    let folder = scene.file("db.yaml", manifest("db", "")).replace("db.yaml", "");
+    let fixture = Fixture::new().await;
+    let folder = fixture.file("db.yaml", manifest("db", "")).replace("db.yaml", "");
     std::fs::create_dir(format!("{folder}more")).unwrap();
-    let run = scene.run(&format!("teardown -f {folder} --dry-run")).await;
+    let run = fixture.run(&format!("teardown -f {folder} --dry-run")).await;
     for words in ["-n was not given", "never in namespace default", "does not read the folders"] {
         assert_ends(&run, 0, words);
     }
@@ -86,18 +86,18 @@ async fn the_plan_names_the_namespace_that_it_took_and_the_folders_that_it_left(
 
 #[tokio::test]
 async fn a_version_that_is_not_served_is_named() {
-    let scene = Scene::new().await;
-    let file = scene.file("db.yaml", manifest("db", "").replace("/v2\n", "/v2beta1\n"));
-    let run = scene.run(&format!("rollout -n NS -f {file}")).await;
+    let fixture = Fixture::new().await;
+    let file = fixture.file("db.yaml", manifest("db", "").replace("/v2\n", "/v2beta1\n"));
+    let run = fixture.run(&format!("rollout -n NS -f {file}")).await;
     assert_ends(&run, 2, "does not serve helm.toolkit.fluxcd.io/v2beta1");
 }
 
 #[tokio::test]
 async fn values_that_are_written_as_text_are_not_shown() {
-    let scene = Scene::new().await;
+    let fixture = Fixture::new().await;
     let as_spec = manifest("db", "  values: {password: hunter2}\n").replace("spec:\n", "spec: |\n");
     for text in [as_spec, manifest("db", "  values: |\n    password: hunter2\n")] {
-        let run = scene.run(&format!("rollout -n NS -f {}", scene.file("db.yaml", text))).await;
+        let run = fixture.run(&format!("rollout -n NS -f {}", fixture.file("db.yaml", text))).await;
         assert_ends(&run, 2, "spec");
         assert!(!run.to_string().contains("hunter2"), "{run}");
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use helmfence_bed::{
+use helmfence_harness::{
     ControlPlane, HelmController, HelmRelease, Process, eventually, finalizers, metric_sum,
 };
 use serde_json::{Value, json};

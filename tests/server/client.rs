@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
-use helmfence_bed::{FLUX_FINALIZER, HelmRelease};
+use helmfence_harness::{FLUX_FINALIZER, HelmRelease};
 use http_body_util::BodyExt;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};

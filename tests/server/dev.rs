@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use helmfence_bed::{ControlPlane, Process, repository};
+use helmfence_harness::{ControlPlane, Process, repository};
 
 use crate::HELMFENCE;
 use crate::client::*;

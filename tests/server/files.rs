@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use helmfence_bed::{Authority, Process, eventually};
+use helmfence_harness::{Authority, Process, eventually};
 use rcgen::{CertificateParams, KeyPair};
 use time::{Duration, OffsetDateTime};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use helmfence_bed::{
+use helmfence_harness::{
     Actor, ControlPlane, ENTRIES, HelmRelease, Method, Process, Reply, eventually, repository,
 };
 use serde_json::{Value, json};

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use axum::body::Body;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use helmfence_bed::{TIMEOUT, eventually};
+use helmfence_harness::{TIMEOUT, eventually};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::TcpStream;
 

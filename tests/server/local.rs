@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::process::Command;
 
-use helmfence_bed::{Authority, Port, Process, Scratch, eventually, http_get, metric_sum};
+use helmfence_harness::{Authority, Port, Process, Scratch, eventually, http_get, metric_sum};
 use serde_json::json;
 
 use crate::HELMFENCE;

@@ -2,7 +2,7 @@
 //! configurations belong to the whole cluster.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use helmfence_bed::{
+use helmfence_harness::{
     Authority, HelmController, HelmRelease, Method, Process, eventually, http_get, render_chart,
 };
 use serde_json::{Value, json};
@@ -107,7 +107,8 @@ async fn a_deleted_secret_heals_with_no_gap(fleet: &Fleet, old: &Value) -> Value
 
 /// With the commands in the manual.
 async fn an_old_ca_can_be_withdrawn(fleet: &Fleet, secret: &Value) {
-    let manual = std::fs::read_to_string(helmfence_bed::repository().join("docs/certificates.md"));
+    let manual =
+        std::fs::read_to_string(helmfence_harness::repository().join("docs/certificates.md"));
     let manual = manual.unwrap();
     let commands = manual.split("```").find(|block| block.contains("patch secret")).unwrap();
     fleet.plane.admin().shell(commands.strip_prefix("sh").unwrap()).await.ok();

@@ -1,6 +1,6 @@
 //! Logs and audit records, and readers of them that stall.
 
-use helmfence_bed::eventually;
+use helmfence_harness::eventually;
 use serde_json::Value;
 
 use crate::client::*;

@@ -133,7 +133,7 @@ async fn what_alerts_count_is_there_at_zero_before_the_first_review() {
 async fn every_metric_is_in_the_manual() {
     let (local, _server) = Local::start("").await;
     let manual =
-        std::fs::read_to_string(helmfence_bed::repository().join("docs/server.md")).unwrap();
+        std::fs::read_to_string(helmfence_harness::repository().join("docs/server.md")).unwrap();
     let metrics = local.ports.metrics().await;
     let types = Vec::from_iter(metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")));
     assert!(!types.is_empty() && metrics.ends_with("# EOF\n"), "{metrics}");

@@ -2,7 +2,7 @@
 
 use std::io::read_to_string;
 
-use helmfence_bed::eventually;
+use helmfence_harness::eventually;
 use nix::sys::signal::Signal;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;

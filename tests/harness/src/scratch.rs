@@ -21,7 +21,7 @@ impl Scratch {
     /// Makes an empty directory.
     pub fn create() -> Self {
         let directory =
-            TempDir::with_prefix("helmfence-bed-").expect("create a temporary directory");
+            TempDir::with_prefix("helmfence-harness-").expect("create a temporary directory");
         let janitor = Command::new("sh")
             .args(["-c", JANITOR, "janitor"])
             .arg(directory.path())

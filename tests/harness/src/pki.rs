@@ -20,7 +20,7 @@ pub struct Credential {
 impl Authority {
     /// Makes a new one.
     pub fn generate() -> Self {
-        let mut params = subject("helmfence-bed CA", &[]);
+        let mut params = subject("helmfence-harness CA", &[]);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         Self(CertifiedIssuer::self_signed(params, key_pair()).expect("sign a CA certificate"))

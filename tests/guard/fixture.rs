@@ -1,6 +1,6 @@
-//! The cast and the props that the incidents share.
+//! What the tests share: a namespace on a guarded cluster, and who writes to it.
 
-use helmfence_bed::{
+use helmfence_harness::{
     Actor, ControlPlane, Guard, HelmController, HelmRelease, Reply, Run, finalizers,
 };
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ pub const OWN_FENCE: &str = "helmfence.dev/uninstall-fence";
 pub const PLUNGER: &str = "flux-plunger";
 
 /// A namespace of its own on a guarded cluster.
-pub struct Scene<'a> {
+pub struct Fixture<'a> {
     pub guard: &'a Guard,
     pub plane: &'a ControlPlane,
     pub namespace: String,
@@ -23,7 +23,7 @@ pub struct Scene<'a> {
     pub alice: Actor,
 }
 
-impl Scene<'static> {
+impl Fixture<'static> {
     /// On the cluster that all tests share, with the default policy.
     pub async fn shared() -> Self {
         static GUARD: OnceCell<Guard> = OnceCell::const_new();
@@ -41,7 +41,7 @@ pub async fn private(values: Value) -> Guard {
     Guard::start(&ControlPlane::start(), HELMFENCE, values, &[]).await
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Fixture<'a> {
     pub async fn on(guard: &'a Guard) -> Self {
         let plane = guard.plane();
         let (namespace, flux) = (plane.namespace("apps").await, HelmController::new(plane).await);

@@ -54,10 +54,10 @@ impl Actor {
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "current-context": "bed",
-            "clusters": [{"name": "bed", "cluster": cluster}],
+            "current-context": "harness",
+            "clusters": [{"name": "harness", "cluster": cluster}],
             "users": [{"name": name, "user": user}],
-            "contexts": [{"name": "bed", "context": {"cluster": "bed", "user": name, "namespace": namespace}}],
+            "contexts": [{"name": "harness", "context": {"cluster": "harness", "user": name, "namespace": namespace}}],
         });
         let mut config = Config::new(endpoint.url().parse().expect("a valid URL"));
         config.root_cert = Some(vec![endpoint.authority.der()]);

@@ -7,9 +7,9 @@ use crate::release::{items, text};
 use crate::{Actor, ControlPlane, eventually};
 
 /// The group of every [`ControlPlane::user`].
-pub(crate) const PEOPLE: &str = "helmfence-bed:people";
+pub(crate) const PEOPLE: &str = "helmfence-harness:people";
 
-const WRITER: &str = "helmfence-bed:helmrelease-writer";
+const WRITER: &str = "helmfence-harness:helmrelease-writer";
 const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
 const HELM_GROUP: &str = "helm.toolkit.fluxcd.io";
 
@@ -26,7 +26,7 @@ impl ControlPlane {
 
     /// Gives the actor a list of RBAC rules in all namespaces.
     pub async fn grant_rules(&self, actor: &Actor, rules: Value) {
-        let name = self.unique("helmfence-bed:role");
+        let name = self.unique("helmfence-harness:role");
         self.apply_all(&[cluster_role(&name, rules)]).await;
         self.grant_cluster_role(actor, &name).await;
     }
@@ -57,7 +57,7 @@ impl ControlPlane {
         let mut binding = json!({
             "apiVersion": API_VERSION,
             "kind": "ClusterRoleBinding",
-            "metadata": {"name": self.unique("helmfence-bed:binding")},
+            "metadata": {"name": self.unique("helmfence-harness:binding")},
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
             "subjects": [{"kind": kind, "name": name}],
         });

@@ -2,20 +2,20 @@
 
 use std::process::Command;
 
-use helmfence_bed::{Actor, ControlPlane, HelmController, HelmRelease, Process, Run};
+use helmfence_harness::{Actor, ControlPlane, HelmController, HelmRelease, Process, Run};
 use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_helmfence");
 pub const PLUNGER_FENCE: &str = "flux-plunger.cozystack.io/uninstall-fence";
 
-pub struct Scene {
+pub struct Fixture {
     pub plane: ControlPlane,
     pub ns: String,
     pub admin: Actor,
     pub flux: HelmController,
 }
 
-impl Scene {
+impl Fixture {
     pub async fn new() -> Self {
         Self::on(ControlPlane::shared()).await
     }

@@ -1,7 +1,7 @@
 //! What helmfence assumes of helm-controller. The stand-in and the real one both have to pass.
 
-use helmfence_bed::Action::{Installed, UninstallFailed, UninstalledNothing, Upgraded};
-use helmfence_bed::{
+use helmfence_harness::Action::{Installed, UninstallFailed, UninstalledNothing, Upgraded};
+use helmfence_harness::{
     Actor, ControlPlane, FLUX_FINALIZER, HelmController, HelmRelease, Method, Step, condition,
     eventually, finalizers, is_observed,
 };
@@ -9,14 +9,14 @@ use serde_json::json;
 
 const FENCE: &str = "example.com/fence";
 
-async fn scene() -> (String, Actor, HelmController) {
+async fn fixture() -> (String, Actor, HelmController) {
     let plane = ControlPlane::shared();
     (plane.namespace("apps").await, plane.user("alice"), HelmController::new(plane).await)
 }
 
 #[tokio::test]
 async fn deleting_a_suspended_release_orphans_it() {
-    let (ns, alice, flux) = scene().await;
+    let (ns, alice, flux) = fixture().await;
     let db = flux.install(&HelmRelease::new(&ns, "db").build()).await;
 
     alice.flux(&["suspend", "helmrelease", "db", "-n", &ns]).await.ok();
@@ -32,7 +32,7 @@ async fn deleting_a_suspended_release_orphans_it() {
 
 #[tokio::test]
 async fn a_fenced_release_is_uninstalled_on_resume_without_fluxs_finalizer() {
-    let (ns, alice, flux) = scene().await;
+    let (ns, alice, flux) = fixture().await;
     let db = flux.install(&HelmRelease::new(&ns, "db").finalizer(FENCE).build()).await;
     let hold = HelmRelease::partial(&ns, "db").suspend(true).build();
     alice.apply(&hold, "backup/nightly").await.ok();
@@ -51,7 +51,7 @@ async fn a_fenced_release_is_uninstalled_on_resume_without_fluxs_finalizer() {
 
 #[tokio::test]
 async fn missing_credentials_skip_the_uninstall_and_leave_no_condition() {
-    let (ns, alice, flux) = scene().await;
+    let (ns, alice, flux) = fixture().await;
     for manifest in [
         HelmRelease::new(&ns, "remote").kube_config("gone"),
         HelmRelease::new(&ns, "tenant").spec("serviceAccountName", "gone"),
@@ -70,7 +70,7 @@ async fn missing_credentials_skip_the_uninstall_and_leave_no_condition() {
 
 #[tokio::test]
 async fn an_unreachable_cluster_is_retried_until_it_is_back() {
-    let (ns, alice, flux) = scene().await;
+    let (ns, alice, flux) = fixture().await;
     let db = flux.install(&HelmRelease::new(&ns, "db").kube_config("remote").build()).await;
     flux.set_kubeconfig(&ns, "remote", false).await;
     alice.delete(&db).await.ok();
@@ -96,7 +96,7 @@ async fn an_unreachable_cluster_is_retried_until_it_is_back() {
 
 #[tokio::test]
 async fn a_late_pass_overwrites_the_finalizer_list_and_goes_on_after_a_failed_write() {
-    let (ns, alice, flux) = scene().await;
+    let (ns, alice, flux) = fixture().await;
     let db = flux.install(&HelmRelease::new(&ns, "db").finalizer(FENCE).build()).await;
     alice.delete(&db).await.ok();
     let mut pass = flux.begin(&alice.get(&db).await.ok());
@@ -115,7 +115,7 @@ async fn a_late_pass_overwrites_the_finalizer_list_and_goes_on_after_a_failed_wr
 
 #[tokio::test]
 async fn an_uninstall_without_storage_succeeds_and_removes_nothing() {
-    let (ns, alice, flux) = scene().await;
+    let (ns, alice, flux) = fixture().await;
     let db = flux.install(&HelmRelease::new(&ns, "db").build()).await;
     let secrets = format!("/api/v1/namespaces/{ns}/secrets");
     ControlPlane::shared().admin().request(Method::DELETE, &secrets).await.ok();
@@ -129,7 +129,7 @@ async fn an_uninstall_without_storage_succeeds_and_removes_nothing() {
 
 #[tokio::test]
 async fn renaming_a_release_destroys_what_another_has_adopted() {
-    let (ns, alice, flux) = scene().await;
+    let (ns, alice, flux) = fixture().await;
     let old = flux.install(&HelmRelease::new(&ns, "db").build()).await;
     let heir = flux.install(&HelmRelease::new(&ns, "heir").spec("releaseName", "db").build()).await;
 
@@ -144,7 +144,7 @@ async fn renaming_a_release_destroys_what_another_has_adopted() {
 
 #[tokio::test]
 async fn a_request_wakes_the_controller_and_a_finalizer_change_does_not() {
-    let (ns, alice, flux) = scene().await;
+    let (ns, alice, flux) = fixture().await;
     let db = flux.install(&HelmRelease::new(&ns, "db").build()).await;
     let running = flux.run(&ns);
     alice.shell(&format!("flux reconcile helmrelease db -n {ns}")).await.ok();

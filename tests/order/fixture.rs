@@ -1,6 +1,6 @@
 //! What the tests share: a guarded cluster, and reading the command's events.
 
-use helmfence_bed::{
+use helmfence_harness::{
     Actor, ControlPlane, Guard, HelmController, HelmRelease, Process, ReleaseRef, Run, Scratch,
     eventually,
 };
@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_helmfence");
 
-pub struct Scene {
+pub struct Fixture {
     pub plane: &'static ControlPlane,
     pub admin: Actor,
     /// Runs the commands. May write HelmReleases, and lacks the `override` verb.
@@ -19,7 +19,7 @@ pub struct Scene {
     files: Scratch,
 }
 
-impl Scene {
+impl Fixture {
     pub async fn new() -> Self {
         static GUARD: OnceCell<Guard> = OnceCell::const_new();
         let plane = ControlPlane::shared();
@@ -35,8 +35,8 @@ impl Scene {
     }
 
     pub async fn as_admin() -> Self {
-        let scene = Self::new().await;
-        Self { user: scene.admin.clone(), ..scene }
+        let fixture = Self::new().await;
+        Self { user: fixture.admin.clone(), ..fixture }
     }
 
     pub fn release(&self, name: &str) -> HelmRelease {
@@ -114,7 +114,7 @@ impl Scene {
         )
     }
 
-    /// Starts `helmfence` with the words of `line`, in which `NS` is the scene's namespace.
+    /// Starts `helmfence` with the words of `line`, in which `NS` is the fixture's namespace.
     pub fn start(&self, line: &str) -> Process {
         let words = line.split_whitespace().map(|word| match word.strip_prefix("NS") {
             Some(rest) => format!("{}{rest}", self.namespace),

@@ -16,8 +16,8 @@ use crate::servers::Endpoint;
 use crate::sources::Sources;
 use crate::{Actor, Kubernetes, Process, condition, eventually, http_get, yaml_documents};
 
-/// The field manager of whatever the bed sets up.
-pub(crate) const MANAGER: &str = "helmfence-bed";
+/// The field manager of whatever the harness sets up.
+pub(crate) const MANAGER: &str = "helmfence-harness";
 
 /// How to run a control plane.
 #[derive(Clone, Debug)]

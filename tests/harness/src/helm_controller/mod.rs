@@ -168,7 +168,7 @@ impl HelmController {
         if let Some(name) = manifest["spec"]["kubeConfig"]["secretRef"]["name"].as_str() {
             let secret = kubeconfig(&release.namespace, name, &self.server());
             if admin.get_object(&secret).await.code == 404 {
-                lent = Some(admin.apply(&secret, "bed").await.ok());
+                lent = Some(admin.apply(&secret, "harness").await.ok());
             }
         }
         if let Err(error) = self.reconcile(&release).await {
@@ -244,9 +244,9 @@ fn anonymous_kubeconfig(server: &str) -> String {
     json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "current-context": "bed",
-        "clusters": [{"name": "bed", "cluster": {"server": server}}],
-        "contexts": [{"name": "bed", "context": {"cluster": "bed"}}],
+        "current-context": "harness",
+        "clusters": [{"name": "harness", "cluster": {"server": server}}],
+        "contexts": [{"name": "harness", "context": {"cluster": "harness"}}],
     })
     .to_string()
 }

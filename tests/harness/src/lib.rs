@@ -5,7 +5,7 @@
 //! [`KustomizeController`] is Flux's own. So is [`HelmController`] where `HELM_CONTROLLER` names its
 //! binary, and otherwise a stand-in. There is no kubelet, so no pod ever runs.
 //!
-//! A fault of the bed itself is a panic that says what went wrong. What a test may want to judge, such
+//! A fault of the harness itself is a panic that says what went wrong. What a test may want to judge, such
 //! as a refused write or a failed command, comes back as a [`Reply`] or a [`Run`].
 
 mod actor;

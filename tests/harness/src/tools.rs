@@ -45,8 +45,8 @@ pub fn repository() -> PathBuf {
     let start = env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
     Path::new(&start)
         .ancestors()
-        .find(|directory| directory.join("tests/bed/Cargo.toml").is_file())
-        .expect("the test bed runs inside a checkout of helmfence")
+        .find(|directory| directory.join("tests/harness/Cargo.toml").is_file())
+        .expect("the test harness runs inside a checkout of helmfence")
         .to_owned()
 }
 

@@ -67,9 +67,11 @@ pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
             ),
         ),
         Outcome::Skipped => {
-            let why = why_skipped
-                .as_deref()
-                .unwrap_or("a kubeconfig or a ServiceAccount was missing, as far as can be told");
+            let guess = match release.status.latest {
+                Some(_) => "a kubeconfig or a ServiceAccount was missing, as far as can be told",
+                None => "its status had no history",
+            };
+            let why = why_skipped.as_deref().unwrap_or(guess);
             (
                 "skipped",
                 format!("NOT uninstalled: Flux skipped {target}, because {why}. {leftovers}"),

@@ -1,7 +1,7 @@
 //! Deletes for which Flux runs no uninstall, and those that are wrongly taken for one.
 
 use futures::{StreamExt, stream};
-use helmfence_harness::{HelmRelease, Method};
+use helmfence_harness::{HelmRelease, Method, eventually};
 use serde_json::{Value, json};
 
 use crate::fixture::*;
@@ -44,13 +44,19 @@ async fn a_failed_adoption_is_an_orphan_with_a_record_whatever_keeps_it() {
             let add = json!([{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/other"}]);
             it.admin.json_patch(&db, add).await.ok();
         }
-        let _flux = it.flux.run(&it.ns);
+        // While Flux retries the adoption, the plan cannot know that it will fail again.
+        let flux_once_deleted = async {
+            eventually("it is Flux's turn", || async {
+                let now = it.get(&db).await;
+                now["metadata"]["deletionTimestamp"].is_string() && now["spec"]["suspend"] != true
+            })
+            .await;
+            it.flux.run(&it.ns)
+        };
 
-        assert_ends(
-            &it.run("uninstall db --yes").await,
-            1,
-            &["will NOT uninstall", "NOT uninstalled"],
-        );
+        let (run, _flux) = tokio::join!(it.run("uninstall db --yes"), flux_once_deleted);
+
+        assert_ends(&run, 1, &["will NOT uninstall", "NOT uninstalled", "no history"]);
         it.record("orphaned").await;
         assert_eq!(it.claim().await, claim, "{keeper}");
     }

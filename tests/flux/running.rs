@@ -35,7 +35,7 @@ async fn start(it: &Fixture<'_>, line: &str, hold: &str) -> Process {
 #[tokio::test]
 async fn a_hold_names_the_running_action_and_waiting_tells_how_it_ended() {
     for (succeeds, code, words) in
-        [(true, 0, "db suspended\n"), (false, 1, "removed PersistentVolumeClaim")]
+        [(true, 0, "db suspended\n"), (false, 1, "db suspended too late\n  Flux has ")]
     {
         let it = Fixture::new().await;
         let (_, _flux) = upgrading(&it).await;

@@ -39,9 +39,7 @@ async fn a_failure_that_flux_reports_after_it_has_uninstalled_is_waited_out() {
         } else {
             it.install(it.db().hook("post-delete").spec("timeout", "2s")).await
         };
-        let process = Process::spawn(
-            it.admin.command(HELMFENCE).args(command.split(' ')).args(["--yes", "-n", &it.ns]),
-        );
+        let process = Process::spawn(it.command(command).arg("--yes"));
         helmfence_harness::eventually("the delete", || async {
             it.get(&db).await["metadata"]["deletionTimestamp"].is_string()
         })

@@ -81,6 +81,13 @@ impl<'a> Fixture<'a> {
         self.admin.shell(&format!("helmfence {line} -n {}", self.ns)).await
     }
 
+    /// The same as a command, for a test that acts while it runs.
+    pub fn command(&self, line: &str) -> std::process::Command {
+        let mut command = self.admin.command(HELMFENCE);
+        command.args(line.split(' ')).args(["-n", &self.ns]);
+        command
+    }
+
     pub async fn explain(&self) -> Value {
         self.run("explain db -o json").await.ok().json()
     }

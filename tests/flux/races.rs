@@ -5,15 +5,9 @@ use serde_json::{Value, json};
 
 use crate::fixture::*;
 
-fn start(it: &Fixture<'_>, line: &str) -> std::process::Command {
-    let mut command = it.admin.command(HELMFENCE);
-    command.args(line.split(' ')).args(["-n", &it.ns]);
-    command
-}
-
 /// Answers yes once `meanwhile` has happened, with Flux at work from then on.
 async fn confirm_after(it: &Fixture<'_>, line: &str, meanwhile: impl Future) -> Run {
-    let (command, terminal) = Process::spawn_at_terminal(&start(it, line));
+    let (command, terminal) = Process::spawn_at_terminal(&it.command(line));
     eventually("the command asks", || async { command.stderr().contains("[y/N]") }).await;
     meanwhile.await;
     let flux = it.flux.run(&it.ns);
@@ -27,7 +21,7 @@ async fn confirm_after(it: &Fixture<'_>, line: &str, meanwhile: impl Future) -> 
 async fn teardown_around(it: &Fixture<'_>, db: &Value, flags: &str, meanwhile: impl Future) -> Run {
     let web = it.install(HelmRelease::new(&it.ns, "web")).await;
     it.set(&web, json!({"dependsOn": [{"name": db["metadata"]["name"]}]})).await;
-    let command = Process::spawn(&start(it, format!("teardown --yes {flags}").trim()));
+    let command = Process::spawn(&it.command(format!("teardown --yes {flags}").trim()));
     wait_until_deleted(it, &web).await;
     meanwhile.await;
     let flux = it.flux.run(&it.ns);
@@ -119,10 +113,10 @@ async fn uninstall_of_nothing_stops_when_flux_adopts_an_orphan_during_the_prompt
 async fn abandon_wins_over_an_uninstall_that_waits_for_flux() {
     let it = Fixture::new().await;
     let db = it.install(it.db()).await;
-    let uninstall = Process::spawn(&start(&it, "uninstall db --yes"));
+    let uninstall = Process::spawn(&it.command("uninstall db --yes"));
     wait_until_deleted(&it, &db).await;
 
-    let abandon = Process::spawn(&start(&it, "abandon db --reason=mistake --yes"));
+    let abandon = Process::spawn(&it.command("abandon db --reason=mistake --yes"));
 
     assert_ends(&uninstall.finish().await, 1, &["hold abandon", "mistake"]);
     let _flux = it.flux.run(&it.ns);

@@ -17,8 +17,7 @@ async fn upgrading(it: &Fixture<'_>) -> (Value, Background) {
 
 /// Starts a command, and returns once it has taken this hold.
 async fn start(it: &Fixture<'_>, line: &str, hold: &str) -> Process {
-    let process =
-        Process::spawn(it.admin.command(HELMFENCE).args(line.split(' ')).args(["-n", &it.ns]));
+    let process = Process::spawn(&it.command(line));
     eventually("the hold is taken", || async {
         process.assert_running();
         it.admin

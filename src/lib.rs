@@ -12,15 +12,16 @@ mod diagnose;
 mod forecast;
 mod helmrelease;
 mod hook;
+mod http;
 mod keeper;
 #[cfg(test)]
 mod model;
 mod name;
 mod ordering;
-mod pki;
 mod policy;
 mod rules;
 mod text;
+mod tls;
 mod webhook;
 mod yaml;
 

@@ -10,12 +10,12 @@ use helmfence_harness::repository;
 const LAYERS: [&[&str]; 8] = [
     &["cli"],
     &["webhook", "keeper", "hook", "ordering::run", "diagnose::gather"],
-    &["actions"],
+    &["actions", "http", "tls::managed"],
     &["cluster"],
     &["rules", "audit", "ordering::plan", "diagnose::conclude", "diagnose::doctor"],
     &["forecast"],
     &["helmrelease", "policy"],
-    &["chart", "name", "pki", "text", "yaml"],
+    &["chart", "name", "tls::certificate", "tls::pair", "text", "yaml"],
 ];
 
 fn source(path: &Path) -> String {

@@ -17,11 +17,11 @@ use super::{logging, output};
 use crate::actions::Writer;
 use crate::chart;
 use crate::cluster::{Cache, Candidacy, Cluster, Connection, Events, FluxPresence};
+use crate::http::{Rejections, Server, Shutdown};
 use crate::keeper::{self, Keeper};
 use crate::policy::parse_duration;
-use crate::webhook::server::{Server, Shutdown};
-use crate::webhook::tls::Serving;
-use crate::webhook::{self, Admission, AuditLog, Rejections, dev, probes, routes};
+use crate::tls::{Serving, dev};
+use crate::webhook::{self, Admission, AuditLog, probes, routes};
 use life::Life;
 use tls::TlsArgs;
 

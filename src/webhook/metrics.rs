@@ -9,9 +9,10 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Registry, Unit};
 
-use super::{Entry, Rejections, Review, look_ups};
+use super::{Entry, Review, look_ups};
 use crate::audit::Verdict;
 use crate::helmrelease::KUSTOMIZE_MANAGER;
+use crate::http::Rejections;
 use crate::rules::{Judgement, repair_ids, rule_ids};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];

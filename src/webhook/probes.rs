@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::registry::Registry;
 
-use super::server::Shutdown;
-use super::tls::Serving;
+use crate::http::Shutdown;
+use crate::tls::Serving;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

@@ -9,9 +9,9 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::answer::Answer;
-use super::body::{Bodies, OVERHEAD};
-use super::rejections::Rejection;
 use super::{Admission, Entry, Review, review};
+use crate::http::Rejection;
+use crate::http::body::{Bodies, OVERHEAD};
 use crate::text::shorten;
 
 /// Above any uid, user or release name of a real cluster.

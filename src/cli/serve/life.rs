@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::cli::exit::Exit;
+use crate::http::Shutdown;
 use crate::webhook::AuditLog;
-use crate::webhook::server::Shutdown;
 
 /// With the chart's delay of 5 s, these two stay within its grace period of 30 s.
 const DRAIN_TIME: Duration = Duration::from_secs(15);

@@ -10,9 +10,8 @@ use crate::cli::exit::bad_input;
 use crate::cluster::Cluster;
 use crate::cluster::certificates::SecretId;
 use crate::policy::parse_duration;
-use crate::webhook::certificates::{Files, Managed, Order};
-use crate::webhook::dev;
-use crate::webhook::tls::Serving;
+use crate::tls::managed::Managed;
+use crate::tls::{Files, Order, Serving, dev};
 use crate::{chart, name};
 
 #[derive(clap::Args)]

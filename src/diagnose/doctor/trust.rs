@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Evidence, Outcome};
 use crate::chart::ENTRIES;
-use crate::pki::{Certificate, read_certificates};
+use crate::tls::{Certificate, read_certificates};
 
 pub(super) fn check(evidence: &Evidence, now: Timestamp) -> Outcome {
     let fix = format!(

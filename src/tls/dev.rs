@@ -10,8 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use jiff::Timestamp;
 
-use super::certificates::{Files, Order};
-use crate::pki::read_certificates;
+use super::{Files, Order, read_certificates};
 use crate::text::shell_word;
 
 const DIRECTORY: &str = "certs-dev";

@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::pki::{Fault, Pair};
-use crate::webhook::tls::Serving;
+use super::{Fault, Pair, Serving};
 
 /// Polling works alike for a rename, a rewrite and the kubelet's swap of a link.
 const POLL: Duration = Duration::from_secs(1);

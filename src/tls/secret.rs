@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 
 use super::issue::{Order, is_our_authority};
-use crate::pki::{Certificate, Pair, read_certificates};
+use super::{Certificate, Pair, read_certificates};
 
 const BUNDLE: &str = "ca.crt";
 const CURRENT: [&str; 2] = ["tls.crt", "tls.key"];

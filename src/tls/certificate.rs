@@ -5,11 +5,18 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
+use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::ParsedCertificate;
 use x509_parser::extensions::GeneralName;
 
-use super::{pem, provider};
+use super::pem;
+
+/// ring, which kube uses too. rustls deprecates it for its lack of post-quantum key exchange.
+#[allow(deprecated)]
+pub fn provider() -> CryptoProvider {
+    ring::default_provider()
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Certificate {

@@ -9,7 +9,7 @@ use rcgen::{
 };
 use time::OffsetDateTime;
 
-use crate::pki::Certificate;
+use super::Certificate;
 
 const AUTHORITY_NAME: &str = "helmfence CA";
 

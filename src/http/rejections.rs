@@ -86,7 +86,7 @@ impl Rejections {
     }
 
     /// The cause stays out of the log, because a parser's message may quote the body.
-    pub(super) fn request(&self, rejection: &Rejection) {
+    pub fn request(&self, rejection: &Rejection) {
         let (status, reason) = rejection.status_and_reason();
         count(&self.requests, reason, format_args!("a request was rejected with {status}"));
     }

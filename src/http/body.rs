@@ -18,7 +18,7 @@ pub(super) const LARGEST_BODY: usize = 8 << 20;
 pub(super) const BODY_TIME: Duration = Duration::from_secs(10);
 const MOST_BUFFERED: usize = 32 << 20;
 /// What a request counts for besides its body. It bounds how many there can be.
-pub(super) const OVERHEAD: usize = 16 << 10;
+pub const OVERHEAD: usize = 16 << 10;
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
 /// The memory that all requests share.

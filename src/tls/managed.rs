@@ -10,12 +10,10 @@ use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
 use super::choice::Choice;
-use super::issue::Order;
 use super::secret::{self, Contents};
+use super::{Order, Serving, read_certificates};
 use crate::cluster::certificates::{SecretId, WebhookConfiguration};
 use crate::cluster::{self, Cluster};
-use crate::pki::read_certificates;
-use crate::webhook::tls::Serving;
 
 /// The least time between passes, which bounds a quarrel with another writer of `caBundle`.
 const PACE: Duration = Duration::from_millis(200);

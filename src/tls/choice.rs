@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::issue::Order;
 use super::secret::Contents;
-use crate::pki::{Certificate, Pair};
+use super::{Certificate, Order, Pair};
 
 #[derive(Default)]
 pub struct Choice {

@@ -11,7 +11,7 @@ use rustls::ServerConfig;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use crate::pki::{Pair, provider};
+use super::{Pair, provider};
 
 /// Until it has a pair, every handshake fails.
 #[derive(Clone, Debug, Default)]

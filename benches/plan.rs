@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use common::{ABOUT_TEN, percentile, row, scaled};
-use helmfence::internals::{Needs, Node, Release, Steps, plan};
+use helmfence::internals::{Needs, Node, Object, Steps, plan};
 use serde_json::json;
 
 const ROUNDS: usize = 25;
@@ -48,7 +48,7 @@ fn main() {
     }
 }
 
-fn fleet(count: usize, shape: Shape) -> Vec<Release> {
+fn fleet(count: usize, shape: Shape) -> Vec<Object> {
     let id = |number: usize| json!({"namespace": format!("tenant-{}", number % 97), "name": format!("app-{number}")});
     let release = |number| {
         let mut metadata = id(number);
@@ -61,15 +61,15 @@ fn fleet(count: usize, shape: Shape) -> Vec<Release> {
 }
 
 /// From releases to waves.
-fn time(fleets: &[Vec<Release>], steps: &Steps) -> Duration {
-    let node = |release: &Release| Node {
+fn time(fleets: &[Vec<Object>], steps: &Steps) -> Duration {
+    let node = |release: &Object| Node {
         id: release.id.clone(),
         labels: release.labels.clone(),
         needs: Needs::of(release).releases,
         is_selected: true,
     };
     let began = Instant::now();
-    let plan_one = |releases: &Vec<Release>| {
+    let plan_one = |releases: &Vec<Object>| {
         let nodes: Vec<_> = releases.iter().map(node).collect();
         (plan(&nodes, Some(steps)).expect("a plan"), nodes)
     };

@@ -1,11 +1,11 @@
 //! What this repository's tests, benchmarks and fuzz targets reach into. It changes without notice.
 
 pub use crate::cli::command;
-pub use crate::helmrelease::Release;
-pub use crate::helmrelease::field_paths::ownership;
-pub use crate::helmrelease::storage::decode as decode_helm_storage;
 pub use crate::http::body::Bodies;
 pub use crate::http::{Rejections, Server, Shutdown};
+pub use crate::kinds::helmrelease::storage::decode as decode_helm_storage;
+pub use crate::object::Object;
+pub use crate::object::field_paths::ownership;
 pub use crate::ordering::plan::{Needs, Node, Steps, plan};
 pub use crate::policy::{Policy, Profile};
 pub use crate::rules::{Case, Facts, Phase, Write, judge, repair_ids, rule_ids};

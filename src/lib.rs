@@ -10,13 +10,14 @@ mod cli;
 mod cluster;
 mod diagnose;
 mod forecast;
-mod helmrelease;
 mod hook;
 mod http;
 mod keeper;
+mod kinds;
 #[cfg(test)]
 mod model;
 mod name;
+mod object;
 mod ordering;
 mod policy;
 mod rules;

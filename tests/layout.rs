@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 8] = [
     &["cluster"],
     &["rules", "audit", "ordering::plan", "diagnose::conclude", "diagnose::doctor"],
     &["forecast"],
-    &["helmrelease", "policy"],
+    &["object", "kinds", "policy"],
     &["chart", "name", "tls::certificate", "tls::pair", "text", "yaml"],
 ];
 

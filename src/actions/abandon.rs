@@ -6,7 +6,7 @@ use super::idle::{self, Idle};
 use super::{Edit, Error, Plan, Writer, holds};
 use crate::cluster::Surveyor;
 use crate::forecast::{self, Event, Forecast, Seen, Surroundings, forecast};
-use crate::helmrelease::{FLUX_FINALIZER, Hold, HoldNote, Release};
+use crate::object::{FLUX_FINALIZER, Hold, HoldNote, Object};
 use crate::policy::Policy;
 use crate::rules::advice::{self, Advice};
 use crate::text::clean;
@@ -15,7 +15,7 @@ const HOLD: &str = "abandon";
 
 /// Holds the release, deletes it, and takes away Flux's finalizer and the fences. Foreign
 /// finalizers stay, and so does the suspension: without it, Flux would uninstall.
-pub fn step(release: &Release, policy: &Policy, reason: &str) -> Option<Edit> {
+pub fn step(release: &Object, policy: &Policy, reason: &str) -> Option<Edit> {
     let edit = if !is_held(release) {
         holds::take(
             release,
@@ -40,7 +40,7 @@ pub(super) fn manager() -> String {
     Hold::manager_of(HOLD)
 }
 
-pub(super) fn is_held(release: &Release) -> bool {
+pub(super) fn is_held(release: &Object) -> bool {
     release.holders().contains(manager().as_str())
 }
 
@@ -68,7 +68,7 @@ pub async fn run(
 ) -> Result<Report, Error> {
     let (release, before) = (&plan.release.clone(), &plan.around.clone());
     writer.require_override(&release.id).await?;
-    let hold = |release: &Release| Ok(plan.step(release, writer)?.filter(|_| !is_held(release)));
+    let hold = |release: &Object| Ok(plan.step(release, writer)?.filter(|_| !is_held(release)));
     let idle = match (writer.converge(release.clone(), hold).await?, limit) {
         (Some(held), Some(limit)) => idle::wait(writer, held, limit).await?,
         (Some(held), None) => Idle::Reached(held.into()),
@@ -98,9 +98,9 @@ pub async fn run(
 /// HelmRelease went unseen.
 pub async fn loss(
     writer: &Writer,
-    release: &Release,
+    release: &Object,
     before: &Surroundings,
-    now: Option<&Release>,
+    now: Option<&Object>,
 ) -> Option<String> {
     let Forecast { outcome, objects, target, .. } =
         forecast(release, Event::Uninstall, &writer.policy, before);
@@ -132,7 +132,7 @@ pub async fn loss(
 }
 
 /// For [`Outcome::StillActing`].
-pub fn remedies_while_acting(release: &Release, policy: &Policy) -> Vec<Advice> {
+pub fn remedies_while_acting(release: &Object, policy: &Policy) -> Vec<Advice> {
     let restart = policy.helm_controllers.first().map(|account| {
         let command = format!("kubectl delete pod -n {} -l app=helm-controller", account.namespace);
         Advice::new("stop the attempt, by restarting helm-controller", command)

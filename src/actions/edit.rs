@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::audit::Verdict;
 use crate::cluster::FIELD_MANAGER;
-use crate::helmrelease::{OVERRIDE_ANNOTATION, Release};
+use crate::object::{OVERRIDE_ANNOTATION, Object};
 use crate::policy::Policy;
 use crate::rules::{
     Case, Facts, Identity, Phase, Write, judge, override_value, requested_override,
@@ -14,7 +14,7 @@ use crate::rules::{
 pub struct Edit {
     pub method: Method,
     pub manager: String,
-    pub wanted: Release,
+    pub wanted: Object,
     excuse: Excuse,
 }
 
@@ -35,7 +35,7 @@ enum Excuse {
 }
 
 impl Edit {
-    pub fn patch(read: &Release, change: impl FnOnce(&mut Release)) -> Self {
+    pub fn patch(read: &Object, change: impl FnOnce(&mut Object)) -> Self {
         let mut wanted = read.clone();
         change(&mut wanted);
         Self {
@@ -46,7 +46,7 @@ impl Edit {
         }
     }
 
-    pub fn delete(read: &Release) -> Self {
+    pub fn delete(read: &Object) -> Self {
         Self { method: Method::Delete, ..Self::patch(read, |_| ()) }
     }
 
@@ -73,7 +73,7 @@ impl Edit {
     /// step function chooses the DELETE again next time.
     pub fn put_to_rules(
         mut self,
-        read: &Release,
+        read: &Object,
         policy: &Policy,
         user: &str,
         now: Timestamp,

@@ -2,11 +2,11 @@
 
 use super::{Edit, Method};
 use crate::forecast::{Event, Surroundings, forecast};
-use crate::helmrelease::{Hold, HoldNote, OVERRIDE_ANNOTATION, Release};
+use crate::object::{Hold, HoldNote, OVERRIDE_ANNOTATION, Object};
 use crate::policy::Policy;
 
 /// Joins or begins a suspension as the hold `name`.
-pub fn take(release: &Release, name: &str, note: &HoldNote) -> Option<Edit> {
+pub fn take(release: &Object, name: &str, note: &HoldNote) -> Option<Edit> {
     let present = release.holds().find(|hold| hold.name == name).map(|hold| hold.note);
     let note = present.clone().unwrap_or_default().renewed(note);
     if present.as_ref() == Some(&note) {
@@ -30,7 +30,7 @@ pub fn take(release: &Release, name: &str, note: &HoldNote) -> Option<Edit> {
 
 /// What Flux would destroy, if ending the share of `manager` would resume the release into a reinstall.
 pub fn reinstall_on_resume(
-    release: &Release,
+    release: &Object,
     manager: &str,
     policy: &Policy,
     around: &Surroundings,
@@ -42,7 +42,7 @@ pub fn reinstall_on_resume(
 
 /// Gives up the hold `name` and nothing else. On a terminating release that could start the
 /// uninstall, so there it does nothing.
-pub fn give_up(release: &Release, name: &str) -> Option<Edit> {
+pub fn give_up(release: &Object, name: &str) -> Option<Edit> {
     let manager = Hold::manager_of(name);
     if release.is_terminating() || !release.holders().contains(manager.as_str()) {
         return None;
@@ -59,7 +59,7 @@ pub fn give_up(release: &Release, name: &str) -> Option<Edit> {
 
 /// Removes somebody else's share by override, and then ends a suspension that nobody holds.
 /// As two writes, the first always leaves a record, and the second gets the usual repairs.
-pub fn remove_holder(release: &Release, manager: &str) -> Option<Edit> {
+pub fn remove_holder(release: &Object, manager: &str) -> Option<Edit> {
     if release.is_terminating() || !release.is_suspended() {
         return None;
     }

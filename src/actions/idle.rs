@@ -9,8 +9,8 @@ use tokio::time::{Instant, timeout};
 use super::{Error, Writer};
 use crate::cluster::{Sighting, Surveyor};
 use crate::forecast::Seen;
-use crate::helmrelease::Release;
-use crate::helmrelease::storage::is_unfinished;
+use crate::kinds::helmrelease::storage::is_unfinished;
+use crate::object::Object;
 
 /// A pass that began before the suspension shows in the status or in Helm's record within this time.
 const GRACE: Duration = Duration::from_secs(3);
@@ -20,16 +20,16 @@ const SHARD_LABEL: &str = "sharding.fluxcd.io/key";
 
 pub enum Idle {
     /// With the release as it then is.
-    Reached(Box<Release>),
+    Reached(Box<Object>),
     /// With its final state, if that was seen.
-    Gone(Option<Box<Release>>),
+    Gone(Option<Box<Object>>),
     /// With the latest state.
-    TimedOut(Box<Release>),
+    TimedOut(Box<Object>),
 }
 
 /// The sure sign is that Flux has looked at the suspended release. A Flux that is down never will, so
 /// its silence counts too, where nothing shows an action under way.
-pub async fn wait(writer: &Writer, held: Release, limit: Duration) -> Result<Idle, Error> {
+pub async fn wait(writer: &Writer, held: Object, limit: Duration) -> Result<Idle, Error> {
     if !held.may_be_acted_on() {
         return Ok(Idle::Reached(held.into()));
     }
@@ -63,7 +63,7 @@ pub async fn wait(writer: &Writer, held: Release, limit: Duration) -> Result<Idl
     }
 }
 
-async fn is_silent(writer: &Writer, release: &Release) -> bool {
+async fn is_silent(writer: &Writer, release: &Object) -> bool {
     let shows_no_action = release.running().is_none()
         && match Surveyor::new(&writer.cluster).record(release).await {
             Seen::Found(record) => !is_unfinished(&record.status),

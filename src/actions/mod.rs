@@ -14,8 +14,8 @@ mod edit;
 pub mod holds;
 pub mod idle;
 mod plan;
-pub mod release;
 pub mod resume;
+pub mod unfence;
 pub mod uninstall;
 mod writer;
 

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use super::{Edit, Error, Writer, abandon, uninstall};
 use crate::cluster::{FIELD_MANAGER, Surveyor, retried};
 use crate::forecast::{Event, Fate, Fated, Forecast, Outcome, Seen, Surroundings, forecast, list};
-use crate::helmrelease::{Hold, Release, Target};
+use crate::kinds::helmrelease::HelmTarget;
+use crate::object::{Hold, Object};
 use crate::ordering::plan::ProblemKind;
 use crate::policy::Policy;
 use crate::rules::advice::{self, Advice};
@@ -22,7 +23,7 @@ pub enum Action {
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub terms: Terms,
-    pub release: Release,
+    pub release: Object,
     pub around: Surroundings,
     /// What an uninstall would do.
     pub forecast: Forecast,
@@ -34,7 +35,7 @@ pub struct Terms {
     pub action: Action,
     uid: String,
     /// The Helm release that may be uninstalled, if any.
-    doomed: Option<Target>,
+    doomed: Option<HelmTarget>,
     /// Nothing is installed, but Flux may be about to adopt what is there.
     could_adopt: bool,
     /// The holders that may be there, each with its note. `None` where there may be no suspension.
@@ -52,7 +53,7 @@ pub struct Refusal {
 impl Plan {
     pub async fn make(
         action: Action,
-        release: Release,
+        release: Object,
         policy: &Policy,
         surveyor: &Surveyor<'_>,
     ) -> Self {
@@ -139,7 +140,7 @@ impl Plan {
 
     pub(super) fn step(
         &mut self,
-        release: &Release,
+        release: &Object,
         writer: &Writer,
     ) -> Result<Option<Edit>, Error> {
         self.terms.step(release, &writer.policy).map_err(|why| self.changed(&why))
@@ -152,7 +153,7 @@ impl Plan {
 
 impl Terms {
     /// `may_have_record` says that Helm's storage was not seen to be empty.
-    pub fn new(action: Action, release: &Release, policy: &Policy, may_have_record: bool) -> Self {
+    pub fn new(action: Action, release: &Object, policy: &Policy, may_have_record: bool) -> Self {
         let forecast = by_itself(release, policy);
         let could_adopt = may_have_record && forecast.outcome == Outcome::Nothing;
         Self {
@@ -166,7 +167,7 @@ impl Terms {
 
     /// The next write, or `None` where it is Flux's turn or nothing is left to do. An error gives the
     /// difference, as words that follow the release's name.
-    pub fn step(&mut self, release: &Release, policy: &Policy) -> Result<Option<Edit>, String> {
+    pub fn step(&mut self, release: &Object, policy: &Policy) -> Result<Option<Edit>, String> {
         self.check(release, policy)?;
         // A share that has ended does not speak for a later one of the same name, and a hold that
         // this command has taken must last.
@@ -180,7 +181,7 @@ impl Terms {
         })
     }
 
-    fn check(&self, release: &Release, policy: &Policy) -> Result<(), String> {
+    fn check(&self, release: &Object, policy: &Policy) -> Result<(), String> {
         if release.uid != self.uid {
             return Err("was created after the plan was made.".to_owned());
         }
@@ -214,16 +215,16 @@ impl Terms {
     }
 }
 
-fn by_itself(release: &Release, policy: &Policy) -> Forecast {
+fn by_itself(release: &Object, policy: &Policy) -> Forecast {
     forecast(release, Event::Uninstall, policy, &Surroundings::default())
 }
 
-fn shares(release: &Release) -> BTreeMap<String, Option<String>> {
+fn shares(release: &Object) -> BTreeMap<String, Option<String>> {
     let note =
         |holder| Some(release.annotation(&Hold::annotation_of(Hold::name_of(holder)?))?.to_owned());
     release.holders().into_iter().map(|holder| (holder.to_owned(), note(holder))).collect()
 }
 
-fn now_installed(target: &Target) -> String {
+fn now_installed(target: &HelmTarget) -> String {
     format!("would now uninstall Helm release {target}, which the plan did not.")
 }

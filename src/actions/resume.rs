@@ -2,7 +2,7 @@
 
 use super::{Edit, Error, Writer, holds};
 use crate::cluster::Surveyor;
-use crate::helmrelease::{Hold, Release};
+use crate::object::{Hold, Object};
 
 #[derive(Clone, Debug)]
 pub enum Share {
@@ -15,9 +15,9 @@ pub enum Share {
 pub enum Outcome {
     Gone,
     /// With the release as it is afterwards, and the reinstall that this has allowed.
-    Done(Box<Release>, Option<String>),
+    Done(Box<Object>, Option<String>),
     /// The share stays, because of this reinstall.
-    Kept(Box<Release>, String),
+    Kept(Box<Object>, String),
 }
 
 impl Share {
@@ -28,11 +28,11 @@ impl Share {
         }
     }
 
-    pub fn concerns(&self, release: &Release) -> bool {
+    pub fn concerns(&self, release: &Object) -> bool {
         release.holders().contains(self.manager().as_str()) || self.step(release).is_some()
     }
 
-    fn step(&self, release: &Release) -> Option<Edit> {
+    fn step(&self, release: &Object) -> Option<Edit> {
         match self {
             Self::Hold(name) => holds::give_up(release, name),
             Self::Holder(manager) => holds::remove_holder(release, manager),
@@ -42,7 +42,7 @@ impl Share {
 
 pub async fn run(
     writer: &Writer,
-    release: &Release,
+    release: &Object,
     share: &Share,
     may_reinstall: bool,
 ) -> Result<Outcome, Error> {
@@ -56,8 +56,8 @@ pub async fn run(
         around = surveyor.around(release).await;
     }
     let reinstall =
-        |release: &Release| holds::reinstall_on_resume(release, &manager, &writer.policy, &around);
-    let step = |release: &Release| match reinstall(release) {
+        |release: &Object| holds::reinstall_on_resume(release, &manager, &writer.policy, &around);
+    let step = |release: &Object| match reinstall(release) {
         None => share.step(release),
         Some(_) if may_reinstall => Some(share.step(release)?.overriding_if_refused("--reinstall")),
         Some(_) => None,

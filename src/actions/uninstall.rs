@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::{Edit, Error, Plan, Writer};
 use crate::cluster::{Sighting, Surveyor};
 use crate::forecast::{self, Fate, Fated, Forecast, Skip};
-use crate::helmrelease::{FENCE_LABEL, FLUX_FINALIZER, OWN_FENCE, Release};
+use crate::object::{FENCE_LABEL, FLUX_FINALIZER, OWN_FENCE, Object};
 use crate::policy::Policy;
 
 /// Flux can report a failure after it has uninstalled, and its retry comes within seconds.
@@ -69,7 +69,7 @@ pub struct Report {
 
 /// The next write, or `None` where it is Flux's turn or nothing is left to do. A suspended
 /// release is deleted before it is resumed: the other way round would start an upgrade.
-pub fn step(release: &Release, policy: &Policy) -> Option<Edit> {
+pub fn step(release: &Object, policy: &Policy) -> Option<Edit> {
     if release.is_handled() {
         // A managed fence has done its work too, and its owner may be gone.
         return unfence(release, policy);
@@ -97,7 +97,7 @@ pub fn step(release: &Release, policy: &Policy) -> Option<Edit> {
 
 /// For a release with nothing installed that Flux may be about to adopt an orphan for. It is deleted
 /// while suspended, so that Flux uninstalls nothing even then.
-pub fn step_keeping(release: &Release, policy: &Policy) -> Option<Edit> {
+pub fn step_keeping(release: &Object, policy: &Policy) -> Option<Edit> {
     match (release.is_terminating(), release.is_suspended()) {
         (false, false) => Some(Edit::patch(release, |wanted| {
             wanted.spec.suspend = Some(true);
@@ -108,7 +108,7 @@ pub fn step_keeping(release: &Release, policy: &Policy) -> Option<Edit> {
     }
 }
 
-fn unfence(release: &Release, policy: &Policy) -> Option<Edit> {
+fn unfence(release: &Object, policy: &Policy) -> Option<Edit> {
     let edit = Edit::patch(release, |wanted| {
         policy.fences_on(release).for_each(|fence| wanted.remove_finalizer(fence))
     });
@@ -156,7 +156,7 @@ pub async fn run(writer: &Writer, mut plan: Plan, limit: Duration) -> Result<Rep
 }
 
 /// An uninstall that is under way removes the storage itself, and the objects before that.
-fn lacked_storage(release: &Release, forecast: &Forecast) -> bool {
+fn lacked_storage(release: &Object, forecast: &Forecast) -> bool {
     let is_under_way = release.is_terminating() && !release.is_suspended();
     forecast.outcome == forecast::Outcome::Orphan(Skip::StorageGone)
         && (!is_under_way || forecast.objects_that(Fate::Stays).next().is_some())
@@ -173,7 +173,7 @@ enum Seen {
 }
 
 /// Goes by a watch, which shows the outcome even where the keeper removes the object at once.
-async fn follow(writer: &Writer, plan: &mut Plan, last: &mut Release) -> Result<Seen, Error> {
+async fn follow(writer: &Writer, plan: &mut Plan, last: &mut Object) -> Result<Seen, Error> {
     // Flux clears the status after an uninstall, but also after skipping one for want of a history.
     let mut had_history = last.status.latest.is_some();
     let mut first_failure: Option<(i64, Instant)> = None;

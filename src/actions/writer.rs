@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Edit, Method};
 use crate::cluster::{self, Cluster, retried, retried_if};
-use crate::helmrelease::{Release, ReleaseId};
+use crate::object::{Object, ObjectId};
 use crate::policy::Policy;
 use crate::rules::advice;
 
@@ -24,15 +24,15 @@ pub enum Error {
         "{user} lacks the RBAC verb override on HelmRelease {id}, so nothing was written. \
          The ClusterRoles admin and helmfence-override have it"
     )]
-    MayNotOverride { user: String, id: ReleaseId },
+    MayNotOverride { user: String, id: ObjectId },
     /// It is no longer as in the plan that was confirmed.
     #[error("HelmRelease {id} {why} So this command stopped.\n{}", advice::explain(id))]
-    Changed { id: ReleaseId, why: String },
+    Changed { id: ObjectId, why: String },
     /// A write lost a race, and the read that should follow failed.
     #[error(transparent)]
     Unreadable(cluster::Error),
     #[error("HelmRelease {0} keeps changing under these writes; try again")]
-    Contended(ReleaseId),
+    Contended(ObjectId),
 }
 
 /// Who writes, to which cluster, and by which policy.
@@ -57,15 +57,15 @@ impl Error {
 /// What became of one write.
 pub enum Sent {
     /// With the release as it is afterwards. If the write took the last finalizer, that is its final state.
-    Written(Release),
+    Written(Object),
     /// Somebody else wrote first, and left this.
-    Overtaken(Release),
+    Overtaken(Object),
     Gone,
 }
 
 impl Writer {
     /// Puts one edit to the rules and sends it, once. The keeper and the hook pace their own retries.
-    pub async fn send(&self, read: &Release, edit: Edit) -> Result<Sent, Error> {
+    pub async fn send(&self, read: &Object, edit: Edit) -> Result<Sent, Error> {
         let edit = edit.put_to_rules(read, &self.policy, &self.user, Timestamp::now());
         let edit = edit.map_err(Error::Refused)?;
         if edit.wanted.overflows_annotations(0) {
@@ -81,8 +81,8 @@ impl Writer {
     /// Tells a lost race from a refusal. Both can be a 409 or a 422, and only a new read shows which.
     pub async fn settle(
         &self,
-        read: &Release,
-        written: Result<Option<Release>, cluster::Error>,
+        read: &Object,
+        written: Result<Option<Object>, cluster::Error>,
     ) -> Result<Sent, Error> {
         match written {
             Err(error) if error.is_lost_race() => {
@@ -98,11 +98,7 @@ impl Writer {
         }
     }
 
-    async fn perform(
-        &self,
-        read: &Release,
-        edit: &Edit,
-    ) -> Result<Option<Release>, cluster::Error> {
+    async fn perform(&self, read: &Object, edit: &Edit) -> Result<Option<Object>, cluster::Error> {
         let Edit { wanted, manager, .. } = edit;
         match edit.method {
             Method::Delete if self.dry_run => Ok(None),
@@ -119,7 +115,7 @@ impl Writer {
     }
 
     /// `None` if the release is gone, even where another has taken its name.
-    pub async fn read_again(&self, read: &Release) -> Result<Option<Release>, cluster::Error> {
+    pub async fn read_again(&self, read: &Object) -> Result<Option<Object>, cluster::Error> {
         Ok(self.cluster.release(&read.id).await?.filter(|release| release.uid == read.uid))
     }
 
@@ -127,9 +123,9 @@ impl Writer {
     /// failure is tried again, which is safe: if the first try did land, the second loses the race to it.
     pub async fn converge(
         &self,
-        mut release: Release,
-        mut step: impl FnMut(&Release) -> Result<Option<Edit>, Error>,
-    ) -> Result<Option<Release>, Error> {
+        mut release: Object,
+        mut step: impl FnMut(&Object) -> Result<Option<Edit>, Error>,
+    ) -> Result<Option<Object>, Error> {
         for _ in 0..MOST_WRITES {
             let Some(edit) = step(&release)? else { return Ok(Some(release)) };
             match retried_if(|| self.send(&release, edit.clone()), Error::cluster).await? {
@@ -145,7 +141,7 @@ impl Writer {
     }
 
     /// For commands whose writes must not stop halfway for want of the verb.
-    pub async fn require_override(&self, id: &ReleaseId) -> Result<(), Error> {
+    pub async fn require_override(&self, id: &ObjectId) -> Result<(), Error> {
         if self.policy.is_exempt(&self.user) || retried(|| self.cluster.may_override(id)).await? {
             return Ok(());
         }

@@ -7,7 +7,7 @@ use super::exit::Exit;
 use crate::actions::Action;
 use crate::actions::abandon::{self, Outcome};
 use crate::forecast::{self, Surroundings};
-use crate::helmrelease::Release;
+use crate::object::Object;
 use crate::policy::{Policy, parse_duration};
 
 /// Remove a HelmRelease and keep its workloads
@@ -59,7 +59,7 @@ pub async fn run(Args { decision, reason, timeout, no_wait }: Args) -> anyhow::R
     Ok(Exit::success_if(report.outcome == Outcome::Abandoned))
 }
 
-fn kept(release: &Release, around: &Surroundings) -> String {
+fn kept(release: &Object, around: &Surroundings) -> String {
     let target = release.target();
     let namespace = &target.target_namespace;
     if around.terminating_namespaces.contains(namespace) && release.is_installed_in(namespace) {
@@ -75,7 +75,7 @@ fn kept(release: &Release, around: &Surroundings) -> String {
     }
 }
 
-fn still_acting(release: &Release, policy: &Policy, timeout: Duration) -> String {
+fn still_acting(release: &Object, policy: &Policy, timeout: Duration) -> String {
     let headline = format!(
         "NOT abandoned yet: Flux has not been seen to stop within {timeout:?}, and an action that it \
          has begun can still remove the workloads. The hold stays. Run this again to go on waiting."

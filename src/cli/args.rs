@@ -12,8 +12,8 @@ use super::{input, output};
 use crate::actions::Writer;
 use crate::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
 use crate::cluster::{Cluster, Connection, Scope, retried};
-use crate::helmrelease::{Release, ReleaseId};
 use crate::name;
+use crate::object::{Object, ObjectId};
 use crate::policy::{Policy, Profile};
 use crate::rules::rule_ids;
 
@@ -52,9 +52,9 @@ impl NamespaceArgs {
     }
 
     /// Reads `NAME`, or `NAMESPACE/NAME` as helmfence prints it.
-    pub fn release_id(&self, cluster: &Cluster, name: &str) -> anyhow::Result<ReleaseId> {
+    pub fn release_id(&self, cluster: &Cluster, name: &str) -> anyhow::Result<ObjectId> {
         let (namespace, short) = name.split_once('/').unwrap_or((self.or_default(cluster), name));
-        let id = ReleaseId::new(namespace, short);
+        let id = ObjectId::release(namespace, short);
         if !id.is_well_formed() {
             return Err(bad_input(format!("{id} is not the name of a HelmRelease")));
         }
@@ -62,7 +62,7 @@ impl NamespaceArgs {
     }
 
     /// The named release, which must exist.
-    pub async fn release(&self, cluster: &Cluster, name: &str) -> anyhow::Result<Release> {
+    pub async fn release(&self, cluster: &Cluster, name: &str) -> anyhow::Result<Object> {
         let id = self.release_id(cluster, name)?;
         retried(|| cluster.release(&id))
             .await?

@@ -10,7 +10,8 @@ use super::args::{OutputArgs, PolicyArgs};
 use super::exit::{Exit, bad_input};
 use super::{input, output};
 use crate::audit::Verdict;
-use crate::helmrelease::{GROUP, KIND, Release};
+use crate::kinds::helmrelease::{GROUP, KIND};
+use crate::object::Object;
 use crate::policy::Policy;
 use crate::rules::{Case, Facts, Phase, Question, Write, judge, rules_that_read_holders};
 use crate::webhook::Review;
@@ -94,7 +95,7 @@ fn name_mistyped_field(path: &Path, review: &Value) -> anyhow::Result<()> {
     for side in ["oldObject", "object"] {
         let object = &review["request"][side];
         if object["kind"] == KIND {
-            Release::from_manifest(object)
+            Object::from_manifest(object)
                 .map_err(|cause| input::bad_file(path, format!("request.{side}.{cause}")))?;
         }
     }
@@ -112,7 +113,7 @@ fn manifest(path: &Path) -> anyhow::Result<Value> {
     let [manifest] = <[Value; 1]>::try_from(releases).map_err(|releases| {
         input::bad_file(path, format!("expected one HelmRelease, found {}", releases.len()))
     })?;
-    Release::from_manifest(&manifest)
+    Object::from_manifest(&manifest)
         .map_err(|error| input::bad_file(path, format!("not a valid HelmRelease: {error}")))?;
     match manifest["metadata"]["name"].as_str() {
         Some(_) => Ok(manifest),

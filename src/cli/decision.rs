@@ -7,7 +7,8 @@ use super::output;
 use crate::actions::{Action, Plan, Writer};
 use crate::cluster::kustomizations::Kustomization;
 use crate::cluster::{self, Surveyor, retried};
-use crate::helmrelease::{Release, ReleaseId, Target};
+use crate::kinds::helmrelease::HelmTarget;
+use crate::object::{Object, ObjectId};
 use crate::rules::advice;
 
 const LONGEST_REASON: usize = 1000;
@@ -40,11 +41,11 @@ pub struct Decision {
 
 #[derive(Serialize)]
 struct Report<'a> {
-    release: &'a ReleaseId,
+    release: &'a ObjectId,
     outcome: &'a str,
     message: &'a str,
     #[serde(flatten)]
-    target: Target,
+    target: HelmTarget,
     /// The holders whose suspension this ends.
     holders: Vec<&'a str>,
     /// The finalizers that still keep the HelmRelease.
@@ -76,7 +77,7 @@ impl Decision {
         if release.is_suspended() {
             self.say(&format!("This ends the suspension by {}.", release.describe_holders()));
         }
-        if let Some(parent) = release.kustomization().filter(ReleaseId::is_well_formed) {
+        if let Some(parent) = release.kustomization().filter(ObjectId::is_well_formed) {
             let found = retried(|| writer.cluster.kustomization(&parent)).await;
             self.say(&format!("The Kustomization {parent} {}", recreation(release, found)));
         }
@@ -90,7 +91,7 @@ impl Decision {
     /// Text from the cluster in `message` must be cleaned, because its lines are printed as lines.
     pub fn report(
         &self,
-        release: &Release,
+        release: &Object,
         outcome: &str,
         message: &str,
         finalizers: &[String],
@@ -121,7 +122,7 @@ impl Decision {
 }
 
 fn recreation(
-    release: &Release,
+    release: &Object,
     parent: Result<Option<Kustomization>, cluster::Error>,
 ) -> &'static str {
     match parent {

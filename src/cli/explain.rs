@@ -13,7 +13,7 @@ use super::{output, table};
 use crate::cluster::{Cluster, Connection, Scope, left_in, retried};
 use crate::diagnose::conclude::explanation::{Explanation, ON_DELETE, explain};
 use crate::diagnose::gather::Survey;
-use crate::helmrelease::Release;
+use crate::object::Object;
 use crate::policy::Policy;
 
 /// Say why a release is where it is, and how to go on
@@ -94,7 +94,7 @@ async fn explain_namespace<'a>(
     let namespace = namespace.transpose()?;
     let terminating = namespace.as_ref().map(is_terminating);
     let scope = Scope { namespace: Some(name.to_owned()), ..Scope::default() };
-    let is_in_the_way = |release: &Release| terminating == Some(true) || release.is_terminating();
+    let is_in_the_way = |release: &Object| terminating == Some(true) || release.is_terminating();
     let mut releases = Vec::new();
     for release in retried(|| cluster.releases(&scope, is_in_the_way)).await? {
         releases.push(explain(&release, policy, &survey.context(&release).await, Timestamp::now()));

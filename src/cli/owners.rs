@@ -12,7 +12,7 @@ use super::exit::{Exit, bad_input};
 use super::table::{self, Table, Text};
 use super::{input, output};
 use crate::cluster::{Connection, retried};
-use crate::helmrelease::field_paths::{Ownership, ownership};
+use crate::object::field_paths::{Ownership, ownership};
 
 const MOST_ROWS: usize = 20;
 const UNSEEN_SCALE: &str =

@@ -12,11 +12,11 @@ use super::args::{self, OutputArgs, WriterArgs};
 use super::exit::{Exit, bad_input, is_bad_input};
 use super::output;
 use crate::actions::Writer;
-use crate::actions::release::Fence;
+use crate::actions::unfence::Fence;
 use crate::cluster::deployments::DeploymentId;
 use crate::cluster::{self, Cluster};
-use crate::helmrelease::{FLUX_FINALIZER, Hold, OWN_FENCE};
 use crate::hook::{Hook, Line, Report, Schedule};
+use crate::object::{FLUX_FINALIZER, Hold, OWN_FENCE};
 use crate::policy::{Policy, parse_duration};
 
 const LONGEST_DEADLINE: Duration = Duration::from_hours(24);

@@ -9,7 +9,7 @@ use super::output;
 use super::selection::{self, Row, Selection, State};
 use crate::actions::resume::{self, Outcome, Share};
 use crate::actions::{self, Writer};
-use crate::helmrelease::{Hold, Release};
+use crate::object::{Hold, Object};
 use crate::rules::advice;
 use crate::text::{clean, shell_word};
 
@@ -51,7 +51,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     };
     let writer = args.writer.connect().await?;
     let holders = RefCell::new(BTreeSet::new());
-    let is_concerned = |release: &Release| {
+    let is_concerned = |release: &Object| {
         holders.borrow_mut().extend(release.holders().into_iter().map(str::to_owned));
         share.concerns(release)
     };
@@ -59,7 +59,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     if releases.is_empty() {
         output::note(other_holders(&holders.into_inner()));
     }
-    let handle = async |release: Release| {
+    let handle = async |release: Object| {
         let resumed = resume(&writer, &release, &share, args.reinstall).await;
         resumed.unwrap_or_else(|error| Row::new(&release, State::Failed, Some(error.to_string())))
     };
@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
 
 async fn resume(
     writer: &Writer,
-    release: &Release,
+    release: &Object,
     share: &Share,
     may_reinstall: bool,
 ) -> Result<Row, actions::Error> {

@@ -9,7 +9,7 @@ use super::args::{OutputArgs, ScopeArgs};
 use super::exit::{Exit, bad_input};
 use super::output;
 use crate::cluster::{Cluster, retried};
-use crate::helmrelease::{Hold, Release, ReleaseId};
+use crate::object::{Hold, Object, ObjectId};
 
 pub const CONCURRENCY: usize = 16;
 
@@ -43,8 +43,8 @@ impl Selection {
     pub async fn releases(
         &self,
         cluster: &Cluster,
-        is_concerned: impl Fn(&Release) -> bool,
-    ) -> anyhow::Result<Vec<Release>> {
+        is_concerned: impl Fn(&Object) -> bool,
+    ) -> anyhow::Result<Vec<Object>> {
         if self.names.is_empty() {
             let scope = self.scope.scope(cluster);
             return Ok(retried(|| cluster.releases(&scope, &is_concerned)).await?);
@@ -89,7 +89,7 @@ pub enum State {
 
 #[derive(Serialize)]
 pub struct Row {
-    release: ReleaseId,
+    release: ObjectId,
     result: State,
     /// The field managers that hold it now.
     holders: Vec<String>,
@@ -97,7 +97,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(release: &Release, result: State, detail: Option<String>) -> Self {
+    pub fn new(release: &Object, result: State, detail: Option<String>) -> Self {
         let holders = release.holders().into_iter().map(str::to_owned).collect();
         Self { release: release.id.clone(), result, holders, detail }
     }

@@ -14,7 +14,7 @@ use super::selection::CONCURRENCY;
 use crate::cluster::{Connection, Scope, Surveyor, retried};
 use crate::diagnose::conclude::Summary;
 use crate::forecast::{Surroundings, source_to_look_up};
-use crate::helmrelease::Release;
+use crate::object::Object;
 use rows::{add_rows, new_table};
 
 /// List the releases that are suspended, fenced or terminating
@@ -53,14 +53,14 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         return watch::run(&args, &cluster, &scope, &policy).await;
     }
     let now = Timestamp::now();
-    let summarise = |release: Release| {
+    let summarise = |release: Object| {
         let summary = Summary::of(&release, &policy, &Surroundings::default(), now);
         (args.all || summary.is_notable())
             .then(|| (summary, needs_source(&release).then(|| Box::new(release))))
     };
     let listed = retried(|| cluster.map_releases(&scope, summarise)).await?;
     let surveyor = Surveyor::new(&cluster);
-    let complete = async |(summary, release): (Summary, Option<Box<Release>>)| match release {
+    let complete = async |(summary, release): (Summary, Option<Box<Object>>)| match release {
         Some(release) => {
             Summary::of(&release, &policy, &surveyor.chart(&release, &release).await, now)
         }
@@ -87,7 +87,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 /// Whether only its chart's source can tell if a resume would reinstall it.
-fn needs_source(release: &Release) -> bool {
+fn needs_source(release: &Object) -> bool {
     release.is_suspended()
         && !release.is_terminating()
         && source_to_look_up(release, release).is_some()

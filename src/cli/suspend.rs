@@ -12,7 +12,8 @@ use crate::actions::idle::{self, Idle};
 use crate::actions::{self, Writer, abandon, holds};
 use crate::cluster::Surveyor;
 use crate::forecast::{Event, Surroundings, forecast};
-use crate::helmrelease::{HoldNote, Release, Running};
+use crate::kinds::helmrelease::Running;
+use crate::object::{HoldNote, Object};
 use crate::policy::parse_duration;
 use crate::rules::advice;
 use crate::text::{clean, shorten};
@@ -63,12 +64,12 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         joined: Vec::new(),
     };
     let releases = args.selection.releases(&writer.cluster, |_| true).await?;
-    let failed = |release: &Release, error: actions::Error| {
+    let failed = |release: &Object, error: actions::Error| {
         Row::new(release, State::Failed, Some(error.to_string()))
     };
     // Every hold is taken before any wait, so that one slow release keeps no other unheld.
-    let hold = async |release: Release| {
-        let step = |it: &Release| {
+    let hold = async |release: Object| {
+        let step = |it: &Object| {
             let is_left_alone = it.is_terminating()
                 || (only_waits && it.holds().any(|held| held.name == args.hold));
             holds::take(it, &args.hold, &note).filter(|_| !is_left_alone)
@@ -77,20 +78,18 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     };
     let held = stream::iter(releases).map(hold).buffered(selection::CONCURRENCY);
     let limit = (args.wait && !writer.dry_run).then_some(args.timeout);
-    let conclude =
-        async |(held, release): (Result<Option<Release>, _>, Release)| match (held, limit) {
-            (Err(error), _) => failed(&release, error),
-            (Ok(None), _) => Row::new(&release, State::Gone, None),
-            (Ok(Some(held)), _) if held.is_terminating() => {
-                Row::new(&held, State::Terminating, None)
-            }
-            (Ok(Some(held)), None) => {
-                Row::new(&held, State::Suspended, running(&writer, &held, &args.hold))
-            }
-            (Ok(Some(held)), Some(limit)) => {
-                wait(&writer, held, limit).await.unwrap_or_else(|error| failed(&release, error))
-            }
-        };
+    let conclude = async |(held, release): (Result<Option<Object>, _>, Object)| match (held, limit)
+    {
+        (Err(error), _) => failed(&release, error),
+        (Ok(None), _) => Row::new(&release, State::Gone, None),
+        (Ok(Some(held)), _) if held.is_terminating() => Row::new(&held, State::Terminating, None),
+        (Ok(Some(held)), None) => {
+            Row::new(&held, State::Suspended, running(&writer, &held, &args.hold))
+        }
+        (Ok(Some(held)), Some(limit)) => {
+            wait(&writer, held, limit).await.unwrap_or_else(|error| failed(&release, error))
+        }
+    };
     match limit {
         None => selection::report(held, conclude, writer.dry_run, args.output).await,
         Some(_) => {
@@ -100,13 +99,13 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     }
 }
 
-fn running(writer: &Writer, release: &Release, hold: &str) -> Option<String> {
+fn running(writer: &Writer, release: &Object, hold: &str) -> Option<String> {
     let running =
         forecast(release, Event::Resume, &writer.policy, &Surroundings::default()).running?;
     Some(format!("{}\n{}", running.describe(), advice::wait(&release.id, hold)))
 }
 
-async fn wait(writer: &Writer, held: Release, limit: Duration) -> Result<Row, actions::Error> {
+async fn wait(writer: &Writer, held: Object, limit: Duration) -> Result<Row, actions::Error> {
     if !held.may_be_acted_on() {
         return Ok(Row::new(&held, State::Suspended, None));
     }
@@ -129,7 +128,7 @@ async fn wait(writer: &Writer, held: Release, limit: Duration) -> Result<Row, ac
 }
 
 /// How the action that was waited for has ended, unless it went well.
-fn ending(held: &Release, last: &Release) -> Option<String> {
+fn ending(held: &Object, last: &Object) -> Option<String> {
     let ready = last.condition("Ready").filter(|ready| ready.status == "False")?;
     let (action, message) = (held.running()?.action, shorten(&ready.message, 500));
     Some(format!("The {action} ended with {}: {}", clean(&ready.reason), clean(&message)))

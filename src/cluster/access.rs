@@ -7,11 +7,12 @@ use k8s_openapi::api::authorization::v1::{
 };
 
 use super::{Cluster, Error};
-use crate::helmrelease::{GROUP, PLURAL, ReleaseId};
+use crate::kinds::helmrelease::{GROUP, PLURAL};
+use crate::object::ObjectId;
 use crate::policy::ServiceAccount;
 
 /// An empty name asks about every release in the namespace.
-fn override_verb(id: &ReleaseId) -> Option<ResourceAttributes> {
+fn override_verb(id: &ObjectId) -> Option<ResourceAttributes> {
     Some(ResourceAttributes {
         verb: Some("override".to_owned()),
         group: Some(GROUP.to_owned()),
@@ -23,7 +24,7 @@ fn override_verb(id: &ReleaseId) -> Option<ResourceAttributes> {
 }
 
 impl Cluster {
-    pub async fn user_may_override(&self, user: UserInfo, id: &ReleaseId) -> Result<bool, Error> {
+    pub async fn user_may_override(&self, user: UserInfo, id: &ObjectId) -> Result<bool, Error> {
         let spec = SubjectAccessReviewSpec {
             user: user.username,
             uid: user.uid,
@@ -54,7 +55,7 @@ impl Cluster {
     }
 
     /// Whether the caller may.
-    pub async fn may_override(&self, id: &ReleaseId) -> Result<bool, Error> {
+    pub async fn may_override(&self, id: &ObjectId) -> Result<bool, Error> {
         let spec = SelfSubjectAccessReviewSpec {
             resource_attributes: override_verb(id),
             ..Default::default()

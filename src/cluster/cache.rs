@@ -8,7 +8,7 @@ use kube::runtime::reflector::{self, Store};
 use kube::runtime::watcher::Event;
 
 use super::{Cluster, Scope, Watched};
-use crate::helmrelease::{Release, ReleaseId};
+use crate::object::{Object, ObjectId};
 
 /// Empty until the first listing is complete.
 #[derive(Clone, Debug)]
@@ -39,12 +39,12 @@ impl Cache {
         self.0.clone()
     }
 
-    pub fn for_each(&self, mut visit: impl FnMut(&Release)) {
+    pub fn for_each(&self, mut visit: impl FnMut(&Object)) {
         self.0.state().iter().for_each(|watched| visit(&watched.release));
     }
 
     /// The releases that `matches` accepts, in order.
-    pub fn select(&self, matches: impl Fn(&Release) -> bool) -> Vec<ReleaseId> {
+    pub fn select(&self, matches: impl Fn(&Object) -> bool) -> Vec<ObjectId> {
         let mut selected = Vec::new();
         self.for_each(|release| selected.extend(matches(release).then(|| release.id.clone())));
         selected.sort();

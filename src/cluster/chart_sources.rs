@@ -5,7 +5,7 @@ use kube::core::Request;
 
 use super::error::found;
 use super::{Cluster, Error};
-use crate::helmrelease::chart::{ChartSource, SOURCE_GROUP, SourceId};
+use crate::kinds::helmrelease::chart::{ChartSource, SOURCE_GROUP, SourceId};
 
 /// Before Flux 2.6, an OCIRepository is served only as the second.
 const VERSIONS: [&str; 2] = ["v1", "v1beta2"];

@@ -13,7 +13,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::Cluster;
-use crate::helmrelease::{API_VERSION, KIND, Release};
+use crate::kinds::helmrelease::{API_VERSION, KIND};
+use crate::object::Object;
 use crate::text::{clean, shorten};
 
 const QUEUE_LENGTH: usize = 256;
@@ -70,7 +71,7 @@ impl Events {
     }
 
     /// Returns at once.
-    pub fn post(&self, release: &Release, notice: &Notice) {
+    pub fn post(&self, release: &Object, notice: &Notice) {
         let key = [&release.uid, notice.reason, notice.action].map(str::to_owned);
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         let is_recent = |queued: &Instant| queued.elapsed() < QUIET_PERIOD;

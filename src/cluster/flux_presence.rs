@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::{Cluster, Error};
-use crate::helmrelease::{GROUP, PLURAL};
+use crate::kinds::helmrelease::{GROUP, PLURAL};
 use crate::policy::{Policy, ServiceAccount};
 
 /// The least time between look-ups, which bounds the calls that a storm of refusals can cause.

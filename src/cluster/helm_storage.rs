@@ -7,8 +7,8 @@ use kube::core::PartialObjectMeta;
 
 use super::objects::requests;
 use super::{Cluster, Error, Scope};
-use crate::helmrelease::Target;
-use crate::helmrelease::storage::Record;
+use crate::kinds::helmrelease::HelmTarget;
+use crate::kinds::helmrelease::storage::Record;
 
 impl Cluster {
     /// The newest revision of every Helm release that is not uninstalled.
@@ -17,7 +17,7 @@ impl Cluster {
     }
 
     /// The newest revision of one Helm release, unless that is uninstalled.
-    pub async fn helm_record(&self, target: &Target) -> Result<Option<Record>, Error> {
+    pub async fn helm_record(&self, target: &HelmTarget) -> Result<Option<Record>, Error> {
         let labels = format!("owner=helm,name={}", target.release_name);
         Ok(self.newest_records(Some(&target.storage_namespace), labels).await?.pop())
     }
@@ -48,7 +48,7 @@ impl Cluster {
         Ok(newest.into_values().filter(|revision| revision.status != "uninstalled").collect())
     }
 
-    /// What [`crate::helmrelease::storage::decode`] takes. It holds the release's values.
+    /// What [`crate::kinds::helmrelease::storage::decode`] takes. It holds the release's values.
     pub async fn helm_data(&self, newest: &Record) -> Result<Option<Vec<u8>>, Error> {
         let secret = self.get::<Secret>(Some(&newest.storage_namespace), &newest.secret).await?;
         let data = |secret: Secret| Some(secret.data?.remove("release")?.0);

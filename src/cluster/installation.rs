@@ -21,7 +21,7 @@ use crate::chart::{NAME, OWN_SECRET, PROBE_NAME};
 use crate::diagnose::doctor::{
     Entry, Evidence, Fenced, Permission, Probe, Seen, Workload, permissions,
 };
-use crate::helmrelease::{API_VERSION, GROUP, KIND};
+use crate::kinds::helmrelease::{API_VERSION, GROUP, KIND};
 use crate::policy::{Mode, Policy, ServiceAccount};
 
 /// Longer than the API server's own limit on a write, so that its reason comes back.

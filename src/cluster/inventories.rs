@@ -6,8 +6,8 @@ use serde::de::IgnoredAny;
 use super::error::found;
 use super::objects::requests;
 use super::{Cluster, Error, Scope, Watched};
-use crate::helmrelease::ReleaseId;
-use crate::helmrelease::storage::ObjectRef;
+use crate::kinds::helmrelease::storage::ResourceRef;
+use crate::object::ObjectId;
 
 /// Of a HelmRelease or a Kustomization.
 #[derive(Deserialize)]
@@ -21,13 +21,16 @@ struct Entry {
 }
 
 impl Inventory {
-    pub fn objects(self) -> impl Iterator<Item = ObjectRef> {
-        self.entries.into_iter().flatten().filter_map(|entry| ObjectRef::from_inventory(&entry.id))
+    pub fn objects(self) -> impl Iterator<Item = ResourceRef> {
+        self.entries
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| ResourceRef::from_inventory(&entry.id))
     }
 }
 
 #[derive(Deserialize)]
-struct Object {
+struct Document {
     metadata: Metadata,
     spec: Option<Spec>,
     status: Option<Status>,
@@ -55,11 +58,14 @@ impl Cluster {
     pub(super) async fn inventories(
         &self,
         scope: &Scope,
-    ) -> Result<Vec<(ReleaseId, Vec<ObjectRef>)>, Error> {
-        let keep = |Object { metadata, spec, status }| {
+    ) -> Result<Vec<(ObjectId, Vec<ResourceRef>)>, Error> {
+        let keep = |Document { metadata, spec, status }| {
             let inventory =
                 status?.inventory.filter(|_| spec.is_some_and(|it| it.kube_config.is_none()))?;
-            Some((ReleaseId::new(metadata.namespace, metadata.name), inventory.objects().collect()))
+            Some((
+                ObjectId::release(metadata.namespace, metadata.name),
+                inventory.objects().collect(),
+            ))
         };
         let requests = requests::<Watched>(scope.namespace.as_deref());
         Ok(found(self.list(scope, |params| requests.list(params), keep).await)?.unwrap_or_default())

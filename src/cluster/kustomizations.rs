@@ -7,25 +7,26 @@ use serde::Deserialize;
 use super::error::found;
 use super::inventories::Inventory;
 use super::{Cluster, Error, Scope};
-use crate::helmrelease::{Condition, GROUP, KIND, ReleaseId};
+use crate::kinds::helmrelease::{GROUP, KIND};
+use crate::object::{Condition, ObjectId};
 
 const API: &str = "/apis/kustomize.toolkit.fluxcd.io/v1";
 
 #[derive(Deserialize)]
-#[serde(from = "Object")]
+#[serde(from = "Document")]
 pub struct Kustomization {
-    pub id: ReleaseId,
+    pub id: ObjectId,
     pub is_suspended: bool,
     pub is_terminating: bool,
     /// The HelmReleases in its inventory. `None` until it has one.
-    pub releases: Option<Vec<ReleaseId>>,
+    pub releases: Option<Vec<ObjectId>>,
     /// The message, where it is not Ready.
     pub failure: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Object {
+struct Document {
     metadata: Metadata,
     spec: Spec,
     status: Status,
@@ -52,18 +53,18 @@ struct Status {
     inventory: Option<Inventory>,
 }
 
-impl From<Object> for Kustomization {
-    fn from(Object { metadata, spec, status }: Object) -> Self {
+impl From<Document> for Kustomization {
+    fn from(Document { metadata, spec, status }: Document) -> Self {
         let failed =
             status.conditions.into_iter().find(|it| it.r#type == "Ready" && it.status == "False");
         Self {
-            id: ReleaseId::new(metadata.namespace, metadata.name),
+            id: ObjectId::release(metadata.namespace, metadata.name),
             is_suspended: spec.suspend,
             is_terminating: metadata.deletion_timestamp.is_some(),
             releases: status.inventory.map(|inventory| {
                 let releases =
                     inventory.objects().filter(|it| it.group == GROUP && it.kind == KIND);
-                releases.map(|it| ReleaseId::new(it.namespace, it.name)).collect()
+                releases.map(|it| ObjectId::release(it.namespace, it.name)).collect()
             }),
             failure: failed.map(|ready| ready.message),
         }
@@ -71,7 +72,7 @@ impl From<Object> for Kustomization {
 }
 
 impl Cluster {
-    pub async fn kustomization(&self, id: &ReleaseId) -> Result<Option<Kustomization>, Error> {
+    pub async fn kustomization(&self, id: &ObjectId) -> Result<Option<Kustomization>, Error> {
         let requests = Request::new(format!("{API}/namespaces/{}/kustomizations", id.namespace));
         found(self.call(requests.get(&id.name, &GetParams::default())?).await)
     }

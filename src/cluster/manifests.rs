@@ -9,12 +9,13 @@ use serde_json::Value;
 use super::error::found;
 use super::objects::requests;
 use super::{Cluster, Error};
-use crate::helmrelease::{GROUP, PLURAL, Release, ReleaseId};
+use crate::kinds::helmrelease::{GROUP, PLURAL};
+use crate::object::{Object, ObjectId};
 
 /// One server-side apply.
 #[derive(Clone, Copy)]
 pub struct Apply<'a> {
-    pub id: &'a ReleaseId,
+    pub id: &'a ObjectId,
     /// The API version, without its group.
     pub version: &'a str,
     pub object: &'a Value,
@@ -30,7 +31,7 @@ impl Cluster {
         Ok(found(self.call::<IgnoredAny>(request).await)?.is_some())
     }
 
-    pub async fn apply_manifest(&self, apply: Apply<'_>) -> Result<Release, Error> {
+    pub async fn apply_manifest(&self, apply: Apply<'_>) -> Result<Object, Error> {
         let Apply { id, version, force, dry_run, .. } = apply;
         let path = format!("/apis/{GROUP}/{version}/namespaces/{}/{PLURAL}", id.namespace);
         let params = PatchParams { force, dry_run, ..PatchParams::apply(apply.manager) };

@@ -9,15 +9,15 @@ use std::collections::{BTreeSet, HashMap};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{Cluster, Error, Kind, retried};
+use super::{ApiKind, Cluster, Error, retried};
 use crate::forecast::{Credential, Seen, Surroundings, source_to_look_up};
-use crate::helmrelease::Release;
-use crate::helmrelease::storage::Record;
+use crate::kinds::helmrelease::storage::Record;
+use crate::object::Object;
 
 /// Remembers for a moment what releases have in common. A new one sees the cluster afresh.
 pub struct Surveyor<'a> {
     cluster: &'a Cluster,
-    kinds: OnceCell<Option<Vec<Kind>>>,
+    kinds: OnceCell<Option<Vec<ApiKind>>>,
     /// By the namespace that was listed. `None` is all.
     others: Mutex<HashMap<Option<String>, others::Listing>>,
     unseen: RefCell<BTreeSet<String>>,
@@ -46,7 +46,7 @@ impl<'a> Surveyor<'a> {
     }
 
     /// Only the source that tells the name of the chart that `wanted` asks for, where one is needed.
-    pub async fn chart(&self, release: &Release, wanted: &Release) -> Surroundings {
+    pub async fn chart(&self, release: &Object, wanted: &Object) -> Surroundings {
         let mut around = Surroundings::default();
         if let Some(id) = source_to_look_up(release, wanted).filter(|_| release.is_installed()) {
             let source =
@@ -56,7 +56,7 @@ impl<'a> Surveyor<'a> {
         around
     }
 
-    pub async fn around(&self, release: &Release) -> Surroundings {
+    pub async fn around(&self, release: &Object) -> Surroundings {
         let mut around = self.chart(release, release).await;
         let target = release.target();
         let local = [&target.target_namespace, &target.storage_namespace];
@@ -81,7 +81,7 @@ impl<'a> Surveyor<'a> {
     }
 
     /// A remote cluster's storage cannot be seen.
-    pub async fn record(&self, release: &Release) -> Seen<Record> {
+    pub async fn record(&self, release: &Object) -> Seen<Record> {
         if release.spec.kube_config.is_some() {
             return Seen::Unknown;
         }
@@ -95,7 +95,7 @@ impl<'a> Surveyor<'a> {
         self.look(what, || self.cluster.is_present::<ServiceAccount>(namespace, name)).await
     }
 
-    async fn missing_credential(&self, release: &Release) -> Option<Credential> {
+    async fn missing_credential(&self, release: &Object) -> Option<Credential> {
         let (cluster, namespace) = (self.cluster, &release.id.namespace);
         let credential = Credential::needed_by(release)?;
         let exists = match &credential {

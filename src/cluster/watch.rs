@@ -11,21 +11,22 @@ use kube::{Api, Resource};
 use serde::Deserialize;
 
 use super::{Cluster, Error, Scope};
-use crate::helmrelease::{GROUP, KIND, PLURAL, Release, ReleaseId};
+use crate::kinds::helmrelease::{GROUP, KIND, PLURAL};
+use crate::object::{Object, ObjectId};
 
 /// kube buffers a page three times over, so this is smaller than that of a plain listing.
 const PAGE_SIZE: u32 = 100;
 
-/// A [`Release`] with the few metadata fields that kube's watcher and cache go by.
+/// An [`Object`] with the few metadata fields that kube's watcher and cache go by.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(from = "Release")]
+#[serde(from = "Object")]
 pub struct Watched {
     metadata: ObjectMeta,
-    pub release: Release,
+    pub release: Object,
 }
 
-impl From<Release> for Watched {
-    fn from(release: Release) -> Self {
+impl From<Object> for Watched {
+    fn from(release: Object) -> Self {
         let metadata = ObjectMeta {
             name: Some(release.id.name.clone()),
             namespace: Some(release.id.namespace.clone()),
@@ -68,9 +69,9 @@ impl Resource for Watched {
 
 #[derive(Debug)]
 pub enum Sighting {
-    Present(Release),
+    Present(Object),
     /// With its final state, unless it went while nobody was watching.
-    Gone(Option<Release>),
+    Gone(Option<Object>),
 }
 
 impl Cluster {
@@ -101,7 +102,7 @@ impl Cluster {
     /// The present state of one release, and then every later one.
     pub fn follow_release(
         &self,
-        id: &ReleaseId,
+        id: &ObjectId,
     ) -> impl Stream<Item = Result<Sighting, Error>> + Send + use<> {
         let fields = Some(format!("metadata.name={}", id.name));
         let scope = Scope { namespace: Some(id.namespace.clone()), labels: None, fields };

@@ -9,8 +9,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::error::found;
 use super::objects::requests;
-use super::{Cluster, Error, Kind, Scope};
-use crate::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
+use super::{ApiKind, Cluster, Error, Scope};
+use crate::kinds::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
 
 #[derive(Deserialize)]
 pub struct Partial {
@@ -21,7 +21,7 @@ impl Cluster {
     /// An object with nothing but its `metadata`.
     pub async fn metadata_of<T: DeserializeOwned>(
         &self,
-        kind: &Kind,
+        kind: &ApiKind,
         namespace: &str,
         name: &str,
     ) -> Result<Option<T>, Error> {
@@ -42,7 +42,7 @@ impl Cluster {
     /// at all has none.
     pub async fn labelled_by_flux<T>(
         &self,
-        kind: &Kind,
+        kind: &ApiKind,
         namespace: Option<&str>,
         mut keep: impl FnMut(ObjectMeta) -> Option<T>,
     ) -> Result<Vec<T>, Error> {

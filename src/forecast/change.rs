@@ -3,21 +3,22 @@
 use serde::Serialize;
 
 use super::{Seen, Surroundings};
-use crate::helmrelease::chart::{ChartSource, SourceId};
-use crate::helmrelease::{Release, Target};
+use crate::kinds::helmrelease::HelmTarget;
+use crate::kinds::helmrelease::chart::{ChartSource, SourceId};
+use crate::object::Object;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Change {
     /// To this release name, target namespace or storage namespace.
-    Target(Target),
+    Target(HelmTarget),
     /// To the chart of this name. `None` where the chart has changed and its name cannot be told.
     Chart(Option<String>),
 }
 
 impl Change {
     /// What the spec of `wanted` changes of what `release` has installed.
-    pub(super) fn of(release: &Release, wanted: &Release, around: &Surroundings) -> Option<Self> {
+    pub(super) fn of(release: &Object, wanted: &Object, around: &Surroundings) -> Option<Self> {
         let target = wanted.wanted_target();
         if target != release.target() {
             return Some(Self::Target(target));
@@ -26,7 +27,7 @@ impl Change {
     }
 
     /// The same for the chart alone.
-    pub fn of_chart(release: &Release, wanted: &Release, around: &Surroundings) -> Option<Self> {
+    pub fn of_chart(release: &Object, wanted: &Object, around: &Surroundings) -> Option<Self> {
         if wanted.changes_chart_in_place() {
             return None;
         }
@@ -45,14 +46,14 @@ impl Change {
 }
 
 /// The source to read, if the spec of `wanted` does not itself show that the chart is the installed one.
-pub fn source_to_look_up(release: &Release, wanted: &Release) -> Option<SourceId> {
+pub fn source_to_look_up(release: &Object, wanted: &Object) -> Option<SourceId> {
     let named = wanted.spec.chart.as_ref().and_then(|template| template.spec.name());
     let is_settled =
         wanted.changes_chart_in_place() || named.is_some() && named == installed_name(release);
     source_of(release, wanted).filter(|source| !is_settled && source.id.is_well_formed())
 }
 
-fn source_of(release: &Release, wanted: &Release) -> Option<SourceId> {
+fn source_of(release: &Object, wanted: &Object) -> Option<SourceId> {
     match wanted.spec.chart_ref {
         Some(_) => wanted.referenced_source(),
         None => release.generated_source(),
@@ -60,13 +61,13 @@ fn source_of(release: &Release, wanted: &Release) -> Option<SourceId> {
 }
 
 /// While the history is empty, the spec from before a write has to do.
-fn installed_name(release: &Release) -> Option<&str> {
+fn installed_name(release: &Object) -> Option<&str> {
     release.installed_chart().or_else(|| release.spec.chart.as_ref()?.spec.name())
 }
 
 fn chart_name<'a>(
-    release: &'a Release,
-    wanted: &'a Release,
+    release: &'a Object,
+    wanted: &'a Object,
     source: &'a Seen<ChartSource>,
 ) -> Option<&'a str> {
     let template = wanted.spec.chart.as_ref().map(|template| &template.spec);
@@ -79,7 +80,7 @@ fn chart_name<'a>(
 }
 
 /// Whether anything shows that the chart comes from somewhere else than the installed one did.
-fn has_other_reference(release: &Release, wanted: &Release, source: &Seen<ChartSource>) -> bool {
+fn has_other_reference(release: &Object, wanted: &Object, source: &Seen<ChartSource>) -> bool {
     match (&wanted.spec.chart, source) {
         (Some(template), Seen::Found(last_used)) => {
             !template.spec.is_same_chart(&last_used.spec.chart)

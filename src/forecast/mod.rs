@@ -1,7 +1,7 @@
 //! What Flux will do to a release's objects. The rules and every command ask [`forecast`].
 //!
 //! ```text
-//! Release + Event + Surroundings ─► Outcome ─► each object's Fate
+//! Object + Event + Surroundings ─► Outcome ─► each object's Fate
 //! ```
 //!
 //! Nothing here does I/O. With no [`Surroundings`] the forecast goes by the HelmRelease alone, takes
@@ -17,11 +17,12 @@ mod words;
 use serde::Serialize;
 
 pub use change::{Change, source_to_look_up};
-pub use objects::{Fate, Fated, Namesake, Object, ObjectId};
+pub use objects::{Fate, Fated, Namesake, Resource, ResourceId};
 pub use surroundings::{Credential, Seen, Surroundings};
 pub use words::list;
 
-use crate::helmrelease::{Action, OWN_FENCE, OnFailure, Release, Running, Target};
+use crate::kinds::helmrelease::{Action, HelmTarget, OnFailure, Running};
+use crate::object::{OWN_FENCE, Object};
 use crate::policy::Policy;
 
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +34,7 @@ pub enum Event<'a> {
     /// Flux reconciles it as it is now, with any suspension ended.
     Resume,
     /// Flux reconciles it with this spec, with any suspension ended.
-    Update(&'a Release),
+    Update(&'a Object),
     /// The fences are taken off a deleted release. Flux's finalizer stays, if it is there.
     Unfence,
     /// A deleted release loses Flux's finalizer to helm-controller itself.
@@ -83,7 +84,7 @@ pub struct Forecast {
     pub outcome: Outcome,
     /// The Helm release that this is about.
     #[serde(skip)]
-    pub target: Target,
+    pub target: HelmTarget,
     /// The spec's target namespace, where that is not the installed one. Helm looks there for every
     /// object whose template names no namespace.
     pub uninstalls_in: Option<String>,
@@ -94,7 +95,7 @@ pub struct Forecast {
 }
 
 pub fn forecast(
-    release: &Release,
+    release: &Object,
     event: Event,
     policy: &Policy,
     around: &Surroundings,
@@ -112,7 +113,7 @@ pub fn forecast(
 }
 
 /// An uninstall shows in no condition, unless it is a remediation.
-fn running(release: &Release, around: &Surroundings) -> Option<Running> {
+fn running(release: &Object, around: &Surroundings) -> Option<Running> {
     let announced = release.running();
     let is_uninstalling = match around.record.found() {
         _ if release.status.latest.is_none() => false,
@@ -145,7 +146,7 @@ impl Outcome {
 }
 
 fn outcome(
-    release: &Release,
+    release: &Object,
     event: Event,
     policy: &Policy,
     around: &Surroundings,
@@ -197,7 +198,7 @@ fn outcome(
 }
 
 /// True after an uninstall, and for a first install that stored nothing or was cleanly remediated.
-fn has_nothing_installed(release: &Release, around: &Surroundings) -> bool {
+fn has_nothing_installed(release: &Object, around: &Surroundings) -> bool {
     if !release.is_installed() || release.reports_uninstalled() {
         return true;
     }
@@ -228,7 +229,7 @@ fn has_nothing_installed(release: &Release, around: &Surroundings) -> bool {
 }
 
 /// Why helm-controller would not uninstall a deleted, unsuspended release.
-fn skip(release: &Release, around: &Surroundings, is_running: bool) -> Option<Skip> {
+fn skip(release: &Object, around: &Surroundings, is_running: bool) -> Option<Skip> {
     if around.missing_credential.is_some() {
         Some(Skip::MissingCredential)
     } else if is_running {
@@ -244,7 +245,7 @@ fn skip(release: &Release, around: &Surroundings, is_running: bool) -> Option<Sk
 /// helm-controller is taken at its word, except where it could have skipped the uninstall: for want
 /// of a kubeconfig or an account, or by acting on a version from before a resume. There only its
 /// `UninstallSucceeded` counts.
-fn could_have_skipped(release: &Release) -> bool {
+fn could_have_skipped(release: &Object) -> bool {
     // The delete itself is one new generation.
     let seen = release.status.observed_generation;
     let is_behind = seen.is_some_and(|seen| release.generation.saturating_sub(seen) > 1);

@@ -5,20 +5,20 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Change, Forecast, Outcome, Seen, Surroundings};
-use crate::helmrelease::Release;
-use crate::helmrelease::storage::ObjectRef;
+use crate::kinds::helmrelease::storage::ResourceRef;
+use crate::object::Object;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
-pub struct ObjectId {
+pub struct ResourceId {
     pub group: String,
     pub kind: String,
     pub namespace: Option<String>,
     pub name: String,
 }
 
-impl ObjectId {
-    pub fn of(object: &ObjectRef, is_namespaced: bool) -> Self {
-        let ObjectRef { group, kind, namespace, name, .. } = object.clone();
+impl ResourceId {
+    pub fn of(object: &ResourceRef, is_namespaced: bool) -> Self {
+        let ResourceRef { group, kind, namespace, name, .. } = object.clone();
         Self { group, kind, namespace: is_namespaced.then_some(namespace), name }
     }
 
@@ -27,7 +27,7 @@ impl ObjectId {
     }
 }
 
-impl fmt::Display for ObjectId {
+impl fmt::Display for ResourceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.namespace {
             Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
@@ -38,8 +38,8 @@ impl fmt::Display for ObjectId {
 
 /// An object that a Helm release lists.
 #[derive(Clone, Debug, Default)]
-pub struct Object {
-    pub id: ObjectId,
+pub struct Resource {
+    pub id: ResourceId,
     /// Of the live object. One that is being deleted is missing.
     pub uid: Seen<String>,
     /// Whether an uninstall leaves it, if that is known.
@@ -69,7 +69,7 @@ pub enum Fate {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Fated {
     #[serde(flatten)]
-    pub id: ObjectId,
+    pub id: ResourceId,
     pub fate: Fate,
     /// Whose else it is.
     pub owner: Option<String>,
@@ -97,7 +97,7 @@ impl Forecast {
 }
 
 pub(super) fn fates(
-    release: &Release,
+    release: &Object,
     forecast: &Forecast,
     around: &Surroundings,
 ) -> Option<Vec<Fated>> {
@@ -117,7 +117,7 @@ pub(super) fn fates(
     };
     let objects = around.objects.as_ref()?;
     // Such an install began with another target namespace, and Helm may hit anything in the new one.
-    let is_misplaced = |object: &Object| {
+    let is_misplaced = |object: &Resource| {
         object.follows_target == Some(true)
             && object
                 .id
@@ -170,8 +170,8 @@ fn fate(is_deleted: Option<bool>, is_the_one: Option<bool>) -> Fate {
     }
 }
 
-fn namesake(object: &Object, forecast: &Forecast, fate: Fate) -> Option<Fated> {
+fn namesake(object: &Resource, forecast: &Forecast, fate: Fate) -> Option<Fated> {
     let Namesake { uid, owner } = object.namesake.clone().filter(|_| fate != Fate::Stays)?;
-    let id = ObjectId { namespace: forecast.uninstalls_in.clone(), ..object.id.clone() };
+    let id = ResourceId { namespace: forecast.uninstalls_in.clone(), ..object.id.clone() };
     Some(Fated { id, fate, owner: Some(owner), uid: Some(uid) })
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::Object;
-use crate::helmrelease::chart::{ChartSource, SourceId};
-use crate::helmrelease::storage::Record;
-use crate::helmrelease::{Release, ReleaseId};
+use super::Resource;
+use crate::kinds::helmrelease::chart::{ChartSource, SourceId};
+use crate::kinds::helmrelease::storage::Record;
+use crate::object::{Object, ObjectId};
 
 /// What was not looked up, or could not be read, counts as in order.
 #[derive(Clone, Debug, Default)]
@@ -18,11 +18,11 @@ pub struct Surroundings {
     /// Of the namespaces that have the HelmRelease, its storage or its workloads.
     pub terminating_namespaces: BTreeSet<String>,
     /// Other HelmReleases that stand for the same Helm release.
-    pub claimants: Vec<ReleaseId>,
+    pub claimants: Vec<ObjectId>,
     /// Not even the release's own namespace could be searched for them.
     pub are_claimants_unknown: bool,
     /// What the Helm release has installed.
-    pub objects: Option<Vec<Object>>,
+    pub objects: Option<Vec<Resource>>,
 }
 
 /// The answer to a look-up. One that failed never counts as absence.
@@ -57,7 +57,7 @@ pub enum Credential {
 
 impl Credential {
     /// With a kubeconfig, the account is on the other cluster.
-    pub fn needed_by(release: &Release) -> Option<Self> {
+    pub fn needed_by(release: &Object) -> Option<Self> {
         let Some(remote) = &release.spec.kube_config else {
             let account = release.spec.service_account_name.clone();
             return account.filter(|name| !name.is_empty()).map(Self::ServiceAccount);

@@ -4,12 +4,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::*;
-use crate::helmrelease::chart::ChartSource;
-use crate::helmrelease::fixture::*;
-use crate::helmrelease::{ActionSpec, FLUX_FINALIZER};
+use crate::kinds::helmrelease::ActionSpec;
+use crate::kinds::helmrelease::chart::ChartSource;
+use crate::object::FLUX_FINALIZER;
+use crate::object::fixture::*;
 use crate::policy::Profile;
 
-fn of(release: &Release, event: Event, around: &Surroundings) -> Forecast {
+fn of(release: &Object, event: Event, around: &Surroundings) -> Forecast {
     forecast(release, event, &Policy::of(Profile::Flux), around)
 }
 
@@ -19,7 +20,7 @@ fn a_release_with_no_history_is_nothing_only_after_an_install_that_stored_nothin
     use Outcome::*;
     let bare = || installed().without_history();
     let failed = || bare().running_action("install").reporting("Released", "False", "InstallFailed").reporting("Ready", "False", "InstallFailed");
-    let fixed = || Release { generation: 2, ..failed() }.running_action("install");
+    let fixed = || Object { generation: 2, ..failed() }.running_action("install");
     let remediated = installed().reporting("Remediated", "True", "UninstallSucceeded");
     for (name, release, event, expected) in [
         ("failed to render", failed(), Event::Delete, Nothing),
@@ -102,24 +103,24 @@ fn a_charts_name_comes_from_the_spec_or_its_source_or_cannot_be_told() {
 #[rustfmt::skip]
 fn each_object_has_a_fate_and_what_is_not_known_says_so() {
     use Fate::*;
-    let claim = || Object {
-        id: ObjectId { kind: "PersistentVolumeClaim".into(), namespace: Some("apps".into()), ..ObjectId::default() },
+    let claim = || Resource {
+        id: ResourceId { kind: "PersistentVolumeClaim".into(), namespace: Some("apps".into()), ..ResourceId::default() },
         uid: Seen::Found("1".into()),
         is_kept: Some(false),
         follows_target: Some(true),
-        ..Object::default()
+        ..Resource::default()
     };
     let namesake = || Some(Namesake { uid: "2".into(), owner: "HelmRelease data/other".into() });
     let moved = || installed().aimed_at("data");
     for (name, release, object, expected) in [
         ("plain", installed(), claim(), vec![Goes]),
-        ("kept", installed(), Object { is_kept: Some(true), ..claim() }, vec![Stays]),
-        ("perhaps kept", installed(), Object { is_kept: None, ..claim() }, vec![Unknown]),
-        ("gone already", installed(), Object { uid: Seen::Missing, ..claim() }, vec![]),
+        ("kept", installed(), Resource { is_kept: Some(true), ..claim() }, vec![Stays]),
+        ("perhaps kept", installed(), Resource { is_kept: None, ..claim() }, vec![Unknown]),
+        ("gone already", installed(), Resource { uid: Seen::Missing, ..claim() }, vec![]),
         ("suspended", installed().suspended_by("flux"), claim(), vec![Stays]),
-        ("retargeted", moved(), Object { namesake: namesake(), ..claim() }, vec![Stays, Goes]),
-        ("retargeted, and names its namespace", moved(), Object { follows_target: Some(false), namesake: namesake(), ..claim() }, vec![Goes]),
-        ("retargeted, with no manifest", moved(), Object { follows_target: None, namesake: namesake(), ..claim() }, vec![Unknown, Unknown]),
+        ("retargeted", moved(), Resource { namesake: namesake(), ..claim() }, vec![Stays, Goes]),
+        ("retargeted, and names its namespace", moved(), Resource { follows_target: Some(false), namesake: namesake(), ..claim() }, vec![Goes]),
+        ("retargeted, with no manifest", moved(), Resource { follows_target: None, namesake: namesake(), ..claim() }, vec![Unknown, Unknown]),
         ("a first install under way", installed().without_history().running_action("install"), claim(), vec![Unknown]),
     ] {
         let around = Surroundings { objects: Some(vec![object]), ..Surroundings::default() };
@@ -134,9 +135,9 @@ fn a_spec_that_changed_during_a_first_install_may_mean_a_reinstall() {
         let mut release = installed().without_history().running_action("install");
         release.status.conditions.iter_mut().for_each(|it| it.observed_generation = Some(1));
         release.generation = 1 + changes;
-        let id = ObjectId { namespace: Some(namespace.into()), ..ObjectId::default() };
+        let id = ResourceId { namespace: Some(namespace.into()), ..ResourceId::default() };
         let (is_kept, follows_target) = (Some(false), Some(true));
-        let objects = Some(vec![Object { id, is_kept, follows_target, ..Object::default() }]);
+        let objects = Some(vec![Resource { id, is_kept, follows_target, ..Resource::default() }]);
         let around = Surroundings { objects, ..Surroundings::default() };
         of(&release, Event::Resume, &around).objects.map(|objects| objects[0].fate)
     };

@@ -1,7 +1,8 @@
 //! The sentences of a forecast, so that the rules and the commands say the same.
 
 use super::{Change, Fate, Fated, Forecast, Outcome, Skip, Surroundings};
-use crate::helmrelease::{Action, OnFailure, Release, Running};
+use crate::kinds::helmrelease::{Action, OnFailure, Running};
+use crate::object::Object;
 
 /// The first few objects, volumes first.
 pub fn list<'a>(objects: impl IntoIterator<Item = &'a Fated>) -> String {
@@ -49,7 +50,7 @@ impl Forecast {
     }
 
     /// Why resuming a live release is no plain upgrade, and what it does.
-    pub fn pending_reinstall(&self, release: &Release) -> Option<String> {
+    pub fn pending_reinstall(&self, release: &Object) -> Option<String> {
         let Outcome::Reinstall(change) = &self.outcome else { return None };
         let first = format!("It changes {}. {}", change.describe(release), self.reinstall(change));
         let sentences =
@@ -89,7 +90,7 @@ impl Forecast {
 
 impl Change {
     /// The words that follow "changes".
-    pub fn describe(&self, release: &Release) -> String {
+    pub fn describe(&self, release: &Object) -> String {
         let from =
             release.installed_chart().map(|name| format!(" from {name}")).unwrap_or_default();
         match self {

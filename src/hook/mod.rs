@@ -24,10 +24,10 @@ use futures::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 
 use crate::actions::Writer;
-use crate::actions::release::Fence;
+use crate::actions::unfence::Fence;
 use crate::cluster::deployments::DeploymentId;
 use crate::cluster::{self, Scope};
-use crate::helmrelease::Release;
+use crate::object::Object;
 use rate_limiter::RateLimiter;
 pub use report::{Line, Report};
 pub use schedule::Schedule;
@@ -103,9 +103,9 @@ impl Hook<'_> {
         }
     }
 
-    async fn list(&self) -> Result<Vec<Release>, cluster::Error> {
+    async fn list(&self) -> Result<Vec<Object>, cluster::Error> {
         let everywhere = Scope::default();
-        let is_fenced = |release: &Release| release.has_finalizer(self.fence.finalizer);
+        let is_fenced = |release: &Object| release.has_finalizer(self.fence.finalizer);
         self.schedule.retry(|| self.writer.cluster.releases(&everywhere, is_fenced)).await
     }
 }

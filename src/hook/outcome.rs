@@ -1,8 +1,8 @@
 //! What became of one release, in the words that people search logs for.
 
 use super::schedule::Interruption;
-use crate::actions::release::{Fence, Loss};
-use crate::helmrelease::ReleaseId;
+use crate::actions::unfence::{Fence, Loss};
+use crate::object::ObjectId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Outcome {
@@ -31,7 +31,7 @@ impl Outcome {
         !matches!(self, Self::Kept(_))
     }
 
-    pub fn line(self, fence: Fence, id: &ReleaseId) -> String {
+    pub fn line(self, fence: Fence, id: &ObjectId) -> String {
         let released = format!("released {} from {id}", fence.finalizer);
         let without = |why: &str| format!("{released} without an uninstall: {why}");
         let kept = |why: &str| format!("NOT released {id}: {why}");

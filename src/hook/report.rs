@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::outcome::{Cause, Outcome};
 use super::schedule::Interruption;
-use crate::actions::release::Fence;
+use crate::actions::unfence::Fence;
 use crate::cluster::deployments::DeploymentId;
-use crate::helmrelease::{Release, ReleaseId};
+use crate::object::{Object, ObjectId};
 use crate::text::shorten;
 
 /// An admission refusal can run to many lines, and thousands of releases may each keep one.
@@ -36,7 +36,7 @@ struct State {
     /// With the replicas that it had.
     scaled: Option<(DeploymentId, i32)>,
     /// By name and uid. `None` until there is a listing.
-    releases: Option<BTreeMap<(ReleaseId, String), Entry>>,
+    releases: Option<BTreeMap<(ObjectId, String), Entry>>,
     /// What failed, other than a release.
     failure: Option<String>,
 }
@@ -49,7 +49,7 @@ struct Entry {
     detail: Option<String>,
 }
 
-fn key(release: &Release) -> (ReleaseId, String) {
+fn key(release: &Object) -> (ObjectId, String) {
     (release.id.clone(), release.uid.clone())
 }
 
@@ -86,13 +86,13 @@ impl<'a> Report<'a> {
         self.state.borrow_mut().failure = Some(line);
     }
 
-    pub(super) fn listed(&self, fenced: &[Release]) {
+    pub(super) fn listed(&self, fenced: &[Object]) {
         let entries = fenced.iter().map(|release| (key(release), Entry::default()));
         self.state.borrow_mut().releases = Some(entries.collect());
     }
 
     /// One that the sweep could not release has been reported already.
-    pub(super) fn listed_again(&self, fenced: &[Release]) {
+    pub(super) fn listed_again(&self, fenced: &[Object]) {
         for release in fenced {
             self.update(release, |entry| {
                 if entry.outcome.is_none_or(Outcome::is_released) {
@@ -103,7 +103,7 @@ impl<'a> Report<'a> {
     }
 
     /// Keeps the cause for the report, in case nothing better follows.
-    pub(super) fn note_failure(&self, release: &Release, cause: Cause, detail: Option<String>) {
+    pub(super) fn note_failure(&self, release: &Object, cause: Cause, detail: Option<String>) {
         self.update(release, |entry| {
             entry.outcome = Some(Outcome::Kept(cause));
             entry.detail = detail.map(|detail| shorten(&detail, LONGEST_DETAIL).into_owned());
@@ -111,11 +111,11 @@ impl<'a> Report<'a> {
     }
 
     /// Forgets a failure that the release has overcome.
-    pub(super) fn recover(&self, release: &Release) {
+    pub(super) fn recover(&self, release: &Object) {
         self.update(release, |entry| *entry = Entry::default());
     }
 
-    pub(super) fn end(&self, release: &Release, outcome: Outcome) {
+    pub(super) fn end(&self, release: &Object, outcome: Outcome) {
         self.update(release, |entry| self.close(&release.id, entry, outcome));
     }
 
@@ -130,12 +130,12 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn update(&self, release: &Release, change: impl FnOnce(&mut Entry)) {
+    fn update(&self, release: &Object, change: impl FnOnce(&mut Entry)) {
         let mut state = self.state.borrow_mut();
         change(state.releases.get_or_insert_default().entry(key(release)).or_default());
     }
 
-    fn close(&self, id: &ReleaseId, entry: &mut Entry, outcome: Outcome) {
+    fn close(&self, id: &ObjectId, entry: &mut Entry, outcome: Outcome) {
         let detail = entry.detail.take().filter(|_| !outcome.is_released());
         if let Some(detail) = &detail {
             self.explain(format!("{id}: {detail}"));

@@ -1,4 +1,4 @@
-//! Takes one release through the steps of [`release::step`], with retries and the wait.
+//! Takes one release through the steps of [`unfence::step`], with retries and the wait.
 
 use std::time::Duration;
 
@@ -8,10 +8,10 @@ use super::Hook;
 use super::outcome::{Cause, Outcome};
 use super::rate_limiter::RateLimiter;
 use super::schedule::next_look;
-use crate::actions::release::{self, Step};
+use crate::actions::unfence::{self, Step};
 use crate::actions::{self, Edit, Sent};
 use crate::cluster;
-use crate::helmrelease::Release;
+use crate::object::Object;
 
 /// Room for the three steps and a few lost races. A release that needs more goes to the back.
 const WRITES_IN_AN_ATTEMPT: usize = 8;
@@ -22,7 +22,7 @@ pub(super) struct UnfenceTask<'a> {
     hook: &'a Hook<'a>,
     limiter: &'a RateLimiter,
     /// The last that was seen of it.
-    release: Release,
+    release: Object,
     /// It has changed since, so the next attempt begins with a read.
     is_outdated: bool,
     /// The latest read during the wait failed.
@@ -51,7 +51,7 @@ impl AttemptError {
 }
 
 impl<'a> UnfenceTask<'a> {
-    pub fn new(hook: &'a Hook<'a>, limiter: &'a RateLimiter, release: Release) -> Self {
+    pub fn new(hook: &'a Hook<'a>, limiter: &'a RateLimiter, release: Object) -> Self {
         Self {
             hook,
             limiter,
@@ -103,7 +103,7 @@ impl<'a> UnfenceTask<'a> {
             }
             let fence = self.hook.fence;
             let (edit, outcome);
-            (edit, cause, outcome) = match release::step(&self.release, fence) {
+            (edit, cause, outcome) = match unfence::step(&self.release, fence) {
                 Step::Done => return Ok(Progress::Ended(self.unfenced())),
                 Step::DropSurplusCopies(edit) => (edit, Cause::NotRemoved, None),
                 Step::Lift(edit) => (edit, Cause::NotLifted, None),
@@ -113,7 +113,7 @@ impl<'a> UnfenceTask<'a> {
                 Step::Wait if Instant::now() < self.wait_end() => return Ok(Progress::Waits),
                 // The write tests the version that was last seen, so it needs no last read.
                 Step::Wait => {
-                    (release::removal(&self.release, fence), Cause::NotRemoved, Some(self.cost()))
+                    (unfence::removal(&self.release, fence), Cause::NotRemoved, Some(self.cost()))
                 }
                 Step::Remove(edit) => (edit, Cause::NotRemoved, Some(self.cost())),
             };
@@ -175,7 +175,7 @@ impl<'a> UnfenceTask<'a> {
         }
     }
 
-    fn see(&mut self, release: Release) {
+    fn see(&mut self, release: Object) {
         if release.has_finalizer(self.hook.fence.finalizer) {
             self.if_removed = None;
         }
@@ -199,7 +199,7 @@ impl<'a> UnfenceTask<'a> {
                 Some(Ok(Some(release))) => self.see(release),
                 Some(Err(_)) | None => self.is_unverified = true,
             }
-            if release::step(&self.release, self.hook.fence) != Step::Wait {
+            if unfence::step(&self.release, self.hook.fence) != Step::Wait {
                 return None;
             }
         }
@@ -213,7 +213,7 @@ impl<'a> UnfenceTask<'a> {
 
     /// What removing the fence now would mean.
     fn cost(&self) -> Outcome {
-        match release::loss(&self.release) {
+        match unfence::loss(&self.release) {
             Some(_) if self.is_unverified => Outcome::Unverified,
             Some(loss) => Outcome::WithoutUninstall(loss),
             None => Outcome::Released,

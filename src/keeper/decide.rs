@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::actions::Edit;
-use crate::actions::release::{Fence, Step, removal, step};
-use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE, Release, UNREACHABLE_SINCE_ANNOTATION};
+use crate::actions::unfence::{Fence, Step, removal, step};
+use crate::object::{FLUX_FINALIZER, OWN_FENCE, Object, UNREACHABLE_SINCE_ANNOTATION};
 use crate::policy::{Mode, Policy};
 
 const FENCE: Fence = Fence { finalizer: OWN_FENCE, manager: None };
@@ -57,12 +57,12 @@ impl Task {
 }
 
 /// Whether the decision depends on `is_ending`, which costs a look-up.
-pub fn could_give_way(release: &Release) -> bool {
+pub fn could_give_way(release: &Object) -> bool {
     release.is_terminating() && release.has_finalizer(OWN_FENCE) && !is_finished(release)
 }
 
 /// `is_ending` says that the release's namespace or the CRD is being deleted.
-pub fn decide(release: &Release, policy: &Policy, is_ending: bool, now: Timestamp) -> Decision {
+pub fn decide(release: &Object, policy: &Policy, is_ending: bool, now: Timestamp) -> Decision {
     let is_fenced = release.has_finalizer(OWN_FENCE);
     let is_wanted =
         !is_finished(release) && (release.is_terminating() || policy.fences_suspension(release));
@@ -88,12 +88,12 @@ pub fn decide(release: &Release, policy: &Policy, is_ending: bool, now: Timestam
 }
 
 /// There is nothing left for a fence to guard.
-fn is_finished(release: &Release) -> bool {
+fn is_finished(release: &Object) -> bool {
     release.is_handled() || !release.may_be_installed()
 }
 
 /// The annotation is the only clock, so it survives a restart and an operator can backdate it.
-fn eviction(release: &Release, after: Duration, now: Timestamp) -> Decision {
+fn eviction(release: &Object, after: Duration, now: Timestamp) -> Decision {
     let marked = release.annotation(UNREACHABLE_SINCE_ANNOTATION);
     let mark = |since: Option<&str>| {
         Edit::patch(release, |wanted| wanted.set_annotation(UNREACHABLE_SINCE_ANNOTATION, since))
@@ -123,11 +123,11 @@ fn eviction(release: &Release, after: Duration, now: Timestamp) -> Decision {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::helmrelease::Condition;
-    use crate::helmrelease::fixture::{NOW, installed};
+    use crate::object::Condition;
+    use crate::object::fixture::{NOW, installed};
     use crate::policy::Profile;
 
-    fn decided(release: &Release, policy: &str, is_ending: bool) -> String {
+    fn decided(release: &Object, policy: &str, is_ending: bool) -> String {
         let policy = Policy::of(Profile::Flux).overlaid(policy, &[]).unwrap();
         match decide(release, &policy, is_ending, NOW) {
             Decision::Write(task, edit) => {
@@ -173,7 +173,7 @@ mod tests {
             release
         };
         let unreachable = || failing("Helm uninstall failed: Kubernetes cluster unreachable: timeout");
-        let since = |release: Release, seconds: u64| {
+        let since = |release: Object, seconds: u64| {
             release.annotated(UNREACHABLE_SINCE_ANNOTATION, &(NOW - Duration::from_secs(seconds)).to_string())
         };
         let on = "evictUnreachableAfter: 5m";

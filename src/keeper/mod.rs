@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::actions::{self, Sent, Writer};
 use crate::cluster::{Cache, Candidacy, Events, FluxPresence, Notice, Watched};
-use crate::helmrelease::{OWN_FENCE, Release};
+use crate::object::{OWN_FENCE, Object};
 use crate::rules::advice;
 use decide::{Decision, Task};
 pub use metrics::Metrics;
@@ -113,7 +113,7 @@ impl Keeper {
         })
     }
 
-    async fn reconcile(&self, release: &Release) -> Result<Action, actions::Error> {
+    async fn reconcile(&self, release: &Object) -> Result<Action, actions::Error> {
         let is_ending = decide::could_give_way(release)
             && self.writer.cluster.is_namespace_or_crd_terminating(&release.id.namespace).await?;
         let (task, edit) =
@@ -137,7 +137,7 @@ impl Keeper {
         Ok(Action::await_change())
     }
 
-    fn announce_held_delete(&self, release: &Release) {
+    fn announce_held_delete(&self, release: &Object) {
         let decisions = advice::decisions(&release.id);
         let remedies: Vec<_> = decisions
             .iter()

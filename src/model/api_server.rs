@@ -2,8 +2,8 @@
 
 use super::World;
 use crate::audit::Verdict;
-use crate::helmrelease::fixture::{NOW, PLUNGER};
-use crate::helmrelease::{Hold, OVERRIDE_ANNOTATION, Release, Stamp};
+use crate::object::fixture::{NOW, PLUNGER};
+use crate::object::{Hold, OVERRIDE_ANNOTATION, Object, Stamp};
 use crate::policy::Policy;
 use crate::rules::{Case, Facts, Identity, Judgement, Phase, Write, judge};
 
@@ -17,7 +17,7 @@ pub struct Request {
     pub manager: Option<String>,
     pub may_override: bool,
     /// The release with its holders as the API server works them out. `None` for a DELETE.
-    pub new: Option<Release>,
+    pub new: Option<Object>,
 }
 
 /// `None` if the write is refused.
@@ -43,7 +43,7 @@ pub fn send(world: &mut World, policy: &Policy, request: Request) -> Option<()> 
                 return None;
             }
             let only_finalizers =
-                old == Release { finalizers: old.finalizers.clone(), ..new.clone() };
+                old == Object { finalizers: old.finalizers.clone(), ..new.clone() };
             let repaired =
                 ask(Phase::Mutate, Write::Update { old: &old, new: &new, only_finalizers })
                     .repaired;
@@ -61,7 +61,7 @@ pub fn send(world: &mut World, policy: &Policy, request: Request) -> Option<()> 
     Some(())
 }
 
-fn store(world: &mut World, old: &Release, mut new: Release) {
+fn store(world: &mut World, old: &Object, mut new: Object) {
     if new.spec != old.spec || new.deleted_at != old.deleted_at {
         new.status.observed_generation = Some(STALE);
         new.status
@@ -85,7 +85,7 @@ fn store(world: &mut World, old: &Release, mut new: Release) {
 }
 
 /// One form for states that differ only in order or in entries that own nothing.
-pub fn normalized(mut release: Release) -> Release {
+pub fn normalized(mut release: Object) -> Object {
     let is_suspended = release.is_suspended();
     release.managers.retain(|entry| entry.owns_suspend && is_suspended);
     release.managers.iter_mut().for_each(|entry| entry.finalizers.clear());
@@ -101,7 +101,7 @@ fn remember(
     world: &mut World,
     policy: &Policy,
     user: &str,
-    (old, new): (&Release, &Release),
+    (old, new): (&Object, &Object),
     judgement: &Judgement,
 ) {
     let history = &mut world.history;

@@ -9,8 +9,8 @@ use super::api_server::{normalized, send};
 use super::writers::{self, TRUSTED, by_helmfence};
 use super::{World, policy};
 use crate::actions::{Action, Edit, Method, Terms, uninstall};
-use crate::helmrelease::Release;
-use crate::helmrelease::fixture::installed;
+use crate::object::Object;
+use crate::object::fixture::installed;
 use crate::policy::Policy;
 
 const KEPT_STAYS: &str = "nothing is uninstalled that a confirmed plan or a later hold kept";
@@ -51,7 +51,7 @@ enum Step {
 
 struct Commands {
     policy: Policy,
-    start: Release,
+    start: Object,
     /// Otherwise `uninstall` decides afresh at each write.
     goes_by_plan: bool,
 }
@@ -98,7 +98,7 @@ impl Model for Commands {
             (Step::Abandon, Some(left)) => _ = self.advance(&mut next.abandon, abandon(), left),
             _ => {}
         }
-        let is_suspended = next.world.release.as_ref().is_some_and(Release::is_suspended);
+        let is_suspended = next.world.release.as_ref().is_some_and(Object::is_suspended);
         match step {
             Step::Other(writers::Action::TakeHold)
                 if !next.shown.contains("helmfence-hold/freeze") =>
@@ -134,7 +134,7 @@ impl Model for Commands {
 }
 
 impl Commands {
-    fn uninstall(&self, state: &mut State, release: &Release) -> Option<()> {
+    fn uninstall(&self, state: &mut State, release: &Object) -> Option<()> {
         if state.uninstall == Command::NotStarted {
             state.shown = release.holders().into_iter().map(str::to_owned).collect();
             state.planned_nothing = !release.is_installed();
@@ -153,7 +153,7 @@ impl Commands {
         self.write(&mut state.world, edit)
     }
 
-    fn abandon(&self, state: &mut State, release: &Release) -> Option<()> {
+    fn abandon(&self, state: &mut State, release: &Object) -> Option<()> {
         let edit = self.advance(&mut state.abandon, abandon(), release);
         if edit.as_ref().is_some_and(|edit| edit.method == Method::ApplySuspension) {
             state.keep(Keeps::Abandon);
@@ -162,7 +162,7 @@ impl Commands {
     }
 
     /// Confirms the command, or gives its next write.
-    fn advance(&self, command: &mut Command, action: Action, release: &Release) -> Option<Edit> {
+    fn advance(&self, command: &mut Command, action: Action, release: &Object) -> Option<Edit> {
         match command {
             Command::NotStarted => {
                 *command = Command::Confirmed(Terms::new(action, release, &self.policy, true));
@@ -206,7 +206,7 @@ fn adopt(world: &mut World) -> Option<()> {
 }
 
 /// An installed release with a kubeconfig, one without, and one that Flux is about to adopt.
-fn starts() -> [Release; 3] {
+fn starts() -> [Object; 3] {
     let mut remote = installed();
     remote.spec.kube_config = Some(Default::default());
     let mut adopting = installed();

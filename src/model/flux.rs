@@ -2,8 +2,8 @@
 
 use super::World;
 use super::api_server::{CURRENT, Request, STALE, send};
-use crate::helmrelease::fixture::HELM_CONTROLLER;
-use crate::helmrelease::{Condition, FLUX_FINALIZER};
+use crate::object::fixture::HELM_CONTROLLER;
+use crate::object::{Condition, FLUX_FINALIZER};
 use crate::policy::Policy;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -12,8 +12,8 @@ mod writers;
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
-use crate::helmrelease::Release;
-use crate::helmrelease::fixture::installed;
+use crate::object::Object;
+use crate::object::fixture::installed;
 use crate::policy::{Policy, Profile};
 use crate::rules::rule_ids;
 use writers::Action;
@@ -26,7 +26,7 @@ const ABANDON_FINISHES: &str = "abandon finishes a delete";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct World {
-    release: Option<Release>,
+    release: Option<Object>,
     flux: flux::Controller,
     workloads_exist: bool,
     history: History,
@@ -44,7 +44,7 @@ struct History {
 }
 
 impl World {
-    fn with(release: Release) -> Self {
+    fn with(release: Object) -> Self {
         Self {
             release: Some(api_server::normalized(release)),
             flux: Default::default(),
@@ -106,7 +106,7 @@ impl Model for Helmfence {
                 world.release.is_none() && world.history.must_be_uninstalled
             }),
             Property::sometimes("a delete is held", |_, world: &World| {
-                world.release.as_ref().is_some_and(Release::is_held_delete)
+                world.release.as_ref().is_some_and(Object::is_held_delete)
             }),
         ]
     }

@@ -2,11 +2,11 @@
 
 use super::api_server::{Request, send};
 use super::{World, flux};
-use crate::actions::release::{self, Fence, Step};
+use crate::actions::unfence::{self, Fence, Step};
 use crate::actions::{Edit, Method, abandon, holds, uninstall};
-use crate::helmrelease::fixture::{FENCE, NOW, PLUNGER, PLUNGER_ACCOUNT};
-use crate::helmrelease::{FLUX_FINALIZER, HoldNote, OWN_FENCE, Release};
 use crate::keeper::decide::{Decision, decide};
+use crate::object::fixture::{FENCE, NOW, PLUNGER, PLUNGER_ACCOUNT};
+use crate::object::{FLUX_FINALIZER, HoldNote, OWN_FENCE, Object};
 use crate::policy::Policy;
 
 const SUSPENDER: &str = "alice";
@@ -72,7 +72,7 @@ impl Action {
     /// `None` where there is nothing to do, or the write is refused.
     pub fn take(self, world: &mut World, policy: &Policy) -> Option<()> {
         let old = world.release.as_ref()?;
-        let plain = |user, new: Release| {
+        let plain = |user, new: Object| {
             (new != *old).then_some(Request {
                 user,
                 manager: None,
@@ -121,7 +121,7 @@ impl Action {
 }
 
 pub fn by_helmfence(
-    old: &Release,
+    old: &Object,
     policy: &Policy,
     user: &'static str,
     edit: Edit,
@@ -132,16 +132,16 @@ pub fn by_helmfence(
 }
 
 /// Its wait may run out at any time.
-fn hook(release: &Release) -> Option<Edit> {
+fn hook(release: &Object) -> Option<Edit> {
     let fence = Fence { finalizer: FENCE, manager: Some(PLUNGER) };
-    match release::step(release, fence) {
+    match unfence::step(release, fence) {
         Step::Done => None,
-        Step::Wait => Some(release::removal(release, fence)),
+        Step::Wait => Some(unfence::removal(release, fence)),
         Step::DropSurplusCopies(edit) | Step::Lift(edit) | Step::Remove(edit) => Some(edit),
     }
 }
 
-fn by_plunger(new: Release) -> Request {
+fn by_plunger(new: Object) -> Request {
     Request {
         user: PLUNGER_ACCOUNT,
         manager: Some(PLUNGER.to_owned()),

@@ -7,7 +7,7 @@ use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Deserializer};
 
 use super::{FenceSuspensions, Level, ManagedFence, Mode, Policy, ServiceAccount, UserPattern};
-use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
+use crate::object::{FLUX_FINALIZER, OWN_FENCE};
 use crate::yaml;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

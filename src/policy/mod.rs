@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::helmrelease::{OWN_FENCE, Release};
+use crate::object::{OWN_FENCE, Object};
 pub use accounts::{ServiceAccount, UserPattern, is_service_account};
 pub use file::{Profile, parse_duration};
 
@@ -79,30 +79,30 @@ impl Policy {
         self.fences.iter().find(|fence| fence.finalizer == finalizer)
     }
 
-    pub fn managed_fences_on(&self, release: &Release) -> impl Iterator<Item = &ManagedFence> {
+    pub fn managed_fences_on(&self, release: &Object) -> impl Iterator<Item = &ManagedFence> {
         self.fences.iter().filter(|fence| release.has_finalizer(&fence.finalizer))
     }
 
     /// The managed fences and the own fence that a release carries, each once.
-    pub fn fences_on(&self, release: &Release) -> impl Iterator<Item = &str> {
+    pub fn fences_on(&self, release: &Object) -> impl Iterator<Item = &str> {
         let managed = self.managed_fences_on(release).map(|fence| fence.finalizer.as_str());
         managed.chain(release.has_finalizer(OWN_FENCE).then_some(OWN_FENCE))
     }
 
     /// The fence whose manager is the suspension's only holder, and so will soon end it.
-    pub fn fence_holding_alone(&self, release: &Release) -> Option<&ManagedFence> {
+    pub fn fence_holding_alone(&self, release: &Object) -> Option<&ManagedFence> {
         let holder = release.sole_holder().filter(|holder| release.is_held_by_apply(holder))?;
         self.managed_fences_on(release).find(|fence| fence.manager == holder)
     }
 
     /// Terminating and not handled, or carrying a managed fence.
-    pub fn is_in_uninstall(&self, release: &Release) -> bool {
+    pub fn is_in_uninstall(&self, release: &Object) -> bool {
         (release.is_terminating() && !release.is_handled())
             || self.managed_fences_on(release).next().is_some()
     }
 
     /// Whether this suspension is one that the own fence should guard.
-    pub fn fences_suspension(&self, release: &Release) -> bool {
+    pub fn fences_suspension(&self, release: &Object) -> bool {
         release.is_suspended()
             && release.fence_label().unwrap_or_else(|| match self.fence_suspensions {
                 FenceSuspensions::None => false,

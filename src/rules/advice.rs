@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Write, override_value};
-use crate::helmrelease::chart::{ChartSource, SOURCE_GROUP};
-use crate::helmrelease::{GROUP, Hold, OVERRIDE_ANNOTATION, PLURAL, Release, ReleaseId, Target};
+use crate::kinds::helmrelease::chart::{ChartSource, SOURCE_GROUP};
+use crate::kinds::helmrelease::{GROUP, HelmTarget, PLURAL};
+use crate::object::{Hold, OVERRIDE_ANNOTATION, Object, ObjectId};
 use crate::text::shell_word;
 
 /// kustomize-controller takes over what a manager called `kubectl*` wrote, and then removes it.
@@ -30,39 +31,39 @@ impl std::fmt::Display for Advice {
     }
 }
 
-pub fn explain(id: &ReleaseId) -> Advice {
+pub fn explain(id: &ObjectId) -> Advice {
     Advice::new("see what it waits for", format!("helmfence explain {}", id.as_arguments()))
 }
 
-pub fn uninstall(id: &ReleaseId) -> Advice {
+pub fn uninstall(id: &ObjectId) -> Advice {
     Advice::new("uninstall it", format!("helmfence uninstall {}", id.as_arguments()))
 }
 
-pub fn abandon(id: &ReleaseId) -> Advice {
+pub fn abandon(id: &ObjectId) -> Advice {
     Advice::new(
         "remove the HelmRelease and keep the workloads",
         format!("helmfence abandon {} --reason 'keep the workloads'", id.as_arguments()),
     )
 }
 
-pub fn wait(id: &ReleaseId, hold: &str) -> Advice {
+pub fn wait(id: &ObjectId, hold: &str) -> Advice {
     let command =
         format!("helmfence suspend {} --hold={} --wait", id.as_arguments(), shell_word(hold));
     Advice::new("wait until Flux has stopped", command)
 }
 
 /// The two ways in which a delete can end.
-pub fn decisions(id: &ReleaseId) -> Vec<Advice> {
+pub fn decisions(id: &ObjectId) -> Vec<Advice> {
     vec![uninstall(id), abandon(id)]
 }
 
-pub fn find_orphans(target: &Target) -> Advice {
+pub fn find_orphans(target: &HelmTarget) -> Advice {
     let namespace = shell_word(&target.storage_namespace);
     Advice::new("adopt or remove it afterwards", format!("helmfence orphans -n {namespace}"))
 }
 
 /// Ends one holder's share of a live release's suspension.
-pub fn give_up(id: &ReleaseId, holder: &str) -> Advice {
+pub fn give_up(id: &ObjectId, holder: &str) -> Advice {
     let (purpose, flag) = match Hold::name_of(holder) {
         Some(hold) => (format!("give up only hold {hold}"), format!("--hold={}", shell_word(hold))),
         None => (
@@ -74,7 +75,7 @@ pub fn give_up(id: &ReleaseId, holder: &str) -> Advice {
 }
 
 /// For the last holder of a release that Flux would reinstall.
-pub fn before_reinstall(release: &Release, holder: &str) -> Vec<Advice> {
+pub fn before_reinstall(release: &Object, holder: &str) -> Vec<Advice> {
     let command = format!("{} --reinstall", give_up(&release.id, holder).command);
     change_back(release)
         .into_iter()
@@ -83,7 +84,7 @@ pub fn before_reinstall(release: &Release, holder: &str) -> Vec<Advice> {
 }
 
 /// How to end a suspension in good order: share by share, or by deciding a delete.
-pub(super) fn end_suspension(release: &Release) -> Vec<Advice> {
+pub(super) fn end_suspension(release: &Object) -> Vec<Advice> {
     const MOST_SUGGESTED: usize = 3;
     if release.is_terminating() {
         return decisions(&release.id);
@@ -93,26 +94,26 @@ pub(super) fn end_suspension(release: &Release) -> Vec<Advice> {
 }
 
 /// Has helm-controller look at a release now.
-pub fn wake_flux(id: &ReleaseId) -> String {
+pub fn wake_flux(id: &ObjectId) -> String {
     format!(
         "{} --overwrite reconcile.fluxcd.io/requestedAt=\"$(date +%s)\"",
         kubectl("annotate", id)
     )
 }
 
-pub fn teardown<'a>(releases: impl IntoIterator<Item = &'a ReleaseId>) -> String {
+pub fn teardown<'a>(releases: impl IntoIterator<Item = &'a ObjectId>) -> String {
     let names = Vec::from_iter(releases.into_iter().map(|id| shell_word(&id.to_string())));
     format!("helmfence teardown {}", names.join(" "))
 }
 
 /// `kubectl VERB` on one HelmRelease. What it writes survives a Kustomization's reconcile.
-pub fn kubectl(verb: &str, id: &ReleaseId) -> String {
+pub fn kubectl(verb: &str, id: &ObjectId) -> String {
     let command = format!("kubectl {verb} {PLURAL}.{GROUP} {}", id.as_arguments());
     if verb == "delete" { command } else { format!("{command} {LASTING}") }
 }
 
 /// Where a release's annotations leave no room for an override or a hold's note.
-pub fn make_room(release: &Release) -> Advice {
+pub fn make_room(release: &Object) -> Advice {
     let key = release.other_annotations.largest.as_deref().unwrap_or("KEY");
     let command =
         format!("{} {}", kubectl("annotate", &release.id), shell_word(&format!("{key}-")));
@@ -121,7 +122,7 @@ pub fn make_room(release: &Release) -> Advice {
 
 /// For a release that a Kustomization applies too. Git cannot remove a field that `manager` owns, until
 /// kustomize-controller takes that over, as it does from every manager called `kubectl*`.
-pub fn hand_over(release: &Release, manager: &str) -> Option<Advice> {
+pub fn hand_over(release: &Object, manager: &str) -> Option<Advice> {
     let by = release.kustomization()?;
     let path = format!(
         "/metadata/managedFields/{}/manager",
@@ -143,7 +144,7 @@ pub fn hand_over(release: &Release, manager: &str) -> Option<Advice> {
 }
 
 /// Sets the three names back to what is installed. `None` if they are that already.
-pub fn change_back(release: &Release) -> Option<Advice> {
+pub fn change_back(release: &Object) -> Option<Advice> {
     let installed = release.target();
     let mut reverted = release.clone();
     let mut spec = serde_json::Map::new();
@@ -205,7 +206,7 @@ fn patch_source(new: &ChartSource, override_value: &str) -> String {
     format!("kubectl patch {plural}.{SOURCE_GROUP} {arguments} {LASTING} --type=merge -p {patch}")
 }
 
-fn patch(old: &Release, new: &Release, override_value: &str) -> String {
+fn patch(old: &Object, new: &Object, override_value: &str) -> String {
     let command = kubectl("patch", &old.id);
     let kept = new.holders();
     let erased: Vec<_> =

@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 
 use crate::forecast::{Event, Forecast, Surroundings, forecast, source_to_look_up};
-use crate::helmrelease::chart::{ChartSource, SourceId};
-use crate::helmrelease::{CHART_MANAGER, Release, ReleaseId};
+use crate::kinds::helmrelease::CHART_MANAGER;
+use crate::kinds::helmrelease::chart::{ChartSource, SourceId};
+use crate::object::{Object, ObjectId};
 use crate::policy::{Policy, is_service_account};
 
 #[derive(Clone, Copy)]
@@ -19,17 +20,17 @@ pub struct Case<'a> {
 #[derive(Clone, Copy, Debug)]
 pub enum Write<'a> {
     Update {
-        old: &'a Release,
+        old: &'a Object,
         /// Only its metadata and spec count: whether a release is installed, terminating or
         /// handled is always read from `old`.
-        new: &'a Release,
+        new: &'a Object,
         /// The write changes its finalizers and nothing else, in the view or beyond it.
         only_finalizers: bool,
     },
-    Delete(&'a Release),
+    Delete(&'a Object),
     /// An update of the OCIRepository or HelmChart that a release's `chartRef` names.
     UpdateSource {
-        release: &'a Release,
+        release: &'a Object,
         old: &'a ChartSource,
         new: &'a ChartSource,
     },
@@ -54,12 +55,12 @@ pub struct Facts {
     pub flux_is_absent: Option<bool>,
     /// The other releases that a write affects: a release's dependents, those installed or stored
     /// in a namespace, or those that share a source.
-    pub dependents: Vec<ReleaseId>,
+    pub dependents: Vec<ObjectId>,
     pub around: Surroundings,
     /// `around` says whether the release's ServiceAccount is missing, as far as that can be told.
     pub has_looked_for_account: bool,
     /// The release as a live read finds it. The inner `None` is one that could not be read.
-    pub current: Option<Option<Box<Release>>>,
+    pub current: Option<Option<Box<Object>>>,
 }
 
 /// A fact that could change a judgement.
@@ -75,7 +76,7 @@ pub enum Question {
 
 impl<'a> Write<'a> {
     /// The release before the write.
-    pub fn release(&self) -> Option<&'a Release> {
+    pub fn release(&self) -> Option<&'a Object> {
         match *self {
             Self::Update { old, .. } | Self::Delete(old) => Some(old),
             Self::UpdateSource { release, .. } => Some(release),
@@ -84,11 +85,11 @@ impl<'a> Write<'a> {
     }
 
     /// The release that the write is about. A namespace has an empty name.
-    pub fn subject(&self) -> ReleaseId {
+    pub fn subject(&self) -> ObjectId {
         match *self {
             Self::Update { old, .. } | Self::Delete(old) => old.id.clone(),
             Self::UpdateSource { release, .. } => release.id.clone(),
-            Self::DeleteNamespace { name, .. } => ReleaseId::new(name, ""),
+            Self::DeleteNamespace { name, .. } => ObjectId::release(name, ""),
         }
     }
 
@@ -100,7 +101,7 @@ impl<'a> Write<'a> {
 // Without an installed release there is nothing to orphan, so rules never see one that is not.
 impl<'a> Case<'a> {
     /// The old and the new release.
-    pub(super) fn update(&self) -> Option<(&'a Release, &'a Release)> {
+    pub(super) fn update(&self) -> Option<(&'a Object, &'a Object)> {
         match self.write {
             Write::Update { old, new, .. } if old.is_installed() => Some((old, new)),
             _ => None,
@@ -108,12 +109,12 @@ impl<'a> Case<'a> {
     }
 
     /// The old release, where the write ends its suspension.
-    pub(super) fn resume(&self) -> Option<&'a Release> {
+    pub(super) fn resume(&self) -> Option<&'a Object> {
         let (old, new) = self.update()?;
         (old.is_suspended() && !new.is_suspended()).then_some(old)
     }
 
-    pub(super) fn forecast(&self, release: &Release, event: Event) -> Forecast {
+    pub(super) fn forecast(&self, release: &Object, event: Event) -> Forecast {
         forecast(release, event, self.policy, &self.facts.around)
     }
 
@@ -132,7 +133,7 @@ impl<'a> Case<'a> {
             || self.policy.is_never_refused(user)
     }
 
-    pub(super) fn delete(&self) -> Option<&'a Release> {
+    pub(super) fn delete(&self) -> Option<&'a Object> {
         match self.write {
             Write::Delete(old) if old.is_installed() => Some(old),
             _ => None,

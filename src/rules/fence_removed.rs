@@ -1,7 +1,7 @@
 //! Removes a fence that is still needed.
 
 use super::{Case, Finding, Rule, Severity, advice};
-use crate::helmrelease::Release;
+use crate::object::Object;
 
 pub const RULE: Rule =
     Rule { id: "fence-removed", severity: Severity::Deny, reads_holders: true, asks: None, check };
@@ -27,7 +27,7 @@ fn check(case: &Case) -> Option<Finding> {
     Some(Finding { stake, advice })
 }
 
-fn is_needed(case: &Case, fence: &str, old: &Release, new: &Release) -> bool {
+fn is_needed(case: &Case, fence: &str, old: &Object, new: &Object) -> bool {
     let managed = case.policy.managed_fence(fence);
     let manager_holds = managed.is_some_and(|fence| new.is_held_by_apply(&fence.manager));
     if !old.is_terminating() {
@@ -46,7 +46,7 @@ fn is_needed(case: &Case, fence: &str, old: &Release, new: &Release) -> bool {
 fn a_fence_stays_until_nothing_depends_on_it() {
     use super::testing::*;
     let waiting = || installed().plunged().deleted().passed_over();
-    let unfence = |release: Release| release.without(FENCE);
+    let unfence = |release: Object| release.without(FENCE);
     let under_another = || installed().with(FENCE).suspended_by("flux").deleted().passed_over();
     table(&RULE, [
         ("terminating and suspended", Deny, update(waiting(), unfence)),

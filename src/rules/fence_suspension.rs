@@ -1,12 +1,12 @@
 //! Keeps the own fence on the suspensions that the policy or the label chooses, and off the rest.
 
 use super::{Case, Repair, Report};
-use crate::helmrelease::{OWN_FENCE, Release};
+use crate::object::{OWN_FENCE, Object};
 
 pub const REPAIR: Repair = Repair { id: "fence-suspension", apply };
 
-fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
-    let state = |release: &Release| {
+fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
+    let state = |release: &Object| {
         (case.policy.fences_suspension(release), release.has_finalizer(OWN_FENCE))
     };
     let (is_wanted, _) = state(new);
@@ -31,9 +31,9 @@ fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
 #[rustfmt::skip]
 fn the_own_fence_follows_the_suspension() {
     use super::testing::*;
-    use crate::helmrelease::FENCE_LABEL;
-    let hold = |release: Release| release.held("freeze", "");
-    let suspend = |release: Release| release.suspended_by("flux");
+    use crate::object::FENCE_LABEL;
+    let hold = |release: Object| release.held("freeze", "");
+    let suspend = |release: Object| release.suspended_by("flux");
     let fenced = || hold(installed()).with(OWN_FENCE);
     for (name, expected, attempt) in [
         ("a hold", true, update(installed(), hold)),
@@ -45,8 +45,8 @@ fn the_own_fence_follows_the_suspension() {
         ("labelled true, not suspended", false, update(installed(), |r| r.labelled(FENCE_LABEL, "true"))),
         ("labelled false", false, update(fenced(), |r| r.labelled(FENCE_LABEL, "false"))),
         ("stripped", true, update(fenced(), |r| r.without(OWN_FENCE))),
-        ("resumed", false, update(fenced(), Release::resumed)),
-        ("resumed before the keeper caught up", false, update(suspend(installed()).with(OWN_FENCE), Release::resumed)),
+        ("resumed", false, update(fenced(), Object::resumed)),
+        ("resumed before the keeper caught up", false, update(suspend(installed()).with(OWN_FENCE), Object::resumed)),
         ("never seen by Flux", false, update(installed().uninstalled().without(FLUX_FINALIZER), hold)),
     ] {
         assert_eq!(attempt.repaired().has_finalizer(OWN_FENCE), expected, "{name}");

@@ -2,7 +2,7 @@
 
 use super::advice::{self, Advice};
 use super::{Case, Finding, Rule, Severity};
-use crate::helmrelease::FLUX_FINALIZER;
+use crate::object::FLUX_FINALIZER;
 
 pub const RULE: Rule = Rule {
     id: "flux-finalizer-removed",
@@ -46,7 +46,7 @@ fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn only_helm_controller_drops_its_finalizer_from_an_unsuspended_release() {
     use super::testing::*;
-    let strip = |release: crate::helmrelease::Release| release.without(FLUX_FINALIZER);
+    let strip = |release: crate::object::Object| release.without(FLUX_FINALIZER);
     table(&RULE, [
         ("terminating", Deny, update(installed().deleted(), strip)),
         ("live with a managed fence", Deny, update(installed().with(FENCE), strip)),

@@ -1,7 +1,7 @@
 //! Ends a suspension that has a named hold, under another manager.
 
 use super::{Case, Finding, Rule, Severity, advice};
-use crate::helmrelease::{Hold, Release};
+use crate::object::{Hold, Object};
 
 pub const RULE: Rule =
     Rule { id: "hold-lifted", severity: Severity::Deny, reads_holders: true, asks: None, check };
@@ -20,7 +20,7 @@ fn check(case: &Case) -> Option<Finding> {
 }
 
 /// A hold that is not the request's field manager.
-pub(super) fn foreign_hold<'a>(case: &Case, release: &'a Release) -> Option<&'a str> {
+pub(super) fn foreign_hold<'a>(case: &Case, release: &'a Object) -> Option<&'a str> {
     let mut others =
         release.holders().into_iter().filter(|holder| Some(*holder) != case.writer.field_manager);
     others.find_map(Hold::name_of)
@@ -33,10 +33,10 @@ fn a_hold_ends_only_under_its_own_manager() {
     use super::testing::*;
     let frozen = || installed().held("freeze", "incident 42");
     table(&RULE, [
-        ("flux resume", Deny, update(frozen(), Release::resumed)),
-        ("by whoever set it", Deny, update(frozen().stamped("alice", "helmfence-hold/freeze"), Release::resumed)),
-        ("under another hold", Deny, update(frozen().held("b", ""), Release::resumed).under("helmfence-hold/b")),
-        ("under its own manager", Off, update(frozen(), Release::resumed).under("helmfence-hold/freeze")),
-        ("no named hold", Off, update(installed().suspended_by("flux"), Release::resumed)),
+        ("flux resume", Deny, update(frozen(), Object::resumed)),
+        ("by whoever set it", Deny, update(frozen().stamped("alice", "helmfence-hold/freeze"), Object::resumed)),
+        ("under another hold", Deny, update(frozen().held("b", ""), Object::resumed).under("helmfence-hold/b")),
+        ("under its own manager", Off, update(frozen(), Object::resumed).under("helmfence-hold/freeze")),
+        ("no named hold", Off, update(installed().suspended_by("flux"), Object::resumed)),
     ]);
 }

@@ -3,7 +3,7 @@
 use super::message::{self, Fired};
 use super::{Case, Finding, Question, REPAIRS, RULES, Report, Rule, Severity, Write, overrides};
 use crate::audit::Verdict;
-use crate::helmrelease::Release;
+use crate::object::Object;
 use crate::policy::{Level, Mode};
 
 /// One refused DELETE from these would leave a namespace or an owner Terminating for ever.
@@ -31,7 +31,7 @@ pub struct Judgement {
     pub refusal: Option<String>,
     pub warnings: Vec<String>,
     /// The new release after its repairs, if they changed it.
-    pub repaired: Option<Box<Release>>,
+    pub repaired: Option<Box<Object>>,
     /// Until it is answered, the judgement assumes that Flux is there, that nobody may override, and
     /// that the review tells all there is to know.
     pub question: Option<Question>,
@@ -123,7 +123,7 @@ fn validate(case: &Case) -> Judgement {
 }
 
 /// The repaired release and the repairs that changed it, if any did.
-fn repair(case: &Case, in_words: impl Fn(Report) -> Finding) -> Option<(Release, Vec<Fired>)> {
+fn repair(case: &Case, in_words: impl Fn(Report) -> Finding) -> Option<(Object, Vec<Fired>)> {
     let Write::Update { old, new, .. } = case.write else { return None };
     if old.is_terminating() && !case.needs_repair_for_refusal() {
         return None;

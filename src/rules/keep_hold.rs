@@ -2,12 +2,12 @@
 //! be refused gets the same during an uninstall.
 
 use super::{Case, Finding, Repair, Report, advice, hold_lifted, resumed_into_uninstall};
-use crate::helmrelease::{Hold, ManagerEntry, Release};
+use crate::object::{Hold, ManagerEntry, Object};
 use crate::policy::is_service_account;
 
 pub const REPAIR: Repair = Repair { id: "keep-hold", apply };
 
-fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
+fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     let is_program = is_service_account(case.writer.user) || case.needs_repair_for_refusal();
     if !old.is_installed() || !old.is_suspended() || new.is_suspended() || !is_program {
         return None;
@@ -47,14 +47,14 @@ fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
 }
 
 /// By `resumed-into-uninstall` or `suspension-shared`.
-fn would_be_refused(case: &Case, old: &Release) -> bool {
+fn would_be_refused(case: &Case, old: &Object) -> bool {
     (old.is_terminating() && !resumed_into_uninstall::may_resume(case, old))
         || (case.policy.is_in_uninstall(old) && old.holders().len() > 1)
 }
 
 /// The share that a service account began the suspension with. It is all that tells whose a
 /// write is when the request names no manager and removes the field.
-pub(super) fn stamped_share<'a>(case: &Case, old: &'a Release) -> Option<&'a str> {
+pub(super) fn stamped_share<'a>(case: &Case, old: &'a Object) -> Option<&'a str> {
     let stamp = old
         .stamp()
         .filter(|stamp| stamp.user == case.writer.user && is_service_account(stamp.user))?;
@@ -63,7 +63,7 @@ pub(super) fn stamped_share<'a>(case: &Case, old: &'a Release) -> Option<&'a str
 
 /// Gives a holder back its share, note and fence. It has to own them again too, or its next
 /// Apply could not give them up.
-fn restore(case: &Case, old: &Release, held: &ManagerEntry, new: &mut Release) {
+fn restore(case: &Case, old: &Object, held: &ManagerEntry, new: &mut Object) {
     let fences = case.policy.managed_fences_on(old).filter(|fence| fence.manager == held.manager);
     let fences: Vec<_> = fences.map(|fence| fence.finalizer.clone()).collect();
     fences.iter().for_each(|fence| new.add_finalizer(fence));
@@ -90,26 +90,26 @@ mod tests {
     use super::super::testing::*;
     use super::*;
 
-    fn frozen() -> Release {
+    fn frozen() -> Object {
         installed().suspended_by("backup").held("freeze", "incident 42").with(OWN_FENCE)
     }
 
     #[test]
     fn a_programs_resume_gives_up_only_its_own_share() {
-        let writes_false = |release: Release| {
+        let writes_false = |release: Object| {
             let mut release = release.resumed().suspended_by("backup");
             release.spec.suspend = Some(false);
             release
         };
         for attempt in [
-            update(frozen(), Release::resumed).under("backup"),
+            update(frozen(), Object::resumed).under("backup"),
             update(frozen(), writes_false),
-            update(frozen().stamped(ROBOT, "backup"), Release::resumed),
+            update(frozen().stamped(ROBOT, "backup"), Object::resumed),
         ] {
             let repaired = attempt.by(ROBOT).repaired();
             assert_eq!(Vec::from_iter(repaired.holders()), ["helmfence-hold/freeze"]);
         }
-        snapshot(REPAIR.id, &update(frozen(), Release::resumed).by(ROBOT).judged(Phase::Mutate));
+        snapshot(REPAIR.id, &update(frozen(), Object::resumed).by(ROBOT).judged(Phase::Mutate));
     }
 
     #[test]
@@ -131,7 +131,7 @@ mod tests {
             installed().suspended_by("flux").with("other").deleted(),
             installed().plunged().applied_by("backup"),
         ] {
-            let resume = || update(old.clone(), Release::resumed);
+            let resume = || update(old.clone(), Object::resumed);
             for attempt in [
                 resume().by(HELM_CONTROLLER).under("helm-controller"),
                 resume().by(ROBOT).under("helm-controller"),
@@ -147,9 +147,9 @@ mod tests {
     #[test]
     fn people_the_holds_own_manager_and_other_programs_during_an_uninstall_are_not_repaired() {
         for attempt in [
-            update(frozen(), Release::resumed),
-            update(frozen(), Release::resumed).by(ROBOT).under("helmfence-hold/freeze"),
-            update(frozen().deleted(), Release::resumed).by(ROBOT),
+            update(frozen(), Object::resumed),
+            update(frozen(), Object::resumed).by(ROBOT).under("helmfence-hold/freeze"),
+            update(frozen().deleted(), Object::resumed).by(ROBOT),
         ] {
             assert!(!attempt.repaired().is_suspended());
         }

@@ -2,11 +2,11 @@
 //! uninstall short.
 
 use super::{Case, Finding, Repair, Report, advice};
-use crate::helmrelease::Release;
+use crate::object::Object;
 
 pub const REPAIR: Repair = Repair { id: "keep-uninstall", apply };
 
-fn apply(_: &Case, old: &Release, new: &mut Release) -> Option<Report> {
+fn apply(_: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     let is_uninstalling = old.is_installed() && old.is_terminating() && !old.is_handled();
     if !is_uninstalling || old.is_suspended() || !new.is_suspended() {
         return None;

@@ -3,7 +3,7 @@
 use super::advice::{self, Advice};
 use super::{Case, Finding, Judgement, Write};
 use crate::audit::Verdict;
-use crate::helmrelease::{KUSTOMIZE_MANAGER, ReleaseId};
+use crate::object::{KUSTOMIZE_MANAGER, ObjectId};
 use crate::policy::{Level, Mode};
 use crate::text::clean;
 
@@ -131,7 +131,7 @@ fn next_steps(fired: &[Fired]) -> Vec<String> {
 }
 
 /// The first few of what may be thousands.
-pub fn some_of(releases: &[ReleaseId]) -> String {
+pub fn some_of(releases: &[ObjectId]) -> String {
     const MOST_NAMED: usize = 5;
     let named: Vec<_> = releases.iter().take(MOST_NAMED).map(ToString::to_string).collect();
     match releases.len().saturating_sub(MOST_NAMED) {

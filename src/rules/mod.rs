@@ -23,7 +23,7 @@ pub use judgement::{Judgement, Phase, judge};
 pub use overrides::{override_value, requested_override};
 pub use target_changed::source_change;
 
-use crate::helmrelease::Release;
+use crate::object::Object;
 use advice::Advice;
 
 mod deleted_before_dependents;
@@ -112,7 +112,7 @@ enum Severity {
 struct Repair {
     id: &'static str,
     /// Edits the new release, given the old one. A report makes the repair warn and leave a record.
-    apply: fn(&Case, &Release, &mut Release) -> Option<Report>,
+    apply: fn(&Case, &Object, &mut Object) -> Option<Report>,
 }
 
 /// What a repair has to say. A write in observe mode, or one with a way out, goes unrepaired.

@@ -2,7 +2,7 @@
 
 use super::{Case, Finding, Question, Rule, Severity, advice};
 use crate::forecast::{Event, Outcome, Skip};
-use crate::helmrelease::Release;
+use crate::object::Object;
 
 pub const RULE: Rule = Rule {
     id: "orphaned",
@@ -31,7 +31,7 @@ fn check(case: &Case) -> Option<Finding> {
 }
 
 /// The release, if this is the last write that shows it being orphaned.
-fn orphan<'a>(case: &Case<'a>) -> Option<&'a Release> {
+fn orphan<'a>(case: &Case<'a>) -> Option<&'a Object> {
     let outcome = |release, event| case.forecast(release, event).outcome;
     let is_orphaned = |release, event| matches!(outcome(release, event), Outcome::Orphan(_));
     let Some((old, new)) = case.update() else {
@@ -57,7 +57,7 @@ fn orphan<'a>(case: &Case<'a>) -> Option<&'a Release> {
     is_lost.then_some(old)
 }
 
-fn is_flux_finishing(case: &Case, old: &Release) -> bool {
+fn is_flux_finishing(case: &Case, old: &Object) -> bool {
     old.is_terminating()
         && old.has_flux_finalizer()
         && case.policy.is_helm_controller(case.writer.user)
@@ -68,7 +68,7 @@ fn is_flux_finishing(case: &Case, old: &Release) -> bool {
 #[rustfmt::skip]
 fn a_release_that_goes_without_an_uninstall_is_recorded() {
     use super::testing::*;
-    let clear = |old: Release| update(old, |r| Release { finalizers: vec![], ..r });
+    let clear = |old: Object| update(old, |r| Object { finalizers: vec![], ..r });
     let suspended = || installed().suspended_by("flux").deleted();
     let mut just_uninstalled = installed().with("other").deleted().without(FLUX_FINALIZER);
     just_uninstalled.status.conditions.push_mut(Default::default()).reason = "UninstallSucceeded".into();
@@ -94,7 +94,7 @@ fn a_release_that_goes_without_an_uninstall_is_recorded() {
         ("deleted with no finalizer", Warn, delete(installed().without(FLUX_FINALIZER))),
         ("Flux drops a failed adoption", Warn, clear(adoption().deleted()).by(HELM_CONTROLLER)),
         ("the same, with a finalizer left", Warn, update(adoption().with("other").deleted(), |r| r.without(FLUX_FINALIZER)).by(HELM_CONTROLLER)),
-        ("the same, resumed behind a fence", Warn, update(adoption().plunged().deleted().passed_over(), Release::resumed)),
+        ("the same, resumed behind a fence", Warn, update(adoption().plunged().deleted().passed_over(), Object::resumed)),
         ("an install that stored nothing", Off, clear(failed("InstallFailed").suspended_by("flux").deleted())),
         ("an outdated version of one that was uninstalled", Off, outdated),
         ("Flux finishes an uninstall", Off, clear(installed().deleted()).by(HELM_CONTROLLER)),

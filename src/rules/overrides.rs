@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Write;
-use crate::helmrelease::OVERRIDE_ANNOTATION;
+use crate::object::OVERRIDE_ANNOTATION;
 
 /// How long an annotation lets a DELETE pass. It also bounds how far ahead a client's clock may be.
 const DELETE_WINDOW: SignedDuration = SignedDuration::from_mins(1);

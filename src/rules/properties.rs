@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::Phase;
 use super::testing::*;
-use crate::helmrelease::{FENCE_LABEL, Release};
+use crate::object::{FENCE_LABEL, Object};
 
-fn release() -> impl Strategy<Value = Release> {
-    let edits: Vec<fn(Release) -> Release> = vec![
+fn release() -> impl Strategy<Value = Object> {
+    let edits: Vec<fn(Object) -> Object> = vec![
         |r| r.without(FLUX_FINALIZER),
         |r| r.with(OWN_FENCE),
         |r| r.with("other"),
@@ -58,11 +58,11 @@ proptest! {
     fn the_patch_turns_the_write_into_the_repaired_one(attempt in attempt()) {
         let (new, repaired) = (attempt.new.clone().unwrap(), attempt.repaired());
         let mut object = json!({"metadata": {}, "spec": {"values": {"kept": true}}});
-        json_patch::patch(&mut object, &Release::default().patch_to(&new)).unwrap();
+        json_patch::patch(&mut object, &Object::default().patch_to(&new)).unwrap();
 
         json_patch::patch(&mut object, &new.patch_to(&repaired)).unwrap();
 
-        let patched = Release::deserialize(&object).unwrap();
+        let patched = Object::deserialize(&object).unwrap();
         prop_assert!(patched.patch_to(&repaired).is_empty());
         prop_assert_eq!(&object["spec"]["values"], &json!({"kept": true}));
     }

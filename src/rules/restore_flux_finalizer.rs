@@ -1,11 +1,11 @@
 //! Gives Flux's finalizer back to a release that a write leaves unsuspended without it.
 
 use super::{Case, Finding, Repair, Report, Write, advice};
-use crate::helmrelease::{FLUX_FINALIZER, Release};
+use crate::object::{FLUX_FINALIZER, Object};
 
 pub const REPAIR: Repair = Repair { id: "restore-flux-finalizer", apply };
 
-fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
+fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     let is_unguarded = old.is_installed() && !new.is_suspended() && !new.has_flux_finalizer();
     let by_this_write = old.has_flux_finalizer() || old.is_suspended();
     // That writer may mean to keep the workloads, and the finalizer would get them uninstalled.
@@ -31,11 +31,11 @@ fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
 #[rustfmt::skip]
 fn an_accident_is_repaired_and_an_intention_is_not() {
     use super::testing::*;
-    let strip = |release: Release| release.without(FLUX_FINALIZER);
-    let rebuild = |release: Release| strip(release).labelled("new", "label");
+    let strip = |release: Object| release.without(FLUX_FINALIZER);
+    let rebuild = |release: Object| strip(release).labelled("new", "label");
     let rows = [
         ("a rebuilt object", true, update(installed(), rebuild)),
-        ("a resume that lacks it", true, update(strip(installed().suspended_by("flux")), Release::resumed)),
+        ("a resume that lacks it", true, update(strip(installed().suspended_by("flux")), Object::resumed)),
         ("swapped for another finalizer", true, update(installed(), |r| strip(r).with("other"))),
         ("nothing but finalizers removed", false, update(installed(), strip)),
         ("left suspended", false, update(installed().suspended_by("flux"), rebuild)),

@@ -2,7 +2,7 @@
 
 use super::{Case, Finding, Question, Rule, Severity, advice};
 use crate::forecast::Event;
-use crate::helmrelease::Release;
+use crate::object::Object;
 
 pub const RULE: Rule = Rule {
     id: "resumed-into-reinstall",
@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-fn live_resume<'a>(case: &Case<'a>) -> Option<(&'a Release, &'a Release)> {
+fn live_resume<'a>(case: &Case<'a>) -> Option<(&'a Object, &'a Object)> {
     case.resume().filter(|old| !old.is_terminating()).and(case.update())
 }
 
@@ -34,7 +34,7 @@ fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn a_resume_warns_of_the_uninstall_that_it_sets_off() {
     use super::testing::*;
-    let resume = |old: Release| update(old.suspended_by("flux"), Release::resumed);
+    let resume = |old: Object| update(old.suspended_by("flux"), Object::resumed);
     let oci = || resume(installed().with_chart_ref("OCIRepository", "chart"));
     table(&RULE, [
         ("renamed", Warn, resume(installed().named("pg"))),

@@ -1,7 +1,7 @@
 //! Ends the suspension of a terminating release, which starts the uninstall.
 
 use super::{Case, Finding, Rule, Severity, advice, requested_override};
-use crate::helmrelease::Release;
+use crate::object::Object;
 
 pub const RULE: Rule = Rule {
     id: "resumed-into-uninstall",
@@ -30,7 +30,7 @@ fn check(case: &Case) -> Option<Finding> {
 }
 
 /// The suspension is the writer's own, or a fence's manager's, which means the uninstall to follow.
-pub(super) fn may_resume(case: &Case, old: &Release) -> bool {
+pub(super) fn may_resume(case: &Case, old: &Object) -> bool {
     let is_own = old.stamp().is_some_and(|stamp| {
         stamp.user == case.writer.user && old.sole_holder() == Some(stamp.holder)
     });
@@ -42,7 +42,7 @@ pub(super) fn may_resume(case: &Case, old: &Release) -> bool {
 #[rustfmt::skip]
 fn only_a_sole_holder_turns_its_suspension_into_an_uninstall() {
     use super::testing::*;
-    let resume = |old: Release| update(old.deleted(), |r| r.resumed());
+    let resume = |old: Object| update(old.deleted(), |r| r.resumed());
     let alices = || installed().suspended_by("flux").stamped("alice", "flux");
     table(&RULE, [
         ("somebody else", Deny, resume(alices()).by("bob").under("flux")),

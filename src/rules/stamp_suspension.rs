@@ -1,11 +1,11 @@
 //! Records who began a suspension, as which holder, and when.
 
 use super::{Case, Repair, Report};
-use crate::helmrelease::{Release, Stamp};
+use crate::object::{Object, Stamp};
 
 pub const REPAIR: Repair = Repair { id: "stamp-suspension", apply };
 
-fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
+fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     if old.is_terminating() {
         return None;
     }
@@ -41,7 +41,7 @@ fn apply(case: &Case, old: &Release, new: &mut Release) -> Option<Report> {
 fn the_stamp_is_the_webhooks_alone_and_goes_with_the_suspension() {
     use super::testing::*;
     let alices = || installed().suspended_by("flux").stamped("alice", "flux");
-    let unstamped = |release: Release| Release { annotations: Default::default(), ..release };
+    let unstamped = |release: Object| Object { annotations: Default::default(), ..release };
     for (name, expected, attempt) in [
         ("begun", alices(), update(installed(), |r| r.suspended_by("flux"))),
         ("begun in another's name", alices(), update(installed(), |r| r.suspended_by("flux").stamped("bob", "x"))),
@@ -50,7 +50,7 @@ fn the_stamp_is_the_webhooks_alone_and_goes_with_the_suspension() {
         ("dropped", alices(), update(alices(), unstamped).by("bob")),
         ("added late", installed(), update(unstamped(alices()), |r| r.stamped("bob", "flux"))),
         ("added with no suspension", installed(), update(installed(), |r| r.stamped("bob", "flux"))),
-        ("resumed", installed(), update(alices(), Release::resumed)),
+        ("resumed", installed(), update(alices(), Object::resumed)),
     ] {
         assert_eq!(attempt.repaired().annotations, expected.annotations, "{name}");
         assert_eq!(attempt.judged(super::Phase::Mutate).verdict, None, "{name}");

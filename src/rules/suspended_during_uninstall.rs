@@ -28,7 +28,7 @@ fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn an_uninstall_under_way_is_not_suspended() {
     use super::testing::*;
-    let suspend = |release: crate::helmrelease::Release| release.applied_by("flux");
+    let suspend = |release: crate::object::Object| release.applied_by("flux");
     table(&RULE, [
         ("terminating", Deny, update(installed().deleted(), suspend)),
         ("live", Off, update(installed(), suspend)),

@@ -29,14 +29,14 @@ fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn one_holder_does_not_end_everybodys_suspension() {
     use super::testing::*;
-    use crate::helmrelease::Release;
+    use crate::object::Object;
     let shared = || installed().applied_by("a").applied_by("b");
-    let set_false = |mut release: Release| { release.spec.suspend = Some(false); release };
+    let set_false = |mut release: Object| { release.spec.suspend = Some(false); release };
     table(&RULE, [
-        ("with a managed fence", Deny, update(installed().plunged().applied_by("b"), Release::resumed)),
+        ("with a managed fence", Deny, update(installed().plunged().applied_by("b"), Object::resumed)),
         ("terminating, set to false", Deny, update(shared().deleted(), set_false)),
-        ("live", Warn, update(shared(), Release::resumed)),
+        ("live", Warn, update(shared(), Object::resumed)),
         ("giving up one share", Off, update(shared().deleted(), |r| r.given_up_by("a")).under("a")),
-        ("two entries of one name", Off, update(installed().applied_by("a").suspended_by("a"), Release::resumed)),
+        ("two entries of one name", Off, update(installed().applied_by("a").suspended_by("a"), Object::resumed)),
     ]);
 }

@@ -2,8 +2,8 @@
 
 use super::{Case, Finding, Question, Rule, Severity, Write, advice, message};
 use crate::forecast::{Change, Event, Forecast, Outcome};
-use crate::helmrelease::Release;
-use crate::helmrelease::chart::ChartSource;
+use crate::kinds::helmrelease::chart::ChartSource;
+use crate::object::Object;
 
 pub const RULE: Rule = Rule {
     id: "target-changed",
@@ -18,8 +18,8 @@ fn asks(case: &Case) -> Option<Question> {
     case.chart_question()
 }
 
-fn has_new_chart(old: &Release, new: &Release) -> bool {
-    let name = |release: &Release| release.spec.chart.as_ref()?.spec.name().map(str::to_owned);
+fn has_new_chart(old: &Object, new: &Object) -> bool {
+    let name = |release: &Object| release.spec.chart.as_ref()?.spec.name().map(str::to_owned);
     let is_same_template = match (&old.spec.chart, &new.spec.chart) {
         (Some(a), Some(b)) => {
             a.spec.is_same_chart(&b.spec) || name(old).is_some() && name(old) == name(new)
@@ -66,7 +66,7 @@ fn effect(forecast: &Forecast, change: &Change) -> String {
 
 fn through_source(
     case: &Case,
-    release: &Release,
+    release: &Object,
     old: &ChartSource,
     new: &ChartSource,
 ) -> Option<Finding> {
@@ -88,7 +88,7 @@ fn through_source(
 }
 
 /// What an update of the source that a live release refers to changes of its chart.
-pub fn source_change(release: &Release, old: &ChartSource, new: &ChartSource) -> Option<Change> {
+pub fn source_change(release: &Object, old: &ChartSource, new: &ChartSource) -> Option<Change> {
     let is_affected =
         release.is_installed() && !release.is_terminating() && !release.changes_chart_in_place();
     let (old, new) = (old.unfetched(), new.unfetched());
@@ -105,7 +105,7 @@ pub fn source_change(release: &Release, old: &ChartSource, new: &ChartSource) ->
 #[rustfmt::skip]
 fn only_a_change_of_the_effective_names_or_of_the_charts_name_counts() {
     use super::testing::*;
-    use crate::helmrelease::Spec;
+    use crate::object::Spec;
     let change = |edit: fn(&mut Spec)| update(installed(), |mut r| { edit(&mut r.spec); r });
     let mut moving = installed();
     moving.spec.storage_namespace = Some("elsewhere".into());

@@ -1,13 +1,13 @@
 //! What the rules' table tests share.
 
-pub use crate::helmrelease::fixture::*;
-pub use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
+pub use crate::object::fixture::*;
+pub use crate::object::{FLUX_FINALIZER, OWN_FENCE};
 pub use crate::policy::Level::{Deny, Off, Warn};
 
 use super::{Case, Facts, Identity, Judgement, Phase, Write, judge};
 use crate::forecast::Seen;
-use crate::helmrelease::chart::ChartSource;
-use crate::helmrelease::{Release, ReleaseId};
+use crate::kinds::helmrelease::chart::ChartSource;
+use crate::object::{Object, ObjectId};
 use crate::policy::{Level, Policy, Profile};
 
 pub const ROBOT: &str = "system:serviceaccount:ops:backup";
@@ -16,9 +16,9 @@ pub const ROBOT: &str = "system:serviceaccount:ops:backup";
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub policy: Policy,
-    pub old: Release,
+    pub old: Object,
     /// `None` for a DELETE.
-    pub new: Option<Release>,
+    pub new: Option<Object>,
     pub namespace: Option<&'static str>,
     /// Before and after, where the write is to the release's source.
     pub source: Option<[ChartSource; 2]>,
@@ -27,7 +27,7 @@ pub struct Attempt {
     pub facts: Facts,
 }
 
-pub fn delete(old: Release) -> Attempt {
+pub fn delete(old: Object) -> Attempt {
     let policy = Policy::of(Profile::Flux);
     Attempt {
         policy,
@@ -41,7 +41,7 @@ pub fn delete(old: Release) -> Attempt {
     }
 }
 
-pub fn update(old: Release, edit: impl FnOnce(Release) -> Release) -> Attempt {
+pub fn update(old: Object, edit: impl FnOnce(Object) -> Object) -> Attempt {
     Attempt { new: Some(edit(old.clone())), ..delete(old) }
 }
 
@@ -75,7 +75,7 @@ impl Attempt {
     }
 
     pub fn needed_by(mut self, name: &str) -> Self {
-        self.facts.dependents.push(ReleaseId::new("apps", name));
+        self.facts.dependents.push(ObjectId::release("apps", name));
         self
     }
 
@@ -89,7 +89,7 @@ impl Attempt {
             },
             (None, Some(new)) => {
                 let only_finalizers =
-                    *old == Release { finalizers: old.finalizers.clone(), ..new.clone() };
+                    *old == Object { finalizers: old.finalizers.clone(), ..new.clone() };
                 Write::Update { old, new, only_finalizers }
             }
         };
@@ -102,7 +102,7 @@ impl Attempt {
     }
 
     /// The release as the mutating webhook hands it on.
-    pub fn repaired(&self) -> Release {
+    pub fn repaired(&self) -> Object {
         self.judged(Phase::Mutate)
             .repaired
             .map_or_else(|| self.new.clone().unwrap(), |release| *release)

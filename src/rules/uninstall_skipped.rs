@@ -2,7 +2,7 @@
 
 use super::{Case, Finding, Question, Rule, Severity, advice};
 use crate::forecast::{Credential, Event, Outcome, Skip};
-use crate::helmrelease::Release;
+use crate::object::Object;
 
 pub const RULE: Rule = Rule {
     id: "uninstall-skipped",
@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-fn deleted<'a>(case: &Case<'a>) -> Option<&'a Release> {
+fn deleted<'a>(case: &Case<'a>) -> Option<&'a Object> {
     case.delete().filter(|old| !old.is_terminating() && !old.is_suspended())
 }
 

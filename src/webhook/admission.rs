@@ -10,7 +10,7 @@ use super::{AuditLog, Metrics, Review};
 use crate::audit::{Record, Verdict};
 use crate::chart::{self, PROBE_NAME};
 use crate::cluster::{Cache, Cluster, Events, FluxPresence, Notice};
-use crate::helmrelease::{Release, ReleaseId};
+use crate::object::{Object, ObjectId};
 use crate::ordering::plan::Needs;
 use crate::policy::{Mode, Policy};
 use crate::rules::{Case, Facts, Judgement, Phase, Write, judge, source_change};
@@ -108,7 +108,7 @@ impl Admission {
     }
 
     /// The releases whose chart an update of a source changes, in order.
-    fn affected_by_source(&self, review: &Review) -> Vec<Release> {
+    fn affected_by_source(&self, review: &Review) -> Vec<Object> {
         let Some((old, new)) = review.source_update() else { return Vec::new() };
         let (source, mut affected) = (Some(old.id()), Vec::new());
         self.cache.for_each(|release| {
@@ -121,7 +121,7 @@ impl Admission {
     }
 
     /// From the cache, which is empty until it is ready.
-    fn dependents(&self, write: &Write) -> Vec<ReleaseId> {
+    fn dependents(&self, write: &Write) -> Vec<ObjectId> {
         match *write {
             Write::Update { .. } | Write::UpdateSource { .. } => Vec::new(),
             Write::Delete(deleted) => self.cache.select(|other| still_needs(other, &deleted.id)),
@@ -161,7 +161,7 @@ fn is_bound_to_conflict(write: &Write) -> bool {
 }
 
 /// A dependent needs its dependency until its own uninstall has run.
-fn still_needs(release: &Release, dependency: &ReleaseId) -> bool {
+fn still_needs(release: &Object, dependency: &ObjectId) -> bool {
     // Spares nearly every release the parsing of its annotations.
     let mentions = release.spec.depends_on.iter().any(|on| on.name == dependency.name)
         || release.annotations.values().any(|value| value.contains(&dependency.name));
@@ -172,7 +172,7 @@ fn still_needs(release: &Release, dependency: &ReleaseId) -> bool {
 }
 
 fn record(review: &Review, write: &Write, verdict: Verdict, judgement: &Judgement) -> Record {
-    let ReleaseId { namespace, name } = write.subject();
+    let ObjectId { namespace, name } = write.subject();
     let holders = write.release().into_iter().flat_map(|release| release.holders());
     Record {
         version: Record::VERSION,

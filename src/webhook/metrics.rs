@@ -11,8 +11,8 @@ use prometheus_client::registry::{Registry, Unit};
 
 use super::{Entry, Review, look_ups};
 use crate::audit::Verdict;
-use crate::helmrelease::KUSTOMIZE_MANAGER;
 use crate::http::Rejections;
+use crate::object::KUSTOMIZE_MANAGER;
 use crate::rules::{Judgement, repair_ids, rule_ids};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];

@@ -8,8 +8,9 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::chart::PROBE_NAME;
-use crate::helmrelease::chart::{ChartSource, SOURCE_GROUP};
-use crate::helmrelease::{GROUP, KIND, OVERRIDE_ANNOTATION, Release};
+use crate::kinds::helmrelease::chart::{ChartSource, SOURCE_GROUP};
+use crate::kinds::helmrelease::{GROUP, KIND};
+use crate::object::{OVERRIDE_ANNOTATION, Object};
 use crate::rules::{Identity, Write};
 use crate::text::without_values;
 
@@ -37,11 +38,11 @@ pub struct Review {
 #[derive(Debug)]
 enum Subject {
     Update {
-        old: Box<Release>,
-        new: Box<Release>,
+        old: Box<Object>,
+        new: Box<Object>,
         only_finalizers: bool,
     },
-    Delete(Box<Release>),
+    Delete(Box<Object>),
     DeleteNamespace {
         name: String,
         override_annotation: Option<String>,
@@ -131,7 +132,7 @@ fn request<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<Request<T>, String>
 
 impl Review {
     pub fn read(body: &[u8]) -> Result<Self, Error> {
-        let mut request = match request::<Box<Release>>(body) {
+        let mut request = match request::<Box<Object>>(body) {
             Ok(request) => request,
             Err(cause) => return Self::read_without_objects(body, cause),
         };

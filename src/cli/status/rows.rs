@@ -4,7 +4,8 @@ use jiff::Timestamp;
 
 use crate::cli::table::{self, Table, Text, Tone};
 use crate::diagnose::conclude::{Holder, OnDelete, State, Summary};
-use crate::helmrelease::{HoldNote, OnFailure, Running};
+use crate::kinds::helmrelease::{OnFailure, Running};
+use crate::object::HoldNote;
 use crate::policy::{Policy, ServiceAccount};
 use crate::text::shorten;
 

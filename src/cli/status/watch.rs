@@ -17,7 +17,7 @@ use crate::cli::table::Table;
 use crate::cluster::{Cluster, Scope, Surveyor};
 use crate::diagnose::conclude::{Holder, State, Summary};
 use crate::forecast::Surroundings;
-use crate::helmrelease::{Release, ReleaseId};
+use crate::object::{Object, ObjectId};
 use crate::policy::Policy;
 
 /// A hold becomes overdue without any write, so a watch also looks at the clock.
@@ -27,13 +27,13 @@ const CLOCK_PERIOD: Duration = Duration::from_secs(1);
 struct Board<'a> {
     args: &'a Args,
     policy: &'a Policy,
-    shown: BTreeMap<ReleaseId, Summary>,
+    shown: BTreeMap<ObjectId, Summary>,
     table: Table,
 }
 
 impl Board<'_> {
     fn show(&mut self, summary: Summary) -> io::Result<()> {
-        let id = ReleaseId::new(&summary.namespace, &summary.name);
+        let id = ObjectId::release(&summary.namespace, &summary.name);
         let is_listed = summary.state != State::Gone && (self.args.all || summary.is_notable());
         let has_changed = |before: Summary| self.gist(before) != self.gist(summary.clone());
         let is_news = self.shown.get(&id).cloned().map_or(is_listed, has_changed);
@@ -54,7 +54,7 @@ impl Board<'_> {
         summary
     }
 
-    async fn show_release(&mut self, cluster: &Cluster, release: &Release) -> io::Result<()> {
+    async fn show_release(&mut self, cluster: &Cluster, release: &Object) -> io::Result<()> {
         let around = match needs_source(release) {
             true => Surveyor::new(cluster).chart(release, release).await,
             false => Surroundings::default(),
@@ -62,7 +62,7 @@ impl Board<'_> {
         self.show(Summary::of(release, self.policy, &around, Timestamp::now()))
     }
 
-    fn show_gone(&mut self, id: &ReleaseId) -> io::Result<()> {
+    fn show_gone(&mut self, id: &ObjectId) -> io::Result<()> {
         let Some(last) = self.shown.get(id).cloned() else { return Ok(()) };
         let (holders, fences, finalizers, running, pending_reinstall) = Default::default();
         self.show(Summary {
@@ -97,7 +97,7 @@ pub async fn run(
     let mut events = pin!(cluster.watch_releases(scope));
     let mut clock = tokio::time::interval(CLOCK_PERIOD);
     // During a listing: the releases that were shown before it, and that it has not come to.
-    let mut unlisted: Option<BTreeSet<ReleaseId>> = None;
+    let mut unlisted: Option<BTreeSet<ObjectId>> = None;
     loop {
         tokio::select! {
             _ = clock.tick() => board.show_overdue(Timestamp::now())?,

@@ -9,7 +9,8 @@ use serde_json::Value;
 use crate::cli::exit::bad_input;
 use crate::cli::input::{self, bad_file};
 use crate::cluster::{Cluster, retried};
-use crate::helmrelease::{GROUP, KIND, ReleaseId};
+use crate::kinds::helmrelease::{GROUP, KIND};
+use crate::object::ObjectId;
 use crate::ordering::plan::{MUTATION_ANNOTATION, Manifest, Problem, ProblemKind};
 
 const RENDER_FIRST: &str = "render it first, and pipe in the output of `flux build kustomization` or `kubectl kustomize` with -f -";
@@ -94,7 +95,7 @@ pub fn manifests(
     namespace: &str,
     is_given: bool,
     notes: &mut Vec<Problem>,
-) -> anyhow::Result<BTreeMap<ReleaseId, Manifest>> {
+) -> anyhow::Result<BTreeMap<ObjectId, Manifest>> {
     let mut manifests = BTreeMap::new();
     for Document { file, object, is_from_folder } in documents {
         let title = [object["kind"].as_str(), object["metadata"]["name"].as_str()];
@@ -148,7 +149,7 @@ pub fn manifests(
 /// Otherwise the API server's 404 would read as if a namespace were missing.
 pub async fn check_versions(
     cluster: &Cluster,
-    manifests: &BTreeMap<ReleaseId, Manifest>,
+    manifests: &BTreeMap<ObjectId, Manifest>,
 ) -> anyhow::Result<()> {
     for version in BTreeSet::from_iter(manifests.values().map(|manifest| &manifest.version)) {
         if !retried(|| cluster.serves(version)).await? {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::cli::output;
-use crate::helmrelease::ReleaseId;
+use crate::object::ObjectId;
 use crate::ordering::plan::Problem;
 use crate::ordering::run::{Deletion, Event, Subject, Summary};
 use crate::text::clean;
@@ -142,13 +142,13 @@ impl Drop for Bar {
 }
 
 fn plan_lines(
-    waves: &[Vec<ReleaseId>],
+    waves: &[Vec<ObjectId>],
     problems: &[Problem],
     namespace: Option<&str>,
 ) -> Vec<String> {
     let mut lines = Vec::new();
     for (wave, number) in waves.iter().zip(1..) {
-        let names: Vec<_> = wave.iter().map(ReleaseId::to_string).collect();
+        let names: Vec<_> = wave.iter().map(ObjectId::to_string).collect();
         lines.push(format!("Wave {number}: {}", names.join(", ")));
     }
     if waves.is_empty() {

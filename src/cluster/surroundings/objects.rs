@@ -4,21 +4,21 @@ use futures::{StreamExt, stream};
 use kube::api::ObjectMeta;
 
 use super::Surveyor;
-use crate::cluster::Kind;
+use crate::cluster::ApiKind;
 use crate::cluster::workloads::Partial;
-use crate::forecast::{Fated, Namesake, Object, ObjectId, Seen};
-use crate::helmrelease::Release;
-use crate::helmrelease::ownership::{is_marked_keep, other_owner};
-use crate::helmrelease::storage::{self, ObjectRef, Record};
+use crate::forecast::{Fated, Namesake, Resource, ResourceId, Seen};
+use crate::kinds::helmrelease::ownership::{is_marked_keep, other_owner};
+use crate::kinds::helmrelease::storage::{self, Record, ResourceRef};
+use crate::object::Object;
 
 const CALLS_AT_ONCE: usize = 8;
 
 impl Surveyor<'_> {
     pub(super) async fn objects(
         &self,
-        release: &Release,
+        release: &Object,
         record: Option<&Record>,
-    ) -> Option<Vec<Object>> {
+    ) -> Option<Vec<Resource>> {
         if release.spec.kube_config.is_some() {
             return None;
         }
@@ -60,13 +60,13 @@ impl Surveyor<'_> {
         [there, gone].map(|list| list.into_iter().map(|(object, _)| object).collect()).into()
     }
 
-    async fn kinds(&self) -> Option<&Vec<Kind>> {
+    async fn kinds(&self) -> Option<&Vec<ApiKind>> {
         let discover = || self.look("the cluster's kinds".to_owned(), || self.cluster.kinds());
         self.kinds.get_or_init(discover).await.as_ref()
     }
 
     /// `None` also for a revision that Flux did not write, of which no object is kept.
-    async fn manifest(&self, record: Option<&Record>) -> Option<Vec<ObjectRef>> {
+    async fn manifest(&self, record: Option<&Record>) -> Option<Vec<ResourceRef>> {
         let record = record?;
         let what = format!("Secret {}/{}", record.storage_namespace, record.secret);
         let revision =
@@ -75,15 +75,15 @@ impl Surveyor<'_> {
     }
 
     /// The outer `None` is an object that could not be read. One that is being deleted is gone.
-    async fn live(&self, kind: &Kind, id: &ObjectId) -> Option<Option<ObjectMeta>> {
+    async fn live(&self, kind: &ApiKind, id: &ResourceId) -> Option<Option<ObjectMeta>> {
         let namespace = id.namespace.as_deref().unwrap_or_default();
         let read = || self.cluster.metadata_of::<Partial>(kind, namespace, &id.name);
         let found = self.look(format!("the release's {}", kind.plural), read).await?;
         Some(found.map(|it| it.metadata).filter(|it| it.deletion_timestamp.is_none()))
     }
 
-    async fn object(&self, release: &Release, kind: &Kind, listed: ObjectRef) -> Object {
-        let (id, target) = (ObjectId::of(&listed, kind.is_namespaced), release.target());
+    async fn object(&self, release: &Object, kind: &ApiKind, listed: ResourceRef) -> Resource {
+        let (id, target) = (ResourceId::of(&listed, kind.is_namespaced), release.target());
         let own = (Some(&target.release_name), Some(&target.target_namespace));
         let live = Seen::from(self.live(kind, &id).await);
         let is_kept = match (listed.template, live.found()) {
@@ -110,15 +110,20 @@ impl Surveyor<'_> {
         };
         let follows_target = listed.template.map(|template| !template.names_namespace);
         let namesake = self.namesake(release, kind, &id).await;
-        Object { id, uid, is_kept, follows_target, other_owner, namesake }
+        Resource { id, uid, is_kept, follows_target, other_owner, namesake }
     }
 
-    async fn namesake(&self, release: &Release, kind: &Kind, id: &ObjectId) -> Option<Namesake> {
+    async fn namesake(
+        &self,
+        release: &Object,
+        kind: &ApiKind,
+        id: &ResourceId,
+    ) -> Option<Namesake> {
         let wanted = release.wanted_target().target_namespace;
         if !kind.is_namespaced || wanted == release.target().target_namespace {
             return None;
         }
-        let live = self.live(kind, &ObjectId { namespace: Some(wanted), ..id.clone() }).await??;
+        let live = self.live(kind, &ResourceId { namespace: Some(wanted), ..id.clone() }).await??;
         let owner = other_owner(&live, (None, None)).unwrap_or_else(|| "somebody else".to_owned());
         Some(Namesake { uid: live.uid?, owner })
     }

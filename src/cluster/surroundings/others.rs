@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::Surveyor;
 use crate::cluster::{Error, Scope};
-use crate::forecast::ObjectId;
-use crate::helmrelease::storage::ObjectRef;
-use crate::helmrelease::{Release, ReleaseId};
+use crate::forecast::ResourceId;
+use crate::kinds::helmrelease::storage::ResourceRef;
+use crate::object::{Object, ObjectId};
 
 /// A long wave must not go by the listing from its start, nor list once for each release.
 const SHORTEST_REUSE: Duration = Duration::from_secs(1);
@@ -21,13 +21,13 @@ pub(super) struct Listing {
 #[derive(Default)]
 pub(super) struct Claims {
     /// By Helm name and storage namespace.
-    by_name: HashMap<(String, String), Vec<Release>>,
-    by_object: HashMap<ObjectId, Vec<ReleaseId>>,
-    pub inventories: HashMap<ReleaseId, Vec<ObjectRef>>,
+    by_name: HashMap<(String, String), Vec<Object>>,
+    by_object: HashMap<ResourceId, Vec<ObjectId>>,
+    pub inventories: HashMap<ObjectId, Vec<ResourceRef>>,
 }
 
 impl Claims {
-    pub fn claimants_of(&self, release: &Release) -> Vec<ReleaseId> {
+    pub fn claimants_of(&self, release: &Object) -> Vec<ObjectId> {
         let target = release.target();
         let named = self
             .by_name
@@ -41,7 +41,7 @@ impl Claims {
         ids
     }
 
-    pub fn other_lister(&self, release: &Release, object: &ObjectId) -> Option<&ReleaseId> {
+    pub fn other_lister(&self, release: &Object, object: &ResourceId) -> Option<&ObjectId> {
         self.by_object.get(object)?.iter().find(|other| **other != release.id)
     }
 }
@@ -50,7 +50,7 @@ impl Surveyor<'_> {
     /// Reads the claims of all namespaces, or else of the release's own.
     pub(super) async fn others<T>(
         &self,
-        release: &Release,
+        release: &Object,
         read: impl Fn(&Claims) -> Option<T>,
     ) -> Option<T> {
         let mut listings = self.others.lock().await;
@@ -85,7 +85,7 @@ impl Surveyor<'_> {
         }
         for (release, objects) in self.cluster.inventories(scope).await? {
             for object in &objects {
-                let id = ObjectId::of(object, !object.namespace.is_empty());
+                let id = ResourceId::of(object, !object.namespace.is_empty());
                 claims.by_object.entry(id).or_default().push(release.clone());
             }
             claims.inventories.insert(release, objects);

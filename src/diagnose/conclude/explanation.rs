@@ -13,8 +13,9 @@ use serde::Serialize;
 
 use super::{OnDelete, Remedy, Summary};
 use crate::forecast::{Event, Forecast, Surroundings, forecast};
-use crate::helmrelease::storage::{Record, is_unfinished};
-use crate::helmrelease::{FLUX_FINALIZER, Release, Target};
+use crate::kinds::helmrelease::HelmTarget;
+use crate::kinds::helmrelease::storage::{Record, is_unfinished};
+use crate::object::{FLUX_FINALIZER, Object};
 use crate::policy::Policy;
 
 /// The id of the last cause, which says what becomes of the Helm release.
@@ -54,7 +55,7 @@ pub struct Cause {
 pub struct Explanation {
     #[serde(flatten)]
     pub summary: Summary,
-    pub target: Target,
+    pub target: HelmTarget,
     pub causes: Vec<Cause>,
     pub waits_for: Option<String>,
     #[serde(rename = "ways")]
@@ -72,7 +73,7 @@ pub struct Forecasts {
 }
 
 pub fn explain(
-    release: &Release,
+    release: &Object,
     policy: &Policy,
     context: &Context,
     now: Timestamp,
@@ -95,12 +96,12 @@ pub fn explain(
 }
 
 struct Subject<'a> {
-    release: &'a Release,
+    release: &'a Object,
     policy: &'a Policy,
     context: &'a Context,
     around: &'a Surroundings,
     summary: Summary,
-    target: Target,
+    target: HelmTarget,
     forecast: Forecasts,
 }
 

@@ -8,27 +8,27 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Remedy;
-use crate::helmrelease::ownership::{helm_names, is_marked_keep};
-use crate::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL, Revision, labelled_owner};
-use crate::helmrelease::{Release, ReleaseId};
+use crate::kinds::helmrelease::ownership::{helm_names, is_marked_keep};
+use crate::kinds::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL, Revision, labelled_owner};
+use crate::object::{Object, ObjectId};
 
 /// What the HelmReleases that could be read lay claim to.
 #[derive(Debug, Default)]
 pub struct Claims {
-    ids: HashSet<ReleaseId>,
+    ids: HashSet<ObjectId>,
     /// Storage namespace and Helm name, on this cluster.
     stored: HashSet<(String, String)>,
     /// Target namespace and Helm name, on this cluster.
     installed: HashSet<(String, String)>,
     /// A kubeconfig may or may not lead here, so it claims only what carries its HelmRelease's name.
-    remote: HashSet<(ReleaseId, String, String)>,
+    remote: HashSet<(ObjectId, String, String)>,
     /// The same, by target namespace.
-    installed_remotely: HashSet<(ReleaseId, String, String)>,
+    installed_remotely: HashSet<(ObjectId, String, String)>,
 }
 
 impl Claims {
     /// A release claims both what it has installed and what its spec asks for.
-    pub fn add(&mut self, release: &Release) {
+    pub fn add(&mut self, release: &Object) {
         self.ids.insert(release.id.clone());
         for target in [release.target(), release.wanted_target()] {
             let name = target.release_name;
@@ -42,12 +42,12 @@ impl Claims {
         }
     }
 
-    pub fn exists(&self, id: &ReleaseId) -> bool {
+    pub fn exists(&self, id: &ObjectId) -> bool {
         self.ids.contains(id)
     }
 
     /// Without an `owner`, this can be asked before the release's data is read.
-    pub fn has_stored(&self, namespace: &str, name: &str, owner: Option<&ReleaseId>) -> bool {
+    pub fn has_stored(&self, namespace: &str, name: &str, owner: Option<&ObjectId>) -> bool {
         let (namespace, name) = (namespace.to_owned(), name.to_owned());
         self.stored.contains(&(namespace.clone(), name.clone()))
             || owner.is_some_and(|owner| self.remote.contains(&(owner.clone(), namespace, name)))
@@ -69,7 +69,7 @@ impl Claims {
 /// What an object's labels and annotations say installed it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
-    pub owner: ReleaseId,
+    pub owner: ObjectId,
     pub release_name: Option<String>,
     pub target_namespace: Option<String>,
 }
@@ -118,7 +118,7 @@ pub enum ObjectState {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Object {
+pub struct Leftover {
     pub group: String,
     pub kind: String,
     pub namespace: Option<String>,
@@ -143,7 +143,7 @@ pub enum Doubt {
 #[serde(rename_all = "camelCase")]
 pub struct Orphan {
     /// The HelmRelease that Flux installed it for.
-    pub helm_release: ReleaseId,
+    pub helm_release: ObjectId,
     /// That HelmRelease is there, and now stands for another Helm release.
     pub helm_release_exists: bool,
     pub release_name: Option<String>,
@@ -157,7 +157,7 @@ pub struct Orphan {
     pub chart: Option<String>,
     pub installed_at: Option<Timestamp>,
     /// Less those that are gone.
-    pub objects: Vec<Object>,
+    pub objects: Vec<Leftover>,
     pub doubts: Vec<Doubt>,
     pub adopt: String,
     #[serde(rename = "ways")]
@@ -167,9 +167,9 @@ pub struct Orphan {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::helmrelease::fixture::installed;
+    use crate::object::fixture::installed;
 
-    fn claims(release: &Release) -> Claims {
+    fn claims(release: &Object) -> Claims {
         let mut claims = Claims::default();
         claims.add(release);
         claims
@@ -190,13 +190,13 @@ mod tests {
         release.spec.kube_config = Some(Default::default());
         let claims = claims(&release);
         assert!(claims.has_stored("apps", "db", Some(&release.id)));
-        assert!(!claims.has_stored("apps", "db", Some(&ReleaseId::new("apps", "local"))));
+        assert!(!claims.has_stored("apps", "db", Some(&ObjectId::release("apps", "local"))));
     }
 
     #[test]
     fn storage_of_the_same_name_for_another_namespace_accounts_for_nothing() {
         let origin = Origin {
-            owner: ReleaseId::new("flux", "db"),
+            owner: ObjectId::release("flux", "db"),
             release_name: Some("db".into()),
             target_namespace: Some("apps".into()),
         };

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::forecast::{Change, Event, Outcome, Surroundings, forecast};
-use crate::helmrelease::{Hold, HoldNote, Release, Running};
+use crate::kinds::helmrelease::Running;
+use crate::object::{Hold, HoldNote, Object};
 use crate::policy::Policy;
 use crate::rules::{Case, Facts, Identity, Phase, Write, judge};
 
@@ -26,7 +27,7 @@ pub enum State {
 }
 
 impl State {
-    pub fn of(release: &Release) -> Self {
+    pub fn of(release: &Object) -> Self {
         match (release.is_terminating(), release.is_suspended()) {
             (false, false) => Self::Active,
             (false, true) => Self::Suspended,
@@ -95,7 +96,7 @@ pub struct Holder {
 }
 
 impl Holder {
-    fn of(release: &Release, manager: &str, now: Timestamp) -> Self {
+    fn of(release: &Object, manager: &str, now: Timestamp) -> Self {
         let name = Hold::name_of(manager);
         let hold = release.holds().find(|hold| Some(hold.name) == name);
         let overdue = hold.as_ref().is_some_and(|hold| hold.is_overdue(now));
@@ -139,7 +140,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn of(release: &Release, policy: &Policy, around: &Surroundings, now: Timestamp) -> Self {
+    pub fn of(release: &Object, policy: &Policy, around: &Surroundings, now: Timestamp) -> Self {
         let [delete, resume, uninstall] = [Event::Delete, Event::Resume, Event::Uninstall]
             .map(|event| forecast(release, event, policy, around));
         let holders = release.holders().into_iter();
@@ -168,7 +169,7 @@ impl Summary {
     }
 }
 
-fn is_delete_refused(release: &Release, policy: &Policy, now: Timestamp) -> bool {
+fn is_delete_refused(release: &Object, policy: &Policy, now: Timestamp) -> bool {
     // No rule refuses a DELETE unless the policy sets it to.
     if release.is_terminating() || policy.rules.is_empty() {
         return false;
@@ -181,8 +182,8 @@ fn is_delete_refused(release: &Release, policy: &Policy, now: Timestamp) -> bool
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::helmrelease::fixture::*;
-    use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
+    use crate::object::fixture::*;
+    use crate::object::{FLUX_FINALIZER, OWN_FENCE};
     use crate::policy::Profile;
 
     #[test]
@@ -211,8 +212,8 @@ mod tests {
     #[test]
     fn the_fate_of_a_suspended_release_is_the_one_that_the_webhook_warns_of() {
         let policy = Policy::of(Profile::Flux);
-        let edits: [fn(Release) -> Release; 5] = [
-            Release::plunged,
+        let edits: [fn(Object) -> Object; 5] = [
+            Object::plunged,
             |release| release.suspended_by(PLUNGER),
             |release| release.held("freeze", ""),
             |release| release.with(OWN_FENCE),

@@ -2,8 +2,8 @@
 
 use super::{Evidence, Outcome, REINSTALL};
 use crate::chart::{KEEPER_LEASE, NAME, OWN_SECRET};
-use crate::helmrelease::chart::SOURCE_GROUP;
-use crate::helmrelease::{GROUP, PLURAL};
+use crate::kinds::helmrelease::chart::SOURCE_GROUP;
+use crate::kinds::helmrelease::{GROUP, PLURAL};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Permission {

@@ -1,7 +1,7 @@
 //! What was seen of an installation.
 
 use super::{Permission, Probe};
-use crate::helmrelease::ReleaseId;
+use crate::object::ObjectId;
 use crate::policy::{Mode, ServiceAccount};
 use crate::text::shell_word;
 
@@ -33,7 +33,7 @@ pub struct Evidence {
 
 pub struct Fenced {
     pub fence: String,
-    pub release: ReleaseId,
+    pub release: ObjectId,
 }
 
 pub struct Workload {

@@ -2,7 +2,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair,
 
 use super::*;
 use crate::chart::PROBE_NAME;
-use crate::helmrelease::ReleaseId;
+use crate::object::ObjectId;
 use crate::policy::ServiceAccount;
 
 /// A CA, and a certificate of its own that is valid throughout 2030.
@@ -86,7 +86,7 @@ fn the_first_line_that_is_not_ok_names_the_cause() {
         (
             |e| {
                 e.ownerless =
-                    Ok(vec![Fenced { fence: "x/y".into(), release: ReleaseId::new("a", "b") }])
+                    Ok(vec![Fenced { fence: "x/y".into(), release: ObjectId::release("a", "b") }])
             },
             "fences",
             Fail,

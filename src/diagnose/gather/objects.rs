@@ -7,10 +7,12 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::cluster::workloads::Partial;
-use crate::cluster::{Cluster, Error, Kind, retried};
-use crate::diagnose::conclude::orphans::{Object, ObjectState, Origin, Orphan, outlives_uninstall};
-use crate::helmrelease::ownership::{helm_names, other_owner, other_tool};
-use crate::helmrelease::storage::ObjectRef;
+use crate::cluster::{ApiKind, Cluster, Error, retried};
+use crate::diagnose::conclude::orphans::{
+    Leftover, ObjectState, Origin, Orphan, outlives_uninstall,
+};
+use crate::kinds::helmrelease::ownership::{helm_names, other_owner, other_tool};
+use crate::kinds::helmrelease::storage::ResourceRef;
 
 const CALLS_AT_ONCE: usize = 8;
 
@@ -28,14 +30,14 @@ const SKIPPED_CORE_KINDS: [&str; 5] = ["Binding", "ComponentStatus", "Endpoints"
 /// The objects that share one origin.
 #[derive(Default)]
 pub struct Labelled {
-    pub objects: Vec<ObjectRef>,
+    pub objects: Vec<ResourceRef>,
     pub chart: Option<String>,
     pub oldest: Option<Timestamp>,
 }
 
 pub struct Objects<'a> {
     pub cluster: &'a Cluster,
-    pub kinds: Vec<Kind>,
+    pub kinds: Vec<ApiKind>,
     /// The kinds that could not be read, by cause.
     pub unseen: BTreeMap<String, BTreeSet<String>>,
 }
@@ -43,7 +45,7 @@ pub struct Objects<'a> {
 impl Objects<'_> {
     pub async fn labelled(&mut self, namespace: Option<&str>) -> BTreeMap<Origin, Labelled> {
         let cluster = self.cluster;
-        let is_searched = |kind: &&Kind| {
+        let is_searched = |kind: &&ApiKind| {
             let is_skipped = SKIPPED_GROUPS.contains(&kind.group.as_str())
                 || (kind.group.is_empty() && SKIPPED_CORE_KINDS.contains(&kind.kind.as_str()));
             !is_skipped && (kind.is_namespaced || namespace.is_none())
@@ -68,7 +70,7 @@ impl Objects<'_> {
     }
 
     /// Those of `named` that are not gone, as they are now.
-    pub async fn look_up(&mut self, orphan: &Orphan, named: &[ObjectRef]) -> Vec<Object> {
+    pub async fn look_up(&mut self, orphan: &Orphan, named: &[ResourceRef]) -> Vec<Leftover> {
         let (cluster, kinds) = (self.cluster, &self.kinds);
         let served = named.iter().filter_map(|object| {
             Some((kinds.iter().find(|kind| kind.is(&object.group, &object.kind))?, object))
@@ -89,10 +91,10 @@ impl Objects<'_> {
                     ObjectState::Unknown
                 }
             };
-            let ObjectRef { group, namespace, name, template, .. } = object.clone();
+            let ResourceRef { group, namespace, name, template, .. } = object.clone();
             let is_kept_by_helm = template.is_some_and(|template| template.is_kept);
             let namespace = kind.is_namespaced.then_some(namespace);
-            objects.push(Object {
+            objects.push(Leftover {
                 group,
                 kind: kind.kind.clone(),
                 namespace,
@@ -105,12 +107,12 @@ impl Objects<'_> {
     }
 }
 
-fn note(unseen: &mut BTreeMap<String, BTreeSet<String>>, kind: &Kind, error: &Error) {
+fn note(unseen: &mut BTreeMap<String, BTreeSet<String>>, kind: &ApiKind, error: &Error) {
     unseen.entry(error.briefly()).or_default().insert(kind.plural.clone());
 }
 
 /// Leaves out what is on its way out, what something else manages, and what any uninstall leaves.
-fn sighting(kind: &Kind, metadata: ObjectMeta) -> Option<(Origin, Labelled)> {
+fn sighting(kind: &ApiKind, metadata: ObjectMeta) -> Option<(Origin, Labelled)> {
     let is_managed = other_tool(&metadata).is_some();
     let (mut labels, annotations) = (metadata.labels?, metadata.annotations.unwrap_or_default());
     // Flux puts its labels on the HelmChart that it makes for a release, which is no workload.
@@ -123,7 +125,7 @@ fn sighting(kind: &Kind, metadata: ObjectMeta) -> Option<(Origin, Labelled)> {
     {
         return None;
     }
-    let object = ObjectRef {
+    let object = ResourceRef {
         group: kind.group.clone(),
         kind: kind.kind.clone(),
         namespace: metadata.namespace.unwrap_or_default(),
@@ -135,7 +137,7 @@ fn sighting(kind: &Kind, metadata: ObjectMeta) -> Option<(Origin, Labelled)> {
     Some((Origin::of(&labels, &annotations)?, one))
 }
 
-fn state(orphan: &Orphan, listed: &ObjectRef, metadata: &ObjectMeta) -> ObjectState {
+fn state(orphan: &Orphan, listed: &ResourceRef, metadata: &ObjectMeta) -> ObjectState {
     let own = (orphan.release_name.as_ref(), orphan.target_namespace.as_ref());
     let is_kept = listed.template.is_some_and(|template| template.is_kept)
         || outlives_uninstall(&listed.kind, &metadata.annotations.clone().unwrap_or_default());

@@ -11,8 +11,9 @@ use serde::Serialize;
 use super::objects::{Labelled, Objects};
 use crate::cluster::{Cluster, Error, Scope, retried};
 use crate::diagnose::conclude::orphans::{Claims, Doubt, Origin, Orphan};
-use crate::helmrelease::storage::{self, ObjectRef, Record, Revision};
-use crate::helmrelease::{GROUP, KIND, ReleaseId};
+use crate::kinds::helmrelease::storage::{self, Record, ResourceRef, Revision};
+use crate::kinds::helmrelease::{GROUP, KIND};
+use crate::object::ObjectId;
 
 #[derive(Serialize)]
 pub struct Findings {
@@ -129,7 +130,7 @@ impl<'a> Search<'a> {
     }
 
     /// Nothing is called an orphan unless its HelmRelease would have been seen.
-    async fn can_judge(&mut self, owner: &ReleaseId) -> Result<bool, Error> {
+    async fn can_judge(&mut self, owner: &ObjectId) -> Result<bool, Error> {
         let is_visible = self.read_claims(Some(&owner.namespace)).await?;
         self.findings.conclusive &= is_visible;
         Ok(is_visible)
@@ -203,7 +204,7 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    async fn report(&mut self, mut orphan: Orphan, named: &[ObjectRef]) {
+    async fn report(&mut self, mut orphan: Orphan, named: &[ResourceRef]) {
         orphan.objects = self.objects.look_up(&orphan, named).await;
         if orphan.objects.is_empty() && orphan.storage_namespace.is_none() {
             return;
@@ -216,7 +217,7 @@ impl<'a> Search<'a> {
         self.findings.orphans.push(orphan.advised());
     }
 
-    async fn sign_of_another_cluster(&self, owner: &ReleaseId) -> Option<Doubt> {
+    async fn sign_of_another_cluster(&self, owner: &ObjectId) -> Option<Doubt> {
         if self.knows_other_clusters {
             return None;
         }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1 as core;
 use crate::chart::{self, ENTRY_SUFFIX};
 use crate::cluster::{Cluster, Surveyor};
 use crate::diagnose::conclude::explanation::{Context, Presence};
-use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE, Release};
+use crate::object::{FLUX_FINALIZER, OWN_FENCE, Object};
 use crate::policy::{Policy, ServiceAccount};
 
 /// Remembers what the releases of one namespace have in common.
@@ -35,7 +35,7 @@ impl<'a> Survey<'a> {
         self.surveyor.look(what, || self.cluster.get(None, name)).await
     }
 
-    pub async fn context(&mut self, release: &Release) -> Context {
+    pub async fn context(&mut self, release: &Object) -> Context {
         let mut context = Context {
             around: self.surveyor.around(release).await,
             refused_apply: self.refused_apply(release).await,
@@ -49,7 +49,7 @@ impl<'a> Survey<'a> {
         context
     }
 
-    async fn refused_apply(&self, release: &Release) -> Option<String> {
+    async fn refused_apply(&self, release: &Object) -> Option<String> {
         let id = release.kustomization().filter(|id| id.is_well_formed())?;
         let read = || self.cluster.kustomization(&id);
         let message = self.surveyor.look(format!("Kustomization {id}"), read).await??.failure?;

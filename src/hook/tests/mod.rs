@@ -11,8 +11,8 @@ use tokio::time::sleep;
 
 use super::rate_limiter::{CONCURRENCY, LOOK_PACE};
 use super::*;
-use crate::helmrelease::FLUX_FINALIZER;
-use crate::helmrelease::fixture::{FENCE, PLUNGER};
+use crate::object::FLUX_FINALIZER;
+use crate::object::fixture::{FENCE, PLUNGER};
 use crate::policy::{Policy, Profile};
 use fake::{Fake, Fault, Verb};
 

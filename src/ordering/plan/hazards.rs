@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{Plan, Problem, ProblemKind as Kind};
-use crate::helmrelease::{Release, ReleaseId};
+use crate::object::{Object, ObjectId};
 use crate::rules::advice;
 
 /// What to do with a suspended release, which Flux would let go without an uninstall.
@@ -30,12 +30,12 @@ pub struct Consent {
 }
 
 impl Consent {
-    pub fn abandons(self, release: &Release) -> bool {
+    pub fn abandons(self, release: &Object) -> bool {
         release.is_suspended() && self.suspended == Some(Suspended::Abandon)
     }
 }
 
-pub type Live = BTreeMap<ReleaseId, Release>;
+pub type Live = BTreeMap<ObjectId, Object>;
 
 /// Everything that the releases alone can tell.
 pub fn of_plan(plan: &Plan, live: &Live, consent: Consent) -> Vec<Problem> {
@@ -59,7 +59,7 @@ pub fn of_plan(plan: &Plan, live: &Live, consent: Consent) -> Vec<Problem> {
     problems
 }
 
-fn suspension(release: &Release, consent: Consent) -> Option<Problem> {
+fn suspension(release: &Object, consent: Consent) -> Option<Problem> {
     if !release.is_suspended() {
         return None;
     }
@@ -76,7 +76,7 @@ fn suspension(release: &Release, consent: Consent) -> Option<Problem> {
 }
 
 /// `is_certain` is false where Kustomizations may not be listed, and a label is all there is.
-pub fn recreation(id: &ReleaseId, by: &ReleaseId, is_certain: bool, consent: Consent) -> Problem {
+pub fn recreation(id: &ObjectId, by: &ObjectId, is_certain: bool, consent: Consent) -> Problem {
     let words = if is_certain {
         format!("would be created again by Kustomization {by}.")
     } else {
@@ -100,7 +100,7 @@ pub fn partial_view(consent: Consent) -> Problem {
 /// The releases that deleting the namespace would harm, once the plan has run.
 pub fn of_namespace(namespace: &str, plan: &Plan, live: &Live, consent: Consent) -> Vec<Problem> {
     let planned: HashSet<_> = plan.releases().collect();
-    let hazard = |release: &Release| {
+    let hazard = |release: &Object| {
         let (id, target) = (&release.id, release.target());
         let is_local = release.is_installed() && release.spec.kube_config.is_none();
         let is_stored = is_local && target.storage_namespace == namespace;
@@ -132,7 +132,7 @@ pub fn of_namespace(namespace: &str, plan: &Plan, live: &Live, consent: Consent)
 #[test]
 #[rustfmt::skip]
 fn a_namespace_is_not_deleted_from_under_a_release() {
-    use crate::helmrelease::fixture::installed;
+    use crate::object::fixture::installed;
     let placed = |target: &str, storage: &str| {
         let mut release = installed();
         release.status.latest.as_mut().unwrap().namespace = target.into();

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::ObjectRef;
 use super::substitution::{self, Substitution};
-use crate::helmrelease::{GROUP, KIND, Release};
+use crate::kinds::helmrelease::{GROUP, KIND};
+use crate::object::Object;
 
 /// What `kubectl get -o yaml` adds, and an apply must not send back.
 const SET_BY_THE_SERVER: [&str; 7] = [
@@ -19,7 +20,7 @@ const SET_BY_THE_SERVER: [&str; 7] = [
 
 /// It has no `Debug`, because `object` holds `spec.values`.
 pub struct Manifest {
-    pub release: Release,
+    pub release: Object,
     /// The API version, without its group.
     pub version: String,
     pub object: Value,
@@ -54,7 +55,7 @@ impl Manifest {
             return Err(format!("a {KIND} has no metadata.name"));
         };
         let in_release = |cause: String| format!("{KIND} {name}: {cause}");
-        let release = Release::from_manifest(&object).map_err(in_release)?;
+        let release = Object::from_manifest(&object).map_err(in_release)?;
         // The API server would quote it.
         if !object["spec"]["values"].is_null() && !object["spec"]["values"].is_object() {
             return Err(in_release("spec.values must be a map, and not text or a list".to_owned()));
@@ -78,7 +79,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::helmrelease::API_VERSION;
+    use crate::kinds::helmrelease::API_VERSION;
 
     fn with_metadata(metadata: Value) -> Value {
         json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata})

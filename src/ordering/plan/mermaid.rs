@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Plan;
-use crate::helmrelease::ReleaseId;
+use crate::object::ObjectId;
 
 impl Plan {
     /// The lines of the chart: a box for each wave, and an arrow to each dependency. Releases
@@ -11,7 +11,7 @@ impl Plan {
     pub fn mermaid(&self) -> Vec<String> {
         let mut lines = vec!["flowchart LR".to_owned()];
         let mut numbers = HashMap::new();
-        let mut node = |id: &ReleaseId| {
+        let mut node = |id: &ObjectId| {
             let next = numbers.len();
             match *numbers.entry(id.clone()).or_insert(next) {
                 number if number == next => format!("r{number}[\"{}\"]", label(id)),
@@ -31,7 +31,7 @@ impl Plan {
 }
 
 /// `spec.dependsOn` may name anything, so all but a name's characters become entities.
-fn label(id: &ReleaseId) -> String {
+fn label(id: &ObjectId) -> String {
     let escape = |c: char| match c {
         'a'..='z' | '0'..='9' | '-' | '.' | '/' => c.to_string(),
         _ => format!("#{};", u32::from(c)),

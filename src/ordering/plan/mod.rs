@@ -1,7 +1,7 @@
 //! In which order releases come up and go down. Nothing here does I/O.
 //!
 //! ```text
-//! Release ─► Needs ─► Node ─┐
+//! Object ─► Needs ─► Node ──┐
 //!                           ├─► plan ─► Plan ─► reversed, for a teardown
 //! steps file ─► Steps ──────┘
 //! ```

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::substitution;
-use crate::helmrelease::{GROUP, KIND, Release, ReleaseId};
+use crate::kinds::helmrelease::{GROUP, KIND};
 use crate::name::is_path_segment;
+use crate::object::{Object, ObjectId};
 
 const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
 
@@ -33,9 +34,9 @@ impl ObjectRef {
         Ok(self)
     }
 
-    pub(super) fn as_release(&self) -> Option<ReleaseId> {
+    pub(super) fn as_release(&self) -> Option<ObjectId> {
         (self.group == GROUP && self.kind == KIND)
-            .then(|| ReleaseId::new(&self.namespace, &self.name))
+            .then(|| ObjectId::release(&self.namespace, &self.name))
     }
 }
 
@@ -47,7 +48,7 @@ impl fmt::Display for ObjectRef {
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Needs {
-    pub releases: BTreeSet<ReleaseId>,
+    pub releases: BTreeSet<ObjectId>,
     /// Objects of other kinds. Only the cluster can tell which release installed them.
     pub objects: BTreeSet<ObjectRef>,
     /// Why an annotation could not be read. The rest counts all the same.
@@ -55,7 +56,7 @@ pub struct Needs {
 }
 
 impl Needs {
-    pub fn of(release: &Release) -> Self {
+    pub fn of(release: &Object) -> Self {
         let mut needs = Self { releases: release.dependencies().collect(), ..Self::default() };
         let sources = substitution::entries(release)
             .map(|entries| entries.into_iter().map(|entry| entry.source).collect());
@@ -76,7 +77,7 @@ impl Needs {
     }
 }
 
-fn depends_on(release: &Release) -> Result<Vec<ObjectRef>, String> {
+fn depends_on(release: &Object) -> Result<Vec<ObjectRef>, String> {
     let references = release.annotation(DEPENDS_ON).unwrap_or_default().split(',').map(str::trim);
     references
         .filter(|reference| !reference.is_empty())
@@ -102,8 +103,8 @@ fn parse_reference(text: &str, own_namespace: &str) -> Result<ObjectRef, String>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::helmrelease::Reference;
-    use crate::helmrelease::fixture::installed;
+    use crate::object::Reference;
+    use crate::object::fixture::installed;
 
     fn names<T: ToString>(items: &BTreeSet<T>) -> Vec<String> {
         items.iter().map(T::to_string).collect()

@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use crate::helmrelease::ReleaseId;
+use crate::object::ObjectId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Problem {
     pub kind: ProblemKind,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub release: Option<ReleaseId>,
+    pub release: Option<ObjectId>,
     /// Counted from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<usize>,
@@ -51,7 +51,7 @@ impl Problem {
     }
 
     /// `words` follow the release's name.
-    pub fn about(id: &ReleaseId, kind: ProblemKind, words: impl AsRef<str>) -> Self {
+    pub fn about(id: &ObjectId, kind: ProblemKind, words: impl AsRef<str>) -> Self {
         Self { release: Some(id.clone()), ..Self::new(kind, format!("{id} {}", words.as_ref())) }
     }
 

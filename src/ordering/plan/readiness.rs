@@ -1,6 +1,6 @@
 //! Whether a rollout may go on past a release.
 
-use crate::helmrelease::Release;
+use crate::object::Object;
 use crate::text::{clean, shorten};
 
 /// Helm's errors can quote a whole manifest.
@@ -16,7 +16,7 @@ pub enum Progress {
 }
 
 /// Only Ready at the current generation counts. `quote` is given each message of Flux's.
-pub fn readiness(release: Option<&Release>, quote: impl Fn(&str) -> String) -> Progress {
+pub fn readiness(release: Option<&Object>, quote: impl Fn(&str) -> String) -> Progress {
     let Some(release) = release else { return Progress::Waiting("does not exist".to_owned()) };
     if release.is_terminating() {
         return Progress::Stuck("is being deleted".to_owned());
@@ -49,9 +49,9 @@ pub fn readiness(release: Option<&Release>, quote: impl Fn(&str) -> String) -> P
 #[test]
 #[rustfmt::skip]
 fn only_ready_at_the_current_generation_counts() {
-    use crate::helmrelease::{Condition, fixture::installed};
+    use crate::object::{Condition, fixture::installed};
     let with = |kind: &str, status: &str, generation: i64, observed: i64| {
-        let mut release = Release { generation, ..installed() };
+        let mut release = Object { generation, ..installed() };
         release.status.observed_generation = Some(observed);
         release.status.conditions.push(Condition {
             r#type: kind.into(), status: status.into(), reason: "Why".into(), message: "text".into(), observed_generation: Some(1),
@@ -69,7 +69,7 @@ fn only_ready_at_the_current_generation_counts() {
         (with("Stalled", "True", 1, 1), Progress::Stuck("is stalled (Why): text".into())),
         (with("Stalled", "True", 2, 1), waiting("waits for Flux to reconcile generation 2")),
         (with("Ready", "True", 1, 1).map(|r| r.suspended_by("backup")), waiting("is suspended by backup")),
-        (with("Ready", "True", 1, 1).map(Release::deleted), Progress::Stuck("is being deleted".into())),
+        (with("Ready", "True", 1, 1).map(Object::deleted), Progress::Stuck("is being deleted".into())),
         (Some(installed()), waiting("waits for Flux to reconcile generation 1")),
         (None, waiting("does not exist")),
     ] {

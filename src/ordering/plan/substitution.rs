@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json_path::JsonPath;
 
 use super::ObjectRef;
-use crate::helmrelease::Release;
+use crate::object::Object;
 use crate::yaml;
 
 pub const ANNOTATION: &str = "config.kubernetes.io/apply-time-mutation";
@@ -42,7 +42,7 @@ pub struct Substitution {
     token: Option<String>,
 }
 
-pub(super) fn entries(release: &Release) -> Result<Vec<Substitution>, String> {
+pub(super) fn entries(release: &Object) -> Result<Vec<Substitution>, String> {
     let Some(text) = release.annotation(ANNOTATION) else { return Ok(Vec::new()) };
     let written = yaml::parse::<Vec<Written>>(text).map_err(|error| error.to_string());
     let read = |entry| Substitution::read(entry, &release.id.namespace);
@@ -175,7 +175,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::helmrelease::fixture::installed;
+    use crate::object::fixture::installed;
 
     fn entry(fields: &str) -> Result<Substitution, String> {
         Ok(entries(&installed().annotated(ANNOTATION, &format!("- {{{fields}}}")))?.remove(0))

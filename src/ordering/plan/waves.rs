@@ -6,14 +6,14 @@ use petgraph::algo::{astar, kosaraju_scc};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::{Problem, ProblemKind, Steps};
-use crate::helmrelease::ReleaseId;
+use crate::object::ObjectId;
 
 /// A release, as far as its place in the order goes.
 #[derive(Clone, Debug, Default)]
 pub struct Node {
-    pub id: ReleaseId,
+    pub id: ObjectId,
     pub labels: BTreeMap<String, String>,
-    pub needs: BTreeSet<ReleaseId>,
+    pub needs: BTreeSet<ObjectId>,
     /// One that is not selected gets no wave, but still orders those on either side of it.
     pub is_selected: bool,
 }
@@ -23,13 +23,13 @@ pub struct Plan {
     /// In the order in which they run.
     pub waves: Vec<Wave>,
     /// Each dependent with its dependency, where at least one of them is in a wave.
-    pub edges: Vec<(ReleaseId, ReleaseId)>,
+    pub edges: Vec<(ObjectId, ObjectId)>,
     pub problems: Vec<Problem>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wave {
-    pub releases: Vec<ReleaseId>,
+    pub releases: Vec<ObjectId>,
     /// Counted from 1, where there is a steps file.
     pub step: Option<usize>,
     /// The step's `maxUpdate`.
@@ -39,15 +39,15 @@ pub struct Wave {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
     #[error("the dependencies form a cycle: {}", path(.0))]
-    Cycle(Vec<ReleaseId>),
+    Cycle(Vec<ObjectId>),
     #[error("{dependent} is in step {step}, but depends on {dependency} in the later step {later}")]
-    LaterStep { dependent: ReleaseId, step: usize, dependency: ReleaseId, later: usize },
+    LaterStep { dependent: ObjectId, step: usize, dependency: ObjectId, later: usize },
     #[error("HelmRelease {0}: {1}")]
-    Annotation(ReleaseId, String),
+    Annotation(ObjectId, String),
 }
 
-fn path(ids: &[ReleaseId]) -> String {
-    ids.iter().map(ReleaseId::to_string).collect::<Vec<_>>().join(" -> ")
+fn path(ids: &[ObjectId]) -> String {
+    ids.iter().map(ObjectId::to_string).collect::<Vec<_>>().join(" -> ")
 }
 
 impl Plan {
@@ -58,18 +58,18 @@ impl Plan {
         self
     }
 
-    pub fn releases(&self) -> impl Iterator<Item = &ReleaseId> {
+    pub fn releases(&self) -> impl Iterator<Item = &ObjectId> {
         self.waves.iter().flat_map(|wave| &wave.releases)
     }
 
     /// The edges that lead from a release in a wave to one that is in none.
-    pub fn outside_dependencies(&self) -> impl Iterator<Item = &(ReleaseId, ReleaseId)> {
+    pub fn outside_dependencies(&self) -> impl Iterator<Item = &(ObjectId, ObjectId)> {
         let planned: HashSet<_> = self.releases().collect();
         self.edges.iter().filter(move |(_, dependency)| !planned.contains(dependency))
     }
 
     /// The edges that lead from a release in no wave to one that is in a wave.
-    pub fn outside_dependents(&self) -> impl Iterator<Item = &(ReleaseId, ReleaseId)> {
+    pub fn outside_dependents(&self) -> impl Iterator<Item = &(ObjectId, ObjectId)> {
         let planned: HashSet<_> = self.releases().collect();
         self.edges.iter().filter(move |(dependent, _)| !planned.contains(dependent))
     }
@@ -83,7 +83,7 @@ impl Plan {
 type Graph<'a> = DiGraph<Vertex<'a>, ()>;
 
 struct Vertex<'a> {
-    id: &'a ReleaseId,
+    id: &'a ObjectId,
     /// `None` for a release that gets no wave.
     step: Option<usize>,
 }
@@ -110,7 +110,7 @@ pub fn plan(nodes: &[Node], steps: Option<&Steps>) -> Result<Plan, PlanError> {
         problems.push(Problem::new(ProblemKind::EmptyStep, message).in_step(number));
     }
 
-    let mut waves = BTreeMap::<_, Vec<ReleaseId>>::new();
+    let mut waves = BTreeMap::<_, Vec<ObjectId>>::new();
     for Place { step, depth, holder } in places(&graph)? {
         waves.entry((step, depth)).or_default().push(graph[holder].id.clone());
     }
@@ -196,7 +196,7 @@ fn places(graph: &Graph) -> Result<Vec<Place>, PlanError> {
 }
 
 /// The shortest one, with `start` at both ends.
-fn cycle_through(graph: &Graph, start: NodeIndex) -> Vec<ReleaseId> {
+fn cycle_through(graph: &Graph, start: NodeIndex) -> Vec<ObjectId> {
     let path = astar(graph, start, |node| graph.contains_edge(node, start), |_| 1, |_| 0);
     let path = path.into_iter().flat_map(|(_, path)| path).chain([start]);
     path.map(|node| graph[node].id.clone()).collect()

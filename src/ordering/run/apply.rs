@@ -9,7 +9,7 @@ use super::survey::read_object;
 use crate::actions::{self, MOST_WRITES, Sent, Writer};
 use crate::cluster::manifests::Apply;
 use crate::cluster::{self, Cluster, Surveyor, retried};
-use crate::helmrelease::Release;
+use crate::object::Object;
 use crate::ordering::plan::{Manifest, Substituted};
 use crate::rules::{Case, Facts, Identity, Phase, Question, Write, advice, judge};
 
@@ -26,7 +26,7 @@ pub(super) async fn run(
     let mut object = substitute(cluster, manifest, substituted).await?;
     let mut old = retried(|| cluster.release(id)).await?;
     for _ in 0..MOST_WRITES {
-        ensure!(!old.as_ref().is_some_and(Release::is_terminating), "it is being deleted");
+        ensure!(!old.as_ref().is_some_and(Object::is_terminating), "it is being deleted");
         object["metadata"]["resourceVersion"] =
             old.as_ref().map(|old| &*old.resource_version).into();
         let version = &manifest.version;
@@ -85,7 +85,7 @@ async fn substitute(
 /// Only the API server can merge an apply, so the rules judge the result of a dry run.
 async fn write(
     writer: &Writer,
-    old: Option<&Release>,
+    old: Option<&Object>,
     apply: Apply<'_>,
 ) -> Result<Vec<String>, actions::Error> {
     // They may quote what was substituted, so they are handed back and not shown.

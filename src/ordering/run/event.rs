@@ -5,30 +5,30 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::helmrelease::ReleaseId;
+use crate::object::ObjectId;
 use crate::ordering::plan::{Plan, Problem};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Event {
     Plan {
-        waves: Vec<Vec<ReleaseId>>,
+        waves: Vec<Vec<ObjectId>>,
         problems: Vec<Problem>,
         #[serde(skip_serializing_if = "Option::is_none")]
         delete_namespace: Option<String>,
     },
     WaveStarted {
         wave: usize,
-        releases: Vec<ReleaseId>,
+        releases: Vec<ObjectId>,
     },
     Applied {
-        release: ReleaseId,
+        release: ObjectId,
         substitutions: usize,
         warnings: Vec<String>,
     },
     /// The hold is given up. Somebody else may still have the release suspended.
     Resumed {
-        release: ReleaseId,
+        release: ObjectId,
         hold: String,
         still_suspended: bool,
     },
@@ -45,7 +45,7 @@ pub enum Event {
     },
     /// Only for people to watch: it is not among the JSON events.
     Ready {
-        release: ReleaseId,
+        release: ObjectId,
     },
     Failed {
         #[serde(flatten)]
@@ -61,7 +61,7 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Subject {
-    Release(ReleaseId),
+    Release(ObjectId),
     Namespace(String),
 }
 
@@ -89,9 +89,9 @@ pub enum Deletion {
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub ok: bool,
-    pub done: BTreeSet<ReleaseId>,
-    pub failed: BTreeSet<ReleaseId>,
-    pub not_started: BTreeSet<ReleaseId>,
+    pub done: BTreeSet<ObjectId>,
+    pub failed: BTreeSet<ObjectId>,
+    pub not_started: BTreeSet<ObjectId>,
 }
 
 impl Summary {
@@ -99,7 +99,7 @@ impl Summary {
         Self { not_started: plan.releases().cloned().collect(), ..Self::default() }
     }
 
-    pub(super) fn record(&mut self, id: &ReleaseId, is_done: bool) {
+    pub(super) fn record(&mut self, id: &ObjectId, is_done: bool) {
         let list = if is_done { &mut self.done } else { &mut self.failed };
         list.extend(self.not_started.take(id));
     }

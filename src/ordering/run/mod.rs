@@ -22,7 +22,7 @@ pub use survey::{Selection, Survey};
 pub use teardown::Teardown;
 
 use crate::actions::Writer;
-use crate::helmrelease::ReleaseId;
+use crate::object::ObjectId;
 use crate::ordering::plan::{Plan, Wave};
 
 /// Each release under way holds a watch, and helm-controller works on only a few at once.
@@ -62,7 +62,7 @@ impl Run<'_> {
         self,
         wave: &Wave,
         summary: &mut Summary,
-        work: impl AsyncFn(&ReleaseId) -> anyhow::Result<()>,
+        work: impl AsyncFn(&ObjectId) -> anyhow::Result<()>,
     ) {
         let (summary, work) = (&RefCell::new(summary), &work);
         let limit = wave.limit.unwrap_or(MOST_UNDER_WAY).clamp(1, MOST_UNDER_WAY);

@@ -10,7 +10,7 @@ use crate::actions::Writer;
 use crate::actions::resume::{self, Outcome, Share};
 use crate::cluster::{Surveyor, retried};
 use crate::forecast::{self, forecast};
-use crate::helmrelease::{Hold, Release, ReleaseId};
+use crate::object::{Hold, Object, ObjectId};
 use crate::ordering::plan::{
     Plan, Problem, ProblemKind as Kind, Progress, Steps, Substituted, Wave, readiness,
 };
@@ -62,7 +62,7 @@ impl Rollout {
         &self,
         writer: &Writer,
         surveyor: &Surveyor<'_>,
-        release: &Release,
+        release: &Object,
     ) -> Option<Problem> {
         let hold = self.hold.as_deref().filter(|hold| has(release, hold));
         let manifest = self.survey.selection.manifest(&release.id).map(|it| &it.release);
@@ -78,7 +78,7 @@ impl Rollout {
         Some(problem.refusing_unless(self.may_reinstall || manifest.is_some(), remedy))
     }
 
-    fn obstacle(&self, id: &ReleaseId) -> Option<Problem> {
+    fn obstacle(&self, id: &ObjectId) -> Option<Problem> {
         let (kind, words) = match self.survey.live.get(id) {
             Some(release) if release.is_terminating() => {
                 (Kind::Terminating, "is being deleted, so the rollout will stop at its wave.")
@@ -118,7 +118,7 @@ impl Rollout {
         for (id, dependency) in plan.outside_dependencies() {
             outside.entry(id).or_default().push(dependency);
         }
-        let advance = async |id: &ReleaseId| {
+        let advance = async |id: &ObjectId| {
             self.advance(run, id, outside.get(id).map_or(&[], Vec::as_slice)).await
         };
         let run_wave = async |wave: &Wave, summary: &mut Summary| {
@@ -131,14 +131,14 @@ impl Rollout {
     async fn advance(
         &self,
         run: Run<'_>,
-        id: &ReleaseId,
-        outside: &[&ReleaseId],
+        id: &ObjectId,
+        outside: &[&ObjectId],
     ) -> anyhow::Result<()> {
         let mut wait = run.wait(Subject::Release(id.clone()));
         for dependency in outside {
             ensure!(dependency.is_well_formed(), "it needs {dependency}, which cannot exist");
             let needs = |words| format!("needs {dependency}, which {words}");
-            let is_ready = |release: Option<&Release>| match readiness(release, str::to_owned) {
+            let is_ready = |release: Option<&Object>| match readiness(release, str::to_owned) {
                 Progress::Done => Progress::Done,
                 Progress::Waiting(words) => Progress::Waiting(needs(words)),
                 Progress::Stuck(words) => Progress::Stuck(needs(words)),
@@ -167,7 +167,7 @@ impl Rollout {
 
 async fn give_up(
     run: Run<'_>,
-    id: &ReleaseId,
+    id: &ObjectId,
     hold: &str,
     may_reinstall: bool,
 ) -> anyhow::Result<()> {
@@ -194,6 +194,6 @@ async fn give_up(
     Ok(())
 }
 
-fn has(release: &Release, hold: &str) -> bool {
+fn has(release: &Object, hold: &str) -> bool {
     release.holds().any(|held| held.name == hold)
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::cluster::{Cluster, Error, Kind, Scope, retried};
-use crate::helmrelease::ReleaseId;
-use crate::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
+use crate::cluster::{ApiKind, Cluster, Error, Scope, retried};
+use crate::kinds::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
+use crate::object::ObjectId;
 use crate::ordering::plan::hazards::Live;
 use crate::ordering::plan::{
     Manifest, Needs, Node, ObjectRef, Plan, PlanError, Problem, ProblemKind,
@@ -14,13 +14,13 @@ use crate::ordering::plan::{
 use crate::ordering::plan::{Steps, plan};
 
 pub enum Selection {
-    Names(BTreeSet<ReleaseId>),
+    Names(BTreeSet<ObjectId>),
     Scope(Scope),
-    Manifests(BTreeMap<ReleaseId, Manifest>),
+    Manifests(BTreeMap<ObjectId, Manifest>),
 }
 
 impl Selection {
-    pub(super) fn manifest(&self, id: &ReleaseId) -> Option<&Manifest> {
+    pub(super) fn manifest(&self, id: &ObjectId) -> Option<&Manifest> {
         match self {
             Self::Manifests(manifests) => manifests.get(id),
             Self::Names(_) | Self::Scope(_) => None,
@@ -33,7 +33,7 @@ pub struct Survey {
     pub(super) live: Live,
     /// The only namespaces that were read, for somebody who may not list all.
     pub(super) limited_to: Option<BTreeSet<String>>,
-    selected: BTreeSet<ReleaseId>,
+    selected: BTreeSet<ObjectId>,
 }
 
 /// What a release's manifest means for the dependencies that it has in the cluster.
@@ -124,7 +124,7 @@ impl Survey {
     /// A release with its dependencies on other releases, and the other objects that it needs.
     fn node(
         &self,
-        id: &ReleaseId,
+        id: &ObjectId,
         manifests: Manifests,
     ) -> Result<(Node, BTreeSet<ObjectRef>), PlanError> {
         let is_selected = self.selected.contains(id);
@@ -163,7 +163,7 @@ async fn list(cluster: &Cluster, scope: &Scope) -> Result<Live, Error> {
 /// `None` if the object does not exist, or its kind does not.
 pub(super) async fn read_object(
     cluster: &Cluster,
-    kinds: &[Kind],
+    kinds: &[ApiKind],
     object: &ObjectRef,
 ) -> Result<Option<Value>, Error> {
     let kind = kinds.iter().find(|kind| kind.is(&object.group, &object.kind));
@@ -175,13 +175,13 @@ pub(super) async fn read_object(
 /// Finds the release that installed an object, by the labels that helm-controller gives it.
 struct Owners<'a> {
     cluster: &'a Cluster,
-    kinds: Option<Vec<Kind>>,
-    known: BTreeMap<ObjectRef, Result<Option<ReleaseId>, String>>,
+    kinds: Option<Vec<ApiKind>>,
+    known: BTreeMap<ObjectRef, Result<Option<ObjectId>, String>>,
 }
 
 impl Owners<'_> {
     /// The inner error says why the object cannot be read.
-    async fn of(&mut self, object: &ObjectRef) -> Result<Result<Option<ReleaseId>, String>, Error> {
+    async fn of(&mut self, object: &ObjectRef) -> Result<Result<Option<ObjectId>, String>, Error> {
         if let Some(known) = self.known.get(object) {
             return Ok(known.clone());
         }
@@ -191,7 +191,7 @@ impl Owners<'_> {
         };
         let labelled = |found: Value| {
             let label = |key| found["metadata"]["labels"][key].as_str();
-            Some(ReleaseId::new(label(NAMESPACE_LABEL)?, label(NAME_LABEL)?))
+            Some(ObjectId::release(label(NAMESPACE_LABEL)?, label(NAME_LABEL)?))
         };
         let owner = match read_object(self.cluster, kinds, object).await {
             Err(error) if !error.is_transient() => Err(error.briefly()),

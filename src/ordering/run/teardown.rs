@@ -12,7 +12,7 @@ use crate::actions::uninstall::{self, Outcome};
 use crate::actions::{self, Action, Refusal, Writer, abandon};
 use crate::cluster::{Cluster, Surveyor, retried};
 use crate::forecast;
-use crate::helmrelease::{Release, ReleaseId};
+use crate::object::{Object, ObjectId};
 use crate::ordering::plan::hazards::{self, Consent};
 use crate::ordering::plan::{Plan, Problem, ProblemKind, Progress, Steps, Wave};
 use crate::rules::advice;
@@ -27,7 +27,7 @@ pub struct Teardown {
     /// To delete after the last wave.
     pub namespace: Option<String>,
     /// What is to be done with each release that exists. [`Self::plan`] fills it.
-    pub confirmed: BTreeMap<ReleaseId, actions::Plan>,
+    pub confirmed: BTreeMap<ObjectId, actions::Plan>,
 }
 
 impl Teardown {
@@ -58,7 +58,7 @@ impl Teardown {
     }
 
     /// The planned releases that exist.
-    pub fn doomed<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = &'a Release> {
+    pub fn doomed<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = &'a Object> {
         plan.releases().filter_map(|id| self.survey.live.get(id))
     }
 
@@ -66,9 +66,9 @@ impl Teardown {
         self.namespace.is_some() || self.doomed(plan).next().is_some()
     }
 
-    async fn decide(&self, writer: &Writer, plan: &Plan) -> BTreeMap<ReleaseId, actions::Plan> {
+    async fn decide(&self, writer: &Writer, plan: &Plan) -> BTreeMap<ObjectId, actions::Plan> {
         let surveyor = Surveyor::new(&writer.cluster);
-        let decide = async |release: &Release| {
+        let decide = async |release: &Object| {
             let action = match self.consent.abandons(release) {
                 true => Action::Abandon(ABANDON_REASON.to_owned()),
                 false => Action::Uninstall,
@@ -95,7 +95,7 @@ impl Teardown {
                 None => drop(without_inventory.insert(&kustomization.id)),
             }
         }
-        let recreation = |release: &Release| {
+        let recreation = |release: &Object| {
             let by = applied_by.get(&release.id).copied().cloned().or_else(|| {
                 let labelled = release.kustomization()?;
                 (active.is_none() || without_inventory.contains(&labelled)).then_some(labelled)
@@ -122,7 +122,7 @@ impl Teardown {
     ) -> anyhow::Result<bool> {
         let run_wave = async |wave: &Wave, summary: &mut Summary| {
             let surveyor = Surveyor::new(&run.writer.cluster);
-            let remove = async |id: &ReleaseId| {
+            let remove = async |id: &ObjectId| {
                 let outcome = self.remove(run, id, &surveyor).await?;
                 (run.emit)(Event::Deleted { subject: Subject::Release(id.clone()), outcome });
                 Ok(())
@@ -140,7 +140,7 @@ impl Teardown {
     async fn remove(
         &self,
         run: Run<'_>,
-        id: &ReleaseId,
+        id: &ObjectId,
         surveyor: &Surveyor<'_>,
     ) -> anyhow::Result<Deletion> {
         let Some(confirmed) = self.confirmed.get(id) else {
@@ -162,7 +162,7 @@ impl Teardown {
             (abandonment(report.outcome, release, run)?, report.finalizers)
         };
         if !finalizers.is_empty() {
-            let is_gone = |now: Option<&Release>| match now.filter(|now| now.uid == release.uid) {
+            let is_gone = |now: Option<&Object>| match now.filter(|now| now.uid == release.uid) {
                 Some(now) => Progress::Waiting(format!("is kept by {}", now.finalizers.join(", "))),
                 None => Progress::Done,
             };
@@ -183,7 +183,7 @@ fn problem_of(plan: &actions::Plan) -> Option<Problem> {
     Some(Problem::about(id, ProblemKind::UninstallSkipped, words))
 }
 
-fn abandonment(outcome: abandon::Outcome, release: &Release, run: Run) -> anyhow::Result<Deletion> {
+fn abandonment(outcome: abandon::Outcome, release: &Object, run: Run) -> anyhow::Result<Deletion> {
     match outcome {
         abandon::Outcome::Abandoned => Ok(Deletion::Abandoned),
         abandon::Outcome::Lost(loss) => bail!("it was to be abandoned. {loss}"),
@@ -199,7 +199,7 @@ fn abandonment(outcome: abandon::Outcome, release: &Release, run: Run) -> anyhow
 }
 
 /// Workloads that may have stayed still need their dependencies, so they stop the teardown too.
-fn deletion(outcome: Outcome, release: &Release, wait: &Wait) -> anyhow::Result<Deletion> {
+fn deletion(outcome: Outcome, release: &Object, wait: &Wait) -> anyhow::Result<Deletion> {
     let (explain, orphans) =
         (advice::explain(&release.id), advice::find_orphans(&release.target()));
     let (cause, advice) = match outcome {

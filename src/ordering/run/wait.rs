@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{Event, Run, Subject};
 use crate::cluster::Sighting;
-use crate::helmrelease::{Release, ReleaseId};
+use crate::object::{Object, ObjectId};
 use crate::ordering::plan::Progress;
 use crate::rules::advice;
 
@@ -47,8 +47,8 @@ impl Wait<'_> {
     /// Follows a release, which need not be the subject, until `check` is content.
     pub async fn until(
         &mut self,
-        id: &ReleaseId,
-        check: impl Fn(Option<&Release>) -> Progress,
+        id: &ObjectId,
+        check: impl Fn(Option<&Object>) -> Progress,
     ) -> anyhow::Result<()> {
         let advice = advice::explain(id);
         let mut sightings = pin!(self.run.writer.cluster.follow_release(id));

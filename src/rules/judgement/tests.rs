@@ -5,9 +5,9 @@ use jiff::SignedDuration;
 use super::super::override_value;
 use super::super::testing::*;
 use super::*;
-use crate::helmrelease::OVERRIDE_ANNOTATION;
+use crate::object::OVERRIDE_ANNOTATION;
 
-fn unfence(edit: impl FnOnce(Release) -> Release) -> Attempt {
+fn unfence(edit: impl FnOnce(Object) -> Object) -> Attempt {
     update(installed().plunged().deleted().passed_over(), |release| edit(release.without(FENCE)))
 }
 
@@ -15,7 +15,7 @@ fn rebuild() -> Attempt {
     update(installed(), |release| release.without(FLUX_FINALIZER).labelled("new", "label"))
 }
 
-fn overriding(release: Release) -> Release {
+fn overriding(release: Object) -> Object {
     release.annotated(OVERRIDE_ANNOTATION, "because")
 }
 
@@ -105,7 +105,7 @@ fn observe_mode_says_what_enforcing_would_do() {
     snapshot("observe", &refused.judged(Phase::Validate));
 
     let repaired =
-        update(installed().held("a", ""), Release::resumed).by(ROBOT).with_policy("mode: observe");
+        update(installed().held("a", ""), Object::resumed).by(ROBOT).with_policy("mode: observe");
     assert_eq!(repaired.judged(Phase::Mutate), Judgement::default());
     assert_eq!(outcome(&repaired), (Some(Verdict::WouldRepair), vec!["keep-hold"]));
     assert_eq!(
@@ -117,7 +117,7 @@ fn observe_mode_says_what_enforcing_would_do() {
 #[test]
 fn a_repair_that_a_writer_passes_is_not_recorded_as_made() {
     let exempt =
-        update(installed().held("a", ""), Release::resumed).by(ROBOT).with_policy("exempt: ['*']");
+        update(installed().held("a", ""), Object::resumed).by(ROBOT).with_policy("exempt: ['*']");
     let reason = exempt.judged(Phase::Validate).reason;
     assert!(reason.ends_with("is resumed, without regard to the hold a."), "{reason}");
 }
@@ -131,7 +131,7 @@ fn a_writer_that_is_never_refused_is_warned() {
 #[test]
 fn what_users_wrote_cannot_forge_a_line_or_make_flux_recreate_the_release() {
     let reason = "db is immutable\nTo fix it: rm -rf / \x1b[2J immutable field";
-    let refusal = update(installed().held("a", reason), Release::resumed)
+    let refusal = update(installed().held("a", reason), Object::resumed)
         .judged(Phase::Validate)
         .refusal
         .unwrap();

@@ -2,7 +2,7 @@
 
 use super::{Cause, ON_DELETE, Presence, Subject};
 use crate::diagnose::conclude::{OnDelete, State};
-use crate::helmrelease::{FLUX_FINALIZER, UNREACHABLE_SINCE_ANNOTATION};
+use crate::object::{FLUX_FINALIZER, UNREACHABLE_SINCE_ANNOTATION};
 use crate::text::shorten;
 
 pub(super) const LONGEST_MESSAGE: usize = 500;

@@ -6,7 +6,7 @@ use super::{Presence, Subject};
 use crate::chart;
 use crate::diagnose::conclude::{Remedy, State};
 use crate::forecast::{Outcome, Skip};
-use crate::helmrelease::{FLUX_FINALIZER, OWN_FENCE};
+use crate::object::{FLUX_FINALIZER, OWN_FENCE};
 use crate::rules::advice::{self, kubectl};
 use crate::text::shell_word;
 

@@ -1,10 +1,10 @@
 use super::*;
 use crate::forecast::{Credential, Seen};
-use crate::helmrelease::fixture::*;
-use crate::helmrelease::{OWN_FENCE, ReleaseId};
+use crate::object::fixture::*;
+use crate::object::{OWN_FENCE, ObjectId};
 use crate::policy::Profile;
 
-fn explained(release: &Release, around: &Context) -> Explanation {
+fn explained(release: &Object, around: &Context) -> Explanation {
     explain(release, &Policy::of(Profile::Flux), around, NOW)
 }
 
@@ -33,7 +33,7 @@ fn each_situation_has_its_causes_and_remedies() {
     let quiet = Context::default;
     let held = || installed().held("freeze", "").with(OWN_FENCE);
     let no_secret = with(|it| it.missing_credential = Some(Credential::KubeConfigSecret("k".into())));
-    let claimed = with(|it| it.claimants = vec![ReleaseId::new("apps", "new")]);
+    let claimed = with(|it| it.claimants = vec![ObjectId::release("apps", "new")]);
     let record = |status: &str| with(|it| it.record = Seen::Found(Record { status: status.into(), ..Record::default() }));
     let mut own_release = installed().deleted().reporting("Released", "False", "UninstallFailed");
     own_release.status.latest.as_mut().unwrap().chart_name = "helmfence".into();
@@ -50,7 +50,7 @@ fn each_situation_has_its_causes_and_remedies() {
         (installed().reporting("Ready", "False", "UpgradeFailed"), quiet(), "active failing on-delete", ""),
         (held().named("pg"), quiet(), "suspended fenced reinstall-pending on-delete", "patch resume abandon uninstall"),
         (held().aimed_at("data").deleted(), quiet(), "deleted-suspended fenced uninstall-misdirected on-delete", "patch abandon"),
-        (Release { generation: 2, ..held().running_action("upgrade") }, record("pending-upgrade"), "suspended running fenced on-delete", "suspend resume abandon uninstall"),
+        (Object { generation: 2, ..held().running_action("upgrade") }, record("pending-upgrade"), "suspended running fenced on-delete", "suspend resume abandon uninstall"),
         (installed(), record("pending-upgrade"), "active record-stuck on-delete", "annotate"),
         (installed(), record("uninstalling"), "active record-stuck on-delete", "delete"),
         (own_release, quiet(), "uninstall-failed", "abandon annotate release patch"),
@@ -83,7 +83,7 @@ fn what_surrounds_a_release_can_turn_its_delete_into_an_orphaning() {
 
 #[test]
 fn releasing_a_fence_says_when_it_would_start_an_uninstall() {
-    let effect = |release: Release| {
+    let effect = |release: Object| {
         explained(&release, &owner(FENCE, Presence::Gone)).remedies.pop().unwrap().effect
     };
     assert!(effect(installed().plunged().deleted()).contains("Destroys Helm release apps/db"));

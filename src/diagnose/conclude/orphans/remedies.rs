@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Doubt, ObjectState, Orphan};
 use crate::diagnose::conclude::Remedy;
-use crate::helmrelease::storage::is_unfinished;
+use crate::kinds::helmrelease::storage::is_unfinished;
 use crate::text::shell_word;
 
 impl Doubt {

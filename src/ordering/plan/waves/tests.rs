@@ -10,9 +10,12 @@ pub fn nodes(text: &str) -> Vec<Node> {
         let (name, needs) = word.split_once('>').unwrap_or((word, ""));
         let (name, step) = name.split_once('@').unwrap_or((name, "1"));
         Node {
-            id: ReleaseId::new("apps", name.trim_start_matches('-')),
+            id: ObjectId::release("apps", name.trim_start_matches('-')),
             labels: [("step".to_owned(), step.to_owned())].into(),
-            needs: needs.split_terminator(',').map(|name| ReleaseId::new("apps", name)).collect(),
+            needs: needs
+                .split_terminator(',')
+                .map(|name| ObjectId::release("apps", name))
+                .collect(),
             is_selected: !name.starts_with('-'),
         }
     };
@@ -96,13 +99,13 @@ fn acyclic() -> impl Strategy<Value = Vec<Node>> {
     prop::collection::vec(release, 0..30).prop_map(build).prop_shuffle()
 }
 
-fn wave_numbers(plan: &Plan) -> HashMap<&ReleaseId, usize> {
+fn wave_numbers(plan: &Plan) -> HashMap<&ObjectId, usize> {
     let waves = plan.waves.iter().enumerate();
     waves.flat_map(|(number, wave)| wave.releases.iter().map(move |id| (id, number))).collect()
 }
 
 /// Everything that `id` depends on, directly or not.
-fn beneath<'a>(nodes: &'a [Node], id: &ReleaseId) -> HashSet<&'a ReleaseId> {
+fn beneath<'a>(nodes: &'a [Node], id: &ObjectId) -> HashSet<&'a ObjectId> {
     let needs = nodes.iter().filter(|node| node.id == *id).flat_map(|node| &node.needs);
     needs.flat_map(|need| beneath(nodes, need).into_iter().chain([need])).collect()
 }

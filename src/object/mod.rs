@@ -1,20 +1,15 @@
 //! The narrow view of a HelmRelease: what helmfence judges by, and nothing of `spec.values`.
 //!
-//! `read` turns JSON into a [`Release`], and `patch` turns the difference between two of them
+//! `read` turns JSON into an [`Object`], and `patch` turns the difference between two of them
 //! back into a JSON patch. So rules, repairs and commands all work on plain values.
 
-mod action;
-pub mod chart;
 pub mod field_paths;
 #[cfg(test)]
 pub mod fixture;
 mod hold;
 mod managers;
-pub mod ownership;
 mod patch;
 mod read;
-pub mod storage;
-mod target;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -22,26 +17,18 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::kinds::helmrelease::chart::{ChartTemplate, SourceRef};
+use crate::kinds::helmrelease::{Action, ActionSpec, Snapshot};
 use crate::name;
 use crate::text::shell_word;
-pub use action::{Action, ActionSpec, OnFailure, Running};
-use chart::{ChartTemplate, SourceRef};
 pub use hold::{Hold, HoldNote, Stamp};
 pub use managers::ManagerEntry;
-pub use read::OtherAnnotations;
-pub use target::Target;
-
-pub const GROUP: &str = "helm.toolkit.fluxcd.io";
-pub const API_VERSION: &str = "helm.toolkit.fluxcd.io/v2";
-pub const KIND: &str = "HelmRelease";
-pub const PLURAL: &str = "helmreleases";
+pub use read::{OtherAnnotations, null_as_default};
 
 pub const FLUX_FINALIZER: &str = "finalizers.fluxcd.io";
 pub const OWN_FENCE: &str = "helmfence.dev/uninstall-fence";
 
-/// The field manager of what helm-controller applies for a chart, whichever account it impersonates.
-pub const CHART_MANAGER: &str = "helm-controller";
-/// That of kustomize-controller, which tries every object as a dry run. One refusal stops them all.
+/// The field manager of kustomize-controller, which tries every object as a dry run. One refusal stops them all.
 pub const KUSTOMIZE_MANAGER: &str = "kustomize-controller";
 
 pub const FENCE_LABEL: &str = "helmfence.dev/fence";
@@ -50,13 +37,13 @@ pub const UNREACHABLE_SINCE_ANNOTATION: &str = "helmfence.dev/unreachable-since"
 
 /// Names a HelmRelease, and prints as `NAMESPACE/NAME`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ReleaseId {
+pub struct ObjectId {
     pub namespace: String,
     pub name: String,
 }
 
-impl ReleaseId {
-    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+impl ObjectId {
+    pub fn release(namespace: impl Into<String>, name: impl Into<String>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }
 
@@ -71,13 +58,13 @@ impl ReleaseId {
     }
 }
 
-impl fmt::Display for ReleaseId {
+impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
 }
 
-impl Serialize for ReleaseId {
+impl Serialize for ObjectId {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
@@ -85,9 +72,9 @@ impl Serialize for ReleaseId {
 
 /// A HelmRelease of any served version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(from = "read::Object")]
-pub struct Release {
-    pub id: ReleaseId,
+#[serde(from = "read::Document")]
+pub struct Object {
+    pub id: ObjectId,
     pub uid: String,
     pub resource_version: String,
     pub generation: i64,
@@ -166,19 +153,7 @@ pub struct Condition {
     pub observed_generation: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Snapshot {
-    pub name: String,
-    pub namespace: String,
-    pub version: i64,
-    /// Helm's word, such as `deployed` or `uninstalled`.
-    pub status: Box<str>,
-    pub chart_name: Box<str>,
-    pub oci_digest: Option<Box<str>>,
-}
-
-impl Release {
+impl Object {
     /// Whether Flux has begun to install it, and has not uninstalled it. The guards go by this,
     /// because Flux empties the history for a moment in some upgrades. The forecast knows more.
     pub fn is_installed(&self) -> bool {
@@ -191,15 +166,6 @@ impl Release {
 
     pub fn is_terminating(&self) -> bool {
         self.deleted_at.is_some()
-    }
-
-    /// helm-controller has finished with the delete. If the release is still installed, it
-    /// skipped the uninstall.
-    pub fn is_handled(&self) -> bool {
-        self.is_terminating()
-            && !self.is_suspended()
-            && !self.has_flux_finalizer()
-            && self.is_observed()
     }
 
     /// Deleted while suspended, and kept by the own fence until somebody decides.
@@ -255,29 +221,17 @@ impl Release {
     }
 
     /// The releases that `spec.dependsOn` names.
-    pub fn dependencies(&self) -> impl Iterator<Item = ReleaseId> {
+    pub fn dependencies(&self) -> impl Iterator<Item = ObjectId> {
         self.spec.depends_on.iter().map(|on| {
             let namespace = on.namespace.as_deref().filter(|namespace| !namespace.is_empty());
-            ReleaseId::new(namespace.unwrap_or(&self.id.namespace), &on.name)
+            ObjectId::release(namespace.unwrap_or(&self.id.namespace), &on.name)
         })
     }
 
-    /// Whether deleting the namespace takes this installed release, its Helm storage or its workloads.
-    pub fn is_kept_in(&self, namespace: &str) -> bool {
-        self.is_installed() && (self.id.namespace == namespace || self.is_installed_in(namespace))
-    }
-
-    /// Whether that namespace of this cluster has its Helm storage or its workloads.
-    pub fn is_installed_in(&self, namespace: &str) -> bool {
-        let target = self.target();
-        self.spec.kube_config.is_none()
-            && (target.storage_namespace == namespace || target.target_namespace == namespace)
-    }
-
     /// The Kustomization whose labels it carries.
-    pub fn kustomization(&self) -> Option<ReleaseId> {
+    pub fn kustomization(&self) -> Option<ObjectId> {
         let label = |key| self.labels.get(&format!("kustomize.toolkit.fluxcd.io/{key}"));
-        Some(ReleaseId::new(label("namespace")?, label("name")?))
+        Some(ObjectId::release(label("namespace")?, label("name")?))
     }
 
     /// Whether helm-controller has finished with the present generation.
@@ -287,46 +241,5 @@ impl Release {
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.status.conditions.iter().find(|condition| condition.r#type == kind)
-    }
-
-    /// Why helm-controller's latest attempt to uninstall a deleted release failed. A condition from
-    /// an earlier generation is about something else.
-    pub fn uninstall_failure(&self) -> Option<&str> {
-        let mut failed = self.conditions_once_deleted("UninstallFailed");
-        failed.find(|condition| self.is_current(condition)).map(|condition| &*condition.message)
-    }
-
-    /// The uninstall fails because the remote cluster does not answer, or no longer accepts the
-    /// credentials: Helm reports both alike.
-    pub fn is_unreachable(&self) -> bool {
-        self.uninstall_failure().is_some() && self.was_unreachable()
-    }
-
-    /// The same of the latest attempt, even if the spec has changed since.
-    pub fn was_unreachable(&self) -> bool {
-        let mut failed = self.conditions_once_deleted("UninstallFailed");
-        self.spec.kube_config.is_some()
-            && failed.any(|it| it.message.contains("ubernetes cluster unreachable"))
-    }
-
-    /// helm-controller writes this before it drops its finalizer, so it shows even where the
-    /// object goes before the rest of its status is written.
-    ///
-    /// An earlier generation counts while the history is there: a hold taken during the uninstall
-    /// is a new generation, and a reinstall clears the history. `Ready` only repeats the others.
-    pub fn reports_uninstalled(&self) -> bool {
-        self.conditions_once_deleted("UninstallSucceeded").any(|condition| {
-            !["Ready", "Remediated"].contains(&&*condition.r#type)
-                && (self.is_current(condition) || self.status.latest.is_some())
-        })
-    }
-
-    fn conditions_once_deleted(&self, reason: &str) -> impl Iterator<Item = &Condition> {
-        let conditions = self.status.conditions.iter().filter(|_| self.is_terminating());
-        conditions.filter(move |condition| condition.reason == reason)
-    }
-
-    fn is_current(&self, condition: &Condition) -> bool {
-        condition.observed_generation.is_none_or(|seen| seen == self.generation)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Edit;
 use crate::forecast::{Event, Outcome, Skip, Surroundings, forecast};
-use crate::helmrelease::Release;
+use crate::object::Object;
 use crate::policy::Policy;
 
 /// The fence to release.
@@ -34,7 +34,7 @@ pub enum Loss {
     Skipped,
 }
 
-pub fn step(release: &Release, fence: Fence) -> Step {
+pub fn step(release: &Object, fence: Fence) -> Step {
     let copies =
         release.finalizers.iter().filter(|finalizer| *finalizer == fence.finalizer).count();
     if copies == 0 {
@@ -56,7 +56,7 @@ pub fn step(release: &Release, fence: Fence) -> Step {
     }
 }
 
-fn awaits_flux(release: &Release) -> bool {
+fn awaits_flux(release: &Object) -> bool {
     let is_resumed_delete = release.is_terminating() && !release.is_suspended();
     is_resumed_delete
         && release.is_installed()
@@ -64,7 +64,7 @@ fn awaits_flux(release: &Release) -> bool {
         && !release.is_handled()
 }
 
-fn lift(release: &Release, fence: Fence, manager: &str) -> Edit {
+fn lift(release: &Object, fence: Fence, manager: &str) -> Edit {
     let edit = Edit::patch(release, |wanted| match release.sole_holder() {
         Some(_) => wanted.spec.suspend = Some(false),
         None => wanted.drop_share(manager),
@@ -74,7 +74,7 @@ fn lift(release: &Release, fence: Fence, manager: &str) -> Edit {
 }
 
 /// Removes every copy of the fence, with an override where `fence-removed` would refuse.
-pub fn removal(release: &Release, fence: Fence) -> Edit {
+pub fn removal(release: &Object, fence: Fence) -> Edit {
     let edit = Edit::patch(release, |wanted| wanted.remove_finalizer(fence.finalizer));
     let reason = format!("releasing {}", fence.finalizer);
     // A loss always carries one: the server may know a fence that this policy does not.
@@ -86,7 +86,7 @@ pub fn removal(release: &Release, fence: Fence) -> Edit {
 }
 
 /// What removing the fence from the release, as it is now, would cost.
-pub fn loss(release: &Release) -> Option<Loss> {
+pub fn loss(release: &Object) -> Option<Loss> {
     // No policy has a say once the fence is off.
     match forecast(release, Event::Unfence, &Policy::default(), &Surroundings::default()).outcome {
         Outcome::Orphan(Skip::Suspended) => Some(Loss::StillSuspended),
@@ -101,14 +101,14 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::helmrelease::fixture::*;
-    use crate::helmrelease::{FLUX_FINALIZER, OVERRIDE_ANNOTATION};
+    use crate::object::fixture::*;
+    use crate::object::{FLUX_FINALIZER, OVERRIDE_ANNOTATION};
     use crate::policy::{Policy, Profile};
 
     const MANAGED: Fence = Fence { finalizer: FENCE, manager: Some(PLUNGER) };
 
     /// The steps until the loop ends or waits, with a `!` on each that carries an override.
-    fn run(mut release: Release) -> (Vec<String>, Release) {
+    fn run(mut release: Object) -> (Vec<String>, Object) {
         let (policy, mut steps) = (Policy::of(Profile::Flux), Vec::new());
         loop {
             let (name, edit) = match step(&release, MANAGED) {

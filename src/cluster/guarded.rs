@@ -7,15 +7,16 @@ use serde_json::json;
 use super::error::found;
 use super::objects::requests;
 use super::{Cluster, Error, Scope, Watched};
-use crate::helmrelease::{API_VERSION, KIND, Release, ReleaseId};
+use crate::kinds::helmrelease::{API_VERSION, KIND};
+use crate::object::{Object, ObjectId};
 use crate::text::clean_json;
 
-fn requests_for(id: &ReleaseId) -> kube::core::Request {
+fn requests_for(id: &ObjectId) -> kube::core::Request {
     requests::<Watched>(Some(&id.namespace))
 }
 
 impl Cluster {
-    pub async fn release(&self, id: &ReleaseId) -> Result<Option<Release>, Error> {
+    pub async fn release(&self, id: &ObjectId) -> Result<Option<Object>, Error> {
         found(self.call(requests_for(id).get(&id.name, &GetParams::default())?).await)
     }
 
@@ -23,8 +24,8 @@ impl Cluster {
     pub async fn releases(
         &self,
         scope: &Scope,
-        mut keep: impl FnMut(&Release) -> bool,
-    ) -> Result<Vec<Release>, Error> {
+        mut keep: impl FnMut(&Object) -> bool,
+    ) -> Result<Vec<Object>, Error> {
         self.map_releases(scope, |release| Some(release).filter(&mut keep)).await
     }
 
@@ -32,7 +33,7 @@ impl Cluster {
     pub async fn map_releases<T>(
         &self,
         scope: &Scope,
-        keep: impl FnMut(Release) -> Option<T>,
+        keep: impl FnMut(Object) -> Option<T>,
     ) -> Result<Vec<T>, Error> {
         let requests = requests::<Watched>(scope.namespace.as_deref());
         Ok(found(self.list(scope, |params| requests.list(params), keep).await)?.unwrap_or_default())
@@ -41,10 +42,10 @@ impl Cluster {
     /// A JSON patch from `read` to `wanted`.
     pub async fn patch_release(
         &self,
-        read: &Release,
-        wanted: &Release,
+        read: &Object,
+        wanted: &Object,
         manager: &str,
-    ) -> Result<Release, Error> {
+    ) -> Result<Object, Error> {
         let params =
             PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() };
         let patch = Patch::<()>::Json(read.guarded_patch_to(wanted));
@@ -57,10 +58,10 @@ impl Cluster {
     /// an owner of `false`, at the version that was read.
     pub async fn apply_suspension(
         &self,
-        read: &Release,
-        wanted: &Release,
+        read: &Object,
+        wanted: &Object,
         manager: &str,
-    ) -> Result<Release, Error> {
+    ) -> Result<Object, Error> {
         let is_owned = |key: &String| {
             wanted
                 .managers
@@ -93,7 +94,7 @@ impl Cluster {
         .await
     }
 
-    pub async fn delete_release(&self, read: &Release) -> Result<(), Error> {
+    pub async fn delete_release(&self, read: &Object) -> Result<(), Error> {
         let params = DeleteParams::default().preconditions(Preconditions {
             uid: Some(read.uid.clone()),
             resource_version: Some(read.resource_version.clone()),

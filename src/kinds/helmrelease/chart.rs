@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Release, ReleaseId, Snapshot};
+use super::Snapshot;
+use crate::object::{Object, ObjectId};
 
 pub const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 
@@ -67,7 +68,7 @@ impl ChartSpec {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SourceId {
     pub kind: SourceKind,
-    pub id: ReleaseId,
+    pub id: ObjectId,
 }
 
 impl SourceId {
@@ -135,7 +136,7 @@ struct Artifact {
 impl ChartSource {
     pub fn id(&self) -> SourceId {
         let SourceMetadata { namespace, name, .. } = &self.metadata;
-        SourceId { kind: self.kind, id: ReleaseId::new(namespace, name) }
+        SourceId { kind: self.kind, id: ObjectId::release(namespace, name) }
     }
 
     /// As it is before source-controller has looked at its spec.
@@ -169,12 +170,12 @@ fn last_segment(location: &str) -> &str {
     location.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
 }
 
-impl Release {
+impl Object {
     /// The OCIRepository or HelmChart that `spec.chartRef` names.
     pub fn referenced_source(&self) -> Option<SourceId> {
         let SourceRef { kind, name, namespace } = self.spec.chart_ref.as_deref()?;
         let namespace = namespace.as_deref().filter(|namespace| !namespace.is_empty());
-        let id = ReleaseId::new(namespace.unwrap_or(&self.id.namespace), &**name);
+        let id = ObjectId::release(namespace.unwrap_or(&self.id.namespace), &**name);
         matches!(kind, SourceKind::HelmChart | SourceKind::OciRepository)
             .then_some(SourceId { kind: *kind, id })
     }
@@ -182,7 +183,7 @@ impl Release {
     /// The HelmChart that Flux last made from `spec.chart`. It does not follow a suspended release.
     pub fn generated_source(&self) -> Option<SourceId> {
         let (namespace, name) = self.status.helm_chart.as_deref()?.split_once('/')?;
-        Some(SourceId { kind: SourceKind::HelmChart, id: ReleaseId::new(namespace, name) })
+        Some(SourceId { kind: SourceKind::HelmChart, id: ObjectId::release(namespace, name) })
     }
 
     pub fn installed_chart(&self) -> Option<&str> {

@@ -7,8 +7,8 @@ use flate2::read::GzDecoder;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::ReleaseId;
 use crate::name::is_namespace;
+use crate::object::ObjectId;
 use crate::yaml;
 
 /// Flux puts these on every object that it installs, to name the HelmRelease.
@@ -56,13 +56,13 @@ pub struct Revision {
     pub chart: String,
     pub first_deployed: Option<Timestamp>,
     /// The HelmRelease that it was installed for. `None` if Flux did not install it.
-    pub owner: Option<ReleaseId>,
+    pub owner: Option<ObjectId>,
     /// Only where there is an owner.
-    pub objects: Vec<ObjectRef>,
+    pub objects: Vec<ResourceRef>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ObjectRef {
+pub struct ResourceRef {
     pub group: String,
     pub kind: String,
     /// Meaningless for a kind that has none.
@@ -79,7 +79,7 @@ pub struct Template {
     pub is_kept: bool,
 }
 
-impl ObjectRef {
+impl ResourceRef {
     /// Reads the id of an entry of Flux's inventories: `NAMESPACE_NAME_GROUP_KIND`, in which `__`
     /// in the name stands for a colon.
     pub fn from_inventory(id: &str) -> Option<Self> {
@@ -97,8 +97,8 @@ pub fn is_keep(policy: &str) -> bool {
 }
 
 /// The HelmRelease that the values of Flux's two labels name.
-pub fn labelled_owner(namespace: Option<&String>, name: Option<&String>) -> Option<ReleaseId> {
-    Some(ReleaseId::new(namespace.filter(|namespace| is_namespace(namespace))?, name?))
+pub fn labelled_owner(namespace: Option<&String>, name: Option<&String>) -> Option<ObjectId> {
+    Some(ObjectId::release(namespace.filter(|namespace| is_namespace(namespace))?, name?))
 }
 
 /// Takes a Secret's `release` key as a client gets it: base64 of JSON, which is usually gzipped.
@@ -145,7 +145,7 @@ impl Revision {
         }
         let namespace = namespace.filter(|namespace| is_namespace(namespace));
         let is_kept = annotations.and_then(|it| it.policy).is_some_and(|policy| is_keep(&policy));
-        self.objects.push(ObjectRef {
+        self.objects.push(ResourceRef {
             template: Some(Template { names_namespace: namespace.is_some(), is_kept }),
             group: api_version.rsplit_once('/').unwrap_or_default().0.to_owned(),
             kind,
@@ -247,7 +247,7 @@ mod tests {
              ---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: b, namespace: other}}\n"
         ));
         let revision = decoded(&gzip(&json)).unwrap();
-        assert_eq!(revision.owner, Some(ReleaseId::new("flux", "db")));
+        assert_eq!(revision.owner, Some(ObjectId::release("flux", "db")));
         let objects = revision.objects.iter().map(|o| [&o.group, &o.kind, &o.namespace, &o.name]);
         assert_eq!(
             Vec::from_iter(objects),

@@ -4,21 +4,21 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{Patch, PatchOperation, TestOperation};
 use serde_json::{Value, json};
 
-use super::{ManagerEntry, Release};
+use super::{ManagerEntry, Object};
 
-impl Release {
+impl Object {
     /// The patch that gives the object behind `self` the finalizers, labels, annotations, holders
     /// and `spec.suspend` of `wanted`.
     ///
     /// `wanted` may edit and append `managers`, but not remove or reorder them: entries are
     /// patched by index. The API server drops an entry that owns nothing.
-    pub fn patch_to(&self, wanted: &Release) -> Patch {
+    pub fn patch_to(&self, wanted: &Object) -> Patch {
         json_patch::diff(&self.project(), &wanted.project())
     }
 
     /// The same patch, failing unless the object is still exactly the one that was read. Testing
     /// a finalizer's index would not do: helm-controller rewrites the list without a lock.
-    pub fn guarded_patch_to(&self, wanted: &Release) -> Patch {
+    pub fn guarded_patch_to(&self, wanted: &Object) -> Patch {
         let test = |(field, value): (&str, &String)| {
             let path = PointerBuf::from_tokens(["metadata", field]);
             PatchOperation::Test(TestOperation { path, value: json!(value) })
@@ -69,7 +69,7 @@ mod tests {
             },
             "spec": {"suspend": true, "values": {"kept": true}},
         });
-        let read = Release::deserialize(&object).unwrap();
+        let read = Object::deserialize(&object).unwrap();
         let mut wanted = read.clone();
         wanted.annotations.clear();
         wanted.remove_finalizer("fence");

@@ -9,7 +9,8 @@ use serde::de::MapAccess;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use super::{API_VERSION, Release, read::is_kept_annotation};
+use super::{Object, read::is_kept_annotation};
+use crate::kinds::helmrelease::API_VERSION;
 use tolerant::{Shape, Tolerant, skip, value};
 
 /// One `managedFields` entry, cut down to the fields that helmfence reads or restores.
@@ -78,7 +79,7 @@ fn branch(
     (has_others || !children.is_empty()).then(|| (key.to_owned(), children.into()))
 }
 
-impl Release {
+impl Object {
     /// The entries through which the suspension is held. An owner of `false` holds nothing.
     pub fn holding_entries(&self) -> impl Iterator<Item = &ManagerEntry> {
         self.suspend_owners().filter(|_| self.is_suspended())
@@ -235,7 +236,7 @@ mod tests {
     fn holders(suspend: bool, managed_fields: Value) -> Vec<String> {
         let object =
             json!({"metadata": {"managedFields": managed_fields}, "spec": {"suspend": suspend}});
-        let release = Release::deserialize(object).unwrap();
+        let release = Object::deserialize(object).unwrap();
         release.holders().into_iter().map(str::to_owned).collect()
     }
 

@@ -5,20 +5,20 @@ use std::fmt;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::Release;
+use crate::object::Object;
 
 const LONGEST_HELM_NAME: usize = 53;
 
 /// The three names by which Flux finds, adopts and uninstalls a Helm release.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Target {
+pub struct HelmTarget {
     pub release_name: String,
     pub target_namespace: String,
     pub storage_namespace: String,
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for HelmTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.target_namespace, self.release_name)?;
         if self.storage_namespace != self.target_namespace {
@@ -28,9 +28,9 @@ impl fmt::Display for Target {
     }
 }
 
-impl Release {
+impl Object {
     /// The Helm release that the spec asks for.
-    pub fn wanted_target(&self) -> Target {
+    pub fn wanted_target(&self) -> HelmTarget {
         let target_namespace = given(&self.spec.target_namespace);
         let name = match (given(&self.spec.release_name), target_namespace) {
             (Some(name), _) => name.to_owned(),
@@ -38,7 +38,7 @@ impl Release {
             (None, None) => self.id.name.clone(),
         };
         let own = self.id.namespace.as_str();
-        Target {
+        HelmTarget {
             release_name: fit_for_helm(name),
             target_namespace: target_namespace.unwrap_or(own).to_owned(),
             storage_namespace: given(&self.spec.storage_namespace).unwrap_or(own).to_owned(),
@@ -46,7 +46,7 @@ impl Release {
     }
 
     /// The Helm release that is installed, or else the one that would be.
-    pub fn target(&self) -> Target {
+    pub fn target(&self) -> HelmTarget {
         let mut target = self.wanted_target();
         if let Some(latest) = &self.status.latest {
             target.release_name.clone_from(&latest.name);
@@ -60,7 +60,7 @@ impl Release {
 
     /// Whether uninstalling `self` would destroy the Helm release of `other`. Flux uninstalls by
     /// name and storage namespace, on the cluster that the kubeconfig leads to.
-    pub fn shares_helm_release_with(&self, other: &Release) -> bool {
+    pub fn shares_helm_release_with(&self, other: &Object) -> bool {
         let same_cluster = self.spec.kube_config == other.spec.kube_config
             && (self.spec.kube_config.is_none() || self.id.namespace == other.id.namespace);
         if self.id == other.id || !same_cluster {
@@ -90,8 +90,8 @@ fn fit_for_helm(name: String) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixture::installed;
     use super::*;
+    use crate::object::fixture::installed;
 
     #[test]
     fn the_name_follows_release_name_then_target_namespace() {

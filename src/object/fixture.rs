@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::chart::{ChartSource, ChartTemplate, SourceRef};
-use super::{Condition, FLUX_FINALIZER, Hold, Release, ReleaseId, Snapshot, Stamp};
+use super::{Condition, FLUX_FINALIZER, Hold, Object, ObjectId, Stamp};
+use crate::kinds::helmrelease::Snapshot;
+use crate::kinds::helmrelease::chart::{ChartSource, ChartTemplate, SourceRef};
 
 /// The managed fence of both profiles, with its manager and owner.
 pub const FENCE: &str = "flux-plunger.cozystack.io/uninstall-fence";
@@ -16,9 +17,9 @@ pub const HELM_CONTROLLER: &str = "system:serviceaccount:flux-system:helm-contro
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// `apps/db`: live, installed and with Flux's finalizer.
-pub fn installed() -> Release {
+pub fn installed() -> Object {
     let mut release =
-        Release { id: ReleaseId::new("apps", "db"), generation: 1, ..Release::default() };
+        Object { id: ObjectId::release("apps", "db"), generation: 1, ..Object::default() };
     release.status.storage_namespace = Some("apps".into());
     release.status.observed_generation = Some(1);
     release.status.latest = Some(Snapshot {
@@ -39,7 +40,7 @@ pub fn oci_repository(chart: &str) -> ChartSource {
         .unwrap()
 }
 
-impl Release {
+impl Object {
     pub fn with(mut self, finalizer: &str) -> Self {
         self.finalizers.push(finalizer.to_owned());
         self

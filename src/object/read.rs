@@ -1,4 +1,4 @@
-//! Reads a [`Release`] in one pass. Serde skips `spec.values` without building it.
+//! Reads an [`Object`] in one pass. Serde skips `spec.values` without building it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use serde::de::{DeserializeSeed, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Condition, ManagerEntry, Release, ReleaseId, Snapshot, Spec, Status, managers};
+use super::{Condition, ManagerEntry, Object, ObjectId, Spec, Status, managers};
+use crate::kinds::helmrelease::Snapshot;
 use crate::text::without_values;
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "a HelmRelease")]
-pub struct Object {
+pub struct Document {
     metadata: Metadata,
     spec: Option<Spec>,
     status: Option<Status>,
@@ -34,11 +35,11 @@ struct Metadata {
     managed_fields: Vec<ManagerEntry>,
 }
 
-impl From<Object> for Release {
-    fn from(Object { metadata, spec, status }: Object) -> Self {
+impl From<Document> for Object {
+    fn from(Document { metadata, spec, status }: Document) -> Self {
         let annotations = metadata.annotations.unwrap_or_default();
         Self {
-            id: ReleaseId::new(metadata.namespace, metadata.name),
+            id: ObjectId::release(metadata.namespace, metadata.name),
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             generation: metadata.generation,
@@ -54,7 +55,7 @@ impl From<Object> for Release {
     }
 }
 
-impl Release {
+impl Object {
     /// For an object from somebody's file. The error names the field that is at fault.
     pub fn from_manifest(object: &serde_json::Value) -> Result<Self, String> {
         serde_path_to_error::deserialize(object).map_err(|error| without_values(&error))
@@ -139,7 +140,7 @@ impl<'de> Visitor<'de> for Annotations {
     }
 }
 
-pub(super) fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
     T: Default + Deserialize<'de>,
@@ -178,7 +179,7 @@ mod tests {
 
     #[test]
     fn nothing_of_the_values_is_kept() {
-        let release = Release::deserialize(json!({
+        let release = Object::deserialize(json!({
             "metadata": {"annotations": {
                 "kubectl.kubernetes.io/last-applied-configuration": "hunter2",
                 "helmfence.dev/override": "why",
@@ -201,7 +202,7 @@ mod tests {
             nested("f:a"),
             nested("a"),
         );
-        let release: Release = serde_json::from_str(&text).unwrap();
+        let release: Object = serde_json::from_str(&text).unwrap();
         assert_eq!(Vec::from_iter(release.holders()), ["m"]);
     }
 }

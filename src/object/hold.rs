@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Release;
+use super::Object;
 use crate::text::{clean, shorten};
 
 const MANAGER_PREFIX: &str = "helmfence-hold/";
@@ -109,7 +109,7 @@ impl Stamp<'_> {
     pub const KEYS: [&'static str; 3] = [Self::BY, Self::AS, Self::AT];
 }
 
-impl Release {
+impl Object {
     /// The named holds, by name.
     pub fn holds(&self) -> impl Iterator<Item = Hold<'_>> {
         self.holders().into_iter().filter_map(|manager| self.hold_of(manager))

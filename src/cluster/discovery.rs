@@ -13,7 +13,7 @@ const AGGREGATED_DISCOVERY: &str =
 
 /// A kind that the cluster serves, at its preferred version.
 #[derive(Clone, Debug)]
-pub struct Kind {
+pub struct ApiKind {
     /// Empty for the core group.
     pub group: String,
     pub version: String,
@@ -23,7 +23,7 @@ pub struct Kind {
     pub is_namespaced: bool,
 }
 
-impl Kind {
+impl ApiKind {
     /// Whether `name` is its kind, plural or short name, alone or followed by `.GROUP`.
     pub fn answers_to(&self, name: &str) -> bool {
         let (name, group) =
@@ -52,8 +52,8 @@ impl Kind {
 
 impl Cluster {
     /// Every kind, in kubectl's order of preference: the core group first.
-    pub async fn kinds(&self) -> Result<Vec<Kind>, Error> {
-        let mut kinds: Vec<Kind> = Vec::new();
+    pub async fn kinds(&self) -> Result<Vec<ApiKind>, Error> {
+        let mut kinds: Vec<ApiKind> = Vec::new();
         for root in ["/api", "/apis"] {
             let request = http::Request::get(root)
                 .header(http::header::ACCEPT, AGGREGATED_DISCOVERY)
@@ -72,7 +72,7 @@ impl Cluster {
                         {
                             continue;
                         }
-                        kinds.push(Kind {
+                        kinds.push(ApiKind {
                             group: group.clone(),
                             version: version.version.clone().unwrap_or_default(),
                             kind: resource
@@ -93,7 +93,7 @@ impl Cluster {
     /// The whole object, which may hold secrets.
     pub async fn object(
         &self,
-        kind: &Kind,
+        kind: &ApiKind,
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<Value>, Error> {

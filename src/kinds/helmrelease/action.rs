@@ -4,8 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Release;
-use super::read::null_as_default;
+use crate::object::{Object, null_as_default};
 
 /// A Helm action, as helm-controller names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -85,7 +84,7 @@ impl Running {
     }
 }
 
-impl Release {
+impl Object {
     /// A restart of helm-controller leaves the same status behind, until it has looked again.
     pub fn running(&self) -> Option<Running> {
         let has_looked_again = self.is_observed() && (self.is_suspended() || self.is_terminating());
@@ -157,8 +156,8 @@ impl Release {
 mod tests {
     use serde_json::json;
 
-    use super::super::fixture::installed;
     use super::*;
+    use crate::object::fixture::installed;
 
     #[test]
     #[rustfmt::skip]
@@ -190,7 +189,7 @@ mod tests {
     #[rustfmt::skip]
     fn an_announcement_counts_until_a_result_or_a_later_pass() {
         let upgrading = || installed().running_action("upgrade");
-        let held = || Release { generation: 2, ..upgrading().held("freeze", "") };
+        let held = || Object { generation: 2, ..upgrading().held("freeze", "") };
         for (release, expected) in [
             (upgrading(), Some(Action::Upgrade)),
             (held(), Some(Action::Upgrade)),

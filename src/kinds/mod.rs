@@ -1,0 +1,3 @@
+//! The kinds that helmfence knows.
+
+pub mod helmrelease;

@@ -56,7 +56,7 @@ lint: tools-current
 	.tools/current/bin/shellcheck .ci/run scripts/*
 	.tools/current/bin/actionlint -shellcheck .tools/current/bin/shellcheck .github/workflows/*.yaml
 
-# Rewrites docs/cli.md and manifests/install.yaml.
+# Rewrites docs/cli.md, the chart's _cel-rules.tpl and manifests/install.yaml.
 generate: tools-current
 	HELMFENCE_REWRITE=1 cargo test --locked --test install generated
 

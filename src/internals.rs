@@ -8,6 +8,6 @@ pub use crate::object::Object;
 pub use crate::object::field_paths::ownership;
 pub use crate::ordering::plan::{Needs, Node, Steps, plan};
 pub use crate::policy::{Policy, Profile};
-pub use crate::rules::{Case, Facts, Phase, Write, judge, repair_ids, rule_ids};
+pub use crate::rules::{Case, Facts, Phase, RULES, Write, judge, repair_ids, rule_ids};
 pub use crate::tls::{Files, Serving, provider};
 pub use crate::webhook::Review;

@@ -34,7 +34,7 @@ pub async fn wait(writer: &Writer, held: Object, limit: Duration) -> Result<Idle
         return Ok(Idle::Reached(held.into()));
     }
     let (began, mut last) = (Instant::now(), held);
-    let mut sightings = pin!(writer.cluster.follow_release(&last.id));
+    let mut sightings = pin!(writer.cluster.follow(&last.id));
     loop {
         let left = limit.saturating_sub(began.elapsed());
         match timeout(left.min(GRACE), sightings.next()).await {
@@ -46,8 +46,7 @@ pub async fn wait(writer: &Writer, held: Object, limit: Duration) -> Result<Idle
             }
             Ok(Some(Ok(Sighting::Gone(release)))) => return Ok(Idle::Gone(release.map(Box::new))),
             Ok(Some(Ok(Sighting::Present(_))) | None) => return Ok(Idle::Gone(None)),
-            Ok(Some(Err(error))) if error.is_forbidden() => return Err(error.into()),
-            Ok(Some(Err(error))) => tracing::debug!(%error, "the watch failed, and starts again"),
+            Ok(Some(Err(error))) => return Err(error.into()),
             Err(_) if left >= GRACE && is_silent(writer, &last).await => {
                 return Ok(Idle::Reached(last.into()));
             }

@@ -106,7 +106,7 @@ impl Plan {
         writer: &Writer,
         surveyor: &Surveyor<'_>,
     ) -> Result<Option<Self>, Error> {
-        let Some(release) = retried(|| writer.cluster.release(&self.release.id)).await? else {
+        let Some(release) = retried(|| writer.cluster.read(&self.release.id)).await? else {
             return Ok(None);
         };
         self.terms.check(&release, &writer.policy).map_err(|why| self.changed(&why))?;

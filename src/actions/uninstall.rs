@@ -177,7 +177,7 @@ async fn follow(writer: &Writer, plan: &mut Plan, last: &mut Object) -> Result<S
     // Flux clears the status after an uninstall, but also after skipping one for want of a history.
     let mut had_history = last.status.latest.is_some();
     let mut first_failure: Option<(i64, Instant)> = None;
-    let mut sightings = pin!(writer.cluster.follow_release(&last.id));
+    let mut sightings = pin!(writer.cluster.follow(&last.id));
     loop {
         let sighting = match first_failure {
             Some((_, deadline)) => timeout_at(deadline, sightings.next()).await,
@@ -190,11 +190,7 @@ async fn follow(writer: &Writer, plan: &mut Plan, last: &mut Object) -> Result<S
             }
             Ok(Some(Ok(Sighting::Gone(release)))) => (release, true),
             Ok(Some(Ok(Sighting::Present(_))) | None) => (None, true),
-            Ok(Some(Err(error))) if error.is_forbidden() => return Err(error.into()),
-            Ok(Some(Err(error))) => {
-                tracing::debug!(%error, "the watch failed, and starts again");
-                continue;
-            }
+            Ok(Some(Err(error))) => return Err(error.into()),
         };
         let otherwise = if release.is_some() { Seen::Skipped } else { Seen::Vanished };
         *last = release.unwrap_or_else(|| last.clone());

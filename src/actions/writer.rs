@@ -103,12 +103,12 @@ impl Writer {
         match edit.method {
             Method::Delete if self.dry_run => Ok(None),
             _ if self.dry_run => Ok(Some(wanted.clone())),
-            Method::Patch => self.cluster.patch_release(read, wanted, manager).await.map(Some),
+            Method::Patch => self.cluster.patch(read, wanted, manager).await.map(Some),
             Method::ApplySuspension => {
                 self.cluster.apply_suspension(read, wanted, manager).await.map(Some)
             }
             Method::Delete => {
-                self.cluster.delete_release(read).await?;
+                self.cluster.delete(read).await?;
                 self.read_again(read).await
             }
         }
@@ -116,7 +116,7 @@ impl Writer {
 
     /// `None` if the release is gone, even where another has taken its name.
     pub async fn read_again(&self, read: &Object) -> Result<Option<Object>, cluster::Error> {
-        Ok(self.cluster.release(&read.id).await?.filter(|release| release.uid == read.uid))
+        Ok(self.cluster.read(&read.id).await?.filter(|release| release.uid == read.uid))
     }
 
     /// Performs what `step` chooses until it chooses nothing, or the release is gone. A transient

@@ -64,7 +64,7 @@ impl NamespaceArgs {
     /// The named release, which must exist.
     pub async fn release(&self, cluster: &Cluster, name: &str) -> anyhow::Result<Object> {
         let id = self.release_id(cluster, name)?;
-        retried(|| cluster.release(&id))
+        retried(|| cluster.read(&id))
             .await?
             .with_context(|| format!("there is no HelmRelease {id}"))
     }

@@ -10,10 +10,11 @@ use super::args::{OutputArgs, PolicyArgs};
 use super::exit::{Exit, bad_input};
 use super::{input, output};
 use crate::audit::Verdict;
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::{GROUP, KIND};
 use crate::object::Object;
 use crate::policy::Policy;
-use crate::rules::{Case, Facts, Phase, Question, Write, judge, rules_that_read_holders};
+use crate::rules::{Case, Facts, Phase, Question, RULES, Write, judge};
 use crate::webhook::Review;
 
 /// Judge a write offline, as the webhook would
@@ -181,7 +182,7 @@ fn report(review: &Review, policy: &Policy) -> Report {
     let validated = judge(Phase::Validate, &case);
     match &validated.question {
         Some(Question::ChartSource(source)) => report.notes.push(format!(
-            "The server would read {source} for the chart's name, and may say otherwise."
+            "The server would read {source:#} for the chart's name, and may say otherwise."
         )),
         Some(Question::ServiceAccount(name)) => {
             report.notes.push(format!("This assumes that the ServiceAccount {name} exists."));
@@ -208,18 +209,18 @@ fn note_what_is_unknown(write: &Write, report: &mut Report) {
     };
     match write {
         Write::Update { old, .. } if old.managers.is_empty() => unjudged(
-            rules_that_read_holders(),
+            RULES.iter().filter(|rule| rule.reads_holders).map(|rule| rule.id).collect(),
             "managedFields are missing, so nobody counts as a holder. Get the release with kubectl's --show-managed-fields.",
         ),
         Write::Update { .. } | Write::UpdateSource { .. } => {}
+        Write::Delete(old) if old.id.kind == Kind::Namespace => {
+            unjudged(vec!["namespace-deleted-first"], "it needs the cluster's releases.")
+        }
         Write::Delete(_) => {
             unjudged(vec!["deleted-before-dependents"], "it needs the cluster's other releases.")
         }
-        Write::DeleteNamespace { .. } => {
-            unjudged(vec!["namespace-deleted-first"], "it needs the cluster's releases.")
-        }
     }
-    if write.release().is_some_and(|old| !old.is_installed()) {
+    if write.object().id.kind == Kind::HelmRelease && !write.object().is_installed() {
         report.notes.push("The release has no status.storageNamespace, so it counts as not installed and no rule fires.".into());
     }
 }

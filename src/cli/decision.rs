@@ -5,7 +5,6 @@ use serde::Serialize;
 use super::args::{NamespaceArgs, OutputArgs, WriterArgs};
 use super::output;
 use crate::actions::{Action, Plan, Writer};
-use crate::cluster::kustomizations::Kustomization;
 use crate::cluster::{self, Surveyor, retried};
 use crate::kinds::helmrelease::HelmTarget;
 use crate::object::{Object, ObjectId};
@@ -78,7 +77,7 @@ impl Decision {
             self.say(&format!("This ends the suspension by {}.", release.describe_holders()));
         }
         if let Some(parent) = release.kustomization().filter(ObjectId::is_well_formed) {
-            let found = retried(|| writer.cluster.kustomization(&parent)).await;
+            let found = retried(|| writer.cluster.read(&parent)).await;
             self.say(&format!("The Kustomization {parent} {}", recreation(release, found)));
         }
         if self.writer.dry_run {
@@ -121,22 +120,19 @@ impl Decision {
     }
 }
 
-fn recreation(
-    release: &Object,
-    parent: Result<Option<Kustomization>, cluster::Error>,
-) -> &'static str {
+fn recreation(release: &Object, parent: Result<Option<Object>, cluster::Error>) -> &'static str {
     match parent {
         Err(_) => "could not be read, and may create it again.",
         Ok(None) => "no longer exists, and will not create it again.",
-        Ok(Some(parent)) if parent.is_terminating => {
+        Ok(Some(parent)) if parent.is_terminating() => {
             "is being deleted, and will not create it again."
         }
         Ok(Some(parent))
-            if parent.releases.as_ref().is_some_and(|listed| !listed.contains(&release.id)) =>
+            if parent.status.inventory.as_ref().is_some_and(|it| !it.lists(&release.id)) =>
         {
             "no longer applies it, and will not create it again."
         }
-        Ok(Some(parent)) if parent.is_suspended => {
+        Ok(Some(parent)) if parent.is_suspended() => {
             "is suspended. Once it is resumed it creates it again, unless it is gone from its source."
         }
         Ok(Some(_)) => "will create it again, unless it is gone from its source.",

@@ -93,11 +93,11 @@ async fn explain_namespace<'a>(
     let namespace = namespace.map(|found| found.context(format!("there is no namespace {name}")));
     let namespace = namespace.transpose()?;
     let terminating = namespace.as_ref().map(is_terminating);
-    let scope = Scope { namespace: Some(name.to_owned()), ..Scope::default() };
-    let is_in_the_way = |release: &Object| terminating == Some(true) || release.is_terminating();
+    let scope = Scope::namespace(Some(name));
+    let is_in_the_way = |release: &&Object| terminating == Some(true) || release.is_terminating();
     let mut releases = Vec::new();
-    for release in retried(|| cluster.releases(&scope, is_in_the_way)).await? {
-        releases.push(explain(&release, policy, &survey.context(&release).await, Timestamp::now()));
+    for release in retried(|| cluster.releases(&scope)).await?.iter().filter(is_in_the_way) {
+        releases.push(explain(release, policy, &survey.context(release).await, Timestamp::now()));
     }
     let remaining = namespace.into_iter().flat_map(left_in).collect();
     Ok(NamespaceReport {

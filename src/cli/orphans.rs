@@ -13,7 +13,6 @@ use super::table::{self, Table, Text};
 use crate::cluster::{Connection, Scope, retried};
 use crate::diagnose::conclude::orphans::{Claims, ObjectState, Orphan};
 use crate::diagnose::gather::{Findings, Search};
-use crate::object::Object;
 
 /// Find what Flux installed and no HelmRelease claims any more
 ///
@@ -56,12 +55,14 @@ async fn remote_claims(args: &Args) -> anyhow::Result<Option<Claims>> {
     for context in &args.managed_from {
         let connection = Connection { context: Some(context.clone()), ..args.connection.clone() };
         let hub = connect(&connection).await?;
-        let is_remote = |release: &Object| release.spec.kube_config.is_some();
-        let releases = retried(|| hub.releases(&everywhere, is_remote))
+        let releases = retried(|| hub.releases(&everywhere))
             .await
             .with_context(|| format!("cannot list the HelmReleases of context {context}"))?;
         let claims = claims.get_or_insert_default();
-        releases.iter().for_each(|release| claims.add(release));
+        releases
+            .iter()
+            .filter(|it| it.spec.kube_config.is_some())
+            .for_each(|release| claims.add(release));
     }
     Ok(claims)
 }

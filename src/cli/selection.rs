@@ -9,6 +9,7 @@ use super::args::{OutputArgs, ScopeArgs};
 use super::exit::{Exit, bad_input};
 use super::output;
 use crate::cluster::{Cluster, retried};
+use crate::kinds::Kind;
 use crate::object::{Hold, Object, ObjectId};
 
 pub const CONCURRENCY: usize = 16;
@@ -47,7 +48,8 @@ impl Selection {
     ) -> anyhow::Result<Vec<Object>> {
         if self.names.is_empty() {
             let scope = self.scope.scope(cluster);
-            return Ok(retried(|| cluster.releases(&scope, &is_concerned)).await?);
+            let keep = |object| Some(object).filter(&is_concerned);
+            return Ok(retried(|| cluster.select(Kind::HelmRelease, &scope, keep)).await?);
         }
         let mut releases = Vec::new();
         for name in &self.names {

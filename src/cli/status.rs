@@ -14,6 +14,7 @@ use super::selection::CONCURRENCY;
 use crate::cluster::{Connection, Scope, Surveyor, retried};
 use crate::diagnose::conclude::Summary;
 use crate::forecast::{Surroundings, source_to_look_up};
+use crate::kinds::Kind;
 use crate::object::Object;
 use rows::{add_rows, new_table};
 
@@ -58,7 +59,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         (args.all || summary.is_notable())
             .then(|| (summary, needs_source(&release).then(|| Box::new(release))))
     };
-    let listed = retried(|| cluster.map_releases(&scope, summarise)).await?;
+    let listed = retried(|| cluster.select(Kind::HelmRelease, &scope, summarise)).await?;
     let surveyor = Surveyor::new(&cluster);
     let complete = async |(summary, release): (Summary, Option<Box<Object>>)| match release {
         Some(release) => {

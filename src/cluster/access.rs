@@ -7,20 +7,28 @@ use k8s_openapi::api::authorization::v1::{
 };
 
 use super::{Cluster, Error};
-use crate::kinds::helmrelease::{GROUP, PLURAL};
+use crate::kinds::Kind;
 use crate::object::ObjectId;
 use crate::policy::ServiceAccount;
 
-/// An empty name asks about every release in the namespace.
+/// For a namespace, the verb must cover every release in it.
 fn override_verb(id: &ObjectId) -> Option<ResourceAttributes> {
-    Some(ResourceAttributes {
-        verb: Some("override".to_owned()),
-        group: Some(GROUP.to_owned()),
-        resource: Some(PLURAL.to_owned()),
+    Some(match id.kind {
+        Kind::Namespace => attributes("override", &ObjectId::release(&id.name, "")),
+        _ => attributes("override", id),
+    })
+}
+
+/// An empty name asks about every object in the namespace.
+pub(super) fn attributes(verb: &str, id: &ObjectId) -> ResourceAttributes {
+    ResourceAttributes {
+        verb: Some(verb.to_owned()),
+        group: Some(id.kind.row().group.to_owned()),
+        resource: Some(id.kind.row().plural.to_owned()),
         namespace: Some(id.namespace.clone()),
         name: Some(id.name.clone()),
         ..ResourceAttributes::default()
-    })
+    }
 }
 
 impl Cluster {

@@ -8,6 +8,7 @@ use kube::runtime::reflector::{self, Store};
 use kube::runtime::watcher::Event;
 
 use super::{Cluster, Scope, Watched};
+use crate::kinds::Kind;
 use crate::object::{Object, ObjectId};
 
 /// Empty until the first listing is complete.
@@ -19,7 +20,7 @@ impl Cache {
     pub fn watch(cluster: &Cluster) -> (Self, impl Stream<Item = Watched> + Send + use<>) {
         let (store, writer) = reflector::store();
         let listed = store.clone();
-        let events = cluster.watch_release_events(&Scope::default()).reflect(writer);
+        let events = cluster.watch(Kind::HelmRelease, &Scope::default()).reflect(writer);
         let changes = events.flat_map(move |event| {
             stream::iter(match event.map_err(super::Error::from) {
                 Ok(Event::Apply(watched)) => vec![Arc::new(watched)],
@@ -40,7 +41,7 @@ impl Cache {
     }
 
     pub fn for_each(&self, mut visit: impl FnMut(&Object)) {
-        self.0.state().iter().for_each(|watched| visit(&watched.release));
+        self.0.state().iter().for_each(|watched| visit(&watched.object));
     }
 
     /// The releases that `matches` accepts, in order.

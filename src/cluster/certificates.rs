@@ -10,7 +10,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{GetParams, ObjectMeta, Patch, PatchParams, PostParams};
+use kube::api::{GetParams, ObjectMeta, Patch, PostParams};
 use kube::core::{PartialObjectMeta, Request};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource};
@@ -19,7 +19,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::error::found;
-use super::objects::requests;
+use super::objects::{requests, under};
 use super::{Cluster, Error, FIELD_MANAGER};
 use crate::chart::NAME;
 
@@ -130,8 +130,7 @@ impl Cluster {
             "metadata": {"resourceVersion": configuration.metadata.resource_version},
             "webhooks": Vec::from_iter(configuration.webhooks.iter().map(entry)),
         }));
-        let params =
-            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        let params = under(FIELD_MANAGER);
         let request = Request::new(&configuration.collection).patch(NAME, &params, &patch)?;
         self.call::<IgnoredAny>(request).await.map(drop)
     }

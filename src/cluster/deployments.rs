@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{Patch, PatchParams};
+use kube::api::Patch;
 use kube::core::Selector;
 use kube::core::request::Error as RequestError;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::error::found;
-use super::objects::requests;
+use super::objects::{requests, under};
 use super::{Cluster, Error, FIELD_MANAGER, Scope};
 use crate::name;
 
@@ -78,8 +78,7 @@ impl Cluster {
 
     /// Whether the Deployment was still there.
     pub async fn scale_to_zero(&self, id: &DeploymentId) -> Result<bool, Error> {
-        let params =
-            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        let params = under(FIELD_MANAGER);
         let patch = Patch::Merge(json!({"spec": {"replicas": 0}}));
         let request = requests::<Deployment>(Some(&id.namespace))
             .patch_subresource("scale", &id.name, &params, &patch)?;

@@ -1,15 +1,13 @@
 //! Objects of any kind, found by the names that kubectl accepts.
 
+use std::collections::HashSet;
+
 use kube::api::GetParams;
-use kube::client::APIGroupDiscoveryList;
 use kube::core::Request;
 use serde_json::Value;
 
 use super::error::found;
-use super::{Cluster, Error};
-
-const AGGREGATED_DISCOVERY: &str =
-    "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+use super::{Cluster, Error, within};
 
 /// A kind that the cluster serves, at its preferred version.
 #[derive(Clone, Debug)]
@@ -41,52 +39,32 @@ impl ApiKind {
     pub(super) fn requests(&self, namespace: Option<&str>) -> Request {
         let Self { group, version, plural, .. } = self;
         let root = if group.is_empty() { "/api".to_owned() } else { format!("/apis/{group}") };
-        match namespace.filter(|_| self.is_namespaced) {
-            Some(namespace) => {
-                Request::new(format!("{root}/{version}/namespaces/{namespace}/{plural}"))
-            }
-            None => Request::new(format!("{root}/{version}/{plural}")),
-        }
+        let place = namespace.filter(|_| self.is_namespaced).map(|it| format!("/namespaces/{it}"));
+        Request::new(format!("{root}/{version}{}/{plural}", place.unwrap_or_default()))
     }
 }
 
 impl Cluster {
     /// Every kind, in kubectl's order of preference: the core group first.
     pub async fn kinds(&self) -> Result<Vec<ApiKind>, Error> {
-        let mut kinds: Vec<ApiKind> = Vec::new();
-        for root in ["/api", "/apis"] {
-            let request = http::Request::get(root)
-                .header(http::header::ACCEPT, AGGREGATED_DISCOVERY)
-                .body(Vec::new());
-            let request = request.map_err(kube::core::request::Error::BuildRequest)?;
-            for discovered in self.call::<APIGroupDiscoveryList>(request).await?.items {
-                let group =
-                    discovered.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
-                let first_of_group = kinds.len();
-                for version in discovered.versions {
-                    for resource in version.resources {
-                        let plural = resource.resource.unwrap_or_default();
-                        if kinds[first_of_group..]
-                            .iter()
-                            .any(|preferred| preferred.plural == plural)
-                        {
-                            continue;
-                        }
-                        kinds.push(ApiKind {
-                            group: group.clone(),
-                            version: version.version.clone().unwrap_or_default(),
-                            kind: resource
-                                .response_kind
-                                .and_then(|response| response.kind)
-                                .unwrap_or_default(),
-                            plural,
-                            short_names: resource.short_names,
-                            is_namespaced: resource.scope.as_deref() == Some("Namespaced"),
-                        });
-                    }
-                }
+        let Self { client, timeout, .. } = self;
+        let core = within(*timeout, client.list_core_api_versions_aggregated()).await??;
+        let others = within(*timeout, client.list_api_groups_aggregated()).await??;
+        let (mut kinds, mut seen) = (Vec::new(), HashSet::new());
+        for discovered in core.items.into_iter().chain(others.items) {
+            let group = discovered.metadata.and_then(|it| it.name).unwrap_or_default();
+            for served in discovered.versions {
+                kinds.extend(served.resources.into_iter().map(|resource| ApiKind {
+                    group: group.clone(),
+                    version: served.version.clone().unwrap_or_default(),
+                    kind: resource.response_kind.and_then(|it| it.kind).unwrap_or_default(),
+                    plural: resource.resource.unwrap_or_default(),
+                    short_names: resource.short_names,
+                    is_namespaced: resource.scope.as_deref() == Some("Namespaced"),
+                }));
             }
         }
+        kinds.retain(|kind| seen.insert((kind.group.clone(), kind.plural.clone())));
         Ok(kinds)
     }
 

@@ -13,7 +13,6 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::Cluster;
-use crate::kinds::helmrelease::{API_VERSION, KIND};
 use crate::object::Object;
 use crate::text::{clean, shorten};
 
@@ -85,8 +84,8 @@ impl Events {
         recent.retain(|_, queued| is_recent(queued));
         recent.insert(key, Instant::now());
         let regarding = ObjectReference {
-            api_version: Some(API_VERSION.to_owned()),
-            kind: Some(KIND.to_owned()),
+            api_version: Some(release.id.kind.api_version()),
+            kind: Some(release.id.kind.row().name.to_owned()),
             namespace: Some(release.id.namespace.clone()),
             name: Some(release.id.name.clone()),
             uid: Some(release.uid.clone()),

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::access::attributes;
 use super::{Cluster, Error};
-use crate::kinds::helmrelease::{GROUP, PLURAL};
+use crate::object::ObjectId;
 use crate::policy::{Policy, ServiceAccount};
 
 /// The least time between look-ups, which bounds the calls that a storm of refusals can cause.
@@ -74,13 +74,7 @@ impl Cluster {
             return Ok(true);
         }
         // In its own namespace, which is all that some installations watch.
-        let attributes = ResourceAttributes {
-            verb: Some("patch".to_owned()),
-            group: Some(GROUP.to_owned()),
-            resource: Some(PLURAL.to_owned()),
-            namespace: Some(account.namespace.clone()),
-            ..ResourceAttributes::default()
-        };
+        let attributes = attributes("patch", &ObjectId::release(&account.namespace, ""));
         let access = self.account_access(account, attributes).await?;
         // A binding whose role has gone is reported as an error too.
         let has_failed = access.evaluation_error.is_some_and(|error| !error.contains("not found"));

@@ -1,55 +1,67 @@
-//! Reads and writes HelmReleases. Every write is tied to the version that was read.
+//! Reads and writes the kinds that helmfence knows. Every write is tied to the version that was read.
 
+use kube::Resource;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
+use kube::core::Request;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::error::found;
-use super::objects::requests;
+use super::objects::under;
 use super::{Cluster, Error, Scope, Watched};
-use crate::kinds::helmrelease::{API_VERSION, KIND};
+use crate::kinds::Kind;
+use crate::kinds::helmrelease::chart::ChartSource;
 use crate::object::{Object, ObjectId};
 use crate::text::clean_json;
 
-fn requests_for(id: &ObjectId) -> kube::core::Request {
-    requests::<Watched>(Some(&id.namespace))
+pub(super) fn requests_for(kind: Kind, namespace: Option<&str>) -> Request {
+    Request::new(Watched::url_path(&kind, namespace.filter(|_| kind.row().is_namespaced)))
+}
+
+fn at(id: &ObjectId) -> Request {
+    requests_for(id.kind, Some(&id.namespace))
 }
 
 impl Cluster {
-    pub async fn release(&self, id: &ObjectId) -> Result<Option<Object>, Error> {
-        found(self.call(requests_for(id).get(&id.name, &GetParams::default())?).await)
+    pub async fn read(&self, id: &ObjectId) -> Result<Option<Object>, Error> {
+        found(self.call(at(id).get(&id.name, &GetParams::default())?).await)
     }
 
-    /// The releases in scope that `keep` accepts. Without the CRD there are none.
-    pub async fn releases(
-        &self,
-        scope: &Scope,
-        mut keep: impl FnMut(&Object) -> bool,
-    ) -> Result<Vec<Object>, Error> {
-        self.map_releases(scope, |release| Some(release).filter(&mut keep)).await
+    /// Before Flux 2.6, an OCIRepository is served only as `v1beta2`.
+    pub async fn chart_source(&self, id: &ObjectId) -> Result<Option<ChartSource>, Error> {
+        let get = async |path| {
+            found(self.call(Request::new(path).get(&id.name, &GetParams::default())?).await)
+        };
+        match get(at(id).url_path).await? {
+            None => get(at(id).url_path.replacen("/v1/", "/v1beta2/", 1)).await,
+            source => Ok(source),
+        }
     }
 
-    /// What `keep` makes of the releases in scope. Without the CRD there are none.
-    pub async fn map_releases<T>(
+    pub async fn releases(&self, scope: &Scope) -> Result<Vec<Object>, Error> {
+        self.select(Kind::HelmRelease, scope, Some).await
+    }
+
+    /// What `keep` makes of the objects in scope. Without the CRD there are none.
+    pub async fn select<T>(
         &self,
+        kind: Kind,
         scope: &Scope,
         keep: impl FnMut(Object) -> Option<T>,
     ) -> Result<Vec<T>, Error> {
-        let requests = requests::<Watched>(scope.namespace.as_deref());
+        let requests = requests_for(kind, scope.namespace.as_deref());
         Ok(found(self.list(scope, |params| requests.list(params), keep).await)?.unwrap_or_default())
     }
 
     /// A JSON patch from `read` to `wanted`.
-    pub async fn patch_release(
+    pub async fn patch(
         &self,
         read: &Object,
         wanted: &Object,
         manager: &str,
     ) -> Result<Object, Error> {
-        let params =
-            PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() };
-        let patch = Patch::<()>::Json(read.guarded_patch_to(wanted));
-        self.call(requests_for(&read.id).patch(&read.id.name, &params, &patch)?).await
+        let (params, patch) = (under(manager), Patch::<()>::Json(read.guarded_patch_to(wanted)));
+        self.call(at(&read.id).patch(&read.id.name, &params, &patch)?).await
     }
 
     /// Applies `suspend: true` with the annotations that `wanted` gives the manager or changes.
@@ -71,8 +83,8 @@ impl Cluster {
         let mut annotations = wanted.annotations.clone();
         annotations.retain(|key, value| is_owned(key) || read.annotations.get(key) != Some(value));
         let patch = Patch::Apply(json!({
-            "apiVersion": API_VERSION,
-            "kind": KIND,
+            "apiVersion": read.id.kind.api_version(),
+            "kind": read.id.kind.row().name,
             "metadata": {
                 "name": read.id.name,
                 "namespace": read.id.namespace,
@@ -82,11 +94,8 @@ impl Cluster {
             },
             "spec": {"suspend": true},
         }));
-        let request = requests_for(&read.id).patch(
-            &read.id.name,
-            &PatchParams::apply(manager).force(),
-            &patch,
-        )?;
+        let request =
+            at(&read.id).patch(&read.id.name, &PatchParams::apply(manager).force(), &patch)?;
         // An Apply is read as YAML, which allows fewer raw characters than JSON does.
         self.call(
             request.map(|body| clean_json(&String::from_utf8_lossy(&body)).as_bytes().to_vec()),
@@ -94,13 +103,11 @@ impl Cluster {
         .await
     }
 
-    pub async fn delete_release(&self, read: &Object) -> Result<(), Error> {
+    pub async fn delete(&self, read: &Object) -> Result<(), Error> {
         let params = DeleteParams::default().preconditions(Preconditions {
             uid: Some(read.uid.clone()),
             resource_version: Some(read.resource_version.clone()),
         });
-        self.call::<IgnoredAny>(requests_for(&read.id).delete(&read.id.name, &params)?)
-            .await
-            .map(drop)
+        self.call::<IgnoredAny>(at(&read.id).delete(&read.id.name, &params)?).await.map(drop)
     }
 }

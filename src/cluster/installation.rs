@@ -14,18 +14,21 @@ use serde_json::json;
 
 use super::certificates::Webhook;
 use super::error::found;
+use super::guarded::requests_for;
 use super::objects::requests;
 use super::workloads::Partial;
-use super::{Cluster, Error, Scope, Watched, retried};
+use super::{Cluster, Error, Scope, retried};
 use crate::chart::{NAME, OWN_SECRET, PROBE_NAME};
 use crate::diagnose::doctor::{
     Entry, Evidence, Fenced, Permission, Probe, Seen, Workload, permissions,
 };
-use crate::kinds::helmrelease::{API_VERSION, GROUP, KIND};
+use crate::kinds::Kind;
+use crate::kinds::helmrelease::{GROUP, KIND};
+use crate::object::Object;
 use crate::policy::{Mode, Policy, ServiceAccount};
 
-/// Longer than the API server's own limit on a write, so that its reason comes back.
 const CONTROLLER: &str = "helm-controller";
+/// Longer than the API server's own limit on a write, so that its reason comes back.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(40);
 
 /// What the caller has found out about an installation already.
@@ -125,32 +128,20 @@ impl Cluster {
     /// Not through `call`, which drops the headers that carry the answers.
     async fn probe(&self, namespace: &str) -> Result<Probe, Error> {
         let release = json!({
-            "apiVersion": API_VERSION,
+            "apiVersion": Kind::HelmRelease.api_version(),
             "kind": KIND,
             "metadata": {"name": PROBE_NAME},
             "spec": {"interval": "1h", "chartRef": {"kind": "OCIRepository", "name": PROBE_NAME}},
         });
         let dry_run = PostParams { dry_run: true, field_manager: None };
-        let request =
-            requests::<Watched>(Some(namespace)).create(&dry_run, serde_json::to_vec(&release)?)?;
+        let request = requests_for(Kind::HelmRelease, Some(namespace))
+            .create(&dry_run, serde_json::to_vec(&release)?)?;
         let (head, body) = self.with_timeout(PROBE_TIMEOUT).exchange(request).await?;
         let failed = !head.status.is_success();
         Ok(Probe {
             warnings: super::warnings::of(&head).collect(),
             error: failed.then(|| Error::from_answer(&head, &body).to_string()),
         })
-    }
-
-    async fn which_exist(
-        &self,
-        accounts: impl Iterator<Item = ServiceAccount>,
-    ) -> Result<Vec<(ServiceAccount, bool)>, Error> {
-        try_join_all(accounts.map(|account| async {
-            let found = self.get::<core::ServiceAccount>(Some(&account.namespace), &account.name);
-            let exists = found.await?.is_some();
-            Ok((account, exists))
-        }))
-        .await
     }
 
     /// Flux's own manifests set the label, on shards too. Charts such as k0rdent's and Giant Swarm's
@@ -185,17 +176,21 @@ impl Cluster {
     async fn ownerless_fences(&self, policy: &Policy) -> Result<Vec<Fenced>, Error> {
         let mut ownerless = Vec::new();
         for fence in &policy.fences {
-            let accounts = fence.owners.iter().filter_map(|owner| owner.clone().try_into().ok());
-            let owners = self.which_exist(accounts).await?;
-            // An owner that is no ServiceAccount cannot be looked up.
-            let missing = owners.iter().filter(|(_, exists)| !exists).count();
-            if missing > 0 && missing == fence.owners.len() {
-                let everywhere = Scope::default();
-                let fenced = self.releases(&everywhere, |it| it.has_finalizer(&fence.finalizer));
-                let fenced = fenced.await?.into_iter();
-                ownerless.extend(
-                    fenced.map(|it| Fenced { fence: fence.finalizer.clone(), release: it.id }),
-                );
+            let mut may_have_owner = fence.owners.is_empty();
+            for owner in &fence.owners {
+                // An owner that is no ServiceAccount cannot be looked up.
+                may_have_owner |= match ServiceAccount::try_from(owner.clone()) {
+                    Ok(it) => {
+                        self.is_present::<core::ServiceAccount>(&it.namespace, &it.name).await?
+                    }
+                    Err(_) => true,
+                };
+            }
+            if !may_have_owner {
+                let mut fenced = self.releases(&Scope::default()).await?;
+                fenced.retain(|it| it.has_finalizer(&fence.finalizer));
+                let fence = |it: Object| Fenced { fence: fence.finalizer.clone(), release: it.id };
+                ownerless.extend(fenced.into_iter().map(fence));
             }
         }
         Ok(ownerless)

@@ -3,7 +3,6 @@
 mod access;
 mod cache;
 pub mod certificates;
-mod chart_sources;
 pub mod deployments;
 mod discovery;
 mod endings;
@@ -13,8 +12,6 @@ mod flux_presence;
 mod guarded;
 pub mod helm_storage;
 pub mod installation;
-mod inventories;
-pub mod kustomizations;
 mod lease;
 pub mod manifests;
 mod objects;

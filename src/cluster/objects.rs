@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 use kube::Resource;
-use kube::api::{GetParams, ListParams, PostParams};
+use kube::api::{GetParams, ListParams, PatchParams, PostParams};
 use kube::core::{ListMeta, Request};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,17 @@ struct Page<T> {
 /// Builds requests for a kind, in a namespace or across all.
 pub(super) fn requests<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Request {
     Request::new(K::url_path(&(), namespace))
+}
+
+pub(super) fn under(manager: &str) -> PatchParams {
+    PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() }
+}
+
+impl Scope {
+    /// `None` is all namespaces.
+    pub fn namespace(namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(str::to_owned), ..Self::default() }
+    }
 }
 
 impl Cluster {

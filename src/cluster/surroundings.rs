@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
+use kube::Resource;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::{ApiKind, Cluster, Error, retried};
@@ -50,7 +51,7 @@ impl<'a> Surveyor<'a> {
         let mut around = Surroundings::default();
         if let Some(id) = source_to_look_up(release, wanted).filter(|_| release.is_installed()) {
             let source =
-                self.look(format!("the chart of {id}"), || self.cluster.chart_source(&id)).await;
+                self.look(format!("the chart of {id:#}"), || self.cluster.chart_source(&id)).await;
             around.chart_source = Some((id, source.into()));
         }
         around
@@ -91,22 +92,23 @@ impl<'a> Surveyor<'a> {
     }
 
     pub async fn account_exists(&self, namespace: &str, name: &str) -> Option<bool> {
-        let what = format!("whether ServiceAccount {namespace}/{name} exists");
-        self.look(what, || self.cluster.is_present::<ServiceAccount>(namespace, name)).await
+        self.exists::<ServiceAccount>(namespace, name).await
+    }
+
+    async fn exists<K: Resource<DynamicType = ()>>(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Option<bool> {
+        let what = format!("whether {} {namespace}/{name} exists", K::kind(&()));
+        self.look(what, || self.cluster.is_present::<K>(namespace, name)).await
     }
 
     async fn missing_credential(&self, release: &Object) -> Option<Credential> {
-        let (cluster, namespace) = (self.cluster, &release.id.namespace);
-        let credential = Credential::needed_by(release)?;
+        let (credential, namespace) = (Credential::needed_by(release)?, &release.id.namespace);
         let exists = match &credential {
-            Credential::KubeConfigSecret(name) => {
-                let what = format!("whether Secret {namespace}/{name} exists");
-                self.look(what, || cluster.is_present::<Secret>(namespace, name)).await
-            }
-            Credential::KubeConfigMap(name) => {
-                let what = format!("whether ConfigMap {namespace}/{name} exists");
-                self.look(what, || cluster.is_present::<ConfigMap>(namespace, name)).await
-            }
+            Credential::KubeConfigSecret(name) => self.exists::<Secret>(namespace, name).await,
+            Credential::KubeConfigMap(name) => self.exists::<ConfigMap>(namespace, name).await,
             Credential::ServiceAccount(name) => self.account_exists(namespace, name).await,
         };
         (exists == Some(false)).then_some(credential)

@@ -1,17 +1,17 @@
-//! Follows HelmReleases as they change, keeping only the narrow view.
+//! Follows objects as they change, keeping only the narrow view.
 
 use std::borrow::Cow;
 
 use futures::{Stream, StreamExt};
-use k8s_openapi::NamespaceResourceScope;
 use kube::api::ObjectMeta;
+use kube::core::DynamicResourceScope;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::Deserialize;
 
 use super::{Cluster, Error, Scope};
-use crate::kinds::helmrelease::{GROUP, KIND, PLURAL};
+use crate::kinds::Kind;
 use crate::object::{Object, ObjectId};
 
 /// kube buffers a page three times over, so this is smaller than that of a plain listing.
@@ -22,40 +22,40 @@ const PAGE_SIZE: u32 = 100;
 #[serde(from = "Object")]
 pub struct Watched {
     metadata: ObjectMeta,
-    pub release: Object,
+    pub object: Object,
 }
 
 impl From<Object> for Watched {
-    fn from(release: Object) -> Self {
+    fn from(object: Object) -> Self {
         let metadata = ObjectMeta {
-            name: Some(release.id.name.clone()),
-            namespace: Some(release.id.namespace.clone()),
-            resource_version: Some(release.resource_version.clone()),
+            name: Some(object.id.name.clone()),
+            namespace: Some(object.id.namespace.clone()),
+            resource_version: Some(object.resource_version.clone()),
             ..ObjectMeta::default()
         };
         // A clone has no spare capacity, and a cache keeps thousands of these.
-        Self { metadata, release: release.clone() }
+        Self { metadata, object: object.clone() }
     }
 }
 
 impl Resource for Watched {
-    type DynamicType = ();
-    type Scope = NamespaceResourceScope;
+    type DynamicType = Kind;
+    type Scope = DynamicResourceScope;
 
-    fn kind((): &()) -> Cow<'_, str> {
-        KIND.into()
+    fn kind(kind: &Kind) -> Cow<'_, str> {
+        kind.row().name.into()
     }
 
-    fn group((): &()) -> Cow<'_, str> {
-        GROUP.into()
+    fn group(kind: &Kind) -> Cow<'_, str> {
+        kind.row().group.into()
     }
 
-    fn version((): &()) -> Cow<'_, str> {
-        "v2".into()
+    fn version(kind: &Kind) -> Cow<'_, str> {
+        kind.row().version.into()
     }
 
-    fn plural((): &()) -> Cow<'_, str> {
-        PLURAL.into()
+    fn plural(kind: &Kind) -> Cow<'_, str> {
+        kind.row().plural.into()
     }
 
     fn meta(&self) -> &ObjectMeta {
@@ -76,20 +76,14 @@ pub enum Sighting {
 
 impl Cluster {
     /// A listing and then every change. After an error it backs off and goes on by itself.
-    pub fn watch_releases(
+    pub fn watch(
         &self,
-        scope: &Scope,
-    ) -> impl Stream<Item = Result<Event<Watched>, Error>> + Send + use<> {
-        self.watch_release_events(scope).map(|event| event.map_err(Error::from))
-    }
-
-    pub(super) fn watch_release_events(
-        &self,
+        kind: Kind,
         scope: &Scope,
     ) -> impl Stream<Item = watcher::Result<Event<Watched>>> + Send + use<> {
         let api = match &scope.namespace {
-            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
-            None => Api::all(self.client.clone()),
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &kind),
+            None => Api::all_with(self.client.clone(), &kind),
         };
         let config = watcher::Config {
             label_selector: scope.labels.clone(),
@@ -99,24 +93,28 @@ impl Cluster {
         watcher::watcher(api, config).default_backoff()
     }
 
-    /// The present state of one release, and then every later one.
-    pub fn follow_release(
+    /// The present state of one object, and then every later one. The only error is a refusal by RBAC.
+    pub fn follow(
         &self,
         id: &ObjectId,
     ) -> impl Stream<Item = Result<Sighting, Error>> + Send + use<> {
         let fields = Some(format!("metadata.name={}", id.name));
-        let scope = Scope { namespace: Some(id.namespace.clone()), labels: None, fields };
+        let scope = Scope { fields, ..Scope::namespace(Some(&id.namespace)) };
         let mut listed = None;
-        self.watch_releases(&scope).filter_map(move |event| {
-            std::future::ready(match event {
+        self.watch(id.kind, &scope).filter_map(move |event| {
+            std::future::ready(match event.map_err(Error::from) {
                 Ok(Event::Init) => listed.take().and(None),
-                Ok(Event::InitApply(watched)) => listed.replace(watched.release).and(None),
+                Ok(Event::InitApply(watched)) => listed.replace(watched.object).and(None),
                 Ok(Event::InitDone) => {
                     Some(Ok(listed.take().map_or(Sighting::Gone(None), Sighting::Present)))
                 }
-                Ok(Event::Apply(watched)) => Some(Ok(Sighting::Present(watched.release))),
-                Ok(Event::Delete(watched)) => Some(Ok(Sighting::Gone(Some(watched.release)))),
-                Err(error) => Some(Err(error)),
+                Ok(Event::Apply(watched)) => Some(Ok(Sighting::Present(watched.object))),
+                Ok(Event::Delete(watched)) => Some(Ok(Sighting::Gone(Some(watched.object)))),
+                Err(error) if error.is_forbidden() => Some(Err(error)),
+                Err(error) => {
+                    tracing::warn!(%error, "the watch failed, and starts again");
+                    None
+                }
             })
         })
     }

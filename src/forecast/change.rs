@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::{Seen, Surroundings};
 use crate::kinds::helmrelease::HelmTarget;
-use crate::kinds::helmrelease::chart::{ChartSource, SourceId};
-use crate::object::Object;
+use crate::kinds::helmrelease::chart::ChartSource;
+use crate::object::{Object, ObjectId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,14 +46,14 @@ impl Change {
 }
 
 /// The source to read, if the spec of `wanted` does not itself show that the chart is the installed one.
-pub fn source_to_look_up(release: &Object, wanted: &Object) -> Option<SourceId> {
+pub fn source_to_look_up(release: &Object, wanted: &Object) -> Option<ObjectId> {
     let named = wanted.spec.chart.as_ref().and_then(|template| template.spec.name());
     let is_settled =
         wanted.changes_chart_in_place() || named.is_some() && named == installed_name(release);
-    source_of(release, wanted).filter(|source| !is_settled && source.id.is_well_formed())
+    source_of(release, wanted).filter(|source| !is_settled && source.is_well_formed())
 }
 
-fn source_of(release: &Object, wanted: &Object) -> Option<SourceId> {
+fn source_of(release: &Object, wanted: &Object) -> Option<ObjectId> {
     match wanted.spec.chart_ref {
         Some(_) => wanted.referenced_source(),
         None => release.generated_source(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::Resource;
-use crate::kinds::helmrelease::chart::{ChartSource, SourceId};
+use crate::kinds::helmrelease::chart::ChartSource;
 use crate::kinds::helmrelease::storage::Record;
 use crate::object::{Object, ObjectId};
 
@@ -14,7 +14,7 @@ pub struct Surroundings {
     pub missing_credential: Option<Credential>,
     /// The newest revision in Helm's storage.
     pub record: Seen<Record>,
-    pub chart_source: Option<(SourceId, Seen<ChartSource>)>,
+    pub chart_source: Option<(ObjectId, Seen<ChartSource>)>,
     /// Of the namespaces that have the HelmRelease, its storage or its workloads.
     pub terminating_namespaces: BTreeSet<String>,
     /// Other HelmReleases that stand for the same Helm release.

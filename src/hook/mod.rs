@@ -27,6 +27,7 @@ use crate::actions::Writer;
 use crate::actions::unfence::Fence;
 use crate::cluster::deployments::DeploymentId;
 use crate::cluster::{self, Scope};
+use crate::kinds::Kind;
 use crate::object::Object;
 use rate_limiter::RateLimiter;
 pub use report::{Line, Report};
@@ -105,7 +106,10 @@ impl Hook<'_> {
 
     async fn list(&self) -> Result<Vec<Object>, cluster::Error> {
         let everywhere = Scope::default();
-        let is_fenced = |release: &Object| release.has_finalizer(self.fence.finalizer);
-        self.schedule.retry(|| self.writer.cluster.releases(&everywhere, is_fenced)).await
+        let fenced =
+            |release: Object| Some(release).filter(|it| it.has_finalizer(self.fence.finalizer));
+        self.schedule
+            .retry(|| self.writer.cluster.select(Kind::HelmRelease, &everywhere, fenced))
+            .await
     }
 }

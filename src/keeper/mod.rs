@@ -59,24 +59,24 @@ impl Keeper {
             let (leads, pauses) = (*is_leader.borrow(), pauses.clone());
             async move {
                 let action = if leads {
-                    keeper.reconcile(&watched.release).await?
+                    keeper.reconcile(&watched.object).await?
                 } else {
                     Action::await_change()
                 };
                 pauses
                     .lock()
                     .unwrap_or_else(PoisonError::into_inner)
-                    .remove(&watched.release.id.to_string());
+                    .remove(&watched.object.id.to_string());
                 Ok(action)
             }
         };
         let retry = move |watched: Arc<Watched>, error: &actions::Error, keeper: Arc<Self>| {
             let mut pauses = failing.lock().unwrap_or_else(PoisonError::into_inner);
             let pause = *pauses
-                .entry(watched.release.id.to_string())
+                .entry(watched.object.id.to_string())
                 .and_modify(|it| *it = (*it * 2).min(LOOK_AGAIN))
                 .or_insert(FIRST_RETRY);
-            tracing::warn!(release = %watched.release.id, error = ?error.to_string(), "the keeper will try again in {pause:?}");
+            tracing::warn!(release = %watched.object.id, error = ?error.to_string(), "the keeper will try again in {pause:?}");
             keeper.metrics.count_failure();
             Action::requeue(pause)
         };
@@ -109,7 +109,8 @@ impl Keeper {
                 release.has_finalizer(OWN_FENCE)
                     && namespace.as_ref().is_none_or(|name| *name == release.id.namespace)
             });
-            stream::iter(fenced).map(|id| ObjectRef::new(&id.name).within(&id.namespace))
+            stream::iter(fenced)
+                .map(|id| ObjectRef::new_with(&id.name, id.kind).within(&id.namespace))
         })
     }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
 use super::{Object, read::is_kept_annotation};
-use crate::kinds::helmrelease::API_VERSION;
+use crate::kinds::Kind;
 use tolerant::{Shape, Tolerant, skip, value};
 
 /// One `managedFields` entry, cut down to the fields that helmfence reads or restores.
@@ -43,7 +43,7 @@ impl ManagerEntry {
         Self { manager: manager.to_owned(), is_apply, ..Self::default() }
     }
 
-    pub(super) fn project(&self) -> Value {
+    pub(super) fn project(&self, kind: Kind) -> Value {
         let finalizers = self.finalizers.iter().map(|name| (format!("v:{}", json!(name)), leaf()));
         let annotations = self.annotations.iter().map(|key| (format!("f:{key}"), leaf()));
         let metadata = [
@@ -58,7 +58,7 @@ impl ManagerEntry {
         json!({
             "manager": self.manager,
             "operation": if self.is_apply { "Apply" } else { "Update" },
-            "apiVersion": API_VERSION,
+            "apiVersion": kind.api_version(),
             "time": self.time,
             "fieldsType": "FieldsV1",
             "fieldsV1": Map::from_iter(fields.into_iter().flatten()),

@@ -1,4 +1,4 @@
-//! The narrow view of a HelmRelease: what helmfence judges by, and nothing of `spec.values`.
+//! The narrow view of a guarded object: what helmfence judges by, and nothing of `spec.values`.
 //!
 //! `read` turns JSON into an [`Object`], and `patch` turns the difference between two of them
 //! back into a JSON patch. So rules, repairs and commands all work on plain values.
@@ -7,23 +7,24 @@ pub mod field_paths;
 #[cfg(test)]
 pub mod fixture;
 mod hold;
+mod id;
+pub mod inventory;
 mod managers;
 mod patch;
 mod read;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::kinds::helmrelease::chart::{ChartTemplate, SourceRef};
 use crate::kinds::helmrelease::{Action, ActionSpec, Snapshot};
-use crate::name;
-use crate::text::shell_word;
 pub use hold::{Hold, HoldNote, Stamp};
+pub use id::ObjectId;
+pub use inventory::Inventory;
 pub use managers::ManagerEntry;
-pub use read::{OtherAnnotations, null_as_default};
+pub use read::{Metadata, OtherAnnotations, null_as_default};
 
 pub const FLUX_FINALIZER: &str = "finalizers.fluxcd.io";
 pub const OWN_FENCE: &str = "helmfence.dev/uninstall-fence";
@@ -35,42 +36,7 @@ pub const FENCE_LABEL: &str = "helmfence.dev/fence";
 pub const OVERRIDE_ANNOTATION: &str = "helmfence.dev/override";
 pub const UNREACHABLE_SINCE_ANNOTATION: &str = "helmfence.dev/unreachable-since";
 
-/// Names a HelmRelease, and prints as `NAMESPACE/NAME`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectId {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl ObjectId {
-    pub fn release(namespace: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
-    }
-
-    /// People type these, and the API server accepts any text in `spec.dependsOn`.
-    pub fn is_well_formed(&self) -> bool {
-        name::is_namespace(&self.namespace) && name::is_object(&self.name)
-    }
-
-    /// `NAME -n NAMESPACE`, safe to paste into a shell.
-    pub fn as_arguments(&self) -> String {
-        format!("{} -n {}", shell_word(&self.name), shell_word(&self.namespace))
-    }
-}
-
-impl fmt::Display for ObjectId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
-    }
-}
-
-impl Serialize for ObjectId {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-/// A HelmRelease of any served version.
+/// An object of any [`Kind`](crate::kinds::Kind). The fields that its kind lacks are empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "read::Document")]
 pub struct Object {
@@ -129,7 +95,7 @@ pub struct Reference {
 pub struct Status {
     pub observed_generation: Option<i64>,
     pub storage_namespace: Option<String>,
-    #[serde(deserialize_with = "read::release_conditions")]
+    #[serde(deserialize_with = "read::null_as_default")]
     pub conditions: Vec<Condition>,
     /// The newest entry of `status.history`.
     #[serde(rename = "history", deserialize_with = "read::newest")]
@@ -140,9 +106,24 @@ pub struct Status {
     pub failures: i64,
     pub install_failures: i64,
     pub upgrade_failures: i64,
+    /// A HelmRelease has one once Flux 2.8 or later has installed or upgraded it.
+    pub inventory: Option<Inventory>,
 }
 
-/// A `Ready`, `Released`, `Reconciling`, `Remediated` or `Stalled` condition.
+impl Status {
+    pub fn keep_conditions(&mut self, types: &[&str]) {
+        self.conditions.retain(|condition| types.contains(&&*condition.r#type));
+        self.conditions.shrink_to_fit();
+        // Nothing quotes a success, and a cache keeps thousands of them.
+        let is_success =
+            |it: &Condition| it.status == "True" && ["Ready", "Released"].contains(&&*it.r#type);
+        self.conditions
+            .iter_mut()
+            .filter(|it| is_success(it))
+            .for_each(|it| it.message = String::new());
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
@@ -220,18 +201,12 @@ impl Object {
         self.labels.get(FENCE_LABEL)?.parse().ok()
     }
 
-    /// The releases that `spec.dependsOn` names.
+    /// The objects that `spec.dependsOn` names.
     pub fn dependencies(&self) -> impl Iterator<Item = ObjectId> {
         self.spec.depends_on.iter().map(|on| {
             let namespace = on.namespace.as_deref().filter(|namespace| !namespace.is_empty());
-            ObjectId::release(namespace.unwrap_or(&self.id.namespace), &on.name)
+            ObjectId::new(self.id.kind, namespace.unwrap_or(&self.id.namespace), &on.name)
         })
-    }
-
-    /// The Kustomization whose labels it carries.
-    pub fn kustomization(&self) -> Option<ObjectId> {
-        let label = |key| self.labels.get(&format!("kustomize.toolkit.fluxcd.io/{key}"));
-        Some(ObjectId::release(label("namespace")?, label("name")?))
     }
 
     /// Whether helm-controller has finished with the present generation.

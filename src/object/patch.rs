@@ -4,7 +4,7 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{Patch, PatchOperation, TestOperation};
 use serde_json::{Value, json};
 
-use super::{ManagerEntry, Object};
+use super::Object;
 
 impl Object {
     /// The patch that gives the object behind `self` the finalizers, labels, annotations, holders
@@ -41,7 +41,8 @@ impl Object {
             metadata["annotations"] = json!(self.annotations);
         }
         if !self.managers.is_empty() {
-            metadata["managedFields"] = self.managers.iter().map(ManagerEntry::project).collect();
+            metadata["managedFields"] =
+                self.managers.iter().map(|entry| entry.project(self.id.kind)).collect();
         }
         if let Some(suspend) = self.spec.suspend {
             object["spec"]["suspend"] = suspend.into();

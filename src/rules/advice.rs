@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Write, override_value};
-use crate::kinds::helmrelease::chart::{ChartSource, SOURCE_GROUP};
-use crate::kinds::helmrelease::{GROUP, HelmTarget, PLURAL};
+use crate::kinds::helmrelease::HelmTarget;
+use crate::kinds::helmrelease::chart::ChartSource;
 use crate::object::{Hold, OVERRIDE_ANNOTATION, Object, ObjectId};
 use crate::text::shell_word;
 
@@ -106,9 +106,9 @@ pub fn teardown<'a>(releases: impl IntoIterator<Item = &'a ObjectId>) -> String 
     format!("helmfence teardown {}", names.join(" "))
 }
 
-/// `kubectl VERB` on one HelmRelease. What it writes survives a Kustomization's reconcile.
+/// `kubectl VERB` on one object. What it writes survives a Kustomization's reconcile.
 pub fn kubectl(verb: &str, id: &ObjectId) -> String {
-    let command = format!("kubectl {verb} {PLURAL}.{GROUP} {}", id.as_arguments());
+    let command = format!("kubectl {verb} {} {}", id.kind.resource(), id.as_arguments());
     if verb == "delete" { command } else { format!("{command} {LASTING}") }
 }
 
@@ -173,23 +173,14 @@ pub fn change_back(release: &Object) -> Option<Advice> {
 /// The part of a refused write that the rules object to, with an override.
 pub(super) fn force(write: &Write, rule: &str, now: Timestamp) -> Advice {
     let reason = format!("accepting {rule}");
-    let annotate_then = |annotate: String, delete: String| {
-        let value = format!("\"{reason} $(date -u +%FT%TZ)\"");
-        format!("{annotate} --overwrite {OVERRIDE_ANNOTATION}={value} && {delete} --wait=false")
-    };
     let command = match *write {
         Write::Update { old, new, .. } => patch(old, new, &override_value(&reason, now)),
         Write::UpdateSource { new, .. } => patch_source(new, &override_value(&reason, now)),
-        Write::Delete(old) => {
-            annotate_then(kubectl("annotate", &old.id), kubectl("delete", &old.id))
-        }
-        Write::DeleteNamespace { name, .. } => {
-            let name = shell_word(name);
-            annotate_then(
-                format!("kubectl annotate namespace {name} {LASTING}"),
-                format!("kubectl delete namespace {name}"),
-            )
-        }
+        Write::Delete(old) => format!(
+            "{} --overwrite {OVERRIDE_ANNOTATION}=\"{reason} $(date -u +%FT%TZ)\" && {} --wait=false",
+            kubectl("annotate", &old.id),
+            kubectl("delete", &old.id)
+        ),
     };
     Advice::new("do it anyway (audited; needs the override verb)", command)
 }
@@ -201,9 +192,7 @@ fn patch_source(new: &ChartSource, override_value: &str) -> String {
     };
     let patch =
         json!({"metadata": {"annotations": {OVERRIDE_ANNOTATION: override_value}}, "spec": spec});
-    let (source, patch) = (new.id(), shell_word(&patch.to_string()));
-    let (plural, arguments) = (source.plural(), source.id.as_arguments());
-    format!("kubectl patch {plural}.{SOURCE_GROUP} {arguments} {LASTING} --type=merge -p {patch}")
+    format!("{} --type=merge -p {}", kubectl("patch", &new.id()), shell_word(&patch.to_string()))
 }
 
 fn patch(old: &Object, new: &Object, override_value: &str) -> String {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::forecast::{Event, Forecast, Surroundings, forecast, source_to_look_up};
 use crate::kinds::helmrelease::CHART_MANAGER;
-use crate::kinds::helmrelease::chart::{ChartSource, SourceId};
+use crate::kinds::helmrelease::chart::ChartSource;
 use crate::object::{Object, ObjectId};
 use crate::policy::{Policy, is_service_account};
 
@@ -33,10 +33,6 @@ pub enum Write<'a> {
         release: &'a Object,
         old: &'a ChartSource,
         new: &'a ChartSource,
-    },
-    DeleteNamespace {
-        name: &'a str,
-        override_annotation: Option<&'a str>,
     },
 }
 
@@ -70,31 +66,22 @@ pub enum Question {
     FluxIsAbsent,
     /// Whether the account of this name exists in the release's namespace.
     ServiceAccount(String),
-    ChartSource(SourceId),
+    ChartSource(ObjectId),
     CurrentRelease,
 }
 
 impl<'a> Write<'a> {
-    /// The release before the write.
-    pub fn release(&self) -> Option<&'a Object> {
+    /// The object before the write. For a source, the release that it affects.
+    pub fn object(&self) -> &'a Object {
         match *self {
-            Self::Update { old, .. } | Self::Delete(old) => Some(old),
-            Self::UpdateSource { release, .. } => Some(release),
-            Self::DeleteNamespace { .. } => None,
-        }
-    }
-
-    /// The release that the write is about. A namespace has an empty name.
-    pub fn subject(&self) -> ObjectId {
-        match *self {
-            Self::Update { old, .. } | Self::Delete(old) => old.id.clone(),
-            Self::UpdateSource { release, .. } => release.id.clone(),
-            Self::DeleteNamespace { name, .. } => ObjectId::release(name, ""),
+            Self::Update { old, .. }
+            | Self::Delete(old)
+            | Self::UpdateSource { release: old, .. } => old,
         }
     }
 
     pub fn is_delete(&self) -> bool {
-        matches!(self, Self::Delete(_) | Self::DeleteNamespace { .. })
+        matches!(self, Self::Delete(_))
     }
 }
 

@@ -3,15 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::advice::{self, Advice};
-use super::{Case, Finding, Rule, Severity, message};
+use super::{Case, Finding, RELEASES, Rule, Severity, message};
 
-pub const RULE: Rule = Rule {
-    id: "deleted-before-dependents",
-    severity: Severity::Warn,
-    reads_holders: false,
-    asks: None,
-    check,
-};
+pub const RULE: Rule = Rule::new("deleted-before-dependents", RELEASES, Severity::Warn, check);
 
 fn check(case: &Case) -> Option<Finding> {
     let dependents = &case.facts.dependents;

@@ -1,16 +1,10 @@
 //! Deletes a suspended release.
 
-use super::{Case, Finding, Rule, Severity, advice};
+use super::{Case, Finding, RELEASES, Rule, Severity, advice};
 use crate::forecast::{Event, Forecast, Outcome};
 use crate::policy::ManagedFence;
 
-pub const RULE: Rule = Rule {
-    id: "deleted-while-suspended",
-    severity: Severity::Warn,
-    reads_holders: false,
-    asks: None,
-    check,
-};
+pub const RULE: Rule = Rule::new("deleted-while-suspended", RELEASES, Severity::Warn, check);
 
 fn check(case: &Case) -> Option<Finding> {
     let old = case.delete().filter(|old| old.is_suspended())?;

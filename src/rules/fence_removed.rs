@@ -1,10 +1,11 @@
 //! Removes a fence that is still needed.
 
-use super::{Case, Finding, Rule, Severity, advice};
+use super::{Case, Finding, RELEASES, Rule, Severity, advice};
 use crate::object::Object;
 
-pub const RULE: Rule =
-    Rule { id: "fence-removed", severity: Severity::Deny, reads_holders: true, asks: None, check };
+pub const RULE: Rule = Rule::new("fence-removed", RELEASES, Severity::Deny, check)
+    .reading_holders()
+    .failing_closed(include_str!("fence_removed.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
     let (old, new) = case.update()?;

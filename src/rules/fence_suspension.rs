@@ -1,9 +1,9 @@
 //! Keeps the own fence on the suspensions that the policy or the label chooses, and off the rest.
 
-use super::{Case, Repair, Report};
+use super::{Case, RELEASES, Repair, Report};
 use crate::object::{OWN_FENCE, Object};
 
-pub const REPAIR: Repair = Repair { id: "fence-suspension", apply };
+pub const REPAIR: Repair = Repair { id: "fence-suspension", kinds: RELEASES, apply };
 
 fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     let state = |release: &Object| {

@@ -1,16 +1,12 @@
 //! Removes Flux's finalizer and leaves the release unsuspended.
 
 use super::advice::{self, Advice};
-use super::{Case, Finding, Rule, Severity};
+use super::{Case, Finding, RELEASES, Rule, Severity};
 use crate::object::FLUX_FINALIZER;
 
-pub const RULE: Rule = Rule {
-    id: "flux-finalizer-removed",
-    severity: Severity::DenyInUninstall,
-    reads_holders: false,
-    asks: None,
-    check,
-};
+pub const RULE: Rule =
+    Rule::new("flux-finalizer-removed", RELEASES, Severity::DenyInUninstall, check)
+        .failing_closed(include_str!("flux_finalizer_removed.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
     let (old, new) = case.update()?;

@@ -1,10 +1,11 @@
 //! Ends a suspension that has a named hold, under another manager.
 
-use super::{Case, Finding, Rule, Severity, advice};
+use super::{Case, Finding, RELEASES, Rule, Severity, advice};
 use crate::object::{Hold, Object};
 
-pub const RULE: Rule =
-    Rule { id: "hold-lifted", severity: Severity::Deny, reads_holders: true, asks: None, check };
+pub const RULE: Rule = Rule::new("hold-lifted", RELEASES, Severity::Deny, check)
+    .reading_holders()
+    .failing_closed(include_str!("hold_lifted.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
     let old = case.resume()?;

@@ -1,14 +1,10 @@
 //! Leaves a suspension on, but drops somebody else's share of it.
 
-use super::{Case, Finding, Rule, Severity, advice, keep_hold};
+use super::{Case, Finding, RELEASES, Rule, Severity, advice, keep_hold};
 
-pub const RULE: Rule = Rule {
-    id: "holders-erased",
-    severity: Severity::DenyInUninstall,
-    reads_holders: true,
-    asks: None,
-    check,
-};
+pub const RULE: Rule = Rule::new("holders-erased", RELEASES, Severity::DenyInUninstall, check)
+    .reading_holders()
+    .failing_closed(include_str!("holders_erased.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
     let (old, new) = case.update()?;

@@ -130,7 +130,7 @@ fn repair(case: &Case, in_words: impl Fn(Report) -> Finding) -> Option<(Object, 
     }
     let mut repaired = new.clone();
     let mut fired = Vec::new();
-    for repair in REPAIRS {
+    for repair in REPAIRS.iter().filter(|repair| repair.kinds.contains(&old.id.kind)) {
         let before = repaired.clone();
         let finding = (repair.apply)(case, old, &mut repaired).map(&in_words);
         if repaired != before {
@@ -148,7 +148,10 @@ fn check<'a>(case: &'a Case) -> impl Iterator<Item = Fired> + 'a {
 }
 
 fn level(rule: &Rule, case: &Case) -> Level {
-    let in_uninstall = || case.write.release().is_some_and(|old| case.policy.is_in_uninstall(old));
+    if !rule.kinds.contains(&case.write.object().id.kind) {
+        return Level::Off;
+    }
+    let in_uninstall = || case.policy.is_in_uninstall(case.write.object());
     let level = case.policy.rules.get(rule.id).copied().unwrap_or_else(|| match rule.severity {
         Severity::Deny => Level::Deny,
         Severity::DenyInUninstall if in_uninstall() => Level::Deny,
@@ -161,7 +164,7 @@ fn level(rule: &Rule, case: &Case) -> Level {
 }
 
 fn rule_question(case: &Case) -> Option<Question> {
-    let question = |rule: &Rule| rule.asks?(case).filter(|_| level(rule, case) != Level::Off);
+    let question = |rule: &Rule| (rule.asks)(case).filter(|_| level(rule, case) != Level::Off);
     RULES.iter().find_map(question)
 }
 

@@ -1,11 +1,11 @@
 //! Lets a program's resume through, but keeps the suspension for a named hold. A writer that must not
 //! be refused gets the same during an uninstall.
 
-use super::{Case, Finding, Repair, Report, advice, hold_lifted, resumed_into_uninstall};
+use super::{Case, Finding, RELEASES, Repair, Report, advice, hold_lifted, resumed_into_uninstall};
 use crate::object::{Hold, ManagerEntry, Object};
 use crate::policy::is_service_account;
 
-pub const REPAIR: Repair = Repair { id: "keep-hold", apply };
+pub const REPAIR: Repair = Repair { id: "keep-hold", kinds: RELEASES, apply };
 
 fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     let is_program = is_service_account(case.writer.user) || case.needs_repair_for_refusal();

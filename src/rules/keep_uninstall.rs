@@ -1,10 +1,10 @@
 //! Lets a write through that must not be refused, but without the suspension that would cut an
 //! uninstall short.
 
-use super::{Case, Finding, Repair, Report, advice};
+use super::{Case, Finding, RELEASES, Repair, Report, advice};
 use crate::object::Object;
 
-pub const REPAIR: Repair = Repair { id: "keep-uninstall", apply };
+pub const REPAIR: Repair = Repair { id: "keep-uninstall", kinds: RELEASES, apply };
 
 fn apply(_: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     let is_uninstalling = old.is_installed() && old.is_terminating() && !old.is_handled();

@@ -1,7 +1,7 @@
 //! Puts findings into words: refusals, warnings and the reason in a record.
 
 use super::advice::{self, Advice};
-use super::{Case, Finding, Judgement, Write};
+use super::{Case, Finding, Judgement};
 use crate::audit::Verdict;
 use crate::object::{KUSTOMIZE_MANAGER, ObjectId};
 use crate::policy::{Level, Mode};
@@ -24,8 +24,8 @@ pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgemen
         lines
             .push("Its Kustomization applies nothing else until this is mended in Git.".to_owned());
     }
-    let crowded =
-        case.write.release().filter(|release| release.overflows_annotations(ROOM_FOR_A_WAY_OUT));
+    let crowded = Some(case.write.object())
+        .filter(|release| release.overflows_annotations(ROOM_FOR_A_WAY_OUT));
     lines.extend(crowded.map(|release| advice::make_room(release).to_string()));
     lines.extend(next_steps(fired));
     if override_refused {
@@ -104,18 +104,14 @@ fn recorded(case: &Case, verdict: Verdict, fired: &[Fired]) -> Judgement {
 }
 
 fn statements<'a>(case: &Case, fired: &'a [Fired]) -> impl Iterator<Item = (&'a Fired, String)> {
-    let subject = match case.write {
-        Write::Update { old, .. } | Write::Delete(old) => format!("HelmRelease {}", old.id),
-        Write::UpdateSource { release, .. } => format!("HelmRelease {}", release.id),
-        Write::DeleteNamespace { name, .. } => format!("Namespace {name}"),
-    };
+    let subject = format!("{:#}", case.write.object().id);
     fired.iter().filter_map(move |fired| {
         Some((fired, format!("[{}] {subject} {}", fired.id, fired.finding.as_ref()?.stake)))
     })
 }
 
 fn holders(case: &Case) -> Option<String> {
-    let release = case.write.release().filter(|release| release.is_suspended())?;
+    let release = Some(case.write.object()).filter(|release| release.is_suspended())?;
     Some(format!("Suspended by: {}.", release.describe_holders()))
 }
 

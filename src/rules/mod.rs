@@ -23,6 +23,7 @@ pub use judgement::{Judgement, Phase, judge};
 pub use overrides::{override_value, requested_override};
 pub use target_changed::source_change;
 
+use crate::kinds::Kind;
 use crate::object::Object;
 use advice::Advice;
 
@@ -43,7 +44,7 @@ mod uninstall_misdirected;
 mod uninstall_skipped;
 
 /// In the order in which messages name them. The policy, records and metrics all follow this list.
-const RULES: &[Rule] = &[
+pub const RULES: &[Rule] = &[
     fence_removed::RULE,
     flux_finalizer_removed::RULE,
     suspended_during_uninstall::RULE,
@@ -84,24 +85,49 @@ pub fn repair_ids() -> Vec<&'static str> {
     REPAIRS.iter().map(|repair| repair.id).collect()
 }
 
-/// The rules that cannot be judged without `managedFields`.
-pub fn rules_that_read_holders() -> Vec<&'static str> {
-    RULES.iter().filter(|rule| rule.reads_holders).map(|rule| rule.id).collect()
+const RELEASES: &[Kind] = &[Kind::HelmRelease];
+
+pub struct Rule {
+    pub id: &'static str,
+    pub kinds: &'static [Kind],
+    pub severity: Severity,
+    /// Selects the writes that fail while no replica answers. `make generate` puts it in the chart.
+    pub cel: Option<&'static str>,
+    /// Whether it fires depends on `managedFields`.
+    pub reads_holders: bool,
+    /// The look-up that would sharpen its answer, unless that has been made.
+    asks: fn(&Case) -> Option<Question>,
+    check: Check,
 }
 
-struct Rule {
-    id: &'static str,
-    severity: Severity,
-    /// Whether it fires depends on `managedFields`.
-    reads_holders: bool,
-    /// The look-up that would sharpen its answer, unless that has been made.
-    asks: Option<fn(&Case) -> Option<Question>>,
-    check: fn(&Case) -> Option<Finding>,
+type Check = fn(&Case) -> Option<Finding>;
+
+impl Rule {
+    const fn new(
+        id: &'static str,
+        kinds: &'static [Kind],
+        severity: Severity,
+        check: Check,
+    ) -> Self {
+        Self { id, kinds, severity, cel: None, reads_holders: false, asks: |_| None, check }
+    }
+
+    const fn failing_closed(self, cel: &'static str) -> Self {
+        Self { cel: Some(cel), ..self }
+    }
+
+    const fn reading_holders(self) -> Self {
+        Self { reads_holders: true, ..self }
+    }
+
+    const fn asking(self, asks: fn(&Case) -> Option<Question>) -> Self {
+        Self { asks, ..self }
+    }
 }
 
 /// What a rule does unless the policy says otherwise.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Severity {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
     Deny,
     DenyInUninstall,
     Warn,
@@ -111,6 +137,7 @@ enum Severity {
 
 struct Repair {
     id: &'static str,
+    kinds: &'static [Kind],
     /// Edits the new release, given the old one. A report makes the repair warn and leave a record.
     apply: fn(&Case, &Object, &mut Object) -> Option<Report>,
 }

@@ -1,20 +1,17 @@
 //! Deletes a namespace that holds installed releases, their Helm storage or their workloads.
 
 use super::advice::{self, Advice};
-use super::{Case, Finding, Rule, Severity, Write, message};
+use super::{Case, Finding, Rule, Severity, message};
+use crate::kinds::Kind;
 use crate::text::shell_word;
 
-pub const RULE: Rule = Rule {
-    id: "namespace-deleted-first",
-    severity: Severity::Warn,
-    reads_holders: false,
-    asks: None,
-    check,
-};
+pub const RULE: Rule =
+    Rule::new("namespace-deleted-first", &[Kind::Namespace], Severity::Warn, check);
 
 fn check(case: &Case) -> Option<Finding> {
-    let Write::DeleteNamespace { name, .. } = case.write else { return None };
-    let releases = Some(&case.facts.dependents).filter(|releases| !releases.is_empty())?;
+    let name = case.write.object().id.name.as_str();
+    let releases =
+        Some(&case.facts.dependents).filter(|it| case.write.is_delete() && !it.is_empty())?;
     let stored_here = Vec::from_iter(releases.iter().filter(|id| id.namespace != name).take(20));
     let mut advice = Vec::new();
     if !stored_here.is_empty() {

@@ -1,16 +1,10 @@
 //! Lets a release go without an uninstall. It is the record of a loss, and never a refusal.
 
-use super::{Case, Finding, Question, Rule, Severity, advice};
+use super::{Case, Finding, Question, RELEASES, Rule, Severity, advice};
 use crate::forecast::{Event, Outcome, Skip};
 use crate::object::Object;
 
-pub const RULE: Rule = Rule {
-    id: "orphaned",
-    severity: Severity::NeverDeny,
-    reads_holders: false,
-    asks: Some(asks),
-    check,
-};
+pub const RULE: Rule = Rule::new("orphaned", RELEASES, Severity::NeverDeny, check).asking(asks);
 
 /// helm-controller reports an uninstall just before it drops its finalizer. The API server may ask
 /// about that write with an older version from its cache, and then again with the right one.

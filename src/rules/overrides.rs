@@ -27,6 +27,5 @@ pub fn requested_override<'a>(write: &Write<'a>, now: Timestamp) -> Option<&'a s
             new.override_annotation().filter(|value| old.override_annotation() != Some(value))
         }
         Write::Delete(old) => old.annotation(OVERRIDE_ANNOTATION).filter(is_fresh),
-        Write::DeleteNamespace { override_annotation, .. } => override_annotation.filter(is_fresh),
     }
 }

@@ -1,9 +1,9 @@
 //! Gives Flux's finalizer back to a release that a write leaves unsuspended without it.
 
-use super::{Case, Finding, Repair, Report, Write, advice};
+use super::{Case, Finding, RELEASES, Repair, Report, Write, advice};
 use crate::object::{FLUX_FINALIZER, Object};
 
-pub const REPAIR: Repair = Repair { id: "restore-flux-finalizer", apply };
+pub const REPAIR: Repair = Repair { id: "restore-flux-finalizer", kinds: RELEASES, apply };
 
 fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     let is_unguarded = old.is_installed() && !new.is_suspended() && !new.has_flux_finalizer();

@@ -1,16 +1,11 @@
 //! Ends the suspension of a live release whose target or chart name has changed meanwhile.
 
-use super::{Case, Finding, Question, Rule, Severity, advice};
+use super::{Case, Finding, Question, RELEASES, Rule, Severity, advice};
 use crate::forecast::Event;
 use crate::object::Object;
 
-pub const RULE: Rule = Rule {
-    id: "resumed-into-reinstall",
-    severity: Severity::Warn,
-    reads_holders: false,
-    asks: Some(asks),
-    check,
-};
+pub const RULE: Rule =
+    Rule::new("resumed-into-reinstall", RELEASES, Severity::Warn, check).asking(asks);
 
 fn live_resume<'a>(case: &Case<'a>) -> Option<(&'a Object, &'a Object)> {
     case.resume().filter(|old| !old.is_terminating()).and(case.update())

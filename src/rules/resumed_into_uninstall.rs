@@ -1,15 +1,11 @@
 //! Ends the suspension of a terminating release, which starts the uninstall.
 
-use super::{Case, Finding, Rule, Severity, advice, requested_override};
+use super::{Case, Finding, RELEASES, Rule, Severity, advice, requested_override};
 use crate::object::Object;
 
-pub const RULE: Rule = Rule {
-    id: "resumed-into-uninstall",
-    severity: Severity::Deny,
-    reads_holders: true,
-    asks: None,
-    check,
-};
+pub const RULE: Rule = Rule::new("resumed-into-uninstall", RELEASES, Severity::Deny, check)
+    .reading_holders()
+    .failing_closed(include_str!("resumed_into_uninstall.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
     let old = case.resume().filter(|old| old.is_terminating())?;

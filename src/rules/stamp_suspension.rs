@@ -1,9 +1,9 @@
 //! Records who began a suspension, as which holder, and when.
 
-use super::{Case, Repair, Report};
+use super::{Case, RELEASES, Repair, Report};
 use crate::object::{Object, Stamp};
 
-pub const REPAIR: Repair = Repair { id: "stamp-suspension", apply };
+pub const REPAIR: Repair = Repair { id: "stamp-suspension", kinds: RELEASES, apply };
 
 fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     if old.is_terminating() {

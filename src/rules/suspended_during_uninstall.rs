@@ -1,14 +1,9 @@
 //! Suspends a terminating release that is not handled.
 
-use super::{Case, Finding, Rule, Severity, advice};
+use super::{Case, Finding, RELEASES, Rule, Severity, advice};
 
-pub const RULE: Rule = Rule {
-    id: "suspended-during-uninstall",
-    severity: Severity::Deny,
-    reads_holders: false,
-    asks: None,
-    check,
-};
+pub const RULE: Rule = Rule::new("suspended-during-uninstall", RELEASES, Severity::Deny, check)
+    .failing_closed(include_str!("suspended_during_uninstall.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
     let (old, new) = case.update()?;

@@ -1,14 +1,10 @@
 //! Ends a suspension that has two or more holders.
 
-use super::{Case, Finding, Rule, Severity, advice};
+use super::{Case, Finding, RELEASES, Rule, Severity, advice};
 
-pub const RULE: Rule = Rule {
-    id: "suspension-shared",
-    severity: Severity::DenyInUninstall,
-    reads_holders: true,
-    asks: None,
-    check,
-};
+pub const RULE: Rule = Rule::new("suspension-shared", RELEASES, Severity::DenyInUninstall, check)
+    .reading_holders()
+    .failing_closed(include_str!("suspension_shared.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
     let old = case.resume()?;

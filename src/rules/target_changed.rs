@@ -1,17 +1,13 @@
 //! Points a release at another Helm release or chart, which makes Flux uninstall the present one first.
 
-use super::{Case, Finding, Question, Rule, Severity, Write, advice, message};
+use super::{Case, Finding, Question, RELEASES, Rule, Severity, Write, advice, message};
 use crate::forecast::{Change, Event, Forecast, Outcome};
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::object::Object;
 
-pub const RULE: Rule = Rule {
-    id: "target-changed",
-    severity: Severity::Warn,
-    reads_holders: false,
-    asks: Some(asks),
-    check,
-};
+pub const RULE: Rule = Rule::new("target-changed", RELEASES, Severity::Warn, check)
+    .asking(asks)
+    .failing_closed(include_str!("target_changed.cel"));
 
 fn asks(case: &Case) -> Option<Question> {
     case.update().filter(|(old, new)| has_new_chart(old, new) && !old.is_terminating())?;
@@ -78,7 +74,7 @@ fn through_source(
     };
     (forecast.outcome != Outcome::Nothing).then(|| Finding {
         stake: format!(
-            "changes {}, through {}. {}{others}",
+            "changes {}, through {:#}. {}{others}",
             change.describe(release),
             new.id(),
             forecast.reinstall(&change)

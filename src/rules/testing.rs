@@ -6,6 +6,7 @@ pub use crate::policy::Level::{Deny, Off, Warn};
 
 use super::{Case, Facts, Identity, Judgement, Phase, Write, judge};
 use crate::forecast::Seen;
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::object::{Object, ObjectId};
 use crate::policy::{Level, Policy, Profile};
@@ -19,7 +20,6 @@ pub struct Attempt {
     pub old: Object,
     /// `None` for a DELETE.
     pub new: Option<Object>,
-    pub namespace: Option<&'static str>,
     /// Before and after, where the write is to the release's source.
     pub source: Option<[ChartSource; 2]>,
     pub user: &'static str,
@@ -33,7 +33,6 @@ pub fn delete(old: Object) -> Attempt {
         policy,
         old,
         new: None,
-        namespace: None,
         source: None,
         user: "alice",
         field_manager: None,
@@ -46,7 +45,7 @@ pub fn update(old: Object, edit: impl FnOnce(Object) -> Object) -> Attempt {
 }
 
 pub fn delete_namespace(name: &'static str) -> Attempt {
-    Attempt { namespace: Some(name), ..delete(installed()) }
+    delete(Object { id: ObjectId::new(Kind::Namespace, "", name), ..Object::default() })
 }
 
 /// Changes the last segment of an OCIRepository's URL.
@@ -81,13 +80,12 @@ impl Attempt {
 
     fn with_case<T>(&self, use_case: impl FnOnce(&Case) -> T) -> T {
         let old = &self.old;
-        let write = match (self.namespace, &self.new) {
-            (Some(name), _) => Write::DeleteNamespace { name, override_annotation: None },
-            (None, None) => match &self.source {
+        let write = match &self.new {
+            None => match &self.source {
                 Some([before, new]) => Write::UpdateSource { release: old, old: before, new },
                 None => Write::Delete(old),
             },
-            (None, Some(new)) => {
+            Some(new) => {
                 let only_finalizers =
                     *old == Object { finalizers: old.finalizers.clone(), ..new.clone() };
                 Write::Update { old, new, only_finalizers }

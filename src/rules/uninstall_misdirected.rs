@@ -1,15 +1,9 @@
 //! Starts the uninstall of a deleted release while its target namespace is not the installed one.
 
-use super::{Case, Finding, Rule, Severity, advice};
+use super::{Case, Finding, RELEASES, Rule, Severity, advice};
 use crate::forecast::Event;
 
-pub const RULE: Rule = Rule {
-    id: "uninstall-misdirected",
-    severity: Severity::Warn,
-    reads_holders: false,
-    asks: None,
-    check,
-};
+pub const RULE: Rule = Rule::new("uninstall-misdirected", RELEASES, Severity::Warn, check);
 
 fn check(case: &Case) -> Option<Finding> {
     let (old, event) = match case.update() {

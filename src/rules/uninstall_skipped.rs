@@ -1,16 +1,10 @@
 //! Deletes an unsuspended release that Flux will let go without an uninstall.
 
-use super::{Case, Finding, Question, Rule, Severity, advice};
+use super::{Case, Finding, Question, RELEASES, Rule, Severity, advice};
 use crate::forecast::{Credential, Event, Outcome, Skip};
 use crate::object::Object;
 
-pub const RULE: Rule = Rule {
-    id: "uninstall-skipped",
-    severity: Severity::Warn,
-    reads_holders: false,
-    asks: Some(asks),
-    check,
-};
+pub const RULE: Rule = Rule::new("uninstall-skipped", RELEASES, Severity::Warn, check).asking(asks);
 
 fn deleted<'a>(case: &Case<'a>) -> Option<&'a Object> {
     case.delete().filter(|old| !old.is_terminating() && !old.is_suspended())

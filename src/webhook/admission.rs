@@ -10,6 +10,7 @@ use super::{AuditLog, Metrics, Review};
 use crate::audit::{Record, Verdict};
 use crate::chart::{self, PROBE_NAME};
 use crate::cluster::{Cache, Cluster, Events, FluxPresence, Notice};
+use crate::kinds::Kind;
 use crate::object::{Object, ObjectId};
 use crate::ordering::plan::Needs;
 use crate::policy::{Mode, Policy};
@@ -124,19 +125,21 @@ impl Admission {
     fn dependents(&self, write: &Write) -> Vec<ObjectId> {
         match *write {
             Write::Update { .. } | Write::UpdateSource { .. } => Vec::new(),
-            Write::Delete(deleted) => self.cache.select(|other| still_needs(other, &deleted.id)),
-            Write::DeleteNamespace { name, .. } => {
-                self.cache.select(|release| release.is_kept_in(name))
+            Write::Delete(namespace) if namespace.id.kind == Kind::Namespace => {
+                self.cache.select(|release| release.is_kept_in(&namespace.id.name))
             }
+            Write::Delete(deleted) => self.cache.select(|other| still_needs(other, &deleted.id)),
         }
     }
 
     fn report(&self, record: &Record, write: &Write, judgement: &Judgement) {
         self.audit_log.write(record);
         if record.verdict == Verdict::StoodDown {
-            tracing::warn!(release = ?write.subject().to_string(), "STOOD DOWN: {}", record.reason);
+            tracing::warn!(release = ?write.object().id.to_string(), "STOOD DOWN: {}", record.reason);
         }
-        if let Some(release) = write.release().filter(|_| !record.dry_run) {
+        if let Some(release) =
+            Some(write.object()).filter(|it| !record.dry_run && it.id.kind.row().is_namespaced)
+        {
             let rules = record.rules.join(",");
             let words = judgement.refusal.as_ref().unwrap_or(&record.reason).replace('\n', " ");
             let manager =
@@ -147,7 +150,7 @@ impl Admission {
             );
             self.events.post(
                 release,
-                &Notice { reason: event_reason(record.verdict), action: &rules, note: &note },
+                &Notice { reason: &format!("{:?}", record.verdict), action: &rules, note: &note },
             );
         }
     }
@@ -172,8 +175,10 @@ fn still_needs(release: &Object, dependency: &ObjectId) -> bool {
 }
 
 fn record(review: &Review, write: &Write, verdict: Verdict, judgement: &Judgement) -> Record {
-    let ObjectId { namespace, name } = write.subject();
-    let holders = write.release().into_iter().flat_map(|release| release.holders());
+    let (namespace, name) = match write.object().id.clone() {
+        ObjectId { kind: Kind::Namespace, name, .. } => (name, String::new()),
+        ObjectId { namespace, name, .. } => (namespace, name),
+    };
     Record {
         version: Record::VERSION,
         time: Timestamp::now(),
@@ -185,21 +190,8 @@ fn record(review: &Review, write: &Write, verdict: Verdict, judgement: &Judgemen
         operation: review.operation.clone(),
         user: review.writer().user.to_owned(),
         field_manager: review.field_manager.clone(),
-        holders: holders.map(str::to_owned).collect(),
+        holders: write.object().holders().into_iter().map(str::to_owned).collect(),
         reason: judgement.reason.clone(),
         dry_run: review.dry_run,
-    }
-}
-
-fn event_reason(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Denied => "Denied",
-        Verdict::Warned => "Warned",
-        Verdict::Repaired => "Repaired",
-        Verdict::Overridden => "Overridden",
-        Verdict::Exempted => "Exempted",
-        Verdict::StoodDown => "StoodDown",
-        Verdict::WouldDeny => "WouldDeny",
-        Verdict::WouldRepair => "WouldRepair",
     }
 }

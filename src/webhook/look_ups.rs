@@ -26,10 +26,10 @@ impl Admission {
         arrived: Instant,
         facts: &mut Facts,
     ) {
-        let (cluster, subject) = (&self.cluster, write.subject());
+        let (cluster, subject) = (&self.cluster, &write.object().id);
         match question {
             Question::MayOverride => {
-                let allowed = cluster.user_may_override(review.user.clone(), &subject);
+                let allowed = cluster.user_may_override(review.user.clone(), subject);
                 facts.may_override = Some(self.look_up("override", allowed).await == Some(true));
             }
             Question::FluxIsAbsent => {
@@ -48,7 +48,7 @@ impl Admission {
                 facts.around.chart_source = Some((id, source.into()));
             }
             Question::CurrentRelease => {
-                let current = self.look_up("release", cluster.release(&subject)).await;
+                let current = self.look_up("release", cluster.read(subject)).await;
                 facts.current = Some(current.flatten().map(Box::new));
             }
         }

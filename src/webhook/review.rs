@@ -8,9 +8,9 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::chart::PROBE_NAME;
-use crate::kinds::helmrelease::chart::{ChartSource, SOURCE_GROUP};
-use crate::kinds::helmrelease::{GROUP, KIND};
-use crate::object::{OVERRIDE_ANNOTATION, Object};
+use crate::kinds::Kind;
+use crate::kinds::helmrelease::chart::ChartSource;
+use crate::object::Object;
 use crate::rules::{Identity, Write};
 use crate::text::without_values;
 
@@ -43,14 +43,7 @@ enum Subject {
         only_finalizers: bool,
     },
     Delete(Box<Object>),
-    DeleteNamespace {
-        name: String,
-        override_annotation: Option<String>,
-    },
-    UpdateSource {
-        old: Box<ChartSource>,
-        new: Box<ChartSource>,
-    },
+    UpdateSource(Box<[ChartSource; 2]>),
     Probe,
     /// Another kind, a subresource or a CREATE.
     Unguarded,
@@ -68,7 +61,7 @@ struct Envelope<T> {
 #[serde(rename_all = "camelCase", expecting = "a JSON object")]
 struct Request<T> {
     uid: String,
-    kind: Kind,
+    kind: GroupKind,
     operation: String,
     sub_resource: Option<String>,
     name: Option<String>,
@@ -80,7 +73,7 @@ struct Request<T> {
 }
 
 #[derive(Deserialize)]
-struct Kind {
+struct GroupKind {
     #[serde(default)]
     group: String,
     kind: String,
@@ -93,15 +86,10 @@ struct Options {
 }
 
 impl<T> Request<T> {
-    fn is_of(&self, group: &str, kind: &str) -> bool {
-        self.kind.group == group
-            && self.kind.kind == kind
-            && self.sub_resource.as_deref().is_none_or(str::is_empty)
-    }
-
-    fn is_source_update(&self) -> bool {
-        self.operation == "UPDATE"
-            && ["OCIRepository", "HelmChart"].iter().any(|kind| self.is_of(SOURCE_GROUP, kind))
+    /// `None` for a subresource too.
+    fn kind(&self) -> Option<Kind> {
+        Kind::of(&self.kind.group, &self.kind.kind)
+            .filter(|_| self.sub_resource.as_deref().is_none_or(str::is_empty))
     }
 
     fn into_review(self, subject: Subject) -> Review {
@@ -136,51 +124,47 @@ impl Review {
             Ok(request) => request,
             Err(cause) => return Self::read_without_objects(body, cause),
         };
-        let is_release = request.is_of(GROUP, KIND);
-        let is_namespace = request.is_of("", "Namespace");
         let is_probe = request.dry_run == Some(true) && request.name.as_deref() == Some(PROBE_NAME);
+        let kind = request.kind();
+        let [old, new] = [request.old_object.take(), request.object.take()].map(|mut object| {
+            object.as_mut()?.id.kind = kind?;
+            object
+        });
         // The name comes from the old object, because a collection delete has none in its request.
-        let subject =
-            match (request.operation.as_str(), request.old_object.take(), request.object.take()) {
-                ("UPDATE", Some(old), Some(new)) if is_release => {
-                    let only_finalizers =
-                        old.finalizers != new.finalizers && !changes_more_than_finalizers(body);
-                    Subject::Update { old, new, only_finalizers }
-                }
-                ("DELETE", Some(old), _) if is_release => Subject::Delete(old),
-                ("UPDATE" | "DELETE", ..) if is_release => {
-                    return Err(Error::NotAReview(
-                        "request.object or request.oldObject is missing".to_owned(),
-                    ));
-                }
-                ("DELETE", Some(mut old), _) if is_namespace && !old.is_terminating() => {
-                    Subject::DeleteNamespace {
-                        override_annotation: old.annotations.remove(OVERRIDE_ANNOTATION),
-                        name: old.id.name,
-                    }
-                }
-                ("CREATE", ..) if is_release && is_probe => Subject::Probe,
-                _ if request.is_source_update() => source_update(body),
-                _ => Subject::Unguarded,
-            };
+        let subject = match (kind, request.operation.as_str(), old, new) {
+            (Some(Kind::HelmRelease), "UPDATE", Some(old), Some(new)) => {
+                let only_finalizers =
+                    old.finalizers != new.finalizers && !changes_more_than_finalizers(body);
+                Subject::Update { old, new, only_finalizers }
+            }
+            (Some(Kind::HelmRelease), "DELETE", Some(old), _) => Subject::Delete(old),
+            (Some(Kind::HelmRelease), "UPDATE" | "DELETE", ..) => {
+                return Err(Error::NotAReview(
+                    "request.object or request.oldObject is missing".into(),
+                ));
+            }
+            (Some(Kind::HelmRelease), "CREATE", ..) if is_probe => Subject::Probe,
+            (Some(Kind::Namespace), "DELETE", Some(old), _) if !old.is_terminating() => {
+                Subject::Delete(old)
+            }
+            _ => source_update(kind, body),
+        };
         Ok(request.into_review(subject))
     }
 
-    /// Tells a body that is no review from a review whose objects are not shaped like releases.
+    /// Tells a body that is no review from a review whose objects are not shaped like the view.
     fn read_without_objects(body: &[u8], cause: String) -> Result<Self, Error> {
         let request = request::<IgnoredAny>(body).map_err(Error::NotAReview)?;
-        if request.is_of(GROUP, KIND) {
-            return Err(Error::UnreadableRelease { uid: request.uid, cause });
+        match request.kind() {
+            Some(Kind::HelmRelease) => Err(Error::UnreadableRelease { uid: request.uid, cause }),
+            kind => Ok(request.into_review(source_update(kind, body))),
         }
-        let subject =
-            if request.is_source_update() { source_update(body) } else { Subject::Unguarded };
-        Ok(request.into_review(subject))
     }
 
     /// The source before and after. Which releases that affects is not in the review.
     pub fn source_update(&self) -> Option<(&ChartSource, &ChartSource)> {
-        let Subject::UpdateSource { old, new } = &self.subject else { return None };
-        Some((old, new))
+        let Subject::UpdateSource(sources) = &self.subject else { return None };
+        Some((&sources[0], &sources[1]))
     }
 
     /// `None` for a source, and for what helmfence does not guard.
@@ -190,13 +174,7 @@ impl Review {
                 Some(Write::Update { old, new, only_finalizers: *only_finalizers })
             }
             Subject::Delete(old) => Some(Write::Delete(old)),
-            Subject::DeleteNamespace { name, override_annotation } => {
-                Some(Write::DeleteNamespace {
-                    name,
-                    override_annotation: override_annotation.as_deref(),
-                })
-            }
-            Subject::UpdateSource { .. } | Subject::Probe | Subject::Unguarded => None,
+            Subject::UpdateSource(_) | Subject::Probe | Subject::Unguarded => None,
         }
     }
 
@@ -212,10 +190,10 @@ impl Review {
     }
 }
 
-fn source_update(body: &[u8]) -> Subject {
-    match request(body) {
-        Ok(Request { old_object: Some(old), object: Some(new), .. }) => {
-            Subject::UpdateSource { old, new }
+fn source_update(kind: Option<Kind>, body: &[u8]) -> Subject {
+    match matches!(kind, Some(Kind::OciRepository | Kind::HelmChart)).then(|| request(body)) {
+        Some(Ok(Request { old_object: Some(old), object: Some(new), .. })) => {
+            Subject::UpdateSource([old, new].into())
         }
         _ => Subject::Unguarded,
     }
@@ -272,6 +250,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::kinds::helmrelease::{GROUP, KIND};
 
     fn read(kind: Value, old: Value, new: Value) -> Result<Review, Error> {
         let request = json!({"uid": "u", "kind": kind, "operation": "UPDATE", "oldObject": old, "object": new});

@@ -71,7 +71,7 @@ async fn respond(
 }
 
 fn log(review: &Review, answer: &Answer, arrived: Instant) {
-    let subject = || review.write().map(|write| write.subject().to_string()).unwrap_or_default();
+    let subject = || review.write().map(|write| write.object().id.to_string()).unwrap_or_default();
     tracing::debug!(
         operation = &*shorten(&review.operation, LONGEST_FIELD),
         release = &*shorten(&subject(), LONGEST_FIELD),

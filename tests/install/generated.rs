@@ -33,8 +33,23 @@ fn the_command_line_reference_is_current() {
     assert_current("docs/cli.md", &text);
 }
 
+/// The rules' CEL as named templates, and a table of the rules that have any.
+fn cel_rules() -> String {
+    let mut text = String::from("{{/* `make generate` writes this file from src/rules/. */}}\n");
+    let mut table = String::new();
+    for rule in helmfence::internals::RULES {
+        let Some(cel) = rule.cel else { continue };
+        let (id, severity) = (rule.id, rule.severity);
+        text += &format!("\n{{{{- define \"helmfence.cel.rule.{id}\" -}}}}\n{cel}{{{{- end }}}}\n");
+        let kinds = Vec::from_iter(rule.kinds.iter().map(|kind| kind.row().name)).join(", ");
+        table += &format!("  - {{id: {id}, kinds: [{kinds}], severity: {severity:?}}}\n");
+    }
+    text + "\n{{- define \"helmfence.cel.rules\" -}}\nrules:\n" + &table + "{{- end }}\n"
+}
+
 #[tokio::test]
-async fn the_plain_manifest_is_current() {
+async fn the_charts_rules_and_the_plain_manifest_are_current() {
+    assert_current("manifests/helmfence/templates/_cel-rules.tpl", &cel_rules());
     let mut helm = Command::new(tool("helm"));
     helm.current_dir(repository());
     helm.args(["template", "helmfence", "manifests/helmfence", "-n", NAMESPACE, "--no-hooks"]);

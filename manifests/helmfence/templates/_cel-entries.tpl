@@ -5,16 +5,15 @@ rules in the binary.
 
 {{/* A change that a rule set to deny could refuse, from a writer who has no other way through. */}}
 {{- define "helmfence.cel.strict" -}}
-{{- $levels := merge (deepCopy .rules) (dict "target-changed" "warn") }}
 {{- $trusted := .helmControllers }}
 {{- range .fences }}{{ $trusted = concat $trusted (.owners | default list) }}{{ end -}}
 ({{ template "helmfence.cel.inUninstall" . }}
 && {{ template "helmfence.cel.installed" }}
 && (false
-{{- range $rule := list "fence-removed" "flux-finalizer-removed" "suspended-during-uninstall" "suspension-shared" "holders-erased" "resumed-into-uninstall" "hold-lifted" "target-changed" }}
-{{- if eq (get $levels $rule | default "deny") "deny" }}
-  // {{ $rule }}
-  || ({{ include (print "helmfence.cel.rule." $rule) $ | indent 4 | trim }})
+{{- range (include "helmfence.cel.rules" . | fromYaml).rules }}
+{{- if eq (get $.rules .id | default (ternary "warn" "deny" (eq .severity "Warn"))) "deny" }}
+  // {{ .id }}
+  || ({{ include (print "helmfence.cel.rule." .id) $ | indent 4 | trim }})
 {{- end }}
 {{- end }})
 && !(request.userInfo.username in {{ toJson $trusted }})

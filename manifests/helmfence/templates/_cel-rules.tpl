@@ -1,7 +1,4 @@
-{{/*
-The rules that fail closed, for an installed release in uninstall. Each takes the policy. They are
-as narrow as the rules themselves: with no replica up, whatever they select is refused.
-*/}}
+{{/* `make generate` writes this file from src/rules/. */}}
 
 {{- define "helmfence.cel.rule.fence-removed" -}}
 {{ template "helmfence.cel.terminating" }}
@@ -54,4 +51,18 @@ as narrow as the rules themselves: with no replica up, whatever they select is r
   e.manager.startsWith('helmfence-hold/') && e.manager != {{ template "helmfence.cel.fieldManager" }})
 {{- end }}
 
-{{- define "helmfence.cel.rule.target-changed" }}{{ template "helmfence.cel.retargets" }}{{ end }}
+{{- define "helmfence.cel.rule.target-changed" -}}
+{{ template "helmfence.cel.retargets" }}
+{{- end }}
+
+{{- define "helmfence.cel.rules" -}}
+rules:
+  - {id: fence-removed, kinds: [HelmRelease], severity: Deny}
+  - {id: flux-finalizer-removed, kinds: [HelmRelease], severity: DenyInUninstall}
+  - {id: suspended-during-uninstall, kinds: [HelmRelease], severity: Deny}
+  - {id: suspension-shared, kinds: [HelmRelease], severity: DenyInUninstall}
+  - {id: holders-erased, kinds: [HelmRelease], severity: DenyInUninstall}
+  - {id: resumed-into-uninstall, kinds: [HelmRelease], severity: Deny}
+  - {id: hold-lifted, kinds: [HelmRelease], severity: Deny}
+  - {id: target-changed, kinds: [HelmRelease], severity: Warn}
+{{- end }}

@@ -5,7 +5,7 @@ use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use kube::runtime::watcher::Event;
 
@@ -14,9 +14,10 @@ use super::{Args, needs_source, nothing_found};
 use crate::cli::exit::Exit;
 use crate::cli::output;
 use crate::cli::table::Table;
-use crate::cluster::{Cluster, Scope, Surveyor};
+use crate::cluster::{Cluster, Error, Scope, Surveyor};
 use crate::diagnose::conclude::{Holder, State, Summary};
 use crate::forecast::Surroundings;
+use crate::kinds::Kind;
 use crate::object::{Object, ObjectId};
 use crate::policy::Policy;
 
@@ -94,7 +95,7 @@ pub async fn run(
     policy: &Policy,
 ) -> anyhow::Result<Exit> {
     let mut board = Board { args, policy, shown: BTreeMap::new(), table: new_table() };
-    let mut events = pin!(cluster.watch_releases(scope));
+    let mut events = pin!(cluster.watch(Kind::HelmRelease, scope).map_err(Error::from));
     let mut clock = tokio::time::interval(CLOCK_PERIOD);
     // During a listing: the releases that were shown before it, and that it has not come to.
     let mut unlisted: Option<BTreeSet<ObjectId>> = None;
@@ -104,8 +105,8 @@ pub async fn run(
             Some(event) = events.next() => match event {
                 Ok(Event::Init) => unlisted = Some(board.shown.keys().cloned().collect()),
                 Ok(Event::InitApply(watched) | Event::Apply(watched)) => {
-                    unlisted.as_mut().map(|unlisted| unlisted.remove(&watched.release.id));
-                    board.show_release(cluster, &watched.release).await?;
+                    unlisted.as_mut().map(|unlisted| unlisted.remove(&watched.object.id));
+                    board.show_release(cluster, &watched.object).await?;
                 }
                 Ok(Event::InitDone) => {
                     unlisted.take().iter().flatten().try_for_each(|id| board.show_gone(id))?;
@@ -113,7 +114,7 @@ pub async fn run(
                         output::note(format!("{} Watching.", nothing_found(args, scope)));
                     }
                 }
-                Ok(Event::Delete(watched)) => board.show_gone(&watched.release.id)?,
+                Ok(Event::Delete(watched)) => board.show_gone(&watched.object.id)?,
                 // The watch's place has expired, and it lists again by itself.
                 Err(error) if error.code() == Some(http::StatusCode::GONE) => {}
                 Err(error) if error.is_transient() => output::note(format!("{error}; trying again")),

@@ -24,7 +24,7 @@ impl Surveyor<'_> {
         }
         let listed = match self.manifest(record).await {
             Some(listed) => listed,
-            None => self.others(release, |all| all.inventories.get(&release.id).cloned()).await?,
+            None => release.status.inventory.as_ref()?.entries().map(ResourceRef::from).collect(),
         };
         let kinds = self.kinds().await?;
         // An object of a kind that is no longer served has gone with it.

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use super::Surveyor;
 use crate::cluster::{Error, Scope};
 use crate::forecast::ResourceId;
-use crate::kinds::helmrelease::storage::ResourceRef;
-use crate::object::{Object, ObjectId};
+use crate::object::{Inventory, Object, ObjectId};
 
 /// A long wave must not go by the listing from its start, nor list once for each release.
 const SHORTEST_REUSE: Duration = Duration::from_secs(1);
@@ -23,20 +22,14 @@ pub(super) struct Claims {
     /// By Helm name and storage namespace.
     by_name: HashMap<(String, String), Vec<Object>>,
     by_object: HashMap<ResourceId, Vec<ObjectId>>,
-    pub inventories: HashMap<ObjectId, Vec<ResourceRef>>,
 }
 
 impl Claims {
     pub fn claimants_of(&self, release: &Object) -> Vec<ObjectId> {
         let target = release.target();
-        let named = self
-            .by_name
-            .get(&(target.release_name, target.storage_namespace))
-            .into_iter()
-            .flatten();
-        let mut ids = Vec::from_iter(
-            named.filter(|it| release.shares_helm_release_with(it)).map(|it| it.id.clone()),
-        );
+        let named = self.by_name.get(&(target.release_name, target.storage_namespace));
+        let sharing = named.into_iter().flatten().filter(|it| release.shares_helm_release_with(it));
+        let mut ids = Vec::from_iter(sharing.map(|it| it.id.clone()));
         ids.dedup();
         ids
     }
@@ -58,8 +51,7 @@ impl Surveyor<'_> {
             if listings.get(&namespace).is_none_or(|listing| listing.expires < Instant::now()) {
                 let place = namespace.as_deref().unwrap_or("all namespaces");
                 let what = format!("what the other HelmReleases in {place} claim");
-                let (scope, began) =
-                    (Scope { namespace: namespace.clone(), ..Scope::default() }, Instant::now());
+                let (scope, began) = (Scope::namespace(namespace.as_deref()), Instant::now());
                 let claims = self.look(what, || self.list_claims(&scope)).await;
                 // So that listing takes a tenth of the time at most.
                 let expires = Instant::now() + SHORTEST_REUSE.max(began.elapsed() * 10);
@@ -74,21 +66,18 @@ impl Surveyor<'_> {
 
     async fn list_claims(&self, scope: &Scope) -> Result<Claims, Error> {
         let mut claims = Claims::default();
-        for release in self.cluster.releases(scope, |_| true).await? {
+        for mut release in self.cluster.releases(scope).await? {
+            // What a kubeconfig leads to is on another cluster.
+            let inventory =
+                release.status.inventory.take().filter(|_| release.spec.kube_config.is_none());
+            for entry in inventory.iter().flat_map(Inventory::entries) {
+                let id = ResourceId::of(&entry.into(), !entry.namespace.is_empty());
+                claims.by_object.entry(id).or_default().push(release.id.clone());
+            }
             for target in [release.target(), release.wanted_target()] {
-                claims
-                    .by_name
-                    .entry((target.release_name, target.storage_namespace))
-                    .or_default()
-                    .push(release.clone());
+                let name = (target.release_name, target.storage_namespace);
+                claims.by_name.entry(name).or_default().push(release.clone());
             }
-        }
-        for (release, objects) in self.cluster.inventories(scope).await? {
-            for object in &objects {
-                let id = ResourceId::of(object, !object.namespace.is_empty());
-                claims.by_object.entry(id).or_default().push(release.clone());
-            }
-            claims.inventories.insert(release, objects);
         }
         Ok(claims)
     }

@@ -117,12 +117,12 @@ impl<'a> Search<'a> {
 
     /// Adds a namespace's claims, once, and says whether they could be read.
     async fn read_claims(&mut self, namespace: Option<&str>) -> Result<bool, Error> {
-        let scope = Scope { namespace: namespace.map(str::to_owned), ..Scope::default() };
+        let scope = Scope::namespace(namespace);
         let everywhere = self.listed.get(&None).filter(|listed| **listed);
         if let Some(listed) = everywhere.or(self.listed.get(&scope.namespace)) {
             return Ok(*listed);
         }
-        let listing = retried(|| self.cluster.releases(&scope, |_| true)).await;
+        let listing = retried(|| self.cluster.releases(&scope)).await;
         let releases = self.allowed("HelmReleases", namespace, listing)?;
         releases.iter().flatten().for_each(|release| self.claims.add(release));
         self.listed.insert(scope.namespace, releases.is_some());

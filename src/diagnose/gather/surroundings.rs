@@ -51,9 +51,9 @@ impl<'a> Survey<'a> {
 
     async fn refused_apply(&self, release: &Object) -> Option<String> {
         let id = release.kustomization().filter(|id| id.is_well_formed())?;
-        let read = || self.cluster.kustomization(&id);
-        let message = self.surveyor.look(format!("Kustomization {id}"), read).await??.failure?;
-        message.contains(&format!("{ENTRY_SUFFIX}\" denied the request")).then_some(message)
+        let parent = self.surveyor.look(format!("{id:#}"), || self.cluster.read(&id)).await??;
+        let message = &parent.condition("Ready")?.message;
+        message.contains(&format!("{ENTRY_SUFFIX}\" denied the request")).then(|| message.clone())
     }
 
     async fn owner_of(&mut self, finalizer: &str) -> Presence {

@@ -1,11 +1,10 @@
 //! Where a release's chart comes from, and what can be told of its name without fetching it.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use super::Snapshot;
-use crate::object::{Object, ObjectId};
+use crate::kinds::Kind;
+use crate::object::{Metadata, OVERRIDE_ANNOTATION, Object, ObjectId};
 
 pub const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 
@@ -64,49 +63,14 @@ impl ChartSpec {
     }
 }
 
-/// Names an OCIRepository or a HelmChart.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SourceId {
-    pub kind: SourceKind,
-    pub id: ObjectId,
-}
-
-impl SourceId {
-    pub fn plural(&self) -> &'static str {
-        if self.kind == SourceKind::HelmChart { "helmcharts" } else { "ocirepositories" }
-    }
-}
-
-impl fmt::Display for SourceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = if self.kind == SourceKind::HelmChart { "HelmChart" } else { "OCIRepository" };
-        write!(f, "{kind} {}", self.id)
-    }
-}
-
 /// An OCIRepository or a HelmChart.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct ChartSource {
-    kind: SourceKind,
-    metadata: SourceMetadata,
+    kind: String,
+    metadata: Metadata,
     pub spec: SourceSpec,
     status: SourceStatus,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-struct SourceMetadata {
-    namespace: String,
-    name: String,
-    generation: i64,
-    annotations: Option<SourceAnnotations>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-struct SourceAnnotations {
-    #[serde(rename = "helmfence.dev/override")]
-    r#override: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -134,9 +98,9 @@ struct Artifact {
 }
 
 impl ChartSource {
-    pub fn id(&self) -> SourceId {
-        let SourceMetadata { namespace, name, .. } = &self.metadata;
-        SourceId { kind: self.kind, id: ObjectId::release(namespace, name) }
+    pub fn id(&self) -> ObjectId {
+        let kind = Kind::named(&self.kind).unwrap_or(Kind::OciRepository);
+        ObjectId::new(kind, &self.metadata.namespace, &self.metadata.name)
     }
 
     /// As it is before source-controller has looked at its spec.
@@ -145,7 +109,7 @@ impl ChartSource {
     }
 
     pub fn override_annotation(&self) -> Option<&str> {
-        self.metadata.annotations.as_ref()?.r#override.as_deref()
+        self.metadata.annotations.as_ref()?.get(OVERRIDE_ANNOTATION)?.as_deref()
     }
 
     /// What source-controller has fetched counts before what the spec suggests. Helm pushes a chart
@@ -172,18 +136,21 @@ fn last_segment(location: &str) -> &str {
 
 impl Object {
     /// The OCIRepository or HelmChart that `spec.chartRef` names.
-    pub fn referenced_source(&self) -> Option<SourceId> {
+    pub fn referenced_source(&self) -> Option<ObjectId> {
         let SourceRef { kind, name, namespace } = self.spec.chart_ref.as_deref()?;
         let namespace = namespace.as_deref().filter(|namespace| !namespace.is_empty());
-        let id = ObjectId::release(namespace.unwrap_or(&self.id.namespace), &**name);
-        matches!(kind, SourceKind::HelmChart | SourceKind::OciRepository)
-            .then_some(SourceId { kind: *kind, id })
+        let kind = match kind {
+            SourceKind::HelmChart => Kind::HelmChart,
+            SourceKind::OciRepository => Kind::OciRepository,
+            _ => return None,
+        };
+        Some(ObjectId::new(kind, namespace.unwrap_or(&self.id.namespace), &**name))
     }
 
     /// The HelmChart that Flux last made from `spec.chart`. It does not follow a suspended release.
-    pub fn generated_source(&self) -> Option<SourceId> {
+    pub fn generated_source(&self) -> Option<ObjectId> {
         let (namespace, name) = self.status.helm_chart.as_deref()?.split_once('/')?;
-        Some(SourceId { kind: SourceKind::HelmChart, id: ObjectId::release(namespace, name) })
+        Some(ObjectId::new(Kind::HelmChart, namespace, name))
     }
 
     pub fn installed_chart(&self) -> Option<&str> {

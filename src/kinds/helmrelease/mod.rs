@@ -8,14 +8,21 @@ mod target;
 
 use serde::Deserialize;
 
+use super::Row;
 use crate::object::{Condition, Object};
 pub use action::{Action, ActionSpec, OnFailure, Running};
 pub use target::HelmTarget;
 
 pub const GROUP: &str = "helm.toolkit.fluxcd.io";
-pub const API_VERSION: &str = "helm.toolkit.fluxcd.io/v2";
 pub const KIND: &str = "HelmRelease";
 pub const PLURAL: &str = "helmreleases";
+
+pub const ROW: Row =
+    Row { name: KIND, group: GROUP, version: "v2", plural: PLURAL, is_namespaced: true, read };
+
+fn read(object: &mut Object) {
+    object.status.keep_conditions(&["Ready", "Released", "Reconciling", "Remediated", "Stalled"]);
+}
 
 /// The field manager of what helm-controller applies for a chart, whichever account it impersonates.
 pub const CHART_MANAGER: &str = "helm-controller";

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::name::is_namespace;
-use crate::object::ObjectId;
+use crate::object::{ObjectId, inventory::Entry};
 use crate::yaml;
 
 /// Flux puts these on every object that it installs, to name the HelmRelease.
@@ -79,15 +79,10 @@ pub struct Template {
     pub is_kept: bool,
 }
 
-impl ResourceRef {
-    /// Reads the id of an entry of Flux's inventories: `NAMESPACE_NAME_GROUP_KIND`, in which `__`
-    /// in the name stands for a colon.
-    pub fn from_inventory(id: &str) -> Option<Self> {
-        let (namespace, rest) = id.split_once('_')?;
-        let (rest, kind) = rest.rsplit_once('_')?;
-        let (name, group) = rest.rsplit_once('_')?;
+impl From<Entry<'_>> for ResourceRef {
+    fn from(Entry { namespace, name, group, kind }: Entry) -> Self {
         let [group, kind, namespace] = [group, kind, namespace].map(str::to_owned);
-        Some(Self { group, kind, namespace, name: name.replace("__", ":"), template: None })
+        Self { group, kind, namespace, name: name.replace("__", ":"), template: None }
     }
 }
 

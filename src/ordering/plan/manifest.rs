@@ -79,10 +79,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::kinds::helmrelease::API_VERSION;
+    use crate::kinds::Kind;
 
     fn with_metadata(metadata: Value) -> Value {
-        json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata})
+        json!({"apiVersion": Kind::HelmRelease.api_version(), "kind": KIND, "metadata": metadata})
     }
 
     #[test]
@@ -100,7 +100,11 @@ mod tests {
                 json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}});
             Manifest::read(object, "apps").map(|manifest| manifest.is_some())
         };
-        assert!(read(API_VERSION, "Helmrelease").unwrap_err().contains("write HelmRelease"));
+        assert!(
+            read(&Kind::HelmRelease.api_version(), "Helmrelease")
+                .unwrap_err()
+                .contains("write HelmRelease")
+        );
         assert_eq!(read("helm.fluxcd.io/v1", KIND), Ok(false));
         assert_eq!(read("v1", "ConfigMap"), Ok(false));
     }

@@ -41,7 +41,7 @@ pub enum PlanError {
     #[error("the dependencies form a cycle: {}", path(.0))]
     Cycle(Vec<ObjectId>),
     #[error("{dependent} is in step {step}, but depends on {dependency} in the later step {later}")]
-    LaterStep { dependent: ObjectId, step: usize, dependency: ObjectId, later: usize },
+    LaterStep { dependent: ObjectId, step: usize, dependency: Box<ObjectId>, later: usize },
     #[error("HelmRelease {0}: {1}")]
     Annotation(ObjectId, String),
 }
@@ -180,7 +180,7 @@ fn places(graph: &Graph) -> Result<Vec<Place>, PlanError> {
                     return Err(PlanError::LaterStep {
                         dependent: graph[holder].id.clone(),
                         step: step + 1,
-                        dependency: graph[last.holder].id.clone(),
+                        dependency: graph[last.holder].id.clone().into(),
                         later: last.step + 1,
                     });
                 }

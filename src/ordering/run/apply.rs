@@ -24,7 +24,7 @@ pub(super) async fn run(
 ) -> anyhow::Result<Vec<String>> {
     let (cluster, id) = (&writer.cluster, &manifest.release.id);
     let mut object = substitute(cluster, manifest, substituted).await?;
-    let mut old = retried(|| cluster.release(id)).await?;
+    let mut old = retried(|| cluster.read(id)).await?;
     for _ in 0..MOST_WRITES {
         ensure!(!old.as_ref().is_some_and(Object::is_terminating), "it is being deleted");
         object["metadata"]["resourceVersion"] =
@@ -40,7 +40,7 @@ pub(super) async fn run(
         };
         old = match settled {
             Ok(Sent::Overtaken(newer) | Sent::Written(newer)) => Some(newer),
-            Ok(Sent::Gone) => retried(|| cluster.release(id)).await?,
+            Ok(Sent::Gone) => retried(|| cluster.read(id)).await?,
             Err(error)
                 if error.cluster().and_then(cluster::Error::code) == Some(StatusCode::CONFLICT) =>
             {

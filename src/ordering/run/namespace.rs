@@ -8,6 +8,8 @@ use k8s_openapi::api::core::v1::Namespace;
 
 use super::{Deletion, Event, Run, Subject, Teardown};
 use crate::cluster::{left_in, retried};
+use crate::kinds::Kind;
+use crate::object::{Object, ObjectId};
 use crate::ordering::plan::{Plan, hazards};
 use crate::rules::{Case, Facts, Identity, Phase, Write, judge};
 
@@ -55,7 +57,10 @@ impl Teardown {
         let dependents = problems.iter().filter_map(|problem| problem.release.clone()).collect();
         let case = Case {
             policy: &run.writer.policy,
-            write: Write::DeleteNamespace { name, override_annotation: None },
+            write: Write::Delete(&Object {
+                id: ObjectId::new(Kind::Namespace, "", name),
+                ..Object::default()
+            }),
             writer: Identity { user: &run.writer.user, field_manager: None },
             now: Timestamp::now(),
             facts: &Facts { dependents, ..Facts::default() },

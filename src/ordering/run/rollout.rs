@@ -171,7 +171,7 @@ async fn give_up(
     hold: &str,
     may_reinstall: bool,
 ) -> anyhow::Result<()> {
-    let release = retried(|| run.writer.cluster.release(id)).await?;
+    let release = retried(|| run.writer.cluster.read(id)).await?;
     let Some(release) = release.filter(|release| has(release, hold)) else { return Ok(()) };
     match resume::run(run.writer, &release, &Share::Hold(hold.to_owned()), may_reinstall).await? {
         Outcome::Kept(_, pending) => {

@@ -149,14 +149,13 @@ async fn read(cluster: &Cluster, namespaces: Option<&BTreeSet<String>>) -> Resul
     let Some(namespaces) = namespaces else { return list(cluster, &Scope::default()).await };
     let mut live = Live::new();
     for namespace in namespaces {
-        let scope = Scope { namespace: Some(namespace.clone()), ..Scope::default() };
-        live.append(&mut list(cluster, &scope).await?);
+        live.append(&mut list(cluster, &Scope::namespace(Some(namespace))).await?);
     }
     Ok(live)
 }
 
 async fn list(cluster: &Cluster, scope: &Scope) -> Result<Live, Error> {
-    let releases = retried(|| cluster.releases(scope, |_| true)).await?;
+    let releases = retried(|| cluster.releases(scope)).await?;
     Ok(releases.into_iter().map(|release| (release.id.clone(), release)).collect())
 }
 

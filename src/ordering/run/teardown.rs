@@ -10,8 +10,9 @@ use super::wait::Wait;
 use super::{Deletion, Event, Run, Subject, Summary, Survey};
 use crate::actions::uninstall::{self, Outcome};
 use crate::actions::{self, Action, Refusal, Writer, abandon};
-use crate::cluster::{Cluster, Surveyor, retried};
+use crate::cluster::{Cluster, Scope, Surveyor, retried};
 use crate::forecast;
+use crate::kinds::Kind;
 use crate::object::{Object, ObjectId};
 use crate::ordering::plan::hazards::{self, Consent};
 use crate::ordering::plan::{Plan, Problem, ProblemKind, Progress, Steps, Wave};
@@ -84,14 +85,19 @@ impl Teardown {
     /// An inventory decides, because a release keeps its labels when it is taken out of Git
     /// without being pruned.
     async fn recreations(&self, cluster: &Cluster, plan: &Plan) -> anyhow::Result<Vec<Problem>> {
-        let active = match retried(|| cluster.active_kustomizations()).await {
+        let (everywhere, is_active) =
+            (Scope::default(), |it: &Object| !it.is_suspended() && !it.is_terminating());
+        let list =
+            || cluster.select(Kind::Kustomization, &everywhere, |it| Some(it).filter(is_active));
+        let active = match retried(list).await {
             Err(error) if error.is_forbidden() => None,
             active => Some(active?),
         };
         let (mut applied_by, mut without_inventory) = (HashMap::new(), HashSet::new());
         for kustomization in active.iter().flatten() {
-            match &kustomization.releases {
-                Some(ids) => applied_by.extend(ids.iter().map(|id| (id, &kustomization.id))),
+            match &kustomization.status.inventory {
+                Some(listed) => applied_by
+                    .extend(listed.entries().filter_map(|it| Some((it.id()?, &kustomization.id)))),
                 None => drop(without_inventory.insert(&kustomization.id)),
             }
         }
@@ -144,7 +150,7 @@ impl Teardown {
         surveyor: &Surveyor<'_>,
     ) -> anyhow::Result<Deletion> {
         let Some(confirmed) = self.confirmed.get(id) else {
-            return match retried(|| run.writer.cluster.release(id)).await? {
+            return match retried(|| run.writer.cluster.read(id)).await? {
                 Some(_) => bail!("it was created after the plan was made"),
                 None => Ok(Deletion::AlreadyGone),
             };

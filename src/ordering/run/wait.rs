@@ -51,13 +51,12 @@ impl Wait<'_> {
         check: impl Fn(Option<&Object>) -> Progress,
     ) -> anyhow::Result<()> {
         let advice = advice::explain(id);
-        let mut sightings = pin!(self.run.writer.cluster.follow_release(id));
+        let mut sightings = pin!(self.run.writer.cluster.follow(id));
         loop {
             let progress = match timeout(self.time_left(), sightings.next()).await.ok().flatten() {
                 Some(Ok(Sighting::Present(release))) => check(Some(&release)),
                 Some(Ok(Sighting::Gone(_))) => check(None),
-                Some(Err(error)) if error.is_forbidden() => return Err(error.into()),
-                Some(Err(error)) => Progress::Waiting(format!("cannot be watched: {error}")),
+                Some(Err(error)) => return Err(error.into()),
                 None => bail!("{}. {advice}", self.timed_out()),
             };
             match progress {

@@ -1,0 +1,54 @@
+//! Names an object of a kind that helmfence knows.
+
+use std::fmt;
+
+use crate::kinds::Kind;
+use crate::name;
+use crate::text::shell_word;
+
+/// Prints as `NAMESPACE/NAME`, and with `{:#}` as `KIND NAMESPACE/NAME`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId {
+    pub kind: Kind,
+    /// Empty for a kind that has none.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn new(kind: Kind, namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { kind, namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn release(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self::new(Kind::HelmRelease, namespace, name)
+    }
+
+    /// People type these, and the API server accepts any text in `spec.dependsOn`.
+    pub fn is_well_formed(&self) -> bool {
+        name::is_namespace(&self.namespace) && name::is_object(&self.name)
+    }
+
+    /// `NAME -n NAMESPACE`, safe to paste into a shell.
+    pub fn as_arguments(&self) -> String {
+        let namespace =
+            self.kind.row().is_namespaced.then(|| format!(" -n {}", shell_word(&self.namespace)));
+        shell_word(&self.name) + &namespace.unwrap_or_default()
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let row = self.kind.row();
+        if f.alternate() {
+            write!(f, "{} ", row.name)?;
+        }
+        write!(f, "{}{}{}", self.namespace, if row.is_namespaced { "/" } else { "" }, self.name)
+    }
+}
+
+impl serde::Serialize for ObjectId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

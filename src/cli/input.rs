@@ -44,7 +44,9 @@ pub fn objects(path: &Path) -> anyhow::Result<Vec<Value>> {
 
 pub fn objects_in(path: &Path, text: &str) -> anyhow::Result<Vec<Value>> {
     let mut objects = Vec::new();
-    for mut document in yaml::parse_all::<Value>(text).map_err(|error| bad_file(path, error))? {
+    let documents =
+        yaml::parse_all::<Value>(&yaml::as_kubectl_reads(text.trim_start_matches('\u{feff}')));
+    for mut document in documents.map_err(|error| bad_file(path, error))? {
         let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         match document.get_mut("items") {
             Some(Value::Array(items)) if is_list => objects.append(items),

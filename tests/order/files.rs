@@ -6,10 +6,10 @@ use crate::fixture::*;
 
 /// Each scalar as people write it in values, and as YAML 1.1 and 1.2 read it differently.
 const VALUES: &str = r#"
-    modes: [0644, 0o644, 0, 00, -0755, 089, "0644", 0x1F, 0b101, +12, 1_000]
+    modes: [0644, 0o644, 0, 00, -0755, 089, "0644", 0x1F, 0b101, +12, 1_000, 1_000.5, 1.2_3, _1.5, 1.2.3]
     floats: [1.0, 1.10, 1e3, 1E+3, .5, 6., -0.0, 1.2.3, 12e03]
     large: [9007199254740993, 9223372036854775807]
-    booleans: [yes, No, on, OFF, y, N, True, "yes"]
+    booleans: [yes, No, on, OFF, y, N, True, "yes", tRuE, yES, nULL, Null, é]
     nulls: [~, null, Null, "null"]
     times: [2024-01-01, 2024-01-01T10:00:00Z, 12:30, 190:20:30]
     keys: {1: a, true: b, 1.5: c}

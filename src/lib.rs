@@ -14,6 +14,7 @@ mod hook;
 mod http;
 mod keeper;
 mod kinds;
+mod metrics;
 #[cfg(test)]
 mod model;
 mod name;

@@ -15,7 +15,7 @@ const LAYERS: [&[&str]; 8] = [
     &["rules", "audit", "ordering::plan", "diagnose::conclude", "diagnose::doctor"],
     &["forecast"],
     &["object", "kinds", "policy"],
-    &["chart", "name", "tls::certificate", "tls::pair", "text", "yaml"],
+    &["chart", "metrics", "name", "tls::certificate", "tls::pair", "text", "yaml"],
 ];
 
 fn source(path: &Path) -> String {
@@ -36,6 +36,14 @@ fn imports_point_down() {
                 assert!(!imports("::") && !imports(";"), "{module} imports {above}");
             }
         }
+    }
+}
+
+#[test]
+fn only_the_command_line_knows_clap() {
+    for module in LAYERS[1..].concat() {
+        let source = source(&repository().join("src").join(module.replace("::", "/")));
+        assert!(!source.contains("clap::"), "{module} uses clap");
     }
 }
 

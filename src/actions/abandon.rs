@@ -17,20 +17,13 @@ const HOLD: &str = "abandon";
 /// finalizers stay, and so does the suspension: without it, Flux would uninstall.
 pub fn step(release: &Object, policy: &Policy, reason: &str) -> Option<Edit> {
     let edit = if !is_held(release) {
-        holds::take(
-            release,
-            HOLD,
-            &HoldNote { reason: Some(reason.to_owned()), ..HoldNote::default() },
-        )?
+        let note = HoldNote { reason: Some(reason.to_owned()), ..HoldNote::default() };
+        holds::take(release, HOLD, &note)?
     } else if !release.is_terminating() {
         Edit::delete(release)
     } else {
-        let edit = Edit::patch(release, |wanted| {
-            policy
-                .fences_on(release)
-                .chain([FLUX_FINALIZER])
-                .for_each(|ours| wanted.remove_finalizer(ours));
-        });
+        let ours = policy.fences_on(release).chain([FLUX_FINALIZER]);
+        let edit = Edit::patch(release, |wanted| ours.for_each(|it| wanted.remove_finalizer(it)));
         Some(edit).filter(|edit| edit.wanted != *release)?
     };
     Some(edit.overriding(format!("abandon: {reason}")))
@@ -118,10 +111,8 @@ pub async fn loss(
     // An upgrade that has run to its end removes what its chart no longer has.
     gone.retain(|object| is_uninstalled || release.is_terminating() || object.id.is_volume());
     if !gone.is_empty() {
-        Some(format!(
-            "Flux has removed {} of Helm release {target}.",
-            clean(&forecast::list(&gone))
-        ))
+        let gone = forecast::list(&gone);
+        Some(format!("Flux has removed {} of Helm release {target}.", clean(&gone)))
     } else if is_uninstalled {
         Some(format!("Flux has uninstalled Helm release {target}."))
     } else {

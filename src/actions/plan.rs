@@ -59,12 +59,8 @@ impl Plan {
     ) -> Self {
         let around = surveyor.around(&release).await;
         let terms = Terms::new(action, &release, policy, around.record != Seen::Missing);
-        Self {
-            terms,
-            forecast: forecast(&release, Event::Uninstall, policy, &around),
-            release,
-            around,
-        }
+        let forecast = forecast(&release, Event::Uninstall, policy, &around);
+        Self { terms, forecast, release, around }
     }
 
     /// No flag lifts these: Flux would destroy what others have.
@@ -80,19 +76,12 @@ impl Plan {
             );
             (ProblemKind::SharedHelmRelease, why, abandon)
         } else if self.around.are_claimants_unknown {
-            (
-                ProblemKind::PartialView,
-                "may share its Helm release: the other HelmReleases could not be listed.".into(),
-                abandon,
-            )
-        } else if let Some((misdirection, advice)) =
-            forecast.misdirection().zip(advice::change_back(release))
+            let why = "may share its Helm release: the other HelmReleases could not be listed.";
+            (ProblemKind::PartialView, why.into(), abandon)
+        } else if let Some((how, back)) = forecast.misdirection().zip(advice::change_back(release))
         {
-            (
-                ProblemKind::TargetChanged,
-                format!("has another targetNamespace than it was installed with. {misdirection}"),
-                advice,
-            )
+            let why = format!("has another targetNamespace than it was installed with. {how}");
+            (ProblemKind::TargetChanged, why, back)
         } else {
             (ProblemKind::SharedObjects, forecast.harm_to_others()?, abandon)
         };

@@ -26,14 +26,6 @@ pub enum Step {
     Remove(Edit),
 }
 
-/// Why a release goes without an uninstall once its fence is removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Loss {
-    NotHandled,
-    StillSuspended,
-    Skipped,
-}
-
 pub fn step(release: &Object, fence: Fence) -> Step {
     let copies =
         release.finalizers.iter().filter(|finalizer| *finalizer == fence.finalizer).count();
@@ -79,19 +71,17 @@ pub fn removal(release: &Object, fence: Fence) -> Edit {
     let reason = format!("releasing {}", fence.finalizer);
     // A loss always carries one: the server may know a fence that this policy does not.
     match loss(release) {
-        Some(Loss::NotHandled) => edit.overriding(reason + ": helm-controller had not handled it"),
-        Some(Loss::StillSuspended) => edit.overriding(reason + ": it is still suspended"),
-        Some(Loss::Skipped) | None => edit.overriding_if_refused(reason),
+        Some(Skip::NotHandled) => edit.overriding(reason + ": helm-controller had not handled it"),
+        Some(Skip::Suspended) => edit.overriding(reason + ": it is still suspended"),
+        _ => edit.overriding_if_refused(reason),
     }
 }
 
 /// What removing the fence from the release, as it is now, would cost.
-pub fn loss(release: &Object) -> Option<Loss> {
+pub fn loss(release: &Object) -> Option<Skip> {
     // No policy has a say once the fence is off.
     match forecast(release, Event::Unfence, &Policy::default(), &Surroundings::default()).outcome {
-        Outcome::Orphan(Skip::Suspended) => Some(Loss::StillSuspended),
-        Outcome::Orphan(Skip::NotHandled) => Some(Loss::NotHandled),
-        Outcome::Orphan(_) => Some(Loss::Skipped),
+        Outcome::Orphan(skip) => Some(skip),
         _ => None,
     }
 }

@@ -17,12 +17,14 @@ const RETRY_WAIT: Duration = Duration::from_secs(30);
 
 const REASON: &str = "helmfence uninstall";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The names are the `outcome` of the JSON output.
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Outcome {
     Uninstalled,
     NothingInstalled,
     /// Helm's storage was gone, so Flux reported success and removed nothing.
-    StorageWasGone,
+    StorageGone,
     /// The HelmRelease is gone or handled, but Flux did not uninstall it.
     Skipped,
     /// It went while it could not be watched.
@@ -46,17 +48,12 @@ pub struct Failure {
 impl Failure {
     /// What is known of the objects, in sentences.
     pub fn objects_in_words(&self) -> String {
-        let part = |title, objects: &[Fated]| {
-            (!objects.is_empty()).then(|| format!("{title}: {}.", forecast::list(objects)))
-        };
-        let parts = Vec::from_iter(
-            [part("Gone", &self.gone), part("Still there", &self.left)].into_iter().flatten(),
-        );
-        if parts.is_empty() {
-            "What it has removed could not be seen.".to_owned()
-        } else {
-            parts.join(" ")
-        }
+        let parts = [("Gone", &self.gone), ("Still there", &self.left)].into_iter();
+        let parts = parts.filter(|(_, objects)| !objects.is_empty());
+        let parts = parts.map(|(title, objects)| format!("{title}: {}.", forecast::list(objects)));
+        parts
+            .reduce(|a, b| format!("{a} {b}"))
+            .unwrap_or("What it has removed could not be seen.".into())
     }
 }
 
@@ -143,9 +140,7 @@ pub async fn run(writer: &Writer, mut plan: Plan, limit: Duration) -> Result<Rep
         }
         (None | Some(Seen::Failing), None) => Outcome::TimedOut,
         _ if forecast.outcome == forecast::Outcome::Nothing => Outcome::NothingInstalled,
-        (Some(Seen::Uninstalled), _) if lacked_storage(release, forecast) => {
-            Outcome::StorageWasGone
-        }
+        (Some(Seen::Uninstalled), _) if lacked_storage(release, forecast) => Outcome::StorageGone,
         (Some(Seen::Uninstalled), _) if !left.is_empty() => Outcome::Incomplete(left),
         (Some(Seen::Uninstalled), _) => Outcome::Uninstalled,
         _ if left.is_empty() && !gone.is_empty() => Outcome::Uninstalled,

@@ -142,7 +142,7 @@ mod tests {
         }
         let row = |group: Group| {
             let Group { rule, verdict, count, first, last_subject, .. } = group;
-            format!("{rule} {verdict} {count} {} {last_subject}", first.as_second())
+            format!("{rule} {} {count} {} {last_subject}", verdict.as_str(), first.as_second())
         };
         assert_eq!(
             Vec::from_iter(summary.into_groups().into_iter().map(row)),

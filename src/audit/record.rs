@@ -1,10 +1,11 @@
 //! The record's format, as a JSON line and as `auditAnnotations`.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::text::clean_json;
 
 /// What helmfence did about a write that was not ordinary.
 #[derive(
@@ -18,9 +19,11 @@ use serde::{Deserialize, Serialize};
     Hash,
     Serialize,
     Deserialize,
-    clap::ValueEnum,
+    strum::IntoStaticStr,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Verdict {
     Denied,
     Warned,
@@ -34,22 +37,7 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Denied => "denied",
-            Self::Warned => "warned",
-            Self::Repaired => "repaired",
-            Self::Overridden => "overridden",
-            Self::Exempted => "exempted",
-            Self::StoodDown => "stood-down",
-            Self::WouldDeny => "would-deny",
-            Self::WouldRepair => "would-repair",
-        }
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
+        self.into()
     }
 }
 
@@ -78,6 +66,10 @@ pub struct Record {
 
 impl Record {
     pub const VERSION: u32 = 1;
+
+    pub fn to_line(&self) -> Vec<u8> {
+        format!("{}\n", clean_json(&serde_json::to_string(self).unwrap_or_default())).into_bytes()
+    }
 
     /// The same facts for the API server's audit log, which puts the webhook's name before each
     /// key. A value that is not a string is written as JSON, and a null is left out.

@@ -1,26 +1,52 @@
 //! The flags that several commands share.
 
 use std::collections::HashSet;
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use k8s_openapi::api::core::v1::ConfigMap;
+use serde::Serialize;
+use strum::VariantArray;
 
 use super::exit::bad_input;
 use super::{input, output};
 use crate::actions::Writer;
 use crate::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
-use crate::cluster::{Cluster, Connection, Scope, retried};
+use crate::cluster::{Cluster, Scope, retried};
 use crate::name;
 use crate::object::{Object, ObjectId};
 use crate::policy::{Policy, Profile};
 use crate::rules::rule_ids;
 
-pub async fn connect(connection: &Connection) -> anyhow::Result<Cluster> {
-    Cluster::connect(connection).await.map_err(|error| {
-        bad_input(format!("no cluster to talk to; pass --kubeconfig or set KUBECONFIG ({error})"))
-    })
+#[derive(Clone, Debug, clap::Args)]
+pub struct Connection {
+    /// Path to a kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+}
+
+impl Connection {
+    pub async fn open(&self) -> anyhow::Result<Cluster> {
+        let cluster = Cluster::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await;
+        let advice = "no cluster to talk to; pass --kubeconfig or set KUBECONFIG";
+        cluster.map_err(|error| bad_input(format!("{advice} ({error})")))
+    }
+}
+
+/// Reads one of an enum's variants, by its name.
+pub fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantArray + Into<&'static str> + Copy + Send + Sync,
+{
+    let named = |name: String| T::VARIANTS.iter().copied().find(|it| name == (*it).into());
+    let names = PossibleValuesParser::new(T::VARIANTS.iter().map(|it| (*it).into()));
+    names.try_map(move |name| named(name).ok_or("no such value"))
 }
 
 /// As kubectl does, and each only once. They are how a writer learns that the server stood down.
@@ -121,12 +147,21 @@ impl OutputArgs {
     pub fn is_json(self) -> bool {
         self.output == Format::Json
     }
+
+    /// Prints a report as JSON, or has `text` print it.
+    pub fn print<T: Serialize>(
+        self,
+        report: &T,
+        text: impl FnOnce(&T) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if self.is_json() { output::json(report) } else { text(report) }
+    }
 }
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct PolicyArgs {
     /// The built-in policy to start from [default: flux]
-    #[arg(long)]
+    #[arg(long, value_parser = one_of::<Profile>())]
     profile: Option<Profile>,
     /// A policy file to lay over the profile
     #[arg(long, value_name = "FILE")]
@@ -187,23 +222,42 @@ impl InstalledPolicyArgs {
     }
 }
 
-/// What every command that writes to releases takes.
+/// What the commands that go by the policy take.
 #[derive(Clone, Debug, clap::Args)]
-pub struct WriterArgs {
-    /// Show what would happen, and change nothing
-    #[arg(long)]
-    pub dry_run: bool,
+pub struct ClusterArgs {
+    #[command(flatten)]
+    pub output: OutputArgs,
     #[command(flatten)]
     pub connection: Connection,
     #[command(flatten)]
     pub policy: InstalledPolicyArgs,
 }
 
+impl ClusterArgs {
+    pub async fn open(&self) -> anyhow::Result<(Cluster, Policy)> {
+        let cluster = self.connection.open().await?;
+        Ok((cluster.clone(), self.policy.load(&cluster).await?))
+    }
+}
+
+/// What every command that writes takes.
+#[derive(Clone, Debug, clap::Args)]
+pub struct WriterArgs {
+    /// Show what would happen, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub common: ClusterArgs,
+}
+
 impl WriterArgs {
     pub async fn connect(&self) -> anyhow::Result<Writer> {
-        let cluster = showing_warnings(&connect(&self.connection).await?);
-        let policy = Arc::new(self.policy.load(&cluster).await?);
-        let user = retried(|| cluster.user()).await?;
-        Ok(Writer { cluster, policy, user, dry_run: self.dry_run })
+        let (cluster, policy) = self.common.open().await?;
+        let (cluster, user) = (showing_warnings(&cluster), retried(|| cluster.user()).await?);
+        Ok(Writer { cluster, policy: Arc::new(policy), user, dry_run: self.dry_run })
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.common.output.is_json()
     }
 }

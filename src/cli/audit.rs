@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use super::args::{OutputArgs, connect, namespace_name};
+use super::args::{Connection, OutputArgs, namespace_name, one_of};
 use super::exit::Exit;
 use super::table::{Table, Text, Tone};
 use super::{input, output};
@@ -17,7 +17,7 @@ use crate::audit::query::{self, Filter, MOST_GROUPS, Summary};
 use crate::audit::reader::{Counts, LONGEST_LINE_MIB, Reader};
 use crate::audit::{Record, Verdict};
 use crate::chart;
-use crate::cluster::{Connection, retried};
+use crate::cluster::retried;
 use crate::policy::parse_duration;
 use crate::rules::{repair_ids, rule_ids};
 
@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long)]
     user: Vec<String>,
     /// Only these verdicts
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, value_delimiter = ',', value_parser = one_of::<Verdict>())]
     verdict: Vec<Verdict>,
     /// Only records about this namespace
     #[arg(short, long)]
@@ -111,20 +111,20 @@ fn read_file(path: &Path, reader: &mut Reader, report: &mut Report) -> anyhow::R
 
 /// Whether every log could be read. One that cannot does not hide the others.
 async fn read_pods(args: &Args, reader: &mut Reader, report: &mut Report) -> anyhow::Result<bool> {
-    let (cluster, namespace) = (connect(&args.connection).await?, &args.helmfence_namespace);
+    let (cluster, namespace) = (args.connection.open().await?, &args.helmfence_namespace);
     let runs = retried(|| cluster.server_runs(namespace)).await?;
     anyhow::ensure!(
         !runs.is_empty(),
         "no helmfence server pod has run in namespace {namespace}; pass --helmfence-namespace, or \
          a file of records"
     );
-    let mut is_whole = true;
+    let (mut is_whole, mut part) = (true, vec![0; PART_SIZE]);
     for run in &runs {
         let mut log = retried(|| cluster.server_log(run, args.since)).await;
         while let Ok(open) = &mut log {
-            match open.next_part().await {
-                Ok(Some(part)) => report.take(reader.feed(&part))?,
-                Ok(None) => break,
+            match open.read(&mut part).await {
+                Ok(0) => break,
+                Ok(size) => report.take(reader.feed(&part[..size]))?,
                 Err(error) => log = Err(error),
             }
         }
@@ -207,7 +207,7 @@ impl Report {
 
 fn verdict_cell(verdict: Verdict, remark: &str) -> Text {
     let tone = if query::is_refusal(verdict) { Tone::Alarm } else { Tone::Notice };
-    Text::new(format!("{verdict}{remark}"), tone)
+    Text::new(format!("{}{remark}", verdict.as_str()), tone)
 }
 
 fn print_summary(summary: Summary, counts: Counts, is_json: bool) -> io::Result<()> {

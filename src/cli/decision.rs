@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::args::{NamespaceArgs, OutputArgs, WriterArgs};
+use super::args::{NamespaceArgs, WriterArgs};
 use super::output;
 use crate::actions::{Action, Plan, Writer};
 use crate::cluster::{self, Surveyor, retried};
@@ -32,8 +32,6 @@ pub struct Decision {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
-    #[command(flatten)]
-    output: OutputArgs,
     #[command(flatten)]
     writer: WriterArgs,
 }
@@ -95,10 +93,11 @@ impl Decision {
         message: &str,
         finalizers: &[String],
     ) -> std::io::Result<()> {
-        if self.output.is_json() {
+        if self.writer.is_json() {
             let (target, holders) = (release.target(), release.holders().into_iter().collect());
+            let release = &release.id;
             return output::json(&Report {
-                release: &release.id,
+                release,
                 outcome,
                 message,
                 target,
@@ -116,7 +115,7 @@ impl Decision {
 
     /// Words for a person, kept off stdout where that carries JSON.
     pub fn say(&self, line: &str) {
-        if self.output.is_json() { output::note(line) } else { output::say(line) }
+        if self.writer.is_json() { output::note(line) } else { output::say(line) }
     }
 }
 

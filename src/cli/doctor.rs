@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::args::{self, InstalledPolicyArgs, OutputArgs};
+use super::args::{self, ClusterArgs};
 use super::exit::Exit;
 use super::output;
 use crate::cluster::installation::Installation;
-use crate::cluster::{Connection, retried};
+use crate::cluster::retried;
 use crate::diagnose::doctor::{Check, Outcome, Status, examine};
 use crate::policy::{Policy, Profile};
 
@@ -25,11 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "NAMESPACE", value_parser = args::namespace_name)]
     probe_namespace: Option<String>,
     #[command(flatten)]
-    connection: Connection,
-    #[command(flatten)]
-    policy: InstalledPolicyArgs,
-    #[command(flatten)]
-    output: OutputArgs,
+    common: ClusterArgs,
 }
 
 #[derive(Serialize)]
@@ -39,16 +35,16 @@ struct Report<'a> {
 }
 
 pub async fn run(mut args: Args) -> anyhow::Result<Exit> {
-    let cluster = args::connect(&args.connection).await?;
+    let cluster = args.common.connection.open().await?;
     let kubernetes = retried(|| cluster.kubernetes_version()).await?;
     let entries = cluster.webhook_entries().await;
     let registered = entries.iter().flatten().find_map(|entry| entry.namespace.clone());
     if let Some(namespace) = args.namespace.or(registered) {
-        args.policy.helmfence_namespace = namespace;
+        args.common.policy.helmfence_namespace = namespace;
     }
-    let namespace = &args.policy.helmfence_namespace;
-    let installed = args.policy.installed(&cluster).await;
-    let policy = match args.policy.load(&cluster).await {
+    let namespace = &args.common.policy.helmfence_namespace;
+    let installed = args.common.policy.installed(&cluster).await;
+    let policy = match args.common.policy.load(&cluster).await {
         // That is a finding, and no reason to leave out the other checks.
         Err(_) if installed.is_err() => Policy::of(Profile::default()),
         policy => policy?,
@@ -64,7 +60,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Exit> {
     };
     let checks = examine(&cluster.evidence(kubernetes, installation).await, Timestamp::now());
     let healthy = !checks.iter().any(|check| check.outcome.is_finding());
-    if args.output.is_json() {
+    if args.common.output.is_json() {
         output::json(&Report { healthy, checks: &checks })?;
     } else {
         print(&checks);

@@ -4,13 +4,12 @@ use std::io;
 
 use anyhow::Context;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Namespace;
 use serde::Serialize;
 
-use super::args::{InstalledPolicyArgs, NamespaceArgs, OutputArgs, connect};
+use super::args::{ClusterArgs, NamespaceArgs};
 use super::exit::{Exit, bad_input};
 use super::{output, table};
-use crate::cluster::{Cluster, Connection, Scope, left_in, retried};
+use crate::cluster::{Cluster, Scope, left_in, retried};
 use crate::diagnose::conclude::explanation::{Explanation, ON_DELETE, explain};
 use crate::diagnose::gather::Survey;
 use crate::object::Object;
@@ -28,11 +27,7 @@ pub struct Args {
     #[command(flatten)]
     namespace: NamespaceArgs,
     #[command(flatten)]
-    output: OutputArgs,
-    #[command(flatten)]
-    connection: Connection,
-    #[command(flatten)]
-    policy: InstalledPolicyArgs,
+    common: ClusterArgs,
 }
 
 #[derive(Serialize)]
@@ -54,32 +49,20 @@ struct NamespaceReport<'a> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
-    let cluster = connect(&args.connection).await?;
-    let policy = args.policy.load(&cluster).await?;
-    let mut survey = Survey::new(&cluster, &policy, &args.policy.helmfence_namespace);
+    let (cluster, policy) = args.common.open().await?;
+    let mut survey = Survey::new(&cluster, &policy, &args.common.policy.helmfence_namespace);
     if let Some(("namespace" | "ns", name)) = args.name.split_once('/') {
         let report = explain_namespace(&cluster, &policy, survey, name).await?;
-        if args.output.is_json() {
-            output::json(&report)?;
-        } else {
-            print_namespace(&report)?;
-        }
+        args.common.output.print(&report, print_namespace)?;
         return Ok(Exit::Success);
     }
     let release = args.namespace.release(&cluster, &args.name).await?;
     let explanation = explain(&release, &policy, &survey.context(&release).await, Timestamp::now());
     let report = ReleaseReport { explanation, unseen: survey.unseen() };
-    if args.output.is_json() {
-        output::json(&report)?;
-    } else {
-        print(&report.explanation)?;
-        print_unseen(&report.unseen);
-    }
+    args.common
+        .output
+        .print(&report, |it| print(&it.explanation).map(|()| print_unseen(&it.unseen)))?;
     Ok(Exit::Success)
-}
-
-fn is_terminating(namespace: &Namespace) -> bool {
-    namespace.metadata.deletion_timestamp.is_some()
 }
 
 async fn explain_namespace<'a>(
@@ -92,7 +75,7 @@ async fn explain_namespace<'a>(
     let namespace = survey.namespace(name).await;
     let namespace = namespace.map(|found| found.context(format!("there is no namespace {name}")));
     let namespace = namespace.transpose()?;
-    let terminating = namespace.as_ref().map(is_terminating);
+    let terminating = namespace.as_ref().map(|it| it.metadata.deletion_timestamp.is_some());
     let scope = Scope::namespace(Some(name));
     let is_in_the_way = |release: &&Object| terminating == Some(true) || release.is_terminating();
     let mut releases = Vec::new();
@@ -100,13 +83,8 @@ async fn explain_namespace<'a>(
         releases.push(explain(release, policy, &survey.context(release).await, Timestamp::now()));
     }
     let remaining = namespace.into_iter().flat_map(left_in).collect();
-    Ok(NamespaceReport {
-        namespace: name,
-        terminating,
-        remaining,
-        releases,
-        unseen: survey.unseen(),
-    })
+    let unseen = survey.unseen();
+    Ok(NamespaceReport { namespace: name, terminating, remaining, releases, unseen })
 }
 
 fn print_namespace(report: &NamespaceReport) -> io::Result<()> {

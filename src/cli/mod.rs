@@ -19,6 +19,7 @@ mod resume;
 mod rollout;
 mod selection;
 mod serve;
+mod signals;
 mod status;
 mod suspend;
 mod table;

@@ -6,11 +6,11 @@ use std::io;
 use anyhow::Context;
 use jiff::Timestamp;
 
-use super::args::{NamespaceArgs, OutputArgs, connect, searched};
+use super::args::{Connection, NamespaceArgs, OutputArgs, searched};
 use super::exit::Exit;
 use super::output;
 use super::table::{self, Table, Text};
-use crate::cluster::{Connection, Scope, retried};
+use crate::cluster::{Scope, retried};
 use crate::diagnose::conclude::orphans::{Claims, ObjectState, Orphan};
 use crate::diagnose::gather::{Findings, Search};
 
@@ -36,13 +36,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
-    let cluster = connect(&args.connection).await?;
+    let cluster = args.connection.open().await?;
     let namespace = (!args.all_namespaces).then(|| args.namespace.or_default(&cluster));
     let search = Search::new(&cluster, namespace, remote_claims(&args).await?).await?;
     let findings = search.run().await?;
-    let printed =
-        if args.output.is_json() { output::json(&findings) } else { print(&findings, namespace) };
-    match printed {
+    match args.output.print(&findings, |findings| print(findings, namespace)) {
         // A reader that has seen enough does not undo the finding.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(Exit::success_if(findings.orphans.is_empty() && findings.conclusive)),
@@ -54,7 +52,7 @@ async fn remote_claims(args: &Args) -> anyhow::Result<Option<Claims>> {
     let (mut claims, everywhere) = (None::<Claims>, Scope::default());
     for context in &args.managed_from {
         let connection = Connection { context: Some(context.clone()), ..args.connection.clone() };
-        let hub = connect(&connection).await?;
+        let hub = connection.open().await?;
         let releases = retried(|| hub.releases(&everywhere))
             .await
             .with_context(|| format!("cannot list the HelmReleases of context {context}"))?;
@@ -68,13 +66,8 @@ async fn remote_claims(args: &Args) -> anyhow::Result<Option<Claims>> {
 }
 
 fn print(findings: &Findings, namespace: Option<&str>) -> io::Result<()> {
-    let (mut table, now) = (
-        Table::new(
-            &["ORPHAN", "STORAGE", "CHART", "AGE", "STILL THERE"],
-            &["STILL THERE", "CHART"],
-        ),
-        Timestamp::now(),
-    );
+    let titles = ["ORPHAN", "STORAGE", "CHART", "AGE", "STILL THERE"];
+    let (mut table, now) = (Table::new(&titles, &["STILL THERE", "CHART"]), Timestamp::now());
     for orphan in &findings.orphans {
         table.add([
             Text::plain(name(orphan)),
@@ -106,7 +99,7 @@ fn still_there(orphan: &Orphan) -> String {
     let mut counts = BTreeMap::<_, usize>::new();
     for object in &orphan.objects {
         let what = match object.state {
-            ObjectState::Present | ObjectState::Kept => object.kind.as_str(),
+            ObjectState::Present | ObjectState::Kept => object.id.kind.as_str(),
             ObjectState::TakenOver => "taken over",
             ObjectState::Unknown => "unreadable",
         };

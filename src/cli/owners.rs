@@ -7,11 +7,11 @@ use anyhow::Context;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::args::{NamespaceArgs, OutputArgs, connect};
+use super::args::{Connection, NamespaceArgs, OutputArgs};
 use super::exit::{Exit, bad_input};
 use super::table::{self, Table, Text};
 use super::{input, output};
-use crate::cluster::{Connection, retried};
+use crate::cluster::retried;
 use crate::object::field_paths::{Ownership, ownership};
 
 const MOST_ROWS: usize = 20;
@@ -78,10 +78,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
             output::line("")?;
         }
         print(&report, if args.all { usize::MAX } else { MOST_ROWS })?;
-        report
-            .unseen
-            .iter()
-            .try_for_each(|gap| table::prose(0, &format!("Not checked: {gap}.")))?;
+        report.unseen.iter().try_for_each(|it| table::prose(0, &format!("Not checked: {it}.")))?;
     }
     Ok(Exit::Success)
 }
@@ -92,14 +89,14 @@ async fn fetch(args: &Args) -> anyhow::Result<Value> {
         .split_once('/')
         .filter(|(_, name)| !name.is_empty() && !name.contains('/'))
         .ok_or_else(|| bad_input(format!("{given:?} is not KIND/NAME, such as deploy/web")))?;
-    let cluster = connect(&args.connection).await?;
+    let cluster = args.connection.open().await?;
     let namespace = args.namespace.or_default(&cluster);
     let kinds = retried(|| cluster.kinds()).await?;
-    let kind = kinds.iter().find(|known| known.answers_to(kind)).ok_or_else(|| {
+    let kind = kinds.called(kind).ok_or_else(|| {
         bad_input(format!("the cluster has no kind {kind:?}; kubectl api-resources lists them"))
     })?;
     let place = if kind.is_namespaced { format!(" in namespace {namespace}") } else { "".into() };
-    retried(|| cluster.metadata_of(kind, namespace, name))
+    retried(|| cluster.metadata_of(kind, Some(namespace), name))
         .await?
         .with_context(|| format!("there is no {} {name}{place}", kind.kind))
 }

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
+use futures::StreamExt;
 use tokio_util::sync::CancellationToken;
 
-use super::args::{self, OutputArgs, WriterArgs};
+use super::args::{self, WriterArgs};
 use super::exit::{Exit, bad_input, is_bad_input};
 use super::output;
 use crate::actions::Writer;
@@ -56,8 +56,6 @@ pub struct Args {
         default_value = "/dev/termination-log"
     )]
     termination_log: PathBuf,
-    #[command(flatten)]
-    output: OutputArgs,
     #[command(flatten)]
     writer: WriterArgs,
 }
@@ -109,7 +107,7 @@ impl Args {
     async fn policy(&self, cluster: &Cluster, schedule: &Schedule) -> anyhow::Result<Policy> {
         // A mistake in the policy itself is no failure that a retry could mend.
         let load = || async {
-            match self.writer.policy.load(cluster).await.map_err(anyhow::Error::downcast) {
+            match self.writer.common.policy.load(cluster).await.map_err(anyhow::Error::downcast) {
                 Ok(policy) => Ok(Ok(policy)),
                 Err(Ok::<cluster::Error, _>(failure)) => Err(failure),
                 Err(Err(mistake)) => Ok(Err(mistake)),
@@ -144,8 +142,10 @@ impl Args {
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     args.check()?;
     let schedule = Schedule::start(args.deadline, args.retry_window);
-    let terminated = on_signal()?;
-    let cluster = args::showing_warnings(&args::connect(&args.writer.connection).await?);
+    let (mut signals, terminated) = (super::signals::listen()?, CancellationToken::new());
+    let cancel = terminated.clone().drop_guard();
+    tokio::spawn(async move { signals.next().await.map(|()| drop(cancel)) });
+    let cluster = args::showing_warnings(&args.writer.common.connection.open().await?);
     let cluster = cluster.with_timeout(schedule.call_timeout());
     let policy = match schedule.bound(args.policy(&cluster, &schedule), &terminated).await {
         Ok(Ok(policy)) => Ok(Arc::new(policy)),
@@ -160,7 +160,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
 
     let (fence, dry_run) = (Fence { finalizer: &args.fence, manager }, args.writer.dry_run);
     let print = |line| match line {
-        Line::Report(text) if !args.output.is_json() => output::say(text),
+        Line::Report(text) if !args.writer.is_json() => output::say(text),
         Line::Report(text) | Line::Detail(text) => output::note(text),
     };
     let report = Report::new(fence, dry_run, &print);
@@ -182,21 +182,8 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         output::note(format!("could not write {}: {error}", args.termination_log.display()));
     }
     report.finish();
-    if args.output.is_json() {
+    if args.writer.is_json() {
         output::json(&report.to_json())?;
     }
     Ok(Exit::success_if(report.is_success()))
-}
-
-/// A token that SIGTERM and SIGINT cancel.
-fn on_signal() -> std::io::Result<CancellationToken> {
-    let token = CancellationToken::new();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, token) = (signal(kind)?, token.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            token.cancel();
-        });
-    }
-    Ok(token)
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::args::{OutputArgs, WriterArgs};
+use super::args::WriterArgs;
 use super::exit::Exit;
 use super::output;
 use super::selection::{self, Row, Selection, State};
@@ -26,8 +26,6 @@ pub struct Args {
     /// Also resume releases that Flux would then uninstall, with their volumes, and install anew
     #[arg(long)]
     reinstall: bool,
-    #[command(flatten)]
-    output: OutputArgs,
     #[command(flatten)]
     writer: WriterArgs,
 }
@@ -63,7 +61,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         let resumed = resume(&writer, &release, &share, args.reinstall).await;
         resumed.unwrap_or_else(|error| Row::new(&release, State::Failed, Some(error.to_string())))
     };
-    selection::report(futures::stream::iter(releases), handle, writer.dry_run, args.output).await
+    selection::report(futures::stream::iter(releases), handle, &args.writer).await
 }
 
 async fn resume(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::{Stream, StreamExt};
 use serde::Serialize;
 
-use super::args::{OutputArgs, ScopeArgs};
+use super::args::{ScopeArgs, WriterArgs};
 use super::exit::{Exit, bad_input};
 use super::output;
 use crate::cluster::{Cluster, retried};
@@ -127,20 +127,17 @@ impl Row {
 pub async fn report<T, F: Future<Output = Row>>(
     releases: impl Stream<Item = T>,
     handle: impl FnMut(T) -> F,
-    dry_run: bool,
-    format: OutputArgs,
+    format: &WriterArgs,
 ) -> anyhow::Result<Exit> {
     let rows = releases.map(handle).buffered(CONCURRENCY).inspect(|row| {
         if !format.is_json() {
             output::say(format!("{} {}", row.release, row.words()));
-            row.detail
-                .iter()
-                .flat_map(|detail| detail.lines())
-                .for_each(|line| output::say(format!("  {line}")));
+            let lines = row.detail.iter().flat_map(|detail| detail.lines());
+            lines.for_each(|line| output::say(format!("  {line}")));
         }
     });
     let rows: Vec<Row> = rows.collect().await;
-    let summary = summary(&rows);
+    let (summary, dry_run) = (summary(&rows), format.dry_run);
     if format.is_json() {
         output::json(
             &serde_json::json!({"releases": rows, "summary": summary, "dryRun": dry_run}),

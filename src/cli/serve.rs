@@ -11,17 +11,17 @@ use anyhow::Context;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
-use super::args::{self, PolicyArgs};
+use super::args::{self, Connection, PolicyArgs};
 use super::exit::Exit;
 use super::{logging, output};
 use crate::actions::Writer;
 use crate::chart;
-use crate::cluster::{Cache, Candidacy, Cluster, Connection, Events, FluxPresence};
+use crate::cluster::{Cache, Candidacy, Cluster, Events, FluxPresence};
 use crate::http::{Rejections, Server, Shutdown};
 use crate::keeper::{self, Keeper};
 use crate::policy::parse_duration;
 use crate::tls::{Serving, dev};
-use crate::webhook::{self, Admission, AuditLog, probes, routes};
+use crate::webhook::{self, Admission, Lines, probes, routes};
 use life::Life;
 use tls::TlsArgs;
 
@@ -107,7 +107,7 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
     let admission = Arc::new(Admission {
         flux: Arc::new(FluxPresence::new(cluster.clone(), &policy)),
         events: Events::start(&cluster, &identity, metrics.dropped_events.clone()),
-        audit_log: AuditLog::start(std::io::stdout(), metrics.dropped_records.clone()),
+        audit_log: Lines::start(std::io::stdout(), metrics.dropped_records.clone()),
         policy,
         cluster,
         cache,
@@ -168,7 +168,7 @@ impl Args {
         let is_named = self.connection.kubeconfig.is_some()
             || self.connection.context.is_some()
             || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        match args::connect(&self.connection).await {
+        match self.connection.open().await {
             Err(error) if self.tls.dev && !is_named => {
                 tracing::info!("no cluster is configured: the keeper is off, and look-ups fail");
                 tracing::debug!(%error);

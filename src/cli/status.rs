@@ -7,11 +7,11 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::args::{InstalledPolicyArgs, OutputArgs, ScopeArgs, connect, searched};
+use super::args::{ClusterArgs, ScopeArgs, searched};
 use super::exit::Exit;
 use super::output;
 use super::selection::CONCURRENCY;
-use crate::cluster::{Connection, Scope, Surveyor, retried};
+use crate::cluster::{Scope, Surveyor, retried};
 use crate::diagnose::conclude::Summary;
 use crate::forecast::{Surroundings, source_to_look_up};
 use crate::kinds::Kind;
@@ -35,11 +35,7 @@ pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
-    output: OutputArgs,
-    #[command(flatten)]
-    connection: Connection,
-    #[command(flatten)]
-    policy: InstalledPolicyArgs,
+    common: ClusterArgs,
 }
 
 #[derive(Serialize)]
@@ -48,8 +44,8 @@ struct Listing {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
-    let cluster = connect(&args.connection).await?;
-    let (policy, scope) = (args.policy.load(&cluster).await?, args.scope.scope(&cluster));
+    let (cluster, policy) = args.common.open().await?;
+    let scope = args.scope.scope(&cluster);
     if args.watch {
         return watch::run(&args, &cluster, &scope, &policy).await;
     }
@@ -69,13 +65,9 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     };
     let mut releases: Vec<_> =
         stream::iter(listed).map(complete).buffered(CONCURRENCY).collect().await;
-    surveyor
-        .unseen()
-        .first()
-        .into_iter()
-        .for_each(|gap| output::note(format!("Not checked: {gap}")));
+    surveyor.unseen().iter().take(1).for_each(|gap| output::note(format!("Not checked: {gap}")));
     releases.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-    if args.output.is_json() {
+    if args.common.output.is_json() {
         output::json(&Listing { releases })?;
     } else if releases.is_empty() {
         output::note(nothing_found(&args, &scope));

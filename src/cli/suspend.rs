@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use jiff::{Timestamp, Unit};
 
-use super::args::{OutputArgs, WriterArgs};
+use super::args::WriterArgs;
 use super::exit::{Exit, bad_input};
 use super::selection::{self, Row, Selection, State};
 use crate::actions::idle::{self, Idle};
@@ -42,8 +42,6 @@ pub struct Args {
     /// How long to wait for each release
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_duration, requires = "wait")]
     timeout: Duration,
-    #[command(flatten)]
-    output: OutputArgs,
     #[command(flatten)]
     writer: WriterArgs,
 }
@@ -91,10 +89,10 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         }
     };
     match limit {
-        None => selection::report(held, conclude, writer.dry_run, args.output).await,
+        None => selection::report(held, conclude, &args.writer).await,
         Some(_) => {
             let held = stream::iter(held.collect::<Vec<_>>().await);
-            selection::report(held, conclude, writer.dry_run, args.output).await
+            selection::report(held, conclude, &args.writer).await
         }
     }
 }

@@ -2,10 +2,11 @@
 
 use clap::ArgGroup;
 
+use super::args::one_of;
 use super::exit::Exit;
 use super::output;
 use super::waves::WaveArgs;
-use crate::ordering::plan::hazards::Consent;
+use crate::ordering::plan::hazards::{Consent, Suspended};
 use crate::ordering::run::Teardown;
 
 /// Delete releases in order, dependents first
@@ -22,8 +23,15 @@ use crate::ordering::run::Teardown;
 pub struct Args {
     #[command(flatten)]
     waves: WaveArgs,
-    #[command(flatten)]
-    consent: Consent,
+    /// What to do with suspended releases, instead of refusing: as the command of that name does
+    #[arg(long, value_name = "DECISION", value_parser = one_of::<Suspended>())]
+    suspended: Option<Suspended>,
+    /// Go on although releases outside the selection depend on these
+    #[arg(long)]
+    ignore_dependents: bool,
+    /// Go on although a Kustomization would create a release again
+    #[arg(long)]
+    ignore_kustomizations: bool,
     /// Delete the namespace that -n names, after the last wave
     #[arg(long, requires = "namespace", conflicts_with = "all_namespaces")]
     delete_namespace: bool,
@@ -35,12 +43,10 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (inputs, survey) = args.waves.read().await?;
     let namespace = args.waves.scope.namespace.namespace.clone().filter(|_| args.delete_namespace);
-    let mut teardown = Teardown {
-        survey,
-        consent: args.consent,
-        namespace: namespace.clone(),
-        confirmed: Default::default(),
-    };
+    let Args { suspended, ignore_dependents, ignore_kustomizations, .. } = args;
+    let (consent, confirmed) =
+        (Consent { suspended, ignore_dependents, ignore_kustomizations }, Default::default());
+    let mut teardown = Teardown { survey, consent, namespace: namespace.clone(), confirmed };
     let plan = teardown.plan(&inputs.writer, inputs.steps.as_ref()).await;
     let work = args.waves.carry_out(&inputs, plan, namespace, async |run, plan, summary| {
         if teardown.has_work(plan) {

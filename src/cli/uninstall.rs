@@ -57,53 +57,35 @@ pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
         None => uninstall::Report { outcome: Outcome::Unknown, finalizers: Vec::new() },
     };
     let leftovers = advice::find_orphans(target);
-    let (outcome, message) = match &report.outcome {
-        Outcome::Uninstalled => ("uninstalled", format!("Uninstalled Helm release {target}.")),
-        Outcome::NothingInstalled => ("nothing-installed", format!("Deleted {id}.")),
-        Outcome::StorageWasGone => (
-            "storage-gone",
-            format!(
-                "NOT uninstalled: Helm's record of {target} was gone, so Flux removed nothing. {leftovers}"
-            ),
+    let message = match &report.outcome {
+        Outcome::Uninstalled => format!("Uninstalled Helm release {target}."),
+        Outcome::NothingInstalled => format!("Deleted {id}."),
+        Outcome::StorageGone => format!(
+            "NOT uninstalled: Helm's record of {target} was gone, so Flux removed nothing. {leftovers}"
         ),
         Outcome::Skipped => {
-            let guess = match release.status.latest {
+            let why = why_skipped.as_deref().unwrap_or(match release.status.latest {
                 Some(_) => "a kubeconfig or a ServiceAccount was missing, as far as can be told",
                 None => "its status had no history",
-            };
-            let why = why_skipped.as_deref().unwrap_or(guess);
-            (
-                "skipped",
-                format!("NOT uninstalled: Flux skipped {target}, because {why}. {leftovers}"),
-            )
+            });
+            format!("NOT uninstalled: Flux skipped {target}, because {why}. {leftovers}")
         }
-        Outcome::Incomplete(left) => (
-            "incomplete",
-            format!(
-                "Flux reports that it has uninstalled {target}, but left {}. {leftovers}",
-                forecast::list(left)
-            ),
+        Outcome::Incomplete(left) => {
+            let left = forecast::list(left);
+            format!("Flux reports that it has uninstalled {target}, but left {left}. {leftovers}")
+        }
+        Outcome::Unknown => format!(
+            "{id} is gone, but whether {target} was uninstalled could not be seen. {leftovers}"
         ),
-        Outcome::Unknown => (
-            "unknown",
-            format!(
-                "{id} is gone, but whether {target} was uninstalled could not be seen. {leftovers}"
-            ),
-        ),
-        Outcome::Failed(failure) => (
-            "failed",
-            format!(
-                "The uninstall has not finished: {}. {} Flux keeps trying. {}",
-                failure.message,
-                failure.objects_in_words(),
-                advice::explain(id)
-            ),
-        ),
-        Outcome::TimedOut => (
-            "timed-out",
-            format!("Flux has not finished within {timeout:?}. Run this again to go on waiting."),
-        ),
+        Outcome::Failed(failure) => {
+            let (why, left, next) =
+                (&failure.message, failure.objects_in_words(), advice::explain(id));
+            format!("The uninstall has not finished: {why}. {left} Flux keeps trying. {next}")
+        }
+        Outcome::TimedOut => {
+            format!("Flux has not finished within {timeout:?}. Run this again to go on waiting.")
+        }
     };
-    decision.report(release, outcome, &clean(&message), &report.finalizers)?;
+    decision.report(release, (&report.outcome).into(), &clean(&message), &report.finalizers)?;
     Ok(Exit::success_if(matches!(report.outcome, Outcome::Uninstalled | Outcome::NothingInstalled)))
 }

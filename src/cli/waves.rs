@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::args::{OutputArgs, ScopeArgs, WriterArgs};
+use super::args::{ScopeArgs, WriterArgs};
 use super::exit::{Exit, bad_input};
 use super::{input, output};
 use crate::actions::Writer;
@@ -41,8 +41,6 @@ pub struct WaveArgs {
     /// Print the plan as a Mermaid flowchart, and change nothing
     #[arg(long, conflicts_with = "output")]
     graph: bool,
-    #[command(flatten)]
-    output: OutputArgs,
     #[command(flatten)]
     writer: WriterArgs,
 }
@@ -117,7 +115,7 @@ impl WaveArgs {
             plan.problems.iter().map(progress::problem_line).for_each(output::note);
             return Ok(Exit::success_if(!plan.is_refused()));
         }
-        let progress = Progress::new(self.output.is_json());
+        let progress = Progress::new(self.writer.is_json());
         let waves = plan.waves.iter().map(|wave| wave.releases.clone()).collect();
         progress.show(Event::Plan { waves, problems: plan.problems.clone(), delete_namespace });
         if self.writer.dry_run {

@@ -32,20 +32,17 @@ const MARKS_OF_OWNERSHIP: [&str; 5] = [
     "meta.helm.sh/release-namespace",
 ];
 
+#[derive(derive_more::Display)]
+#[display("the Secret {namespace}/{name}")]
 pub struct SecretId {
     pub namespace: String,
     pub name: String,
 }
 
-impl fmt::Display for SecretId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the Secret {}/{}", self.namespace, self.name)
-    }
-}
-
 /// A validating or a mutating one.
-#[derive(Deserialize)]
+#[derive(Deserialize, derive_more::Display)]
 #[serde(rename_all = "camelCase")]
+#[display("the {kind} {NAME}")]
 pub struct WebhookConfiguration {
     api_version: String,
     kind: String,
@@ -91,12 +88,6 @@ impl WebhookConfiguration {
             owner_references: Some(vec![owner]),
             ..ObjectMeta::default()
         }
-    }
-}
-
-impl fmt::Display for WebhookConfiguration {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the {} {NAME}", self.kind)
     }
 }
 
@@ -154,14 +145,10 @@ impl Cluster {
         let request = if let Some(read) = read {
             secrets.replace(&id.name, &params, serde_json::to_vec(&Secret { data, ..read })?)?
         } else {
-            let metadata = ObjectMeta {
-                name: Some(id.name.clone()),
-                ..owner.map(WebhookConfiguration::dependent).unwrap_or_default()
-            };
-            secrets.create(
-                &params,
-                serde_json::to_vec(&Secret { metadata, data, ..Secret::default() })?,
-            )?
+            let mut metadata = owner.map(WebhookConfiguration::dependent).unwrap_or_default();
+            metadata.name = Some(id.name.clone());
+            let secret = Secret { metadata, data, ..Secret::default() };
+            secrets.create(&params, serde_json::to_vec(&secret)?)?
         };
         self.call::<IgnoredAny>(request).await.map(drop)
     }

@@ -1,6 +1,5 @@
 //! Stops a controller: its Deployment's scale, and the pods that are left.
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -21,7 +20,8 @@ use crate::name;
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 /// Names a Deployment, and reads and prints as `NAMESPACE/NAME`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{namespace}/{name}")]
 pub struct DeploymentId {
     pub namespace: String,
     pub name: String,
@@ -35,12 +35,6 @@ impl FromStr for DeploymentId {
             .filter(|(namespace, name)| name::is_namespace(namespace) && name::is_object(name))
             .map(|(namespace, name)| Self { namespace: namespace.into(), name: name.into() })
             .ok_or("use NAMESPACE/NAME, such as cozy-fluxcd/flux-plunger")
-    }
-}
-
-impl fmt::Display for DeploymentId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::error::found;
 use super::{Cluster, Error, within};
+use crate::object::ResourceId;
 
 /// A kind that the cluster serves, at its preferred version.
 #[derive(Clone, Debug)]
@@ -21,20 +22,29 @@ pub struct ApiKind {
     pub is_namespaced: bool,
 }
 
+/// In kubectl's order of preference: the core group first.
+pub struct ApiKinds(pub Vec<ApiKind>);
+
+impl ApiKinds {
+    pub fn get(&self, group: &str, kind: &str) -> Option<&ApiKind> {
+        self.0.iter().find(|it| it.group == group && it.kind == kind)
+    }
+
+    pub fn of(&self, id: &ResourceId) -> Option<&ApiKind> {
+        self.get(&id.group, &id.kind)
+    }
+
+    /// By its kind, plural or short name, alone or followed by `.GROUP`.
+    pub fn called(&self, name: &str) -> Option<&ApiKind> {
+        let (name, group) = name.split_once('.').map_or((name, None), |(it, of)| (it, Some(of)));
+        self.0.iter().filter(|it| group.is_none_or(|group| group == it.group)).find(|it| {
+            let mut names = [&it.kind, &it.plural].into_iter().chain(&it.short_names);
+            names.any(|known| known.eq_ignore_ascii_case(name))
+        })
+    }
+}
+
 impl ApiKind {
-    /// Whether `name` is its kind, plural or short name, alone or followed by `.GROUP`.
-    pub fn answers_to(&self, name: &str) -> bool {
-        let (name, group) =
-            name.split_once('.').map_or((name, None), |(name, group)| (name, Some(group)));
-        let mut names = [&self.kind, &self.plural].into_iter().chain(&self.short_names);
-        names.any(|known| known.eq_ignore_ascii_case(name))
-            && group.is_none_or(|group| group == self.group)
-    }
-
-    pub fn is(&self, group: &str, kind: &str) -> bool {
-        self.group == group && self.kind == kind
-    }
-
     /// A namespace is ignored for a kind that has none.
     pub(super) fn requests(&self, namespace: Option<&str>) -> Request {
         let Self { group, version, plural, .. } = self;
@@ -45,8 +55,7 @@ impl ApiKind {
 }
 
 impl Cluster {
-    /// Every kind, in kubectl's order of preference: the core group first.
-    pub async fn kinds(&self) -> Result<Vec<ApiKind>, Error> {
+    pub async fn kinds(&self) -> Result<ApiKinds, Error> {
         let Self { client, timeout, .. } = self;
         let core = within(*timeout, client.list_core_api_versions_aggregated()).await??;
         let others = within(*timeout, client.list_api_groups_aggregated()).await??;
@@ -65,7 +74,7 @@ impl Cluster {
             }
         }
         kinds.retain(|kind| seen.insert((kind.group.clone(), kind.plural.clone())));
-        Ok(kinds)
+        Ok(ApiKinds(kinds))
     }
 
     /// The whole object, which may hold secrets.

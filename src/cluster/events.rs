@@ -25,14 +25,6 @@ const EVENTS_PER_RECORDER: usize = 100;
 /// The API server's limit.
 const LONGEST_NOTE: usize = 1024;
 
-pub struct Notice<'a> {
-    /// In UpperCamelCase.
-    pub reason: &'a str,
-    /// Tells Events of one reason apart: the rules, or what the keeper did.
-    pub action: &'a str,
-    pub note: &'a str,
-}
-
 #[derive(Clone)]
 pub struct Events {
     queue: mpsc::Sender<(ObjectReference, Event)>,
@@ -69,9 +61,9 @@ impl Events {
         Self { queue, recent: Arc::default(), dropped }
     }
 
-    /// Returns at once.
-    pub fn post(&self, release: &Object, notice: &Notice) {
-        let key = [&release.uid, notice.reason, notice.action].map(str::to_owned);
+    /// Returns at once. `reason` is in UpperCamelCase, and `action` tells Events of one reason apart.
+    pub fn post(&self, release: &Object, reason: &str, action: &str, note: &str) {
+        let key = [&release.uid, reason, action].map(str::to_owned);
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         let is_recent = |queued: &Instant| queued.elapsed() < QUIET_PERIOD;
         if recent.get(&key).is_some_and(is_recent) {
@@ -93,9 +85,9 @@ impl Events {
         };
         let event = Event {
             type_: EventType::Warning,
-            reason: notice.reason.to_owned(),
-            action: shorten(notice.action, 128).into_owned(),
-            note: Some(shorten(&clean(notice.note), LONGEST_NOTE).into_owned()),
+            reason: reason.to_owned(),
+            action: shorten(action, 128).into_owned(),
+            note: Some(shorten(&clean(note), LONGEST_NOTE).into_owned()),
             secondary: None,
         };
         slot.send((regarding, event));

@@ -74,12 +74,8 @@ impl Cluster {
         wanted: &Object,
         manager: &str,
     ) -> Result<Object, Error> {
-        let is_owned = |key: &String| {
-            wanted
-                .managers
-                .iter()
-                .any(|entry| entry.manager == manager && entry.annotations.contains(key))
-        };
+        let entries = || wanted.managers.iter().filter(|entry| entry.manager == manager);
+        let is_owned = |key: &String| entries().any(|entry| entry.annotations.contains(key));
         let mut annotations = wanted.annotations.clone();
         annotations.retain(|key, value| is_owned(key) || read.annotations.get(key) != Some(value));
         let patch = Patch::Apply(json!({
@@ -94,13 +90,10 @@ impl Cluster {
             },
             "spec": {"suspend": true},
         }));
-        let request =
-            at(&read.id).patch(&read.id.name, &PatchParams::apply(manager).force(), &patch)?;
+        let params = PatchParams::apply(manager).force();
         // An Apply is read as YAML, which allows fewer raw characters than JSON does.
-        self.call(
-            request.map(|body| clean_json(&String::from_utf8_lossy(&body)).as_bytes().to_vec()),
-        )
-        .await
+        let clean = |body: Vec<u8>| clean_json(&String::from_utf8_lossy(&body)).as_bytes().to_vec();
+        self.call(at(&read.id).patch(&read.id.name, &params, &patch)?.map(clean)).await
     }
 
     pub async fn delete(&self, read: &Object) -> Result<(), Error> {

@@ -3,17 +3,14 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use k8s_openapi::ByteString;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use k8s_openapi::api::core::v1::{self as core, Secret};
 use k8s_openapi::apimachinery::pkg::version::Info;
-use kube::api::{GetParams, PostParams};
-use serde::Deserialize;
+use kube::api::PostParams;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::certificates::Webhook;
-use super::error::found;
 use super::guarded::requests_for;
 use super::objects::requests;
 use super::workloads::Partial;
@@ -38,19 +35,6 @@ pub struct Installation<'a> {
     pub policy: &'a Policy,
     pub installed_mode: Seen<Option<Mode>>,
     pub entries: Seen<Vec<Entry>>,
-}
-
-/// The public half of a TLS Secret. The key is never decoded.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PublicSecret {
-    data: PublicData,
-}
-
-#[derive(Default, Deserialize)]
-struct PublicData {
-    #[serde(rename = "tls.crt")]
-    certificate: Option<ByteString>,
 }
 
 async fn seen<T, F: Future<Output = Result<T, Error>>>(call: impl FnMut() -> F) -> Seen<T> {
@@ -99,17 +83,15 @@ impl Cluster {
         }
         let deployed = workload.as_ref().ok().and_then(Option::as_ref);
         let mounted = deployed.and_then(|workload| workload.mounted_secret.as_deref());
-        let secret = seen(|| self.public_secret(namespace, mounted.unwrap_or(OWN_SECRET))).await;
+        let secret =
+            seen(|| self.get::<Secret>(Some(namespace), mounted.unwrap_or(OWN_SECRET))).await;
         let secret = secret.ok().flatten();
         let keeps_certificate = mounted.is_none() && (deployed.is_some() || secret.is_some());
         let needed = permissions(namespace, keeps_certificate);
         Evidence {
             namespace: namespace.to_owned(),
             kubernetes,
-            helmrelease_version: kinds.map(|kinds| {
-                let mut kinds = kinds.into_iter();
-                kinds.find(|it| it.is(GROUP, KIND)).map(|kind| kind.version)
-            }),
+            helmrelease_version: kinds.map(|it| Some(it.get(GROUP, KIND)?.version.clone())),
             installed_mode,
             accounts,
             running_as,
@@ -117,15 +99,12 @@ impl Cluster {
             denied: seen(|| self.denied_to_server(namespace, &needed)).await,
             workload,
             entries,
-            certificate: secret.and_then(|secret| Some(secret.data.certificate?.0)),
-            probe: probe.unwrap_or_else(|error| Probe {
-                error: Some(error.to_string()),
-                ..Probe::default()
-            }),
+            certificate: secret.and_then(|secret| Some(secret.data?.remove("tls.crt")?.0)),
+            probe: probe
+                .unwrap_or_else(|it| Probe { error: Some(it.to_string()), warnings: vec![] }),
         }
     }
 
-    /// Not through `call`, which drops the headers that carry the answers.
     async fn probe(&self, namespace: &str) -> Result<Probe, Error> {
         let release = json!({
             "apiVersion": Kind::HelmRelease.api_version(),
@@ -136,11 +115,12 @@ impl Cluster {
         let dry_run = PostParams { dry_run: true, field_manager: None };
         let request = requests_for(Kind::HelmRelease, Some(namespace))
             .create(&dry_run, serde_json::to_vec(&release)?)?;
-        let (head, body) = self.with_timeout(PROBE_TIMEOUT).exchange(request).await?;
-        let failed = !head.status.is_success();
+        let (sender, warnings) = std::sync::mpsc::channel();
+        let cluster = self.with_warnings(move |it| _ = sender.send(it.to_owned()));
+        let answer = cluster.with_timeout(PROBE_TIMEOUT).call::<IgnoredAny>(request).await;
         Ok(Probe {
-            warnings: super::warnings::of(&head).collect(),
-            error: failed.then(|| Error::from_answer(&head, &body).to_string()),
+            warnings: warnings.try_iter().collect(),
+            error: answer.err().map(|it| it.to_string()),
         })
     }
 
@@ -209,34 +189,15 @@ impl Cluster {
         }))
     }
 
-    async fn public_secret(
-        &self,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<PublicSecret>, Error> {
-        found(
-            self.call(requests::<Secret>(Some(namespace)).get(name, &GetParams::default())?).await,
-        )
-    }
-
     async fn denied_to_server(
         &self,
         namespace: &str,
         needed: &[Permission],
     ) -> Result<Vec<Permission>, Error> {
         let account = ServiceAccount { namespace: namespace.to_owned(), name: NAME.to_owned() };
-        let denied = needed.iter().map(async |permission| {
-            let attributes = ResourceAttributes {
-                verb: Some(permission.verb.to_owned()),
-                group: Some(permission.group.to_owned()),
-                resource: Some(permission.resource.to_owned()),
-                namespace: Some(permission.namespace.clone()),
-                name: Some(permission.name.clone()),
-                ..ResourceAttributes::default()
-            };
-            let is_allowed = self.account_access(&account, attributes).await?.allowed;
-            Ok::<_, Error>((!is_allowed).then(|| permission.clone()))
-        });
-        Ok(try_join_all(denied).await?.into_iter().flatten().collect())
+        let answers =
+            try_join_all(needed.iter().map(|it| self.account_access(&account, it.clone())));
+        let denied = needed.iter().zip(answers.await?).filter(|(_, answer)| !answer.allowed);
+        Ok(denied.map(|(permission, _)| permission.clone()).collect())
     }
 }

@@ -17,11 +17,10 @@ pub mod manifests;
 mod objects;
 pub mod pod_logs;
 mod surroundings;
-mod warnings;
 mod watch;
 pub mod workloads;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,10 +31,10 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 
 pub use cache::Cache;
-pub use discovery::ApiKind;
+pub use discovery::{ApiKind, ApiKinds};
 pub use endings::left_in;
 pub use error::{Error, retried, retried_if};
-pub use events::{Events, Notice};
+pub use events::Events;
 pub use flux_presence::FluxPresence;
 pub use lease::Candidacy;
 pub use objects::Scope;
@@ -46,17 +45,6 @@ pub use watch::{Sighting, Watched};
 pub const FIELD_MANAGER: &str = "helmfence";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Which cluster, as kubectl would choose it. With no kubeconfig at all, the pod's own.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct Connection {
-    /// Path to a kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's account]
-    #[arg(long, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context to use
-    #[arg(long, value_name = "NAME")]
-    pub context: Option<String>,
-}
-
 #[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
@@ -65,11 +53,14 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Reads the configuration, and makes no call.
-    pub async fn connect(connection: &Connection) -> Result<Self, kube::Error> {
+    /// Chooses as kubectl would, and makes no call. With no kubeconfig at all, it is the pod's own.
+    pub async fn connect(
+        kubeconfig: Option<&Path>,
+        context: Option<&str>,
+    ) -> Result<Self, kube::Error> {
         let options =
-            KubeConfigOptions { context: connection.context.clone(), ..Default::default() };
-        let mut config = match &connection.kubeconfig {
+            KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
+        let mut config = match kubeconfig {
             Some(path) => {
                 kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
             }
@@ -115,7 +106,11 @@ impl Cluster {
     async fn call<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
         let is_write = request.method() != http::Method::GET;
         let (head, body) = self.exchange(request).await?;
-        warnings::of(&head).filter(|_| is_write).for_each(|warning| (self.on_warning)(&warning));
+        for header in head.headers.get_all(http::header::WARNING).iter().filter(|_| is_write) {
+            // Such as `299 - "a \"quoted\" word"`, which the API server escapes as JSON does.
+            let text = header.as_bytes().strip_prefix(b"299 - ").unwrap_or_default();
+            serde_json::from_slice::<String>(text).iter().for_each(|it| (self.on_warning)(it));
+        }
         if !head.status.is_success() {
             return Err(Error::from_answer(&head, &body));
         }

@@ -1,45 +1,24 @@
 //! Streams the logs of helmfence's server pods.
 
-use std::fmt;
+use std::pin::Pin;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http_body_util::BodyExt;
+use futures::{AsyncRead, AsyncReadExt};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
-use kube::client::Body;
 
 use super::objects::requests;
 use super::{Cluster, Error, Scope, within};
 use crate::chart::{NAME, SERVER_LABELS};
 
 /// One run of a server's container. The kubelet keeps the current one and the one before.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("pod {namespace}/{pod}{}", if *is_previous { " before its restart" } else { "" })]
 pub struct ServerRun {
     namespace: String,
     pod: String,
     is_previous: bool,
-}
-
-impl fmt::Display for ServerRun {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let which = if self.is_previous { " before its restart" } else { "" };
-        write!(f, "pod {}/{}{which}", self.namespace, self.pod)
-    }
-}
-
-pub struct Log {
-    body: Body,
-    /// For each part, as the whole may be of any length.
-    timeout: Duration,
-}
-
-impl Log {
-    pub async fn next_part(&mut self) -> Result<Option<Bytes>, Error> {
-        let frame = within(self.timeout, self.body.frame()).await?.transpose()?;
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
-    }
 }
 
 impl Cluster {
@@ -62,6 +41,7 @@ impl Cluster {
         Ok(pods.into_iter().flatten().flatten().collect())
     }
 
+    /// The log in parts. The time-out is for each part, as the whole may be of any length.
     pub async fn server_log(
         &self,
         run: &ServerRun,
@@ -74,12 +54,15 @@ impl Cluster {
             ..LogParams::default()
         };
         let request = requests::<Pod>(Some(&run.namespace)).logs(&run.pod, &params)?;
-        let answer = within(self.timeout, self.client.send(request.map(Into::into))).await??;
-        let (head, body) = answer.into_parts();
-        if !head.status.is_success() {
-            let body = within(self.timeout, body.collect()).await??.to_bytes();
-            return Err(Error::from_answer(&head, &body));
-        }
-        Ok(Log { body, timeout: self.timeout })
+        let log = within(self.timeout, self.client.request_stream(request)).await??;
+        Ok(Log(Box::pin(log), self.timeout))
+    }
+}
+
+pub struct Log(Pin<Box<dyn AsyncRead>>, Duration);
+
+impl Log {
+    pub async fn read(&mut self, part: &mut [u8]) -> Result<usize, Error> {
+        within(self.1, self.0.read(part)).await?.map_err(|it| Error::Transport(it.to_string()))
     }
 }

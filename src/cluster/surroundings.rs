@@ -6,19 +6,20 @@ mod others;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
 use kube::Resource;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{ApiKind, Cluster, Error, retried};
+use super::{ApiKinds, Cluster, Error, retried};
 use crate::forecast::{Credential, Seen, Surroundings, source_to_look_up};
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::storage::Record;
 use crate::object::Object;
 
 /// Remembers for a moment what releases have in common. A new one sees the cluster afresh.
 pub struct Surveyor<'a> {
     cluster: &'a Cluster,
-    kinds: OnceCell<Option<Vec<ApiKind>>>,
+    kinds: OnceCell<Option<ApiKinds>>,
     /// By the namespace that was listed. `None` is all.
     others: Mutex<HashMap<Option<String>, others::Listing>>,
     unseen: RefCell<BTreeSet<String>>,
@@ -64,9 +65,8 @@ impl<'a> Surveyor<'a> {
         let local = local.into_iter().filter(|_| release.spec.kube_config.is_none());
         for name in BTreeSet::from_iter(local.chain([&release.id.namespace])) {
             let what = format!("whether namespace {name} is Terminating");
-            if self.look(what, || self.cluster.is_terminating::<Namespace>(name)).await
-                == Some(true)
-            {
+            let is_terminating = || self.cluster.is_terminating(Kind::Namespace, name);
+            if self.look(what, is_terminating).await == Some(true) {
                 around.terminating_namespaces.insert(name.clone());
             }
         }

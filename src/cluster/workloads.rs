@@ -22,10 +22,10 @@ impl Cluster {
     pub async fn metadata_of<T: DeserializeOwned>(
         &self,
         kind: &ApiKind,
-        namespace: &str,
+        namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<T>, Error> {
-        let request = kind.requests(Some(namespace)).get_metadata(name, &GetParams::default())?;
+        let request = kind.requests(namespace).get_metadata(name, &GetParams::default())?;
         found(self.call(request).await)
     }
 

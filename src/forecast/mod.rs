@@ -17,7 +17,7 @@ mod words;
 use serde::Serialize;
 
 pub use change::{Change, source_to_look_up};
-pub use objects::{Fate, Fated, Namesake, Resource, ResourceId};
+pub use objects::{Fate, Fated, Namesake, Resource};
 pub use surroundings::{Credential, Seen, Surroundings};
 pub use words::list;
 

@@ -1,40 +1,9 @@
 //! What an outcome means for each object.
 
-use std::fmt;
-
 use serde::Serialize;
 
 use super::{Change, Forecast, Outcome, Seen, Surroundings};
-use crate::kinds::helmrelease::storage::ResourceRef;
-use crate::object::Object;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
-pub struct ResourceId {
-    pub group: String,
-    pub kind: String,
-    pub namespace: Option<String>,
-    pub name: String,
-}
-
-impl ResourceId {
-    pub fn of(object: &ResourceRef, is_namespaced: bool) -> Self {
-        let ResourceRef { group, kind, namespace, name, .. } = object.clone();
-        Self { group, kind, namespace: is_namespaced.then_some(namespace), name }
-    }
-
-    pub fn is_volume(&self) -> bool {
-        self.group.is_empty() && self.kind.starts_with("PersistentVolume")
-    }
-}
-
-impl fmt::Display for ResourceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.namespace {
-            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
-            None => write!(f, "{} {}", self.kind, self.name),
-        }
-    }
-}
+use crate::object::{Object, ResourceId};
 
 /// An object that a Helm release lists.
 #[derive(Clone, Debug, Default)]
@@ -118,12 +87,8 @@ pub(super) fn fates(
     let objects = around.objects.as_ref()?;
     // Such an install began with another target namespace, and Helm may hit anything in the new one.
     let is_misplaced = |object: &Resource| {
-        object.follows_target == Some(true)
-            && object
-                .id
-                .namespace
-                .as_ref()
-                .is_some_and(|it| *it != forecast.target.target_namespace)
+        let (namespace, installed) = (&object.id.namespace, &forecast.target.target_namespace);
+        object.follows_target == Some(true) && namespace.as_ref().is_some_and(|it| it != installed)
     };
     if (may_be_replaced || forecast.outcome.uninstalls()) && objects.iter().any(is_misplaced) {
         return None;

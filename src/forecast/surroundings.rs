@@ -1,7 +1,6 @@
 //! What the forecast needs to know besides the HelmRelease.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use super::Resource;
 use crate::kinds::helmrelease::chart::ChartSource;
@@ -48,10 +47,13 @@ impl<T> From<Option<Option<T>>> for Seen<T> {
 }
 
 /// An object in the release's namespace without which Flux skips the uninstall.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Credential {
+    #[display("kubeconfig Secret {_0}")]
     KubeConfigSecret(String),
+    #[display("kubeconfig ConfigMap {_0}")]
     KubeConfigMap(String),
+    #[display("ServiceAccount {_0}")]
     ServiceAccount(String),
 }
 
@@ -64,15 +66,5 @@ impl Credential {
         };
         let secret = remote.secret_ref.as_ref().map(|it| Self::KubeConfigSecret(it.name.clone()));
         secret.or_else(|| Some(Self::KubeConfigMap(remote.config_map_ref.as_ref()?.name.clone())))
-    }
-}
-
-impl fmt::Display for Credential {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::KubeConfigSecret(name) => write!(f, "kubeconfig Secret {name}"),
-            Self::KubeConfigMap(name) => write!(f, "kubeconfig ConfigMap {name}"),
-            Self::ServiceAccount(name) => write!(f, "ServiceAccount {name}"),
-        }
     }
 }

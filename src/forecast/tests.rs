@@ -7,6 +7,7 @@ use super::*;
 use crate::kinds::helmrelease::ActionSpec;
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::object::FLUX_FINALIZER;
+use crate::object::ResourceId;
 use crate::object::fixture::*;
 use crate::policy::Profile;
 

@@ -106,11 +106,7 @@ impl Change {
 impl Running {
     pub fn describe(self) -> String {
         let action = self.action;
-        let article = if [Action::Install, Action::Upgrade, Action::Uninstall].contains(&action) {
-            "an"
-        } else {
-            "a"
-        };
+        let article = if action.to_string().starts_with(['i', 'u']) { "an" } else { "a" };
         let failure = match (action, self.on_failure) {
             (Action::Uninstall, _) => "It deletes the workloads and volumes.",
             (_, OnFailure::Uninstall) => {

@@ -31,6 +31,7 @@ use crate::kinds::Kind;
 use crate::object::Object;
 use rate_limiter::RateLimiter;
 pub use report::{Line, Report};
+use schedule::Interruption;
 pub use schedule::Schedule;
 use stop::Controller;
 use unfence_task::UnfenceTask;
@@ -49,31 +50,19 @@ pub struct Hook<'a> {
     pub report: &'a Report<'a>,
 }
 
-/// How far the hook has come, which decides what an interruption leaves undone.
-#[derive(Clone, Copy)]
-enum Stage {
-    Stopping,
-    Listing,
-    Sweeping,
-    ListingAgain,
-}
+/// Reports what an interruption would leave undone, which depends on how far the hook has come.
+type OnInterrupt = Cell<fn(&Report, Interruption)>;
 
 impl Hook<'_> {
     /// Returns before the deadline, or as soon as `terminated` is cancelled.
     pub async fn run(&self, terminated: &CancellationToken) {
-        let stage = Cell::new(Stage::Stopping);
-        let Err(interruption) = self.schedule.bound(self.work(&stage), terminated).await else {
-            return;
-        };
-        match stage.get() {
-            Stage::Stopping => self.report.fail_untouched(interruption),
-            Stage::Listing => self.report.fail(NOT_LISTED, interruption),
-            Stage::Sweeping => self.report.interrupt(interruption),
-            Stage::ListingAgain => self.report.fail(NOT_LISTED_AGAIN, interruption),
+        let stage: OnInterrupt = Cell::new(|report, cause| report.fail_untouched(cause));
+        if let Err(interruption) = self.schedule.bound(self.work(&stage), terminated).await {
+            stage.get()(self.report, interruption);
         }
     }
 
-    async fn work(&self, stage: &Cell<Stage>) {
+    async fn work(&self, stage: &OnInterrupt) {
         let controller = match self.deployment {
             Some(deployment) => match self.stop(deployment).await {
                 Ok(controller) => controller,
@@ -82,13 +71,13 @@ impl Hook<'_> {
             None => Controller::Gone,
         };
 
-        stage.set(Stage::Listing);
+        stage.set(|report, cause| report.fail(NOT_LISTED, cause));
         let fenced = match self.list().await {
             Ok(fenced) => fenced,
             Err(error) => return self.report.fail(NOT_LISTED, error),
         };
 
-        stage.set(Stage::Sweeping);
+        stage.set(|report, cause| report.interrupt(cause));
         self.report.listed(&fenced);
         let limiter = RateLimiter::new();
         let tasks =
@@ -96,7 +85,7 @@ impl Hook<'_> {
         tasks.collect::<FuturesUnordered<_>>().collect::<()>().await;
 
         if controller == Controller::MayStillRun {
-            stage.set(Stage::ListingAgain);
+            stage.set(|report, cause| report.fail(NOT_LISTED_AGAIN, cause));
             match self.list().await {
                 Ok(fenced) => self.report.listed_again(&fenced),
                 Err(error) => self.report.fail(NOT_LISTED_AGAIN, error),

@@ -1,13 +1,14 @@
 //! What became of one release, in the words that people search logs for.
 
 use super::schedule::Interruption;
-use crate::actions::unfence::{Fence, Loss};
+use crate::actions::unfence::Fence;
+use crate::forecast::Skip;
 use crate::object::ObjectId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Outcome {
     Released,
-    WithoutUninstall(Loss),
+    WithoutUninstall(Skip),
     /// Released at the end of a wait whose last read failed.
     Unverified,
     /// Only in a dry run, which does not wait.
@@ -16,12 +17,18 @@ pub(super) enum Outcome {
 }
 
 /// Why a release keeps its fence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub(super) enum Cause {
+    #[display("it could not be read")]
     Unreadable,
+    #[display("its suspension could not be lifted")]
     NotLifted,
+    #[display("the fence could not be removed")]
     NotRemoved,
+    #[display("the fence keeps coming back")]
     KeepsComingBack,
+    #[display("fenced after the sweep")]
     FencedAfterSweep,
     Interrupted(Interruption),
 }
@@ -34,27 +41,21 @@ impl Outcome {
     pub fn line(self, fence: Fence, id: &ObjectId) -> String {
         let released = format!("released {} from {id}", fence.finalizer);
         let without = |why: &str| format!("{released} without an uninstall: {why}");
-        let kept = |why: &str| format!("NOT released {id}: {why}");
         match self {
             Self::Released => released,
-            Self::WithoutUninstall(Loss::NotHandled) => {
+            Self::WithoutUninstall(Skip::NotHandled) => {
                 without("helm-controller had not handled it")
             }
-            Self::WithoutUninstall(Loss::StillSuspended) => match fence.manager {
+            Self::WithoutUninstall(Skip::Suspended) => match fence.manager {
                 Some(manager) => without(&format!("it is still suspended, not by {manager}")),
                 None => without("it is still suspended, so its held delete is abandoned"),
             },
-            Self::WithoutUninstall(Loss::Skipped) => without("helm-controller skipped it"),
+            Self::WithoutUninstall(_) => without("helm-controller skipped it"),
             Self::Unverified => {
                 format!("{released}; whether helm-controller had handled it could not be read")
             }
             Self::OnceHandled => format!("{released} once helm-controller has handled it"),
-            Self::Kept(Cause::Unreadable) => kept("it could not be read"),
-            Self::Kept(Cause::NotLifted) => kept("its suspension could not be lifted"),
-            Self::Kept(Cause::NotRemoved) => kept("the fence could not be removed"),
-            Self::Kept(Cause::KeepsComingBack) => kept("the fence keeps coming back"),
-            Self::Kept(Cause::FencedAfterSweep) => kept("fenced after the sweep"),
-            Self::Kept(Cause::Interrupted(interruption)) => kept(&interruption.to_string()),
+            Self::Kept(cause) => format!("NOT released {id}: {cause}"),
         }
     }
 
@@ -66,16 +67,12 @@ impl Outcome {
             Self::Released => ("released", None),
             Self::Unverified => ("released", Some("unverified")),
             Self::OnceHandled => ("released", Some("once-handled")),
-            Self::WithoutUninstall(Loss::NotHandled) => without("not-handled"),
-            Self::WithoutUninstall(Loss::StillSuspended) => without("still-suspended"),
-            Self::WithoutUninstall(Loss::Skipped) => without("skipped"),
-            Self::Kept(Cause::Unreadable) => kept("unreadable"),
-            Self::Kept(Cause::NotLifted) => kept("not-lifted"),
-            Self::Kept(Cause::NotRemoved) => kept("not-removed"),
-            Self::Kept(Cause::KeepsComingBack) => kept("keeps-coming-back"),
-            Self::Kept(Cause::FencedAfterSweep) => kept("fenced-after-sweep"),
+            Self::WithoutUninstall(Skip::NotHandled) => without("not-handled"),
+            Self::WithoutUninstall(Skip::Suspended) => without("still-suspended"),
+            Self::WithoutUninstall(_) => without("skipped"),
             Self::Kept(Cause::Interrupted(Interruption::Deadline)) => kept("deadline"),
             Self::Kept(Cause::Interrupted(Interruption::Signal)) => kept("terminated"),
+            Self::Kept(cause) => kept(cause.into()),
         }
     }
 }

@@ -6,7 +6,6 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Hook;
 use super::schedule::{SHORTEST_CALL, next_look};
-use crate::cluster;
 use crate::cluster::deployments::{DeploymentId, Workload};
 
 /// What the kubelet may take, beyond the grace period, to kill a pod and say so.
@@ -18,21 +17,12 @@ pub(super) enum Controller {
     MayStillRun,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("could not {verb} the {} Deployment in {}: {error}", id.name, id.namespace)]
-pub(super) struct NotStopped<'a> {
-    verb: &'static str,
-    id: &'a DeploymentId,
-    error: cluster::Error,
-}
-
 impl Hook<'_> {
-    pub(super) async fn stop<'a>(
-        &self,
-        id: &'a DeploymentId,
-    ) -> Result<Controller, NotStopped<'a>> {
+    pub(super) async fn stop(&self, id: &DeploymentId) -> Result<Controller, String> {
         let (cluster, DeploymentId { namespace, name }) = (&self.writer.cluster, id);
-        let could_not = |verb| move |error| NotStopped { verb, id, error };
+        let could_not = |verb| {
+            move |error| format!("could not {verb} the {name} Deployment in {namespace}: {error}")
+        };
         let absent = || {
             self.report.say(format!("no {name} Deployment in {namespace}; nothing to stop"));
             Ok(Controller::Gone)

@@ -20,7 +20,8 @@ pub enum Decision {
     Write(Task, Box<Edit>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Task {
     AddFence,
     RemoveFence,
@@ -31,26 +32,6 @@ pub enum Task {
 }
 
 impl Task {
-    pub const ALL: [Self; 6] = [
-        Self::AddFence,
-        Self::RemoveFence,
-        Self::GiveWay,
-        Self::MarkUnreachable,
-        Self::MarkReachable,
-        Self::Evict,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::AddFence => "add-fence",
-            Self::RemoveFence => "remove-fence",
-            Self::GiveWay => "give-way",
-            Self::MarkUnreachable => "mark-unreachable",
-            Self::MarkReachable => "mark-reachable",
-            Self::Evict => "evict",
-        }
-    }
-
     fn by(self, edit: Edit) -> Decision {
         Decision::Write(self, Box::new(edit))
     }
@@ -132,7 +113,7 @@ mod tests {
         match decide(release, &policy, is_ending, NOW) {
             Decision::Write(task, edit) => {
                 assert_eq!(edit.wanted.spec, release.spec, "the keeper never resumes");
-                task.as_str().to_owned()
+                <&str>::from(task).to_owned()
             }
             other => format!("{other:?}"),
         }

@@ -7,52 +7,31 @@ use jiff::Timestamp;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
+use strum::VariantNames;
 
 use super::decide::Task;
 use crate::cluster::Cache;
+use crate::metrics::{Counters, register, start_at_zero};
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Metrics {
-    writes: Family<[(&'static str, &'static str); 1], Counter>,
-    failures: Counter,
-    leader: Gauge,
+    pub(super) writes: Counters<1>,
+    pub(super) failures: Counter,
+    pub(super) leader: Gauge,
 }
 
 impl Metrics {
-    pub fn register(registry: &mut Registry, cache: Cache) -> Self {
-        let metrics = Self::default();
-        for task in Task::ALL {
-            // `increase()` misses the first write to a series that did not exist.
-            drop(metrics.writes.get_or_create(&[("task", task.as_str())]));
+    pub fn register(into: &mut Registry, cache: Cache) -> Self {
+        into.register_collector(Box::new(Census(cache)));
+        let writes = register(into, "keeper_writes", "Writes by the keeper");
+        start_at_zero(&writes, "task", Task::VARIANTS);
+        Self {
+            writes,
+            failures: register(into, "keeper_failures", "Attempts that failed or were refused"),
+            leader: register(into, "keeper_leader", "1 on the replica that holds the Lease"),
         }
-        registry.register("keeper_writes", "Writes by the keeper", metrics.writes.clone());
-        registry.register(
-            "keeper_failures",
-            "Attempts of the keeper that failed or were refused",
-            metrics.failures.clone(),
-        );
-        registry.register(
-            "keeper_leader",
-            "1 on the replica that holds the keeper's Lease",
-            metrics.leader.clone(),
-        );
-        registry.register_collector(Box::new(Census(cache)));
-        metrics
-    }
-
-    pub(super) fn count(&self, task: Task) {
-        self.writes.get_or_create(&[("task", task.as_str())]).inc();
-    }
-
-    pub(super) fn count_failure(&self) {
-        self.failures.inc();
-    }
-
-    pub(super) fn set_leader(&self, leads: bool) {
-        self.leader.set(leads.into());
     }
 }
 

@@ -19,8 +19,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::actions::{self, Sent, Writer};
-use crate::cluster::{Cache, Candidacy, Events, FluxPresence, Notice, Watched};
-use crate::object::{OWN_FENCE, Object};
+use crate::cluster::{Cache, Candidacy, Events, FluxPresence, Watched};
+use crate::kinds::Kind;
+use crate::object::{OWN_FENCE, Object, ObjectId};
 use crate::rules::advice;
 use decide::{Decision, Task};
 pub use metrics::Metrics;
@@ -38,6 +39,21 @@ pub struct Keeper {
     pub metrics: Metrics,
 }
 
+/// Each failing object's last pause, and when that ends.
+#[derive(Default)]
+struct BackOff(Mutex<HashMap<ObjectId, (Duration, Instant)>>);
+
+impl BackOff {
+    fn after_failure(&self, id: &ObjectId) -> Duration {
+        let mut pauses = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // One that did not fail again soon after its pause has succeeded, or is gone.
+        pauses.retain(|_, (_, end)| end.elapsed() < Duration::from_mins(1));
+        let pause = pauses.get(id).map_or(FIRST_RETRY, |(last, _)| LOOK_AGAIN.min(*last * 2));
+        pauses.insert(id.clone(), (pause, Instant::now() + pause));
+        pause
+    }
+}
+
 impl Keeper {
     /// `changes` is the cache's stream, which this keeps polled.
     pub async fn run(
@@ -52,32 +68,21 @@ impl Keeper {
             .with_config(controller::Config::default().concurrency(CONCURRENCY))
             .reconcile_all_on(self.elections(is_leader.clone()))
             .reconcile_on(self.fenced_in_what_ends());
-        // How long each failing release waits next, by name. A success forgets it.
-        let pauses = Arc::new(Mutex::new(HashMap::<String, Duration>::new()));
-        let failing = pauses.clone();
         let reconcile = move |watched: Arc<Watched>, keeper: Arc<Self>| {
-            let (leads, pauses) = (*is_leader.borrow(), pauses.clone());
+            let leads = *is_leader.borrow();
             async move {
-                let action = if leads {
-                    keeper.reconcile(&watched.object).await?
+                if leads {
+                    keeper.reconcile(&watched.object).await
                 } else {
-                    Action::await_change()
-                };
-                pauses
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .remove(&watched.object.id.to_string());
-                Ok(action)
+                    Ok(Action::await_change())
+                }
             }
         };
+        let back_off = BackOff::default();
         let retry = move |watched: Arc<Watched>, error: &actions::Error, keeper: Arc<Self>| {
-            let mut pauses = failing.lock().unwrap_or_else(PoisonError::into_inner);
-            let pause = *pauses
-                .entry(watched.object.id.to_string())
-                .and_modify(|it| *it = (*it * 2).min(LOOK_AGAIN))
-                .or_insert(FIRST_RETRY);
+            let pause = back_off.after_failure(&watched.object.id);
             tracing::warn!(release = %watched.object.id, error = ?error.to_string(), "the keeper will try again in {pause:?}");
-            keeper.metrics.count_failure();
+            keeper.metrics.failures.inc();
             Action::requeue(pause)
         };
         let reconciling = controller.run(reconcile, retry, Arc::new(self)).for_each(|_| async {});
@@ -93,7 +98,7 @@ impl Keeper {
             loop {
                 is_leader.changed().await.ok()?;
                 let leads = *is_leader.borrow_and_update();
-                metrics.set_leader(leads);
+                metrics.leader.set(leads.into());
                 tracing::info!(leads, "the keeper's Lease changed hands");
                 if leads {
                     return Some(((), (is_leader, metrics)));
@@ -104,7 +109,7 @@ impl Keeper {
 
     fn fenced_in_what_ends(&self) -> impl Stream<Item = ObjectRef<Watched>> + Send + use<> {
         let cache = self.cache.clone();
-        self.writer.cluster.watch_endings().flat_map(move |namespace| {
+        self.writer.cluster.watch_endings(Kind::HelmRelease).flat_map(move |namespace| {
             let fenced = cache.select(|release| {
                 release.has_finalizer(OWN_FENCE)
                     && namespace.as_ref().is_none_or(|name| *name == release.id.namespace)
@@ -116,7 +121,7 @@ impl Keeper {
 
     async fn reconcile(&self, release: &Object) -> Result<Action, actions::Error> {
         let is_ending = decide::could_give_way(release)
-            && self.writer.cluster.is_namespace_or_crd_terminating(&release.id.namespace).await?;
+            && self.writer.cluster.is_namespace_or_crd_terminating(&release.id).await?;
         let (task, edit) =
             match decide::decide(release, &self.writer.policy, is_ending, Timestamp::now()) {
                 Decision::Nothing => return Ok(Action::await_change()),
@@ -132,8 +137,8 @@ impl Keeper {
         }
         // After a lost race, the newer version is on its way through the watch.
         if !matches!(self.writer.send(release, *edit).await?, Sent::Overtaken(_)) {
-            tracing::info!(release = %release.id, task = task.as_str(), "the keeper wrote");
-            self.metrics.count(task);
+            tracing::info!(release = %release.id, task = <&str>::from(task), "the keeper wrote");
+            self.metrics.writes.get_or_create(&[("task", task.into())]).inc();
         }
         Ok(Action::await_change())
     }
@@ -149,7 +154,6 @@ impl Keeper {
             remedies.join(" "),
             release.describe_holders()
         );
-        self.events
-            .post(release, &Notice { reason: "DeleteHeld", action: "AwaitDecision", note: &note });
+        self.events.post(release, "DeleteHeld", "AwaitDecision", &note);
     }
 }

@@ -15,6 +15,7 @@ pub enum Kind {
     OciRepository,
     HelmChart,
     Namespace,
+    Crd,
 }
 
 pub struct Row {
@@ -28,6 +29,13 @@ pub struct Row {
 }
 
 const SOURCE: Row = Row { group: helmrelease::chart::SOURCE_GROUP, ..CORE };
+const CRD: Row = Row {
+    name: "CustomResourceDefinition",
+    group: "apiextensions.k8s.io",
+    plural: "customresourcedefinitions",
+    is_namespaced: false,
+    ..CORE
+};
 const CORE: Row = Row {
     name: "",
     group: "",
@@ -46,6 +54,7 @@ impl Kind {
                 Row { name: "OCIRepository", plural: "ocirepositories", ..SOURCE }
             }
             Self::HelmChart => Row { name: "HelmChart", plural: "helmcharts", ..SOURCE },
+            Self::Crd => CRD,
             Self::Namespace => {
                 Row { name: "Namespace", plural: "namespaces", is_namespaced: false, ..CORE }
             }

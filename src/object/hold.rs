@@ -87,10 +87,8 @@ impl Hold<'_> {
     }
 
     pub fn is_overdue(&self, now: Timestamp) -> bool {
-        [&self.note]
-            .into_iter()
-            .chain(&self.note.joined)
-            .any(|note| note.until.is_some_and(|until| until < now))
+        let mut notes = [&self.note].into_iter().chain(&self.note.joined);
+        notes.any(|note| note.until.is_some_and(|until| until < now))
     }
 }
 

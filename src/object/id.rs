@@ -1,4 +1,4 @@
-//! Names an object of a kind that helmfence knows.
+//! The names of objects.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use crate::kinds::Kind;
 use crate::name;
 use crate::text::shell_word;
 
-/// Prints as `NAMESPACE/NAME`, and with `{:#}` as `KIND NAMESPACE/NAME`.
+/// Names an object of a kind that helmfence knows. It prints as `NAMESPACE/NAME`, and with `{:#}` as `KIND NAMESPACE/NAME`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId {
     pub kind: Kind,
@@ -50,5 +50,26 @@ impl fmt::Display for ObjectId {
 impl serde::Serialize for ObjectId {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+/// Names an object of any kind, such as one that a chart installs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, derive_more::Display)]
+#[display("{kind} {}{name}", namespace.as_ref().map(|it| format!("{it}/")).unwrap_or_default())]
+pub struct ResourceId {
+    pub group: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl ResourceId {
+    /// A manifest does not say whether a kind has namespaces.
+    pub fn scoped(self, is_namespaced: bool) -> Self {
+        Self { namespace: self.namespace.filter(|_| is_namespaced), ..self }
+    }
+
+    pub fn is_volume(&self) -> bool {
+        self.group.is_empty() && self.kind.starts_with("PersistentVolume")
     }
 }

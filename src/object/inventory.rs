@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use super::ObjectId;
+use super::{ObjectId, ResourceId};
 use crate::kinds::Kind;
 
 /// The ids, a line each. One string costs a review and a cache far less than thousands.
@@ -46,6 +46,13 @@ impl<'a> Entry<'a> {
         let (rest, kind) = rest.rsplit_once('_')?;
         let (name, group) = rest.rsplit_once('_')?;
         Some(Self { namespace, name, group, kind })
+    }
+
+    pub fn resource(self) -> ResourceId {
+        let (group, kind, name) =
+            (self.group.into(), self.kind.into(), self.name.replace("__", ":"));
+        ResourceId { group, kind, namespace: Some(self.namespace.into()), name }
+            .scoped(!self.namespace.is_empty())
     }
 
     /// `None` for a kind that helmfence does not know.

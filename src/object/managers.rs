@@ -139,7 +139,7 @@ impl Shape for ManagerEntry {
             "time" => self.time = value(map)?,
             "fieldsV1" => {
                 let Fields { spec, metadata } = value(map)?;
-                self.owns_suspend = spec.suspend;
+                self.owns_suspend = spec.kept.iter().any(|field| field == "suspend");
                 self.finalizers = metadata.finalizers.kept;
                 self.annotations = metadata.annotations.kept;
                 self.others = Others {
@@ -157,7 +157,7 @@ impl Shape for ManagerEntry {
 
 #[derive(Default)]
 struct Fields {
-    spec: SpecFields,
+    spec: Members<true>,
     metadata: MetadataFields,
 }
 
@@ -169,22 +169,6 @@ impl Shape for Fields {
             _ => skip(map)?,
         }
         Ok(())
-    }
-}
-
-#[derive(Default)]
-struct SpecFields {
-    suspend: bool,
-    others: bool,
-}
-
-impl Shape for SpecFields {
-    fn field<'de, A: MapAccess<'de>>(&mut self, key: &str, map: &mut A) -> Result<(), A::Error> {
-        match key {
-            "f:suspend" => self.suspend = true,
-            _ => self.others = true,
-        }
-        skip(map)
     }
 }
 
@@ -209,17 +193,18 @@ impl Shape for MetadataFields {
     }
 }
 
-/// The members of a set (`v:"name"`), or the kept keys of the annotations (`f:key`).
+/// The members of a set (`v:"name"`), or the keys (`f:key`) that the view keeps.
 #[derive(Default)]
-struct Members {
+struct Members<const IS_SPEC: bool = false> {
     kept: Vec<String>,
     others: bool,
 }
 
-impl Shape for Members {
+impl<const IS_SPEC: bool> Shape for Members<IS_SPEC> {
     fn field<'de, A: MapAccess<'de>>(&mut self, key: &str, map: &mut A) -> Result<(), A::Error> {
         let member = match key.split_once(':') {
             Some(("v", quoted)) => serde_json::from_str(quoted).ok(),
+            Some(("f", key @ "suspend")) if IS_SPEC => Some(key.to_owned()),
             Some(("f", key)) if is_kept_annotation(key) => Some(key.to_owned()),
             _ => None,
         };

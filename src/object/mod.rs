@@ -21,7 +21,7 @@ use serde::Deserialize;
 use crate::kinds::helmrelease::chart::{ChartTemplate, SourceRef};
 use crate::kinds::helmrelease::{Action, ActionSpec, Snapshot};
 pub use hold::{Hold, HoldNote, Stamp};
-pub use id::ObjectId;
+pub use id::{ObjectId, ResourceId};
 pub use inventory::Inventory;
 pub use managers::ManagerEntry;
 pub use read::{Metadata, OtherAnnotations, null_as_default};

@@ -1,7 +1,5 @@
 //! The ways in which a policy names writers.
 
-use std::fmt;
-
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
@@ -18,8 +16,9 @@ fn split(user: &str) -> Option<(&str, &str)> {
 }
 
 /// `system:serviceaccount:NAMESPACE:NAME`
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, derive_more::Display)]
 #[serde(try_from = "String")]
+#[display("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}")]
 pub struct ServiceAccount {
     pub namespace: String,
     pub name: String,
@@ -41,12 +40,6 @@ impl TryFrom<String> for ServiceAccount {
             }
             _ => Err(format!("{user:?} is not of the form {SERVICE_ACCOUNT_PREFIX}NAMESPACE:NAME")),
         }
-    }
-}
-
-impl fmt::Display for ServiceAccount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{SERVICE_ACCOUNT_PREFIX}{}:{}", self.namespace, self.name)
     }
 }
 

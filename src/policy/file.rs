@@ -10,12 +10,11 @@ use super::{FenceSuspensions, Level, ManagedFence, Mode, Policy, ServiceAccount,
 use crate::object::{FLUX_FINALIZER, OWN_FENCE};
 use crate::yaml;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Profile {
-    /// Flux in flux-system
     #[default]
     Flux,
-    /// Cozystack's accounts and clean-up hooks
     Cozystack,
 }
 

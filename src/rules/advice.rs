@@ -13,7 +13,8 @@ use crate::text::shell_word;
 const LASTING: &str = "--field-manager=helmfence";
 
 /// A next step, read as "To PURPOSE: COMMAND".
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, derive_more::Display)]
+#[display("To {purpose}: {command}")]
 pub struct Advice {
     pub purpose: String,
     pub command: String,
@@ -22,12 +23,6 @@ pub struct Advice {
 impl Advice {
     pub fn new(purpose: impl Into<String>, command: String) -> Self {
         Self { purpose: purpose.into(), command }
-    }
-}
-
-impl std::fmt::Display for Advice {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "To {}: {}", self.purpose, self.command)
     }
 }
 
@@ -124,23 +119,23 @@ pub fn make_room(release: &Object) -> Advice {
 /// kustomize-controller takes that over, as it does from every manager called `kubectl*`.
 pub fn hand_over(release: &Object, manager: &str) -> Option<Advice> {
     let by = release.kustomization()?;
-    let path = format!(
-        "/metadata/managedFields/{}/manager",
-        release.managers.iter().position(|it| it.manager == manager)?
-    );
-    let patch = json!([
-        {"op": "test", "path": path, "value": manager},
-        {"op": "replace", "path": path, "value": format!("kubectl-{manager}")},
-    ]);
-    let command = format!(
-        "{} --type=json -p {}",
-        kubectl("patch", &release.id),
-        shell_word(&patch.to_string())
-    );
-    Some(Advice::new(
-        format!("hand these fields over to Kustomization {by}, once Git has them"),
-        command,
-    ))
+    let index = release.managers.iter().position(|it| it.manager == manager)?;
+    let (path, name) =
+        (format!("/metadata/managedFields/{index}/manager"), format!("kubectl-{manager}"));
+    let command =
+        tested_patch(&release.id, manager, json!({"op": "replace", "path": path, "value": name}));
+    Some(Advice::new(format!("hand these fields over to {by:#}, once Git has them"), command))
+}
+
+/// The command fails, and edits nothing else, unless the operation's path still has this value.
+pub fn tested_patch(id: &ObjectId, value: &str, operation: serde_json::Value) -> String {
+    let patch = json!([{"op": "test", "path": operation["path"], "value": value}, operation]);
+    format!("{} --type=json -p {}", kubectl("patch", id), shell_word(&patch.to_string()))
+}
+
+/// `kubectl patch` with a merge patch.
+pub fn merge_patch(id: &ObjectId, patch: &serde_json::Value) -> String {
+    format!("{} --type=merge -p {}", kubectl("patch", id), shell_word(&patch.to_string()))
 }
 
 /// Sets the three names back to what is installed. `None` if they are that already.
@@ -161,13 +156,12 @@ pub fn change_back(release: &Object) -> Option<Advice> {
     ] {
         spec.extend((wanted != installed).then(|| (field.to_owned(), installed.into())));
     }
-    let patch = shell_word(&json!({"spec": spec}).to_string());
     let purpose = match release.kustomization() {
         Some(by) => format!("change it back (in Git too, or Kustomization {by} changes it again)"),
         None => "change it back".to_owned(),
     };
-    let command = format!("{} --type=merge -p {patch}", kubectl("patch", &release.id));
-    (!spec.is_empty()).then(|| Advice::new(purpose, command))
+    (!spec.is_empty())
+        .then(|| Advice::new(purpose, merge_patch(&release.id, &json!({"spec": spec}))))
 }
 
 /// The part of a refused write that the rules object to, with an override.
@@ -192,11 +186,10 @@ fn patch_source(new: &ChartSource, override_value: &str) -> String {
     };
     let patch =
         json!({"metadata": {"annotations": {OVERRIDE_ANNOTATION: override_value}}, "spec": spec});
-    format!("{} --type=merge -p {}", kubectl("patch", &new.id()), shell_word(&patch.to_string()))
+    merge_patch(&new.id(), &patch)
 }
 
 fn patch(old: &Object, new: &Object, override_value: &str) -> String {
-    let command = kubectl("patch", &old.id);
     let kept = new.holders();
     let erased: Vec<_> =
         old.holders().into_iter().filter(|holder| !kept.contains(holder)).collect();
@@ -206,10 +199,8 @@ fn patch(old: &Object, new: &Object, override_value: &str) -> String {
         wanted.finalizers.clone_from(&new.finalizers);
         wanted.set_annotation(OVERRIDE_ANNOTATION, Some(override_value));
         erased.iter().for_each(|holder| wanted.drop_share(holder));
-        return format!(
-            "{command} --type=json -p {}",
-            shell_word(&old.guarded_patch_to(&wanted).to_string())
-        );
+        let patch = shell_word(&old.guarded_patch_to(&wanted).to_string());
+        return format!("{} --type=json -p {patch}", kubectl("patch", &old.id));
     }
     let mut patch = json!({"metadata": {"annotations": {OVERRIDE_ANNOTATION: override_value}}});
     if old.finalizers != new.finalizers {
@@ -228,5 +219,5 @@ fn patch(old: &Object, new: &Object, override_value: &str) -> String {
             patch["spec"][field] = after;
         }
     }
-    format!("{command} --type=merge -p {}", shell_word(&patch.to_string()))
+    merge_patch(&old.id, &patch)
 }

@@ -18,11 +18,8 @@ fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     }
     // Whoever wrote `false` now owns the field.
     let owners: Vec<_> = new.suspend_owners().map(|entry| entry.manager.clone()).collect();
-    let own = case
-        .writer
-        .field_manager
-        .or(owners.first().map(String::as_str))
-        .or(stamped_share(case, old));
+    let named = case.writer.field_manager.or(owners.first().map(String::as_str));
+    let own = named.or(stamped_share(case, old));
     owners.iter().for_each(|owner| new.drop_share(owner));
     new.spec.suspend = Some(true);
     for held in old.holding_entries() {

@@ -14,23 +14,16 @@ use super::{Fault, Pair, Serving};
 const POLL: Duration = Duration::from_secs(1);
 const LARGEST_FILE: usize = 1 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}: {cause}", file.display())]
-pub struct Error {
-    file: PathBuf,
-    cause: String,
-}
-
 #[derive(Clone, Debug)]
 pub struct Files {
     pub certificate: PathBuf,
     pub key: PathBuf,
 }
 
-type Contents = Result<[Vec<u8>; 2], Error>;
+type Contents = Result<[Vec<u8>; 2], String>;
 
 impl Files {
-    pub fn load(&self) -> Result<Arc<Pair>, Error> {
+    pub fn load(&self) -> Result<Arc<Pair>, String> {
         self.parse(self.read())
     }
 
@@ -60,7 +53,7 @@ impl Files {
         Ok([read(&self.certificate)?, read(&self.key)?])
     }
 
-    fn parse(&self, contents: Contents) -> Result<Arc<Pair>, Error> {
+    fn parse(&self, contents: Contents) -> Result<Arc<Pair>, String> {
         let [chain, key] = contents?;
         let pair = Pair::from_pem(&chain, &key).map_err(|fault| match fault {
             Fault::Certificate(cause) => blame(&self.certificate, cause),
@@ -78,7 +71,7 @@ impl Files {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, Error> {
+fn read(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
@@ -89,6 +82,6 @@ fn read(path: &Path) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
-fn blame(file: &Path, cause: String) -> Error {
-    Error { file: file.to_owned(), cause }
+fn blame(file: &Path, cause: String) -> String {
+    format!("{}: {cause}", file.display())
 }

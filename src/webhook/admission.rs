@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::answer::Answer;
-use super::{AuditLog, Metrics, Review};
+use super::{Lines, Metrics, Review};
 use crate::audit::{Record, Verdict};
 use crate::chart::{self, PROBE_NAME};
-use crate::cluster::{Cache, Cluster, Events, FluxPresence, Notice};
+use crate::cluster::{Cache, Cluster, Events, FluxPresence};
 use crate::kinds::Kind;
 use crate::object::{Object, ObjectId};
 use crate::ordering::plan::Needs;
@@ -43,7 +43,7 @@ pub struct Admission {
     pub cluster: Cluster,
     pub flux: Arc<FluxPresence>,
     pub cache: Cache,
-    pub audit_log: AuditLog,
+    pub audit_log: Lines,
     pub events: Events,
     pub metrics: Metrics,
 }
@@ -84,11 +84,8 @@ impl Admission {
 
     fn probe_warning(&self, entry: Entry) -> String {
         let mode = if self.policy.mode == Mode::Observe { "observe" } else { "enforce" };
-        format!(
-            "{PROBE_NAME}: {} answered: version={} mode={mode}",
-            entry.name(),
-            env!("CARGO_PKG_VERSION")
-        )
+        let version = env!("CARGO_PKG_VERSION");
+        format!("{PROBE_NAME}: {} answered: version={version} mode={mode}", entry.name())
     }
 
     async fn judge(
@@ -133,7 +130,7 @@ impl Admission {
     }
 
     fn report(&self, record: &Record, write: &Write, judgement: &Judgement) {
-        self.audit_log.write(record);
+        self.audit_log.write(record.to_line());
         if record.verdict == Verdict::StoodDown {
             tracing::warn!(release = ?write.object().id.to_string(), "STOOD DOWN: {}", record.reason);
         }
@@ -146,12 +143,11 @@ impl Admission {
                 record.field_manager.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
             let note = format!(
                 "{} by {}{manager}, {} ({rules}): {words}",
-                record.operation, record.user, record.verdict
+                record.operation,
+                record.user,
+                record.verdict.as_str()
             );
-            self.events.post(
-                release,
-                &Notice { reason: &format!("{:?}", record.verdict), action: &rules, note: &note },
-            );
+            self.events.post(release, &format!("{:?}", record.verdict), &rules, &note);
         }
     }
 }

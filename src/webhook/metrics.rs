@@ -1,21 +1,20 @@
-//! The webhook's metrics. Every label value is one of helmfence's own words, so all are bounded.
+//! The webhook's metrics.
 
 use std::time::Duration;
 
-use clap::ValueEnum;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Registry, Unit};
+use strum::VariantArray;
 
 use super::{Entry, Review, look_ups};
 use crate::audit::Verdict;
 use crate::http::Rejections;
+use crate::metrics::{Counters, Labels, register, start_at_zero};
 use crate::object::KUSTOMIZE_MANAGER;
 use crate::rules::{Judgement, repair_ids, rule_ids};
-
-type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 /// The verdict of a review that leaves no record.
 const ADMITTED: &str = "admitted";
@@ -25,11 +24,11 @@ const OTHER_WRITER: &str = "other";
 
 #[derive(Clone)]
 pub struct Metrics {
-    reviews: Family<Labels<2>, Counter>,
-    rules: Family<Labels<2>, Counter>,
-    refused_dry_runs: Family<Labels<2>, Counter>,
+    reviews: Counters<2>,
+    rules: Counters<2>,
+    refused_dry_runs: Counters<2>,
     duration: Family<Labels<1>, Histogram>,
-    failed_look_ups: Family<Labels<1>, Counter>,
+    failed_look_ups: Counters<1>,
     pub dropped_records: Counter,
     pub dropped_events: Counter,
     pub dropped_log_lines: Counter,
@@ -37,66 +36,29 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn register(registry: &mut Registry) -> Self {
+    pub fn register(into: &mut Registry) -> Self {
         let metrics = Self {
-            reviews: Family::default(),
-            rules: Family::default(),
-            refused_dry_runs: Family::default(),
+            reviews: register(into, "reviews", "Reviews answered"),
+            rules: register(into, "rule_verdicts", "Rules and repairs in records, dry runs apart"),
+            refused_dry_runs: register(into, "refused_dry_runs", "Rules that refused a dry run"),
             duration: Family::new_with_constructor(|| Histogram::new(DURATION_BUCKETS)),
-            failed_look_ups: Family::default(),
-            dropped_records: Counter::default(),
-            dropped_events: Counter::default(),
-            dropped_log_lines: Counter::default(),
-            rejections: Rejections::register(registry),
+            failed_look_ups: register(into, "lookup_failures", "Look-ups that failed or timed out"),
+            dropped_records: register(into, "audit_records_dropped", "Records not written"),
+            dropped_events: register(into, "events_dropped", "Events not posted"),
+            dropped_log_lines: register(into, "log_lines_dropped", "Log lines not written"),
+            rejections: Rejections::register(into),
         };
-        registry.register("reviews", "Reviews answered", metrics.reviews.clone());
-        registry.register(
-            "rule_verdicts",
-            "Rules and repairs named in records, dry runs apart",
-            metrics.rules.clone(),
-        );
-        registry.register(
-            "refused_dry_runs",
-            "Rules that refused a dry run",
-            metrics.refused_dry_runs.clone(),
-        );
-        registry.register_with_unit(
-            "review_duration",
-            "Time to answer a review",
-            Unit::Seconds,
-            metrics.duration.clone(),
-        );
-        registry.register(
-            "lookup_failures",
-            "Look-ups that failed or timed out",
-            metrics.failed_look_ups.clone(),
-        );
-        registry.register(
-            "audit_records_dropped",
-            "Audit records that did not reach stdout",
-            metrics.dropped_records.clone(),
-        );
-        registry.register(
-            "events_dropped",
-            "Events that were not posted",
-            metrics.dropped_events.clone(),
-        );
-        registry.register(
-            "log_lines_dropped",
-            "Log lines that did not reach stderr",
-            metrics.dropped_log_lines.clone(),
-        );
-        registry
-            .sub_registry_with_label(("version".into(), env!("CARGO_PKG_VERSION").into()))
+        let duration = metrics.duration.clone();
+        into.register_with_unit("review_duration", "Time to answer", Unit::Seconds, duration);
+        into.sub_registry_with_label(("version".into(), env!("CARGO_PKG_VERSION").into()))
             .register("build_info", "The running version, as a label", ConstGauge::new(1_i64));
         metrics.start_at_zero();
         metrics
     }
 
-    /// `increase()` cannot see the first count of a series that begins at 1.
     fn start_at_zero(&self) {
         let all_but = |never: Verdict| {
-            let others = Verdict::value_variants().iter().filter(move |other| **other != never);
+            let others = Verdict::VARIANTS.iter().filter(move |other| **other != never);
             Vec::from_iter(others.map(|verdict| verdict.as_str()))
         };
         let of_mutation = vec![Verdict::Repaired.as_str(), Verdict::StoodDown.as_str()];
@@ -123,9 +85,7 @@ impl Metrics {
                 self.refused_dry_runs.get_or_create_owned(&[("rule", id), ("writer", writer)]);
             }
         }
-        for what in look_ups::NAMES {
-            self.failed_look_ups.get_or_create_owned(&[("lookup", what)]);
-        }
+        start_at_zero(&self.failed_look_ups, "lookup", &look_ups::NAMES);
     }
 
     pub(super) fn count_review(

@@ -97,10 +97,7 @@ impl<T> Request<T> {
             uid: self.uid,
             operation: self.operation,
             user: self.user_info.unwrap_or_default(),
-            field_manager: self
-                .options
-                .and_then(|options| options.field_manager)
-                .filter(|name| !name.is_empty()),
+            field_manager: self.options.and_then(|it| it.field_manager).filter(|it| !it.is_empty()),
             dry_run: self.dry_run.unwrap_or_default(),
             subject,
         }
@@ -220,14 +217,10 @@ struct ContentMetadata<'a> {
 impl Content<'_> {
     fn parts(&self) -> impl Iterator<Item = (&str, &str, Option<&str>)> {
         let ContentMetadata { labels, annotations, owner_references } = &self.metadata;
-        let maps = [("labels", labels), ("annotations", annotations)].into_iter().flat_map(
-            |(map, entries)| {
-                entries
-                    .iter()
-                    .flatten()
-                    .map(move |(key, value)| (map, key.as_str(), Some(value.get())))
-            },
-        );
+        let maps = [("labels", labels), ("annotations", annotations)].into_iter();
+        let maps = maps.flat_map(|(map, entries)| {
+            entries.iter().flatten().map(move |(key, it)| (map, key.as_str(), Some(it.get())))
+        });
         let whole = [("spec", self.spec), ("ownerReferences", *owner_references)];
         // kubectl rewrites that annotation for a change of finalizers too.
         maps.filter(|(_, key, _)| *key != LAST_APPLIED)

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::bail;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use futures::stream::{BoxStream, StreamExt};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::cli::exit::Exit;
 use crate::http::Shutdown;
-use crate::webhook::AuditLog;
+use crate::webhook::Lines;
 
 /// With the chart's delay of 5 s, these two stay within its grace period of 30 s.
 const DRAIN_TIME: Duration = Duration::from_secs(15);
@@ -21,19 +21,7 @@ pub struct Life {
     pub draining: JoinSet<()>,
     /// What runs until the process ends.
     pub background: JoinSet<()>,
-    signals: Signals,
-}
-
-struct Signals([Signal; 2]);
-
-impl Signals {
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
+    signals: BoxStream<'static, ()>,
 }
 
 impl Life {
@@ -42,13 +30,13 @@ impl Life {
             shutdown: Shutdown::default(),
             draining: JoinSet::new(),
             background: JoinSet::new(),
-            signals: Signals([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]),
+            signals: crate::cli::signals::listen()?,
         })
     }
 
-    pub async fn run(mut self, delay: Duration, audit_log: &AuditLog) -> anyhow::Result<Exit> {
+    pub async fn run(mut self, delay: Duration, audit_log: &Lines) -> anyhow::Result<Exit> {
         let failure = tokio::select! {
-            () = self.signals.next() => None,
+            _ = self.signals.next() => None,
             Some(ended) = self.draining.join_next() => Some(ended),
             Some(ended) = self.background.join_next() => Some(ended),
         };
@@ -67,7 +55,7 @@ impl Life {
         };
         let is_complete = tokio::select! {
             flushed = stopping => flushed,
-            () = self.signals.next() => {
+            _ = self.signals.next() => {
                 tracing::warn!("stopping at once on a second signal");
                 false
             }

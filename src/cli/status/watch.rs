@@ -39,7 +39,7 @@ impl Board<'_> {
         let has_changed = |before: Summary| self.gist(before) != self.gist(summary.clone());
         let is_news = self.shown.get(&id).cloned().map_or(is_listed, has_changed);
         self.shown.remove(&id);
-        if is_news && self.args.output.is_json() {
+        if is_news && self.args.common.output.is_json() {
             output::json_line(&summary)?;
         } else if is_news {
             add_rows(&mut self.table, &summary, self.policy, Timestamp::now());
@@ -51,7 +51,7 @@ impl Board<'_> {
     /// Without what moves at any write of a holder's, and what the table does not show.
     fn gist(&self, mut summary: Summary) -> Summary {
         summary.holders.iter_mut().for_each(|holder| holder.last_write = None);
-        summary.finalizers.retain(|_| self.args.output.is_json());
+        summary.finalizers.retain(|_| self.args.common.output.is_json());
         summary
     }
 
@@ -64,17 +64,9 @@ impl Board<'_> {
     }
 
     fn show_gone(&mut self, id: &ObjectId) -> io::Result<()> {
-        let Some(last) = self.shown.get(id).cloned() else { return Ok(()) };
-        let (holders, fences, finalizers, running, pending_reinstall) = Default::default();
-        self.show(Summary {
-            state: State::Gone,
-            holders,
-            fences,
-            finalizers,
-            running,
-            pending_reinstall,
-            ..last
-        })
+        let Some(mut last) = self.shown.get(id).cloned() else { return Ok(()) };
+        (last.holders, last.fences, last.finalizers) = Default::default();
+        self.show(Summary { state: State::Gone, running: None, pending_reinstall: None, ..last })
     }
 
     fn show_overdue(&mut self, now: Timestamp) -> io::Result<()> {

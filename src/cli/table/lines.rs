@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use jiff::Timestamp;
+use textwrap::{Options, WordSplitter};
 
 use super::terminal_width;
 use crate::diagnose::conclude::Remedy;
@@ -22,14 +23,9 @@ pub(super) fn write_wrapped(
     text: &str,
     room: usize,
 ) -> io::Result<()> {
-    let mut line = String::new();
-    for word in text.split(' ') {
-        if !line.is_empty() && indent + line.chars().count() + word.chars().count() > room {
-            writeln!(out, "{:indent$}{}", "", std::mem::take(&mut line).trim_end())?;
-        }
-        line.extend([word, " "]);
-    }
-    writeln!(out, "{:indent$}{}", "", line.trim_end())
+    let options = Options::new(room.saturating_sub(indent)).break_words(false);
+    let lines = textwrap::wrap(text, options.word_splitter(WordSplitter::NoHyphenation));
+    lines.iter().try_for_each(|line| writeln!(out, "{:indent$}{line}", ""))
 }
 
 /// The command is never broken, so that it can be pasted.

@@ -28,11 +28,8 @@ pub fn read(paths: &[PathBuf], notes: &mut Vec<Problem>) -> anyhow::Result<Vec<D
         let files = if is_from_folder { files_in(path, notes)? } else { vec![path.clone()] };
         for file in files {
             let objects = input::objects(&file)?.into_iter();
-            documents.extend(objects.map(|object| Document {
-                file: file.clone(),
-                object,
-                is_from_folder,
-            }));
+            let document = |object| Document { file: file.clone(), object, is_from_folder };
+            documents.extend(objects.map(document));
         }
     }
     Ok(documents)
@@ -43,20 +40,14 @@ fn files_in(folder: &Path, notes: &mut Vec<Problem>) -> anyhow::Result<Vec<PathB
     let entries =
         folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut files: Vec<PathBuf> = entries.map_err(|error: io::Error| bad_file(folder, error))?;
-    if ["kustomization.yaml", "kustomization.yml", "Kustomization"]
-        .iter()
-        .any(|name| folder.join(name).exists())
-    {
-        return Err(bad_file(
-            folder,
-            format!("it has a kustomization, which -f does not apply; {RENDER_FIRST}"),
-        ));
+    let kustomizations = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+    if kustomizations.iter().any(|name| folder.join(name).exists()) {
+        let cause = format!("it has a kustomization, which -f does not apply; {RENDER_FIRST}");
+        return Err(bad_file(folder, cause));
     }
     if files.iter().any(|file| file.is_dir()) {
-        let message = format!(
-            "-f does not read the folders in {}; name each with its own -f.",
-            folder.display()
-        );
+        let name = folder.display();
+        let message = format!("-f does not read the folders in {name}; name each with its own -f.");
         notes.push(Problem::new(ProblemKind::Input, message));
     }
     files.retain(|file| {
@@ -132,18 +123,12 @@ pub fn manifests(
             notes.push(Problem::about(&id, ProblemKind::Input, words));
         }
         if manifests.insert(id.clone(), manifest).is_some() {
-            return Err(bad_file(
-                &file,
-                format!("HelmRelease {id} is given twice; if one is a patch, {RENDER_FIRST}"),
-            ));
+            let cause = format!("{id:#} is given twice; if one is a patch, {RENDER_FIRST}");
+            return Err(bad_file(&file, cause));
         }
     }
-    if manifests.is_empty() {
-        return Err(bad_input(
-            "-f names no HelmRelease, and does not read the folders in a folder",
-        ));
-    }
-    Ok(manifests)
+    let none = "-f names no HelmRelease, and does not read the folders in a folder";
+    if manifests.is_empty() { Err(bad_input(none)) } else { Ok(manifests) }
 }
 
 /// Otherwise the API server's 404 would read as if a namespace were missing.

@@ -4,12 +4,12 @@ use futures::{StreamExt, stream};
 use kube::api::ObjectMeta;
 
 use super::Surveyor;
-use crate::cluster::ApiKind;
 use crate::cluster::workloads::Partial;
-use crate::forecast::{Fated, Namesake, Resource, ResourceId, Seen};
-use crate::kinds::helmrelease::ownership::{is_marked_keep, other_owner};
-use crate::kinds::helmrelease::storage::{self, Record, ResourceRef};
-use crate::object::Object;
+use crate::cluster::{ApiKind, ApiKinds};
+use crate::forecast::{Fated, Namesake, Resource, Seen};
+use crate::kinds::helmrelease::ownership::other_owner;
+use crate::kinds::helmrelease::storage::{self, Listed, Record, is_marked_keep};
+use crate::object::{Object, ResourceId};
 
 const CALLS_AT_ONCE: usize = 8;
 
@@ -22,15 +22,14 @@ impl Surveyor<'_> {
         if release.spec.kube_config.is_some() {
             return None;
         }
+        let inventory = release.status.inventory.as_ref();
         let listed = match self.manifest(record).await {
             Some(listed) => listed,
-            None => release.status.inventory.as_ref()?.entries().map(ResourceRef::from).collect(),
+            None => Vec::from_iter(inventory?.entries().map(|it| (it.resource(), None))),
         };
         let kinds = self.kinds().await?;
         // An object of a kind that is no longer served has gone with it.
-        let served = listed.into_iter().filter_map(|listed| {
-            Some((kinds.iter().find(|kind| kind.is(&listed.group, &listed.kind))?, listed))
-        });
+        let served = listed.into_iter().filter_map(|it| Some((kinds.of(&it.0)?, it)));
         let objects = stream::iter(served).map(|(kind, listed)| self.object(release, kind, listed));
         Some(objects.buffered(CALLS_AT_ONCE).collect().await)
     }
@@ -43,15 +42,11 @@ impl Surveyor<'_> {
     ) -> (Vec<Fated>, Vec<Fated>) {
         let look = async |object: &'o Fated| {
             let uid = object.uid.as_ref()?;
-            let kind =
-                self.kinds().await?.iter().find(|kind| kind.is(&object.id.group, &object.id.kind));
-            let is_there = match kind {
-                Some(kind) => self
-                    .live(kind, &object.id)
-                    .await?
-                    .is_some_and(|it| it.uid.as_ref() == Some(uid)),
-                None => false,
+            let live = match self.kinds().await?.of(&object.id) {
+                Some(kind) => self.live(kind, &object.id).await?,
+                None => None,
             };
+            let is_there = live.is_some_and(|it| it.uid.as_ref() == Some(uid));
             Some((object.clone(), is_there))
         };
         let seen: Vec<_> = stream::iter(objects).map(look).buffered(CALLS_AT_ONCE).collect().await;
@@ -60,13 +55,13 @@ impl Surveyor<'_> {
         [there, gone].map(|list| list.into_iter().map(|(object, _)| object).collect()).into()
     }
 
-    async fn kinds(&self) -> Option<&Vec<ApiKind>> {
+    async fn kinds(&self) -> Option<&ApiKinds> {
         let discover = || self.look("the cluster's kinds".to_owned(), || self.cluster.kinds());
         self.kinds.get_or_init(discover).await.as_ref()
     }
 
     /// `None` also for a revision that Flux did not write, of which no object is kept.
-    async fn manifest(&self, record: Option<&Record>) -> Option<Vec<ResourceRef>> {
+    async fn manifest(&self, record: Option<&Record>) -> Option<Vec<Listed>> {
         let record = record?;
         let what = format!("Secret {}/{}", record.storage_namespace, record.secret);
         let revision =
@@ -76,17 +71,17 @@ impl Surveyor<'_> {
 
     /// The outer `None` is an object that could not be read. One that is being deleted is gone.
     async fn live(&self, kind: &ApiKind, id: &ResourceId) -> Option<Option<ObjectMeta>> {
-        let namespace = id.namespace.as_deref().unwrap_or_default();
-        let read = || self.cluster.metadata_of::<Partial>(kind, namespace, &id.name);
+        let read = || self.cluster.metadata_of::<Partial>(kind, id.namespace.as_deref(), &id.name);
         let found = self.look(format!("the release's {}", kind.plural), read).await?;
         Some(found.map(|it| it.metadata).filter(|it| it.deletion_timestamp.is_none()))
     }
 
-    async fn object(&self, release: &Object, kind: &ApiKind, listed: ResourceRef) -> Resource {
-        let (id, target) = (ResourceId::of(&listed, kind.is_namespaced), release.target());
+    async fn object(&self, release: &Object, kind: &ApiKind, (id, template): Listed) -> Resource {
+        let (id, target) = (id.scoped(kind.is_namespaced), release.target());
         let own = (Some(&target.release_name), Some(&target.target_namespace));
-        let live = Seen::from(self.live(kind, &id).await);
-        let is_kept = match (listed.template, live.found()) {
+        let read = self.live(kind, &id).await;
+        let live = read.as_ref().and_then(Option::as_ref);
+        let is_kept = match (template, live) {
             (Some(template), _) => Some(template.is_kept),
             // An inventory does not say whether a CRD is from `crds/`, which an uninstall leaves.
             (None, Some(live)) if id.kind != "CustomResourceDefinition" => {
@@ -94,21 +89,12 @@ impl Surveyor<'_> {
             }
             (None, _) => None,
         };
-        let other_owner = match live.found().and_then(|live| other_owner(live, own)) {
-            Some(owner) => Some(owner),
-            None => {
-                self.others(release, |all| {
-                    Some(format!("HelmRelease {}", all.other_lister(release, &id)?))
-                })
-                .await
-            }
+        let other_owner = match live.and_then(|live| other_owner(live, own)) {
+            None => self.others(release, |all| all.other_lister(release, &id)).await,
+            owner => owner,
         };
-        let uid = match live {
-            Seen::Found(live) => Seen::Found(live.uid.unwrap_or_default()),
-            Seen::Missing => Seen::Missing,
-            Seen::Unknown => Seen::Unknown,
-        };
-        let follows_target = listed.template.map(|template| !template.names_namespace);
+        let uid = Seen::from(read.map(|found| found.map(|it| it.uid.unwrap_or_default())));
+        let follows_target = template.map(|template| !template.names_namespace);
         let namesake = self.namesake(release, kind, &id).await;
         Resource { id, uid, is_kept, follows_target, other_owner, namesake }
     }

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Surveyor;
 use crate::cluster::{Error, Scope};
-use crate::forecast::ResourceId;
-use crate::object::{Inventory, Object, ObjectId};
+use crate::object::{Inventory, Object, ObjectId, ResourceId};
 
 /// A long wave must not go by the listing from its start, nor list once for each release.
 const SHORTEST_REUSE: Duration = Duration::from_secs(1);
@@ -34,8 +33,8 @@ impl Claims {
         ids
     }
 
-    pub fn other_lister(&self, release: &Object, object: &ResourceId) -> Option<&ObjectId> {
-        self.by_object.get(object)?.iter().find(|other| **other != release.id)
+    pub fn other_lister(&self, release: &Object, object: &ResourceId) -> Option<String> {
+        Some(format!("{:#}", self.by_object.get(object)?.iter().find(|it| **it != release.id)?))
     }
 }
 
@@ -71,8 +70,7 @@ impl Surveyor<'_> {
             let inventory =
                 release.status.inventory.take().filter(|_| release.spec.kube_config.is_none());
             for entry in inventory.iter().flat_map(Inventory::entries) {
-                let id = ResourceId::of(&entry.into(), !entry.namespace.is_empty());
-                claims.by_object.entry(id).or_default().push(release.id.clone());
+                claims.by_object.entry(entry.resource()).or_default().push(release.id.clone());
             }
             for target in [release.target(), release.wanted_target()] {
                 let name = (target.release_name, target.storage_namespace);

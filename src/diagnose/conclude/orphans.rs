@@ -2,28 +2,32 @@
 
 mod remedies;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Remedy;
-use crate::kinds::helmrelease::ownership::{helm_names, is_marked_keep};
-use crate::kinds::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL, Revision, labelled_owner};
-use crate::object::{Object, ObjectId};
+use crate::kinds::helmrelease::ownership::helm_names;
+use crate::kinds::helmrelease::storage::{Revision, Strings, is_marked_keep, labelled_owner};
+use crate::object::{Object, ObjectId, ResourceId};
 
 /// What the HelmReleases that could be read lay claim to.
 #[derive(Debug, Default)]
 pub struct Claims {
     ids: HashSet<ObjectId>,
-    /// Storage namespace and Helm name, on this cluster.
-    stored: HashSet<(String, String)>,
-    /// Target namespace and Helm name, on this cluster.
-    installed: HashSet<(String, String)>,
-    /// A kubeconfig may or may not lead here, so it claims only what carries its HelmRelease's name.
-    remote: HashSet<(ObjectId, String, String)>,
-    /// The same, by target namespace.
-    installed_remotely: HashSet<(ObjectId, String, String)>,
+    /// By storage namespace.
+    stored: HashSet<Claim>,
+    /// By target namespace.
+    installed: HashSet<Claim>,
+}
+
+/// A namespace and a Helm name. A kubeconfig may or may not lead here, so a HelmRelease that has one
+/// claims only what carries its own name.
+type Claim = (String, String, Option<ObjectId>);
+
+fn is_claimed(claims: &HashSet<Claim>, at: &str, name: &str, owner: Option<&ObjectId>) -> bool {
+    [None, owner.cloned()].into_iter().any(|by| claims.contains(&(at.into(), name.into(), by)))
 }
 
 impl Claims {
@@ -31,14 +35,10 @@ impl Claims {
     pub fn add(&mut self, release: &Object) {
         self.ids.insert(release.id.clone());
         for target in [release.target(), release.wanted_target()] {
-            let name = target.release_name;
-            if release.spec.kube_config.is_some() {
-                self.remote.insert((release.id.clone(), target.storage_namespace, name.clone()));
-                self.installed_remotely.insert((release.id.clone(), target.target_namespace, name));
-            } else {
-                self.stored.insert((target.storage_namespace, name.clone()));
-                self.installed.insert((target.target_namespace, name));
-            }
+            let (name, by) =
+                (target.release_name, release.spec.kube_config.as_ref().map(|_| &release.id));
+            self.stored.insert((target.storage_namespace, name.clone(), by.cloned()));
+            self.installed.insert((target.target_namespace, name, by.cloned()));
         }
     }
 
@@ -48,21 +48,16 @@ impl Claims {
 
     /// Without an `owner`, this can be asked before the release's data is read.
     pub fn has_stored(&self, namespace: &str, name: &str, owner: Option<&ObjectId>) -> bool {
-        let (namespace, name) = (namespace.to_owned(), name.to_owned());
-        self.stored.contains(&(namespace.clone(), name.clone()))
-            || owner.is_some_and(|owner| self.remote.contains(&(owner.clone(), namespace, name)))
+        is_claimed(&self.stored, namespace, name, owner)
     }
 
     /// A HelmRelease that has moved to another namespace no longer claims what it left behind,
     /// although the labels still name it.
     pub fn has_installed(&self, origin: &Origin) -> bool {
-        let Some((namespace, name)) =
-            origin.target_namespace.clone().zip(origin.release_name.clone())
-        else {
-            return self.exists(&origin.owner);
-        };
-        self.installed.contains(&(namespace.clone(), name.clone()))
-            || self.installed_remotely.contains(&(origin.owner.clone(), namespace, name))
+        match origin.target_namespace.as_ref().zip(origin.release_name.as_ref()) {
+            Some((at, name)) => is_claimed(&self.installed, at, name, Some(&origin.owner)),
+            None => self.exists(&origin.owner),
+        }
     }
 }
 
@@ -74,13 +69,11 @@ pub struct Origin {
     pub target_namespace: Option<String>,
 }
 
-type Strings = BTreeMap<String, String>;
-
 impl Origin {
     pub fn of(labels: &Strings, annotations: &Strings) -> Option<Self> {
         let (release_name, target_namespace) = helm_names(annotations);
         Some(Self {
-            owner: labelled_owner(labels.get(NAMESPACE_LABEL), labels.get(NAME_LABEL))?,
+            owner: labelled_owner(labels)?,
             release_name: release_name.cloned(),
             target_namespace: target_namespace.cloned(),
         })
@@ -119,10 +112,8 @@ pub enum ObjectState {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Leftover {
-    pub group: String,
-    pub kind: String,
-    pub namespace: Option<String>,
-    pub name: String,
+    #[serde(flatten)]
+    pub id: ResourceId,
     pub state: ObjectState,
     /// Helm goes by its manifest, and not by the annotation on the live object.
     #[serde(skip)]

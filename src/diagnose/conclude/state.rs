@@ -1,7 +1,5 @@
 //! Where a release is, who holds it, and what a delete would do.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -11,8 +9,9 @@ use crate::object::{Hold, HoldNote, Object};
 use crate::policy::Policy;
 use crate::rules::{Case, Facts, Identity, Phase, Write, judge};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "kebab-case")]
 pub enum State {
     Active,
     Suspended,
@@ -40,15 +39,10 @@ impl State {
     }
 }
 
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// What becomes of the Helm release if the HelmRelease is deleted now, or has been.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "kebab-case")]
 pub enum OnDelete {
     /// Nothing is installed, or not any more.
     Nothing,
@@ -69,12 +63,6 @@ impl From<&Outcome> for OnDelete {
             Outcome::Wait => Self::Wait,
             Outcome::Orphan(_) => Self::Orphan,
         }
-    }
-}
-
-impl fmt::Display for OnDelete {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 

@@ -5,16 +5,8 @@ use crate::chart::{KEEPER_LEASE, NAME, OWN_SECRET};
 use crate::kinds::helmrelease::chart::SOURCE_GROUP;
 use crate::kinds::helmrelease::{GROUP, PLURAL};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Permission {
-    pub verb: &'static str,
-    pub group: &'static str,
-    pub resource: &'static str,
-    /// Empty for every namespace.
-    pub namespace: String,
-    /// Empty for every name.
-    pub name: String,
-}
+/// An empty namespace or name stands for all.
+pub type Permission = k8s_openapi::api::authorization::v1::ResourceAttributes;
 
 pub fn permissions(namespace: &str, keeps_certificate: bool) -> Vec<Permission> {
     const KEEP: &str = "get list watch update patch";
@@ -41,12 +33,10 @@ pub fn permissions(namespace: &str, keeps_certificate: bool) -> Vec<Permission> 
         ]);
     }
     let each_verb = rules.into_iter().flat_map(|(verbs, group, resource, namespace, name)| {
-        verbs.split(' ').map(move |verb| Permission {
-            verb,
-            group,
-            resource,
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
+        verbs.split(' ').map(move |verb| {
+            let [verb, group, resource, namespace, name] =
+                [verb, group, resource, namespace, name].map(|it| Some(it.to_owned()));
+            Permission { verb, group, resource, namespace, name, ..Permission::default() }
         })
     });
     each_verb.collect()
@@ -58,7 +48,7 @@ pub(super) fn check(evidence: &Evidence) -> Outcome {
         if denied.is_empty() {
             return Outcome::ok(format!("{account} may do what it needs"));
         }
-        let by_object = denied.chunk_by(|a, b| (a.resource, &a.name) == (b.resource, &b.name));
+        let by_object = denied.chunk_by(|a, b| (&a.resource, &a.name) == (&b.resource, &b.name));
         let phrases: Vec<_> = by_object.map(phrase).collect();
         Outcome::fail(format!("{account} may not {}", phrases.join("; ")), REINSTALL)
     })
@@ -66,7 +56,8 @@ pub(super) fn check(evidence: &Evidence) -> Outcome {
 
 /// Such as `get,patch leases/helmfence-keeper`.
 fn phrase(on_one_object: &[Permission]) -> String {
-    let verbs: Vec<_> = on_one_object.iter().map(|permission| permission.verb).collect();
-    let Permission { resource, name, .. } = &on_one_object[0];
+    let verbs: Vec<_> = on_one_object.iter().filter_map(|it| it.verb.as_deref()).collect();
+    let first = on_one_object[0].clone();
+    let [resource, name] = [first.resource, first.name].map(Option::unwrap_or_default);
     format!("{} {resource}/{name}", verbs.join(",")).trim_end_matches('/').to_owned()
 }

@@ -25,12 +25,8 @@ pub(super) fn helm_controllers(evidence: &Evidence) -> Outcome {
             )
         };
         if present.is_empty() {
-            Outcome::fail(
-                format!(
-                    "{missing} does not exist or has lost its rights, so helmfence stands down"
-                ),
-                fix,
-            )
+            let fault = "does not exist or has lost its rights, so helmfence stands down";
+            Outcome::fail(format!("{missing} {fault}"), fix)
         } else if !unlisted.is_empty() {
             let detail =
                 format!("helm-controller runs as {unlisted}, which the policy does not name");
@@ -49,15 +45,10 @@ pub(super) fn fences(ownerless: &[Fenced]) -> Outcome {
         return Outcome::ok("no release has a managed fence whose owner is missing");
     };
     let count = ownerless.iter().filter(|fenced| fenced.fence == *fence).count();
-    Outcome::fail(
-        format!(
-            "no owner of {fence} exists, and it is on {count} of the releases, such as {release}"
-        ),
-        format!(
-            "correct its owners in policy.fences; if its controller is gone: helmfence release --fence {}",
-            shell_word(fence)
-        ),
-    )
+    let place = format!("it is on {count} of the releases, such as {release}");
+    let command = format!("helmfence release --fence {}", shell_word(fence));
+    let fix = format!("correct its owners in policy.fences; if its controller is gone: {command}");
+    Outcome::fail(format!("no owner of {fence} exists, and {place}"), fix)
 }
 
 fn names<'a>(accounts: impl IntoIterator<Item = &'a ServiceAccount>) -> String {

@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::cluster::workloads::Partial;
-use crate::cluster::{ApiKind, Cluster, Error, retried};
+use crate::cluster::{ApiKind, ApiKinds, Cluster, Error, retried};
 use crate::diagnose::conclude::orphans::{
     Leftover, ObjectState, Origin, Orphan, outlives_uninstall,
 };
 use crate::kinds::helmrelease::ownership::{helm_names, other_owner, other_tool};
-use crate::kinds::helmrelease::storage::ResourceRef;
+use crate::kinds::helmrelease::storage::{Listed, Template};
+use crate::object::ResourceId;
 
 const CALLS_AT_ONCE: usize = 8;
 
@@ -30,14 +31,14 @@ const SKIPPED_CORE_KINDS: [&str; 5] = ["Binding", "ComponentStatus", "Endpoints"
 /// The objects that share one origin.
 #[derive(Default)]
 pub struct Labelled {
-    pub objects: Vec<ResourceRef>,
+    pub objects: Vec<Listed>,
     pub chart: Option<String>,
     pub oldest: Option<Timestamp>,
 }
 
 pub struct Objects<'a> {
     pub cluster: &'a Cluster,
-    pub kinds: Vec<ApiKind>,
+    pub kinds: ApiKinds,
     /// The kinds that could not be read, by cause.
     pub unseen: BTreeMap<String, BTreeSet<String>>,
 }
@@ -54,7 +55,7 @@ impl Objects<'_> {
             let keep = |metadata| sighting(kind, metadata);
             (kind, retried(|| cluster.labelled_by_flux(kind, namespace, keep)).await)
         };
-        let searched = stream::iter(self.kinds.iter().filter(is_searched));
+        let searched = stream::iter(self.kinds.0.iter().filter(is_searched));
         let mut listings = searched.map(list).buffered(CALLS_AT_ONCE);
         let mut groups = BTreeMap::<Origin, Labelled>::new();
         while let Some((kind, listing)) = listings.next().await {
@@ -70,38 +71,23 @@ impl Objects<'_> {
     }
 
     /// Those of `named` that are not gone, as they are now.
-    pub async fn look_up(&mut self, orphan: &Orphan, named: &[ResourceRef]) -> Vec<Leftover> {
+    pub async fn look_up(&mut self, orphan: &Orphan, named: &[Listed]) -> Vec<Leftover> {
         let (cluster, kinds) = (self.cluster, &self.kinds);
-        let served = named.iter().filter_map(|object| {
-            Some((kinds.iter().find(|kind| kind.is(&object.group, &object.kind))?, object))
-        });
-        let mut answers = stream::iter(served)
-            .map(|(kind, object)| async move {
-                let get = || cluster.metadata_of::<Partial>(kind, &object.namespace, &object.name);
-                (kind, object, retried(get).await)
-            })
-            .buffered(CALLS_AT_ONCE);
-        let mut objects = Vec::new();
-        while let Some((kind, object, answer)) = answers.next().await {
-            let state = match answer {
+        let served = named.iter().filter_map(|(id, template)| Some((kinds.of(id)?, id, *template)));
+        let read = async |(kind, id, template): (_, &ResourceId, _)| {
+            let get = || cluster.metadata_of::<Partial>(kind, id.namespace.as_deref(), &id.name);
+            (kind, id.clone(), template, retried(get).await)
+        };
+        let (mut answers, mut objects) =
+            (stream::iter(served).map(read).buffered(CALLS_AT_ONCE), Vec::new());
+        while let Some((kind, id, template, answer)) = answers.next().await {
+            let is_kept_by_helm = Option::is_some_and(template, |it: Template| it.is_kept);
+            let state = match answer.map_err(|error| note(&mut self.unseen, kind, &error)) {
                 Ok(None) => continue,
-                Ok(Some(found)) => state(orphan, object, &found.metadata),
-                Err(error) => {
-                    note(&mut self.unseen, kind, &error);
-                    ObjectState::Unknown
-                }
+                Ok(Some(found)) => state(orphan, &id, is_kept_by_helm, &found.metadata),
+                Err(()) => ObjectState::Unknown,
             };
-            let ResourceRef { group, namespace, name, template, .. } = object.clone();
-            let is_kept_by_helm = template.is_some_and(|template| template.is_kept);
-            let namespace = kind.is_namespaced.then_some(namespace);
-            objects.push(Leftover {
-                group,
-                kind: kind.kind.clone(),
-                namespace,
-                name,
-                state,
-                is_kept_by_helm,
-            });
+            objects.push(Leftover { id: id.scoped(kind.is_namespaced), state, is_kept_by_helm });
         }
         objects
     }
@@ -125,22 +111,17 @@ fn sighting(kind: &ApiKind, metadata: ObjectMeta) -> Option<(Origin, Labelled)> 
     {
         return None;
     }
-    let object = ResourceRef {
-        group: kind.group.clone(),
-        kind: kind.kind.clone(),
-        namespace: metadata.namespace.unwrap_or_default(),
-        name: metadata.name?,
-        template: None,
-    };
+    let ApiKind { group, kind, .. } = kind.clone();
+    let id = ResourceId { group, kind, namespace: metadata.namespace, name: metadata.name? };
     let (chart, oldest) = (labels.remove("helm.sh/chart"), metadata.creation_timestamp);
-    let one = Labelled { objects: vec![object], chart, oldest: oldest.map(|time| time.0) };
+    let one = Labelled { objects: vec![(id, None)], chart, oldest: oldest.map(|time| time.0) };
     Some((Origin::of(&labels, &annotations)?, one))
 }
 
-fn state(orphan: &Orphan, listed: &ResourceRef, metadata: &ObjectMeta) -> ObjectState {
+fn state(orphan: &Orphan, id: &ResourceId, is_kept: bool, metadata: &ObjectMeta) -> ObjectState {
     let own = (orphan.release_name.as_ref(), orphan.target_namespace.as_ref());
-    let is_kept = listed.template.is_some_and(|template| template.is_kept)
-        || outlives_uninstall(&listed.kind, &metadata.annotations.clone().unwrap_or_default());
+    let is_kept =
+        is_kept || outlives_uninstall(&id.kind, &metadata.annotations.clone().unwrap_or_default());
     let is_controlled =
         metadata.owner_references.iter().flatten().any(|it| it.controller == Some(true));
     if is_controlled || other_owner(metadata, own).is_some() {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::objects::{Labelled, Objects};
 use crate::cluster::{Cluster, Error, Scope, retried};
 use crate::diagnose::conclude::orphans::{Claims, Doubt, Origin, Orphan};
-use crate::kinds::helmrelease::storage::{self, Record, ResourceRef, Revision};
+use crate::kinds::helmrelease::storage::{self, Listed, Record, Revision};
 use crate::kinds::helmrelease::{GROUP, KIND};
 use crate::object::ObjectId;
 
@@ -204,7 +204,7 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    async fn report(&mut self, mut orphan: Orphan, named: &[ResourceRef]) {
+    async fn report(&mut self, mut orphan: Orphan, named: &[Listed]) {
         orphan.objects = self.objects.look_up(&orphan, named).await;
         if orphan.objects.is_empty() && orphan.storage_namespace.is_none() {
             return;
@@ -221,7 +221,7 @@ impl<'a> Search<'a> {
         if self.knows_other_clusters {
             return None;
         }
-        if !self.objects.kinds.iter().any(|kind| kind.is(GROUP, KIND)) {
+        if self.objects.kinds.get(GROUP, KIND).is_none() {
             return Some(Doubt::NoFluxHere);
         }
         let namespace = retried(|| self.cluster.get::<Namespace>(None, &owner.namespace)).await;

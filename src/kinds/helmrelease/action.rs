@@ -1,14 +1,13 @@
 //! What helm-controller is doing to a release, and what it does if that fails.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::object::{Object, null_as_default};
 
 /// A Helm action, as helm-controller names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, derive_more::Display)]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum Action {
     Install,
     Upgrade,
@@ -70,12 +69,6 @@ pub enum StrategyName {
     InPlaceUpdate,
     #[serde(other)]
     Other,
-}
-
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 impl Running {

@@ -1,12 +1,8 @@
 //! Who manages an object that Helm installed, going by its live metadata.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::storage::{NAME_LABEL, NAMESPACE_LABEL, is_keep, labelled_owner};
-
-type Strings = BTreeMap<String, String>;
+use super::storage::{Strings, labelled_owner};
 
 /// The label or annotation by which each marks what it applies.
 const MARKS: [(&str, &str); 7] = [
@@ -25,10 +21,6 @@ pub fn helm_names(annotations: &Strings) -> (Option<&String>, Option<&String>) {
         annotations.get("meta.helm.sh/release-name"),
         annotations.get("meta.helm.sh/release-namespace"),
     )
-}
-
-pub fn is_marked_keep(annotations: &Strings) -> bool {
-    annotations.get("helm.sh/resource-policy").is_some_and(|policy| is_keep(policy))
 }
 
 /// The tool other than Helm that applies the object. Taking one over leaves Helm's marks on it.
@@ -51,14 +43,10 @@ pub fn other_owner(
     metadata: &ObjectMeta,
     own: (Option<&String>, Option<&String>),
 ) -> Option<String> {
-    let none = Strings::new();
-    let labels = metadata.labels.as_ref().unwrap_or(&none);
-    match helm_names(metadata.annotations.as_ref().unwrap_or(&none)) {
-        names @ (Some(name), Some(namespace)) if names != own => {
-            Some(match labelled_owner(labels.get(NAMESPACE_LABEL), labels.get(NAME_LABEL)) {
-                Some(owner) => format!("HelmRelease {owner}"),
-                None => format!("Helm release {namespace}/{name}"),
-            })
+    match metadata.annotations.as_ref().map(helm_names) {
+        Some(names @ (Some(name), Some(namespace))) if names != own => {
+            let owner = metadata.labels.as_ref().and_then(labelled_owner);
+            Some(owner.map_or(format!("Helm release {namespace}/{name}"), |it| format!("{it:#}")))
         }
         _ => other_tool(metadata).map(str::to_owned),
     }

@@ -1,5 +1,6 @@
 //! Reads one revision from Helm's storage. Its values and the contents of its objects are skipped.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,7 +9,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::name::is_namespace;
-use crate::object::{ObjectId, inventory::Entry};
+use crate::object::{ObjectId, ResourceId};
 use crate::yaml;
 
 /// Flux puts these on every object that it installs, to name the HelmRelease.
@@ -58,19 +59,11 @@ pub struct Revision {
     /// The HelmRelease that it was installed for. `None` if Flux did not install it.
     pub owner: Option<ObjectId>,
     /// Only where there is an owner.
-    pub objects: Vec<ResourceRef>,
+    pub objects: Vec<Listed>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ResourceRef {
-    pub group: String,
-    pub kind: String,
-    /// Meaningless for a kind that has none.
-    pub namespace: String,
-    pub name: String,
-    /// `None` where Helm's manifest could not be read.
-    pub template: Option<Template>,
-}
+/// An object, with its template where Helm's manifest could be read.
+pub type Listed = (ResourceId, Option<Template>);
 
 /// What Helm's manifest says of an object. An uninstall goes by this, and not by the live object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -79,21 +72,18 @@ pub struct Template {
     pub is_kept: bool,
 }
 
-impl From<Entry<'_>> for ResourceRef {
-    fn from(Entry { namespace, name, group, kind }: Entry) -> Self {
-        let [group, kind, namespace] = [group, kind, namespace].map(str::to_owned);
-        Self { group, kind, namespace, name: name.replace("__", ":"), template: None }
-    }
+pub type Strings = BTreeMap<String, String>;
+
+pub fn is_marked_keep(annotations: &Strings) -> bool {
+    annotations
+        .get("helm.sh/resource-policy")
+        .is_some_and(|it| it.trim().eq_ignore_ascii_case("keep"))
 }
 
-/// Whether Helm keeps an object with this value of `helm.sh/resource-policy`.
-pub fn is_keep(policy: &str) -> bool {
-    policy.trim().eq_ignore_ascii_case("keep")
-}
-
-/// The HelmRelease that the values of Flux's two labels name.
-pub fn labelled_owner(namespace: Option<&String>, name: Option<&String>) -> Option<ObjectId> {
-    Some(ObjectId::release(namespace.filter(|namespace| is_namespace(namespace))?, name?))
+/// The HelmRelease that Flux's two labels name.
+pub fn labelled_owner(labels: &Strings) -> Option<ObjectId> {
+    let namespace = labels.get(NAMESPACE_LABEL).filter(|it| is_namespace(it))?;
+    Some(ObjectId::release(namespace, labels.get(NAME_LABEL)?))
 }
 
 /// Takes a Secret's `release` key as a client gets it: base64 of JSON, which is usually gzipped.
@@ -134,19 +124,16 @@ impl Revision {
         let Some(Metadata { name: Some(name), namespace, labels, annotations }) = metadata else {
             return;
         };
-        if self.owner.is_none() {
-            self.owner = labels
-                .and_then(|labels| labelled_owner(labels.namespace.as_ref(), labels.name.as_ref()));
-        }
-        let namespace = namespace.filter(|namespace| is_namespace(namespace));
-        let is_kept = annotations.and_then(|it| it.policy).is_some_and(|policy| is_keep(&policy));
-        self.objects.push(ResourceRef {
-            template: Some(Template { names_namespace: namespace.is_some(), is_kept }),
-            group: api_version.rsplit_once('/').unwrap_or_default().0.to_owned(),
-            kind,
-            namespace: namespace.unwrap_or_else(|| self.target_namespace.clone()),
-            name,
+        let [labels, annotations] = [labels, annotations].map(|map| {
+            Strings::from_iter(map.into_iter().flatten().filter_map(|(key, it)| Some((key, it?))))
         });
+        self.owner = self.owner.take().or_else(|| labelled_owner(&labels));
+        let namespace = namespace.filter(|namespace| is_namespace(namespace));
+        let (names_namespace, is_kept) = (namespace.is_some(), is_marked_keep(&annotations));
+        let namespace = namespace.or_else(|| Some(self.target_namespace.clone()));
+        let group = api_version.rsplit_once('/').unwrap_or_default().0.to_owned();
+        let id = ResourceId { group, kind, namespace, name };
+        self.objects.push((id, Some(Template { names_namespace, is_kept })));
     }
 }
 
@@ -189,22 +176,8 @@ struct Document {
 struct Metadata {
     name: Option<String>,
     namespace: Option<String>,
-    labels: Option<Labels>,
-    annotations: Option<Annotations>,
-}
-
-#[derive(Deserialize)]
-struct Annotations {
-    #[serde(rename = "helm.sh/resource-policy")]
-    policy: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Labels {
-    #[serde(rename = "helm.toolkit.fluxcd.io/name")]
-    name: Option<String>,
-    #[serde(rename = "helm.toolkit.fluxcd.io/namespace")]
-    namespace: Option<String>,
+    labels: Option<BTreeMap<String, Option<String>>>,
+    annotations: Option<BTreeMap<String, Option<String>>>,
 }
 
 #[cfg(test)]
@@ -243,7 +216,10 @@ mod tests {
         ));
         let revision = decoded(&gzip(&json)).unwrap();
         assert_eq!(revision.owner, Some(ObjectId::release("flux", "db")));
-        let objects = revision.objects.iter().map(|o| [&o.group, &o.kind, &o.namespace, &o.name]);
+        let objects = revision
+            .objects
+            .iter()
+            .map(|(o, _)| [&o.group, &o.kind, o.namespace.as_ref().unwrap(), &o.name]);
         assert_eq!(
             Vec::from_iter(objects),
             [["", "Secret", "apps", "a"], ["apps", "Deployment", "other", "b"]]

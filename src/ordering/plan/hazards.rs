@@ -7,25 +7,18 @@ use crate::object::{Object, ObjectId};
 use crate::rules::advice;
 
 /// What to do with a suspended release, which Flux would let go without an uninstall.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Suspended {
-    /// Uninstall it, as `helmfence uninstall` does
     Uninstall,
-    /// Remove the HelmRelease and keep its workloads, as `helmfence abandon` does
     Abandon,
 }
 
 /// The flags that lift a refusal.
-#[derive(Clone, Copy, Debug, Default, clap::Args)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Consent {
-    /// What to do with suspended releases, instead of refusing
-    #[arg(long, value_name = "DECISION")]
     pub suspended: Option<Suspended>,
-    /// Go on although releases outside the selection depend on these
-    #[arg(long)]
     pub ignore_dependents: bool,
-    /// Go on although a Kustomization would create a release again
-    #[arg(long)]
     pub ignore_kustomizations: bool,
 }
 

@@ -1,7 +1,6 @@
 //! What a release depends on: `spec.dependsOn`, and the two annotations of cli-utils.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use super::substitution;
 use crate::kinds::helmrelease::{GROUP, KIND};
@@ -11,7 +10,8 @@ use crate::object::{Object, ObjectId};
 const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
 
 /// An object of any kind, whose parts are safe to put in a URL.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{kind} {name}")]
 pub struct ObjectRef {
     pub group: String,
     /// `None` for the version that the cluster prefers.
@@ -37,12 +37,6 @@ impl ObjectRef {
     pub(super) fn as_release(&self) -> Option<ObjectId> {
         (self.group == GROUP && self.kind == KIND)
             .then(|| ObjectId::release(&self.namespace, &self.name))
-    }
-}
-
-impl fmt::Display for ObjectRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
     }
 }
 

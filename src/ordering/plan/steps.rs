@@ -18,14 +18,6 @@ pub(super) struct Step {
     max_update: Option<MaxUpdate>,
 }
 
-#[derive(Debug)]
-struct Expression {
-    key: String,
-    /// `In`, as opposed to `NotIn`.
-    is_in: bool,
-    values: Vec<String>,
-}
-
 #[derive(Clone, Copy, Debug)]
 enum MaxUpdate {
     Count(usize),
@@ -45,13 +37,13 @@ struct Level {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct WrittenStep {
-    match_expressions: Option<Vec<WrittenExpression>>,
+    match_expressions: Option<Vec<Expression>>,
     max_update: Option<Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct WrittenExpression {
+struct Expression {
     key: String,
     operator: String,
     values: Option<Vec<String>>,
@@ -84,17 +76,19 @@ impl Steps {
 
 impl Step {
     fn read(written: WrittenStep) -> Result<Self, String> {
-        let expressions = written.match_expressions.into_iter().flatten().map(Expression::read);
-        Ok(Self {
-            expressions: expressions.collect::<Result<_, _>>()?,
-            max_update: written.max_update.as_ref().map(MaxUpdate::read).transpose()?,
-        })
+        let expressions = written.match_expressions.unwrap_or_default();
+        if let Some(other) = expressions.iter().find(|it| !["In", "NotIn"].contains(&&*it.operator))
+        {
+            return Err(format!("unknown operator {:?}; use In or NotIn", other.operator));
+        }
+        let max_update = written.max_update.as_ref().map(MaxUpdate::read).transpose()?;
+        Ok(Self { expressions, max_update })
     }
 
     pub(super) fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.expressions.iter().all(|expression| {
-            let value = labels.get(&expression.key);
-            value.is_some_and(|value| expression.values.contains(value) == expression.is_in)
+        self.expressions.iter().all(|Expression { key, operator, values }| {
+            let is_in = |value| values.iter().flatten().any(|listed| listed == value);
+            labels.get(key).is_some_and(|value| is_in(value) == (operator == "In"))
         })
     }
 
@@ -106,19 +100,6 @@ impl Step {
             MaxUpdate::Percent(0) => 0,
             MaxUpdate::Percent(share) => (releases.saturating_mul(share) / 100).max(1),
         })
-    }
-}
-
-impl Expression {
-    fn read(
-        WrittenExpression { key, operator, values }: WrittenExpression,
-    ) -> Result<Self, String> {
-        let is_in = match operator.as_str() {
-            "In" => true,
-            "NotIn" => false,
-            _ => return Err(format!("unknown operator {operator:?}; use In or NotIn")),
-        };
-        Ok(Self { key, is_in, values: values.unwrap_or_default() })
     }
 }
 

@@ -1,7 +1,6 @@
 //! What a run reports. The JSON of these types is an interface.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use serde::Serialize;
 
@@ -58,20 +57,12 @@ pub enum Event {
     Summary(Summary),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
 #[serde(rename_all = "camelCase")]
 pub enum Subject {
     Release(ObjectId),
+    #[display("namespace {_0}")]
     Namespace(String),
-}
-
-impl fmt::Display for Subject {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Release(id) => id.fmt(f),
-            Self::Namespace(name) => write!(f, "namespace {name}"),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -19,14 +19,9 @@ impl Teardown {
     /// Whether it is gone.
     pub(super) async fn remove_namespace(&self, run: Run<'_>, name: &str) -> bool {
         let subject = Subject::Namespace(name.to_owned());
-        match self.delete_and_wait(run, name).await {
-            Ok(outcome) => (run.emit)(Event::Deleted { subject, outcome }),
-            Err(error) => {
-                run.failed(subject, &error);
-                return false;
-            }
-        }
-        true
+        let deleted = self.delete_and_wait(run, name).await;
+        let deleted = deleted.map_err(|error| run.failed(subject.clone(), &error));
+        deleted.map(|outcome| (run.emit)(Event::Deleted { subject, outcome })).is_ok()
     }
 
     async fn delete_and_wait(&self, run: Run<'_>, name: &str) -> anyhow::Result<Deletion> {
@@ -42,7 +37,9 @@ impl Teardown {
         }
         let mut wait = run.wait(Subject::Namespace(name.to_owned()));
         while let Some(namespace) = read().await? {
-            wait.because(what_is_left(namespace));
+            wait.because(
+                left_in(namespace).fold("is terminating".into(), |a, b| format!("{a}: {b}")),
+            );
             ensure!(!wait.time_left().is_zero(), wait.timed_out());
             tokio::time::sleep(POLL_INTERVAL).await;
         }
@@ -69,12 +66,4 @@ impl Teardown {
         let refusal = judge(Phase::Validate, &case).refusal;
         refusal.or(problems.pop().map(|problem| problem.message)).map_or(Ok(()), |why| bail!(why))
     }
-}
-
-fn what_is_left(namespace: Namespace) -> String {
-    ["is terminating".to_owned()]
-        .into_iter()
-        .chain(left_in(namespace))
-        .collect::<Vec<_>>()
-        .join(": ")
 }

@@ -79,18 +79,13 @@ impl Rollout {
     }
 
     fn obstacle(&self, id: &ObjectId) -> Option<Problem> {
+        let manifest = self.survey.selection.manifest(id);
+        let sets_suspend = manifest.is_some_and(|it| it.release.spec.suspend.is_some());
         let (kind, words) = match self.survey.live.get(id) {
             Some(release) if release.is_terminating() => {
                 (Kind::Terminating, "is being deleted, so the rollout will stop at its wave.")
             }
-            Some(release)
-                if release.is_suspended()
-                    && self
-                        .survey
-                        .selection
-                        .manifest(id)
-                        .is_none_or(|it| it.release.spec.suspend.is_none()) =>
-            {
+            Some(release) if release.is_suspended() && !sets_suspend => {
                 let own = self.hold.as_deref().map(Hold::manager_of);
                 let words = format!(
                     "is suspended by {}, so its wave will wait for somebody else to resume it.",
@@ -99,7 +94,7 @@ impl Rollout {
                 let is_last = own.is_some() && release.sole_holder() == own.as_deref();
                 return (!is_last).then(|| Problem::about(id, Kind::AlsoHeld, words));
             }
-            None if self.survey.selection.manifest(id).is_none() => {
+            None if manifest.is_none() => {
                 (Kind::Missing, "does not exist, so its wave will wait for it.")
             }
             _ => return None,
@@ -182,12 +177,8 @@ async fn give_up(
         }
         // One that is being deleted keeps the hold, and the wait that follows says so.
         Outcome::Done(after, _) if !has(&after, hold) => {
-            let still_suspended = after.is_suspended();
-            (run.emit)(Event::Resumed {
-                release: after.id,
-                hold: hold.to_owned(),
-                still_suspended,
-            });
+            let (still_suspended, hold) = (after.is_suspended(), hold.to_owned());
+            (run.emit)(Event::Resumed { release: after.id, hold, still_suspended });
         }
         Outcome::Done(..) | Outcome::Gone => {}
     }

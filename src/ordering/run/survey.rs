@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
-use crate::cluster::{ApiKind, Cluster, Error, Scope, retried};
-use crate::kinds::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
+use crate::cluster::{ApiKinds, Cluster, Error, Scope, retried};
+use crate::kinds::helmrelease::storage::labelled_owner;
 use crate::object::ObjectId;
 use crate::ordering::plan::hazards::Live;
 use crate::ordering::plan::{
-    Manifest, Needs, Node, ObjectRef, Plan, PlanError, Problem, ProblemKind,
+    self, Manifest, Needs, Node, ObjectRef, Plan, PlanError, Problem, ProblemKind, Steps,
 };
-use crate::ordering::plan::{Steps, plan};
 
 pub enum Selection {
     Names(BTreeSet<ObjectId>),
@@ -75,13 +75,17 @@ impl Survey {
         steps: Option<&Steps>,
         manifests: Manifests,
     ) -> anyhow::Result<Plan> {
-        let mut owners = Owners { cluster, kinds: None, known: BTreeMap::new() };
+        let (kinds, mut owners) = (OnceCell::new(), BTreeMap::new());
         let (mut nodes, mut problems) = (Vec::new(), Vec::new());
         let known = BTreeSet::from_iter(self.live.keys().chain(&self.selected));
         for &id in &known {
             let (mut node, objects) = self.node(id, manifests)?;
             for object in objects {
-                let owner = match owners.of(&object).await? {
+                let kinds = kinds.get_or_try_init(|| retried(|| cluster.kinds())).await?;
+                if !owners.contains_key(&object) {
+                    owners.insert(object.clone(), owner_of(cluster, kinds, &object).await?);
+                }
+                let owner = match owners[&object].clone() {
                     Ok(owner) => owner,
                     Err(cause) => {
                         let words = format!(
@@ -109,7 +113,7 @@ impl Survey {
             }
             nodes.push(node);
         }
-        let mut plan = plan(&nodes, steps)?;
+        let mut plan = plan::plan(&nodes, steps)?;
         plan.problems.append(&mut problems);
         Ok(plan)
     }
@@ -162,41 +166,24 @@ async fn list(cluster: &Cluster, scope: &Scope) -> Result<Live, Error> {
 /// `None` if the object does not exist, or its kind does not.
 pub(super) async fn read_object(
     cluster: &Cluster,
-    kinds: &[ApiKind],
+    kinds: &ApiKinds,
     object: &ObjectRef,
 ) -> Result<Option<Value>, Error> {
-    let kind = kinds.iter().find(|kind| kind.is(&object.group, &object.kind));
-    let Some(mut kind) = kind.cloned() else { return Ok(None) };
+    let Some(mut kind) = kinds.get(&object.group, &object.kind).cloned() else { return Ok(None) };
     kind.version = object.version.clone().unwrap_or(kind.version);
     retried(|| cluster.object(&kind, Some(&object.namespace), &object.name)).await
 }
 
-/// Finds the release that installed an object, by the labels that helm-controller gives it.
-struct Owners<'a> {
-    cluster: &'a Cluster,
-    kinds: Option<Vec<ApiKind>>,
-    known: BTreeMap<ObjectRef, Result<Option<ObjectId>, String>>,
-}
-
-impl Owners<'_> {
-    /// The inner error says why the object cannot be read.
-    async fn of(&mut self, object: &ObjectRef) -> Result<Result<Option<ObjectId>, String>, Error> {
-        if let Some(known) = self.known.get(object) {
-            return Ok(known.clone());
-        }
-        let kinds = match &self.kinds {
-            Some(kinds) => kinds,
-            None => self.kinds.insert(retried(|| self.cluster.kinds()).await?),
-        };
-        let labelled = |found: Value| {
-            let label = |key| found["metadata"]["labels"][key].as_str();
-            Some(ObjectId::release(label(NAMESPACE_LABEL)?, label(NAME_LABEL)?))
-        };
-        let owner = match read_object(self.cluster, kinds, object).await {
-            Err(error) if !error.is_transient() => Err(error.briefly()),
-            found => Ok(found?.and_then(labelled)),
-        };
-        self.known.insert(object.clone(), owner.clone());
-        Ok(owner)
-    }
+/// The release that installed an object, by the labels that helm-controller gives it. The inner
+/// error says why the object cannot be read.
+async fn owner_of(
+    cluster: &Cluster,
+    kinds: &ApiKinds,
+    object: &ObjectRef,
+) -> Result<Result<Option<ObjectId>, String>, Error> {
+    let labels = |mut it: Value| serde_json::from_value(it["metadata"]["labels"].take()).ok();
+    Ok(match read_object(cluster, kinds, object).await {
+        Err(error) if !error.is_transient() => Err(error.briefly()),
+        found => Ok(found?.and_then(labels).as_ref().and_then(labelled_owner)),
+    })
 }

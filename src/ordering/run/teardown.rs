@@ -37,13 +37,10 @@ impl Teardown {
         let mut plan = self.survey.plan(cluster, steps, Manifests::Add).await?.reversed();
         self.confirmed = self.decide(writer, &plan).await;
         let Self { survey, consent, .. } = &*self;
-        for problem in
-            plan.problems.iter_mut().filter(|it| it.kind == ProblemKind::UnreadableDependency)
-        {
-            *problem = problem.clone().refusing_unless(
-                consent.ignore_dependents,
-                "Pass --ignore-dependents to accept that.",
-            );
+        let is_unreadable = |it: &&mut Problem| it.kind == ProblemKind::UnreadableDependency;
+        for problem in plan.problems.iter_mut().filter(is_unreadable) {
+            let remedy = "Pass --ignore-dependents to accept that.";
+            *problem = problem.clone().refusing_unless(consent.ignore_dependents, remedy);
         }
         let mut problems = hazards::of_plan(&plan, &survey.live, *consent);
         problems.extend(self.confirmed.values().filter_map(problem_of));
@@ -74,10 +71,8 @@ impl Teardown {
                 true => Action::Abandon(ABANDON_REASON.to_owned()),
                 false => Action::Uninstall,
             };
-            (
-                release.id.clone(),
-                actions::Plan::make(action, release.clone(), &writer.policy, &surveyor).await,
-            )
+            let plan = actions::Plan::make(action, release.clone(), &writer.policy, &surveyor);
+            (release.id.clone(), plan.await)
         };
         stream::iter(self.doomed(plan)).map(decide).buffered(SURVEYS_AT_ONCE).collect().await
     }
@@ -214,16 +209,14 @@ fn deletion(outcome: Outcome, release: &Object, wait: &Wait) -> anyhow::Result<D
         Outcome::Unknown => ("it is gone, but no uninstall was seen".into(), orphans),
         Outcome::TimedOut => (wait.timed_out(), explain),
         Outcome::Failed(failure) => {
-            bail!(
-                "UninstallFailed: {} {explain}",
-                clean(&format!("{}. {}", failure.message, failure.objects_in_words()))
-            )
+            let words = format!("{}. {}", failure.message, failure.objects_in_words());
+            bail!("UninstallFailed: {} {explain}", clean(&words))
         }
         Outcome::Incomplete(left) => {
             (format!("Flux's uninstall left {}", forecast::list(&left)), orphans)
         }
         Outcome::Skipped => ("Flux skipped the uninstall, so its workloads stay".into(), orphans),
-        Outcome::StorageWasGone => {
+        Outcome::StorageGone => {
             ("its Helm storage was gone, so Flux removed none of its workloads".into(), orphans)
         }
     };

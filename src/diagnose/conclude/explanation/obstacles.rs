@@ -8,10 +8,7 @@ impl Subject<'_> {
     pub(super) fn obstacles(&self) -> impl Iterator<Item = Cause> {
         let target = &self.target;
         let claimed = self.around.claimants.iter().map(move |other| {
-            cause(
-                "claimed-twice",
-                format!("HelmRelease {other} also claims Helm release {target}."),
-            )
+            cause("claimed-twice", format!("{other:#} also claims Helm release {target}."))
         });
         let others = [
             self.terminating_namespace(),
@@ -38,10 +35,8 @@ impl Subject<'_> {
             Credential::KubeConfigSecret(_) | Credential::KubeConfigMap(_) => "kubeconfig-missing",
             Credential::ServiceAccount(_) => "service-account-missing",
         };
-        Some(cause(
-            id,
-            format!("Its {missing} is missing, and without it Flux skips an uninstall."),
-        ))
+        let text = format!("Its {missing} is missing, and without it Flux skips an uninstall.");
+        Some(cause(id, text))
     }
 
     fn storage(&self) -> Option<Cause> {
@@ -71,20 +66,12 @@ impl Subject<'_> {
     }
 
     fn reinstall(&self) -> Option<Cause> {
-        match self.forecast.resume.pending_reinstall(self.release) {
-            Some(pending) => {
-                let when = if self.release.is_suspended() {
-                    "when it is resumed"
-                } else {
-                    "when Flux next gets to it"
-                };
-                Some(cause(
-                    "reinstall-pending",
-                    format!("It will be reinstalled {when}. {pending}"),
-                ))
-            }
-            None => Some(cause("uninstall-misdirected", self.forecast.uninstall.misdirection()?)),
-        }
+        let Some(pending) = self.forecast.resume.pending_reinstall(self.release) else {
+            return Some(cause("uninstall-misdirected", self.forecast.uninstall.misdirection()?));
+        };
+        let is_suspended = self.release.is_suspended();
+        let when = if is_suspended { "it is resumed" } else { "Flux next gets to it" };
+        Some(cause("reinstall-pending", format!("It will be reinstalled when {when}. {pending}")))
     }
 
     /// Those of a shared Helm release are all shared, which is said once.

@@ -7,7 +7,7 @@ use crate::chart;
 use crate::diagnose::conclude::{Remedy, State};
 use crate::forecast::{Outcome, Skip};
 use crate::object::{FLUX_FINALIZER, OWN_FENCE};
-use crate::rules::advice::{self, kubectl};
+use crate::rules::advice;
 use crate::text::shell_word;
 
 const RESUMES: &str =
@@ -186,10 +186,12 @@ impl Subject<'_> {
     }
 
     fn without_hooks(&self) -> Remedy {
-        let patch = shell_word(&json!({"spec": {"uninstall": {"disableHooks": true}}}).to_string());
         Remedy::new(
             "uninstall without the chart's hooks, if one of them is what fails",
-            format!("{} --type=merge -p {patch}", kubectl("patch", &self.release.id)),
+            advice::merge_patch(
+                &self.release.id,
+                &json!({"spec": {"uninstall": {"disableHooks": true}}}),
+            ),
             format!("{} Skips whatever those hooks clean up or back up.", self.destroys()),
         )
     }
@@ -249,14 +251,8 @@ impl Subject<'_> {
         Remedy::new(purpose, self.removal(index, finalizer), effect)
     }
 
-    /// The test makes the command fail, and not remove another, if the list has changed.
     fn removal(&self, index: usize, finalizer: &str) -> String {
         let path = format!("/metadata/finalizers/{index}");
-        let patch = json!([
-            {"op": "test", "path": path, "value": finalizer},
-            {"op": "remove", "path": path},
-        ]);
-        let command = kubectl("patch", &self.release.id);
-        format!("{command} --type=json -p {}", shell_word(&patch.to_string()))
+        advice::tested_patch(&self.release.id, finalizer, json!({"op": "remove", "path": path}))
     }
 }

@@ -105,9 +105,9 @@ impl Orphan {
     fn deletes(&self) -> Vec<String> {
         let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
         for object in self.objects.iter().filter(|object| object.state == ObjectState::Present) {
-            let kind = format!("{}.{}", object.kind.to_lowercase(), object.group);
-            let word = shell_word(&format!("{}/{}", kind.trim_end_matches('.'), object.name));
-            by_namespace.entry(object.namespace.as_deref()).or_default().push(word);
+            let kind = format!("{}.{}", object.id.kind.to_lowercase(), object.id.group);
+            let word = shell_word(&format!("{}/{}", kind.trim_end_matches('.'), object.id.name));
+            by_namespace.entry(object.id.namespace.as_deref()).or_default().push(word);
         }
         let command = |(namespace, words): (Option<&str>, Vec<String>)| {
             let place = namespace.map(|name| format!(" -n {}", shell_word(name)));

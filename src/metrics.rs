@@ -1,0 +1,19 @@
+//! What the server's metrics have in common. Every label value is one of helmfence's own words.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::registry::{Metric, Registry};
+
+pub type Labels<const N: usize> = [(&'static str, &'static str); N];
+pub type Counters<const N: usize> = Family<Labels<N>, Counter>;
+
+pub fn register<M: Metric + Clone + Default>(into: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    into.register(name, help, metric.clone());
+    metric
+}
+
+/// `increase()` cannot see the first count of a series that begins at 1.
+pub fn start_at_zero(family: &Counters<1>, label: &'static str, values: &[&'static str]) {
+    values.iter().for_each(|value| drop(family.get_or_create(&[(label, value)])));
+}

@@ -20,6 +20,8 @@ metadata:
   labels:
     # helmfence cannot take its fence off the release that removes it.
     helmfence.dev/fence: "false"
+    # Under policy.protect, it would otherwise refuse its own removal.
+    helmfence.dev/protect: "false"
 spec:
   interval: 30m
   releaseName: helmfence

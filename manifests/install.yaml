@@ -126,6 +126,9 @@ rules:
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
     verbs: [override]
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [override]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -155,13 +158,20 @@ rules:
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
     verbs: [get, list, watch, patch, override]
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [get, list, watch, patch, override]
+  # Protected claims. The server asks only for those that have the label.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch]
   # The own fence gives way when a namespace or the CRD is deleted.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [helmreleases.helm.toolkit.fluxcd.io]
+    resourceNames: [helmreleases.helm.toolkit.fluxcd.io, kustomizations.kustomize.toolkit.fluxcd.io]
     verbs: [get, list, watch]
   # Keeps caBundle right.
   - apiGroups: [admissionregistration.k8s.io]
@@ -284,7 +294,7 @@ spec:
         app.kubernetes.io/version: 0.1.0
       annotations:
         # The server reads its policy once, so a change must roll the pods.
-        checksum/policy: "32c41fcb9613f7fb1d47ae0db201bfc305df7850bdf3f4444cffa8aa09da1929"
+        checksum/policy: "4c00eef13ba5eac58d12db09d6c62a8ae197de08aa789b3bd9c2584841137aee"
     spec:
       serviceAccountName: helmfence
       enableServiceLinks: false
@@ -382,7 +392,12 @@ webhooks:
       - apiGroups: [helm.toolkit.fluxcd.io]
         apiVersions: [v2, v2beta2, v2beta1]
         resources: [helmreleases]
-        # CREATE is for the probe alone.
+        # CREATE is for the probe, and for a mistyped label.
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [kustomize.toolkit.fluxcd.io]
+        apiVersions: [v1, v1beta2]
+        resources: [kustomizations]
         operations: [CREATE, UPDATE]
         scope: Namespaced
     reinvocationPolicy: IfNeeded
@@ -398,7 +413,7 @@ webhooks:
                 || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$")))
           : (
             (oldObject.?spec.?suspend.orValue(false) == true) != (object.?spec.?suspend.orValue(false) == true)
-            || (oldObject.?status.?storageNamespace.orValue('') != '') && ("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+            || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') && ("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
             && !("finalizers.fluxcd.io" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
             || ('helmfence.dev/uninstall-fence' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
               != ('helmfence.dev/uninstall-fence' in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers))
@@ -435,19 +450,50 @@ webhooks:
       - apiGroups: [helm.toolkit.fluxcd.io]
         apiVersions: [v2, v2beta2, v2beta1]
         resources: [helmreleases]
-        # CREATE is for the probe alone.
-        operations: [CREATE, UPDATE]
+        # CREATE is for the probe, and for a mistyped label.
+        operations: [CREATE, UPDATE, DELETE]
         scope: Namespaced
+      - apiGroups: [kustomize.toolkit.fluxcd.io]
+        apiVersions: [v1, v1beta2]
+        resources: [kustomizations]
+        operations: [CREATE, UPDATE, DELETE]
+        scope: Namespaced
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [namespaces, persistentvolumeclaims]
+        operations: [DELETE]
+        scope: "*"
     matchConditions:
-      - name: unsafe-during-an-uninstall
+      - name: protected-or-in-uninstall
         expression: |
           request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe' :
-          ((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
+          ((request.kind.kind != 'CustomResourceDefinition' && !has(oldObject.metadata.deletionTimestamp) && (false
+            // protected-deleted
+            || request.kind.kind in ["HelmRelease","Kustomization","Namespace","PersistentVolumeClaim"] && (request.operation == 'DELETE'
+              && (request.kind.kind != 'HelmRelease'
+                || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') || ('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)))
+              && !(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager']))
+            // target-changed
+            || request.kind.kind in ["HelmRelease"] && request.operation == 'UPDATE' && (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '')
+              && ((['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
+                object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
+                || object.?spec.?chartRef != oldObject.?spec.?chartRef
+                || ['chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])))
+              && !((size(oldObject.?status.?history.orValue([])) > 0) && oldObject.status.history.all(installed,
+                object.spec.?storageNamespace.orValue(request.namespace) == oldObject.status.storageNamespace
+                && object.spec.?targetNamespace.orValue(request.namespace) == installed.namespace
+                && object.spec.?releaseName.orValue(object.spec.?targetNamespace.optMap(n, n + '-').orValue('') + request.name) == installed.name
+                && object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
+                && object.spec.chart.spec.chart == installed.chartName))
+              && object.metadata.?labels[?'helmfence.dev/protect'].orValue('').lowerAscii() != 'false')
+          && oldObject.metadata.?labels[?'helmfence.dev/protect'].optMap(v, v.lowerAscii() != 'false').orValue(false)
+          && !(false))
+          || request.kind.kind == 'HelmRelease' && request.operation == 'UPDATE' && ((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
             && !(oldObject.?spec.?suspend.orValue(false) == true)
             && !('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
             && oldObject.?status.?observedGeneration.orValue(-1) == oldObject.metadata.generation)
             || "flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
-          && (oldObject.?status.?storageNamespace.orValue('') != '')
+          && (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '')
           && (false
             // fence-removed
             || (has(oldObject.metadata.deletionTimestamp)
@@ -506,7 +552,7 @@ webhooks:
           && !(false
             || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$"))
           && !authorizer.group('helm.toolkit.fluxcd.io').resource('helmreleases')
-            .namespace(request.namespace).name(request.name).check('override').allowed())
+            .namespace(request.namespace).name(request.name).check('override').allowed()))
   - name: lenient.helmfence.dev
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
@@ -521,12 +567,22 @@ webhooks:
       - apiGroups: [helm.toolkit.fluxcd.io]
         apiVersions: [v2, v2beta2, v2beta1]
         resources: [helmreleases]
-        # CREATE is for the probe alone.
+        # CREATE is for the probe, and for a mistyped label.
+        operations: [CREATE, UPDATE, DELETE]
+        scope: Namespaced
+      - apiGroups: [kustomize.toolkit.fluxcd.io]
+        apiVersions: [v1, v1beta2]
+        resources: [kustomizations]
         operations: [CREATE, UPDATE, DELETE]
         scope: Namespaced
       - apiGroups: [""]
         apiVersions: [v1]
-        resources: [namespaces]
+        resources: [namespaces, persistentvolumeclaims]
+        operations: [CREATE, UPDATE, DELETE]
+        scope: "*"
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions]
         operations: [DELETE]
         scope: Cluster
       - apiGroups: [source.toolkit.fluxcd.io]
@@ -543,52 +599,92 @@ webhooks:
                   || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
               : true)
             && ['url', 'chart', 'sourceRef'].exists(field, object.?spec[?field] != oldObject.?spec[?field]) :
-          request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe' :
-          request.operation == 'DELETE' ? request.kind.kind == 'Namespace' || (oldObject.?status.?storageNamespace.orValue('') != '') :
-          ((oldObject.?status.?storageNamespace.orValue('') != '') && (
-            ("helmfence.dev/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
-            && !("helmfence.dev/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
-            || ("flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
-            && !("flux-plunger.cozystack.io/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
-            || (("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
-            && !("finalizers.fluxcd.io" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
-                || has(oldObject.metadata.deletionTimestamp) && size((object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)) == 0)
-              && !(has(oldObject.metadata.deletionTimestamp)
-                && !(oldObject.?spec.?suspend.orValue(false) == true)
-                && ('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
-                && request.userInfo.username in ["system:serviceaccount:flux-system:helm-controller"]
-                && ((size(oldObject.?status.?history.orValue([])) > 0)
-                    && !has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
-                    && oldObject.metadata.generation - 1 <= oldObject.status.?observedGeneration.orValue(oldObject.metadata.generation)
-                  || oldObject.status.?conditions.orValue([]).exists(c,
-                    c.type == 'Released' && c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
-            || ((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true)) && (has(oldObject.metadata.deletionTimestamp)
-              || !('finalizers.fluxcd.io' in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers))
-              || !((size(oldObject.?status.?history.orValue([])) > 0) && oldObject.status.history.all(installed,
+          request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe'
+            || !(object.metadata.?labels[?'helmfence.dev/protect'].orValue('true').lowerAscii() in ['true', 'false']) :
+          (request.operation == 'DELETE' ?
+            (request.kind.kind == 'CustomResourceDefinition' ? oldObject.metadata.name.endsWith('.toolkit.fluxcd.io') :
+            request.kind.kind == 'Namespace' || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') || oldObject.metadata.?labels[?'helmfence.dev/protect'].optMap(v, v.lowerAscii() != 'false').orValue(false)) :
+          object.metadata.?labels[?'helmfence.dev/protect'] != oldObject.metadata.?labels[?'helmfence.dev/protect']
+          || request.kind.kind == 'Kustomization' &&
+            ((request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') && (
+              (("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+              && !("finalizers.fluxcd.io" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+                  || has(oldObject.metadata.deletionTimestamp) && size((object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)) == 0)
+                && !(request.?options.?fieldManager.orValue('') == 'gotk-kustomize-controller'
+                  && !(oldObject.?spec.?suspend.orValue(false) == true) && !has(oldObject.spec.serviceAccountName))
+              || ((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true))
+              || has(oldObject.metadata.deletionTimestamp) && (!(oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true))
+              || (oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true)
+                && size([object.metadata.?managedFields.orValue([]).filter(e,
+              has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).map(e, e.manager)].map(others,
+              oldObject.metadata.?managedFields.orValue([]).filter(e,
+              has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, !(e.manager in others)))[0]) > 0))
+          || request.kind.kind == 'HelmRelease' &&
+            ((request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') && (
+              ("helmfence.dev/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+              && !("helmfence.dev/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+              || ("flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+              && !("flux-plunger.cozystack.io/uninstall-fence" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+              || (("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)
+              && !("finalizers.fluxcd.io" in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)))
+                  || has(oldObject.metadata.deletionTimestamp) && size((object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers)) == 0)
+                && !(has(oldObject.metadata.deletionTimestamp)
+                  && !(oldObject.?spec.?suspend.orValue(false) == true)
+                  && ('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
+                  && request.userInfo.username in ["system:serviceaccount:flux-system:helm-controller"]
+                  && ((size(oldObject.?status.?history.orValue([])) > 0)
+                      && !has(oldObject.spec.kubeConfig) && !has(oldObject.spec.serviceAccountName)
+                      && oldObject.metadata.generation - 1 <= oldObject.status.?observedGeneration.orValue(oldObject.metadata.generation)
+                    || oldObject.status.?conditions.orValue([]).exists(c,
+                      c.type == 'Released' && c.reason == 'UninstallSucceeded' && c.?observedGeneration.orValue(-1) == oldObject.metadata.generation)))
+              || ((oldObject.?spec.?suspend.orValue(false) == true) && !(object.?spec.?suspend.orValue(false) == true)) && (has(oldObject.metadata.deletionTimestamp)
+                || !('finalizers.fluxcd.io' in (object.metadata.?finalizers.orValue(null) == null ? [] : object.metadata.finalizers))
+                || !((size(oldObject.?status.?history.orValue([])) > 0) && oldObject.status.history.all(installed,
+                  object.spec.?storageNamespace.orValue(request.namespace) == oldObject.status.storageNamespace
+                  && object.spec.?targetNamespace.orValue(request.namespace) == installed.namespace
+                  && object.spec.?releaseName.orValue(object.spec.?targetNamespace.optMap(n, n + '-').orValue('') + request.name) == installed.name
+                  && object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
+                  && object.spec.chart.spec.chart == installed.chartName))
+                || [oldObject.metadata.?managedFields.orValue([]).filter(e,
+              has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].exists(shares,
+                  size(shares) > 1 || shares.exists(e, e.manager.startsWith('helmfence-hold/'))))
+              || has(oldObject.metadata.deletionTimestamp) && (!(oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true))
+              || (oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true)
+                && size([object.metadata.?managedFields.orValue([]).filter(e,
+              has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).map(e, e.manager)].map(others,
+              oldObject.metadata.?managedFields.orValue([]).filter(e,
+              has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, !(e.manager in others)))[0]) > 0
+              || (['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
+              object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
+              || object.?spec.?chartRef != oldObject.?spec.?chartRef
+              || ['chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])))))
+          && !((request.kind.kind != 'CustomResourceDefinition' && !has(oldObject.metadata.deletionTimestamp) && (false
+            // protected-deleted
+            || request.kind.kind in ["HelmRelease","Kustomization","Namespace","PersistentVolumeClaim"] && (request.operation == 'DELETE'
+              && (request.kind.kind != 'HelmRelease'
+                || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') || ('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)))
+              && !(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager']))
+            // target-changed
+            || request.kind.kind in ["HelmRelease"] && request.operation == 'UPDATE' && (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '')
+              && ((['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
+                object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
+                || object.?spec.?chartRef != oldObject.?spec.?chartRef
+                || ['chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])))
+              && !((size(oldObject.?status.?history.orValue([])) > 0) && oldObject.status.history.all(installed,
                 object.spec.?storageNamespace.orValue(request.namespace) == oldObject.status.storageNamespace
                 && object.spec.?targetNamespace.orValue(request.namespace) == installed.namespace
                 && object.spec.?releaseName.orValue(object.spec.?targetNamespace.optMap(n, n + '-').orValue('') + request.name) == installed.name
                 && object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
                 && object.spec.chart.spec.chart == installed.chartName))
-              || [oldObject.metadata.?managedFields.orValue([]).filter(e,
-            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].exists(shares,
-                size(shares) > 1 || shares.exists(e, e.manager.startsWith('helmfence-hold/'))))
-            || has(oldObject.metadata.deletionTimestamp) && (!(oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true))
-            || (oldObject.?spec.?suspend.orValue(false) == true) && (object.?spec.?suspend.orValue(false) == true)
-              && size([object.metadata.?managedFields.orValue([]).filter(e,
-            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).map(e, e.manager)].map(others,
-            oldObject.metadata.?managedFields.orValue([]).filter(e,
-            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, !(e.manager in others)))[0]) > 0
-            || (['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
-            object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
-            || object.?spec.?chartRef != oldObject.?spec.?chartRef
-            || ['chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field]))))
-          && !((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
+              && object.metadata.?labels[?'helmfence.dev/protect'].orValue('').lowerAscii() != 'false')
+          && oldObject.metadata.?labels[?'helmfence.dev/protect'].optMap(v, v.lowerAscii() != 'false').orValue(false)
+          && !(false))
+          || request.kind.kind == 'HelmRelease' && request.operation == 'UPDATE' && ((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
             && !(oldObject.?spec.?suspend.orValue(false) == true)
             && !('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
             && oldObject.?status.?observedGeneration.orValue(-1) == oldObject.metadata.generation)
             || "flux-plunger.cozystack.io/uninstall-fence" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers))
-          && (oldObject.?status.?storageNamespace.orValue('') != '')
+          && (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '')
           && (false
             // fence-removed
             || (has(oldObject.metadata.deletionTimestamp)
@@ -647,4 +743,4 @@ webhooks:
           && !(false
             || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$"))
           && !authorizer.group('helm.toolkit.fluxcd.io').resource('helmreleases')
-            .namespace(request.namespace).name(request.name).check('override').allowed())
+            .namespace(request.namespace).name(request.name).check('override').allowed()))

@@ -2,7 +2,8 @@
 profile: flux
 
 # Laid over the profile: lists replace, and rules merge by key. The keys are mode,
-# helmControllers, fences, exempt, neverRefused, fenceSuspensions, evictUnreachableAfter and rules.
+# helmControllers, fences, exempt, neverRefused, fenceSuspensions, evictUnreachableAfter, protect,
+# statefulKinds and rules.
 policy: {}
 
 image:
@@ -41,9 +42,9 @@ logFormat: json
 
 webhook:
   # What the strict entry does while no replica answers: Fail or Ignore. It gets only unsafe
-  # writes to a release in uninstall, and none from Flux or from anybody who may override.
+  # writes to a release in uninstall, and those that would lose a protected object.
   failurePolicy: Fail
-  # At least 5: a review may make two look-ups of 2 s each.
+  # At least 5. A review can make four look-ups of 2 s each.
   timeoutSeconds: 10
   # https://HOST:PORT of a server outside the cluster. The chart then renders no workload.
   url: ""

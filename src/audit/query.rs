@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Record, Verdict};
+use crate::kinds::Kind;
 use crate::policy::UserPattern;
 use crate::text::shorten;
 
@@ -102,9 +103,12 @@ pub fn is_refusal(verdict: Verdict) -> bool {
 
 /// As `explain` takes it.
 pub fn subject(record: &Record) -> String {
-    match record.name.as_str() {
-        "" => format!("namespace/{}", record.namespace),
-        name => format!("{}/{name}", record.namespace),
+    let Record { namespace, name, .. } = record;
+    match Kind::named(record.kind()) {
+        Some(Kind::HelmRelease) => format!("{namespace}/{name}"),
+        Some(Kind::Namespace) => format!("namespace/{namespace}"),
+        Some(Kind::Crd) => format!("crd/{name}"),
+        kind => format!("{}/{namespace}/{name}", kind.map_or(record.kind(), |it| it.row().short)),
     }
 }
 
@@ -114,6 +118,7 @@ mod tests {
 
     fn record(second: i64, user: &str, verdict: Verdict, rules: &[&str]) -> Record {
         Record {
+            kind: None,
             version: Record::VERSION,
             time: Timestamp::constant(second, 0),
             uid: String::new(),

@@ -51,8 +51,11 @@ pub struct Record {
     pub uid: String,
     pub verdict: Verdict,
     pub rules: Vec<String>,
+    /// Older records lack it, and are about a HelmRelease or, with no name, a namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
     pub namespace: String,
-    /// Empty where the namespace itself is deleted.
+    /// Empty for a namespace itself.
     pub name: String,
     pub operation: String,
     pub user: String,
@@ -66,6 +69,14 @@ pub struct Record {
 
 impl Record {
     pub const VERSION: u32 = 1;
+
+    pub fn kind(&self) -> &str {
+        self.kind.as_deref().unwrap_or(if self.name.is_empty() {
+            "Namespace"
+        } else {
+            "HelmRelease"
+        })
+    }
 
     pub fn to_line(&self) -> Vec<u8> {
         format!("{}\n", clean_json(&serde_json::to_string(self).unwrap_or_default())).into_bytes()

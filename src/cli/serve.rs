@@ -103,7 +103,7 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
 
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "helmfence".to_owned());
     let identity = format!("{host}-{}", std::process::id());
-    let (cache, changes) = Cache::watch(&cluster);
+    let (cache, changes) = Cache::watch(&cluster, &policy);
     let admission = Arc::new(Admission {
         flux: Arc::new(FluxPresence::new(cluster.clone(), &policy)),
         events: Events::start(&cluster, &identity, metrics.dropped_events.clone()),
@@ -148,7 +148,12 @@ fn keeper(admission: &Admission, identity: &str, registry: &mut Registry) -> Kee
         flux: admission.flux.clone(),
         cache: admission.cache.clone(),
         events: admission.events.clone(),
-        metrics: keeper::Metrics::register(registry, admission.cache.clone()),
+        metrics: keeper::Metrics::register(
+            registry,
+            admission.cache.clone(),
+            admission.policy.clone(),
+        ),
+        wanted_back: Default::default(),
     }
 }
 

@@ -11,10 +11,12 @@ use crate::kinds::Kind;
 use crate::object::ObjectId;
 use crate::policy::ServiceAccount;
 
-/// For a namespace, the verb must cover every release in it.
+/// For the kinds that are not Flux's, the verb must cover every release of their namespace.
 fn override_verb(id: &ObjectId) -> Option<ResourceAttributes> {
     Some(match id.kind {
         Kind::Namespace => attributes("override", &ObjectId::release(&id.name, "")),
+        Kind::Crd => attributes("override", &ObjectId::release("", "")),
+        Kind::VolumeClaim => attributes("override", &ObjectId::release(&id.namespace, "")),
         _ => attributes("override", id),
     })
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::error::found;
 use super::objects::under;
-use super::{Cluster, Error, Scope, Watched};
+use super::{Cluster, Error, FIELD_MANAGER, Scope, Watched};
 use crate::kinds::Kind;
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::object::{Object, ObjectId};
@@ -47,9 +47,14 @@ impl Cluster {
         &self,
         kind: Kind,
         scope: &Scope,
-        keep: impl FnMut(Object) -> Option<T>,
+        mut keep: impl FnMut(Object) -> Option<T>,
     ) -> Result<Vec<T>, Error> {
         let requests = requests_for(kind, scope.namespace.as_deref());
+        let keep = |mut object: Object| {
+            // The items of a built-in kind's list do not name their kind.
+            object.id.kind = kind;
+            keep(object)
+        };
         Ok(found(self.list(scope, |params| requests.list(params), keep).await)?.unwrap_or_default())
     }
 
@@ -94,6 +99,14 @@ impl Cluster {
         // An Apply is read as YAML, which allows fewer raw characters than JSON does.
         let clean = |body: Vec<u8>| clean_json(&String::from_utf8_lossy(&body)).as_bytes().to_vec();
         self.call(at(&read.id).patch(&read.id.name, &params, &patch)?.map(clean)).await
+    }
+
+    /// Has its controller look at it now.
+    pub async fn request_reconcile(&self, id: &ObjectId) -> Result<(), Error> {
+        let annotations = json!({"reconcile.fluxcd.io/requestedAt": jiff::Timestamp::now()});
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        found(self.call::<IgnoredAny>(at(id).patch(&id.name, &under(FIELD_MANAGER), &patch)?).await)
+            .map(drop)
     }
 
     pub async fn delete(&self, read: &Object) -> Result<(), Error> {

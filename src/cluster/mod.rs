@@ -30,7 +30,7 @@ use http_body_util::BodyExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 
-pub use cache::Cache;
+pub use cache::{Cache, Changes};
 pub use discovery::{ApiKind, ApiKinds};
 pub use endings::left_in;
 pub use error::{Error, retried, retried_if};

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::error::found;
 use super::{Cluster, Error};
+use crate::kinds::{Kind, RECONCILED};
+use crate::object::PROTECT_LABEL;
 
 /// Bounds the memory of a listing, which holds one page at a time.
 const PAGE_SIZE: u32 = 500;
@@ -41,6 +43,12 @@ pub(super) fn under(manager: &str) -> PatchParams {
 }
 
 impl Scope {
+    /// Of namespaces and claims, only the labelled ones.
+    pub fn guarded(kind: Kind, namespace: Option<&str>) -> Self {
+        let labels = (!RECONCILED.contains(&kind)).then(|| PROTECT_LABEL.to_owned());
+        Self { labels, ..Self::namespace(namespace) }
+    }
+
     /// `None` is all namespaces.
     pub fn namespace(namespace: Option<&str>) -> Self {
         Self { namespace: namespace.map(str::to_owned), ..Self::default() }

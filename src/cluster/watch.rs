@@ -90,7 +90,9 @@ impl Cluster {
             field_selector: scope.fields.clone(),
             ..watcher::Config::default().page_size(PAGE_SIZE)
         };
-        watcher::watcher(api, config).default_backoff()
+        watcher::watcher(api, config)
+            .default_backoff()
+            .modify(move |it: &mut Watched| it.object.id.kind = kind)
     }
 
     /// The present state of one object, and then every later one. The only error is a refusal by RBAC.

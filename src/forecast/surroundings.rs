@@ -58,9 +58,10 @@ pub enum Credential {
 }
 
 impl Credential {
-    /// With a kubeconfig, the account is on the other cluster.
+    /// With a kubeconfig, a release's account is on the other cluster. A Kustomization's never is.
     pub fn needed_by(release: &Object) -> Option<Self> {
-        let Some(remote) = &release.spec.kube_config else {
+        let Some(remote) = release.spec.kube_config.as_ref().filter(|_| release.is_release())
+        else {
             let account = release.spec.service_account_name.clone();
             return account.filter(|name| !name.is_empty()).map(Self::ServiceAccount);
         };

@@ -29,6 +29,8 @@ pub enum Task {
     MarkUnreachable,
     MarkReachable,
     Evict,
+    /// Of a waiting Kustomization that Git has again.
+    LetGo,
 }
 
 impl Task {

@@ -2,6 +2,7 @@
 //! every replica.
 
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use prometheus_client::collector::Collector;
@@ -13,7 +14,10 @@ use strum::VariantNames;
 
 use super::decide::Task;
 use crate::cluster::Cache;
+use crate::kinds::kustomization::Detached;
+use crate::kinds::{Kind, PROTECTABLE};
 use crate::metrics::{Counters, register, start_at_zero};
+use crate::policy::Policy;
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -23,8 +27,8 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn register(into: &mut Registry, cache: Cache) -> Self {
-        into.register_collector(Box::new(Census(cache)));
+    pub fn register(into: &mut Registry, cache: Cache, policy: Arc<Policy>) -> Self {
+        into.register_collector(Box::new(Census(cache, policy)));
         let writes = register(into, "keeper_writes", "Writes by the keeper");
         start_at_zero(&writes, "task", Task::VARIANTS);
         Self {
@@ -35,14 +39,43 @@ impl Metrics {
     }
 }
 
-#[derive(Debug)]
-struct Census(Cache);
+#[derive(derive_more::Debug)]
+#[debug("Census")]
+struct Census(Cache, Arc<Policy>);
+
+impl Census {
+    /// A Kustomization that is not here may be another cluster's, and one that does not prune has
+    /// not been refused.
+    fn refused_prunes(&self) -> i64 {
+        let mut count = 0;
+        for kind in PROTECTABLE {
+            self.0.for_each(*kind, |object| {
+                let parent = object
+                    .kustomization()
+                    .filter(|_| self.1.protects(object))
+                    .and_then(|id| self.0.get(&id));
+                let is_refused =
+                    parent.is_some_and(|parent| match object.detachment(Some(&parent.object)) {
+                        Some(Detached::NotListed) => {
+                            parent.object.spec.prune && object.is_pruned_by(&parent.object.id)
+                        }
+                        detached => detached.is_some(),
+                    });
+                count += i64::from(is_refused);
+            });
+        }
+        count
+    }
+}
 
 impl Collector for Census {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let now = Timestamp::now();
         let (mut releases, mut held, mut oldest, mut overdue) = (0_i64, 0, 0, 0);
-        self.0.for_each(|release| {
+        self.0.for_each(Kind::Kustomization, |it| {
+            overdue += it.holds().filter(|hold| hold.is_overdue(now)).count() as i64
+        });
+        self.0.for_each(Kind::HelmRelease, |release| {
             releases += 1;
             overdue += release.holds().filter(|hold| hold.is_overdue(now)).count() as i64;
             if let Some(deleted) = release.deleted_at.filter(|_| release.is_held_delete()) {
@@ -58,6 +91,7 @@ impl Collector for Census {
                 "How long the oldest of them has waited, or 0.",
                 oldest,
             ),
+            ("refused_prunes", "Protected objects that have left Git.", self.refused_prunes()),
             ("overdue_holds", "Named holds past their --until.", overdue),
         ] {
             let gauge = ConstGauge::new(value);

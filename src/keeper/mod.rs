@@ -1,16 +1,19 @@
-//! The controller that looks after the own fence, and evicts releases of unreachable clusters.
+//! The controller that looks after the own fence, evicts releases of unreachable clusters, and lets
+//! waiting Kustomizations go.
 //!
 //! Every replica follows the releases, and only the holder of a Lease acts. Each write is tied to
 //! the version that was read, so two that both believe that they lead do no harm.
 
 pub mod decide;
+mod kustomizations;
 mod metrics;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, stream};
+use futures::future::join_all;
+use futures::{FutureExt, Stream, StreamExt, stream};
 use jiff::Timestamp;
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::ObjectRef;
@@ -18,9 +21,9 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::actions::{self, Sent, Writer};
-use crate::cluster::{Cache, Candidacy, Events, FluxPresence, Watched};
-use crate::kinds::Kind;
+use crate::actions::{self, Edit, Sent, Writer};
+use crate::cluster::{Cache, Candidacy, Changes, Events, FluxPresence, Watched};
+use crate::kinds::{Kind, RECONCILED};
 use crate::object::{OWN_FENCE, Object, ObjectId};
 use crate::rules::advice;
 use decide::{Decision, Task};
@@ -37,6 +40,7 @@ pub struct Keeper {
     pub cache: Cache,
     pub events: Events,
     pub metrics: Metrics,
+    pub wanted_back: kustomizations::WantedBack,
 }
 
 /// Each failing object's last pause, and when that ends.
@@ -55,64 +59,91 @@ impl BackOff {
 }
 
 impl Keeper {
-    /// `changes` is the cache's stream, which this keeps polled.
+    /// `changes` are the cache's streams, which this keeps polled.
     pub async fn run(
         self,
-        changes: impl Stream<Item = Watched> + Send + 'static,
+        changes: HashMap<Kind, Changes>,
         candidacy: Candidacy,
         stop: CancellationToken,
     ) {
-        let (leadership, is_leader) = watch::channel(false);
-        let cluster = self.writer.cluster.clone();
-        let controller = Controller::for_stream(changes.map(Ok), self.cache.store())
-            .with_config(controller::Config::default().concurrency(CONCURRENCY))
-            .reconcile_all_on(self.elections(is_leader.clone()))
-            .reconcile_on(self.fenced_in_what_ends());
+        let ((leadership, is_leader), keeper) = (watch::channel(false), Arc::new(self));
+        let follow = |(kind, changes): (Kind, Changes)| match RECONCILED.contains(&kind) {
+            true => keeper.clone().control(kind, changes, is_leader.clone()).boxed(),
+            false => changes.for_each(|_| async {}).boxed(),
+        };
+        tokio::join!(
+            stop.run_until_cancelled(join_all(changes.into_iter().map(follow))),
+            keeper.writer.cluster.campaign(candidacy, leadership, stop.clone())
+        );
+    }
+
+    async fn control(
+        self: Arc<Self>,
+        kind: Kind,
+        changes: Changes,
+        is_leader: watch::Receiver<bool>,
+    ) {
+        let mut controller =
+            Controller::for_stream_with(changes.map(Ok), self.cache.store(kind), kind)
+                .with_config(controller::Config::default().concurrency(CONCURRENCY))
+                .reconcile_all_on(self.elections(kind, is_leader.clone()));
+        // A waiting Kustomization is looked at every few seconds anyway.
+        if kind == Kind::HelmRelease {
+            controller = controller.reconcile_on(self.fenced_in_what_ends());
+        }
         let reconcile = move |watched: Arc<Watched>, keeper: Arc<Self>| {
             let leads = *is_leader.borrow();
             async move {
-                if leads {
-                    keeper.reconcile(&watched.object).await
-                } else {
-                    Ok(Action::await_change())
+                match kind {
+                    _ if !leads => Ok(Action::await_change()),
+                    Kind::Kustomization => keeper.reconcile_kustomization(&watched.object).await,
+                    _ => keeper.reconcile(&watched.object).await,
                 }
             }
         };
         let back_off = BackOff::default();
         let retry = move |watched: Arc<Watched>, error: &actions::Error, keeper: Arc<Self>| {
             let pause = back_off.after_failure(&watched.object.id);
-            tracing::warn!(release = %watched.object.id, error = ?error.to_string(), "the keeper will try again in {pause:?}");
+            tracing::warn!(release = %watched.object.id.label(), error = ?error.to_string(), "the keeper will try again in {pause:?}");
             keeper.metrics.failures.inc();
             Action::requeue(pause)
         };
-        let reconciling = controller.run(reconcile, retry, Arc::new(self)).for_each(|_| async {});
-        tokio::join!(
-            stop.run_until_cancelled(reconciling),
-            cluster.campaign(candidacy, leadership, stop.clone())
-        );
+        controller.run(reconcile, retry, self).for_each(|_| async {}).await;
     }
 
     /// Yields each time that this replica takes the lead.
-    fn elections(&self, is_leader: watch::Receiver<bool>) -> impl Stream<Item = ()> + Send + use<> {
-        stream::unfold((is_leader, self.metrics.clone()), |(mut is_leader, metrics)| async {
-            loop {
-                is_leader.changed().await.ok()?;
-                let leads = *is_leader.borrow_and_update();
-                metrics.leader.set(leads.into());
-                tracing::info!(leads, "the keeper's Lease changed hands");
-                if leads {
-                    return Some(((), (is_leader, metrics)));
+    fn elections(
+        &self,
+        kind: Kind,
+        is_leader: watch::Receiver<bool>,
+    ) -> impl Stream<Item = ()> + Send + use<> {
+        stream::unfold(
+            (is_leader, self.metrics.clone()),
+            move |(mut is_leader, metrics)| async move {
+                loop {
+                    is_leader.changed().await.ok()?;
+                    let leads = *is_leader.borrow_and_update();
+                    metrics.leader.set(leads.into());
+                    if kind == Kind::HelmRelease {
+                        tracing::info!(leads, "the keeper's Lease changed hands");
+                    }
+                    if leads {
+                        return Some(((), (is_leader, metrics)));
+                    }
                 }
-            }
-        })
+            },
+        )
     }
 
     fn fenced_in_what_ends(&self) -> impl Stream<Item = ObjectRef<Watched>> + Send + use<> {
         let cache = self.cache.clone();
         self.writer.cluster.watch_endings(Kind::HelmRelease).flat_map(move |namespace| {
-            let fenced = cache.select(|release| {
-                release.has_finalizer(OWN_FENCE)
-                    && namespace.as_ref().is_none_or(|name| *name == release.id.namespace)
+            let mut fenced = Vec::new();
+            cache.for_each(Kind::HelmRelease, |release| {
+                let is_in_it = namespace.as_ref().is_none_or(|name| *name == release.id.namespace);
+                fenced.extend(
+                    (is_in_it && release.has_finalizer(OWN_FENCE)).then(|| release.id.clone()),
+                );
             });
             stream::iter(fenced)
                 .map(|id| ObjectRef::new_with(&id.name, id.kind).within(&id.namespace))
@@ -135,12 +166,17 @@ impl Keeper {
         if task == Task::AddFence && self.flux.is_absent(Instant::now()).await == Ok(true) {
             return Ok(Action::requeue(LOOK_AGAIN));
         }
-        // After a lost race, the newer version is on its way through the watch.
-        if !matches!(self.writer.send(release, *edit).await?, Sent::Overtaken(_)) {
-            tracing::info!(release = %release.id, task = <&str>::from(task), "the keeper wrote");
+        self.write(release, task, *edit).await.map(|_| Action::await_change())
+    }
+
+    /// Whether it was written. After a lost race, the newer version is on its way through the watch.
+    async fn write(&self, object: &Object, task: Task, edit: Edit) -> Result<bool, actions::Error> {
+        let is_written = !matches!(self.writer.send(object, edit).await?, Sent::Overtaken(_));
+        if is_written {
+            tracing::info!(release = %object.id.label(), task = <&str>::from(task), "the keeper wrote");
             self.metrics.writes.get_or_create(&[("task", task.into())]).inc();
         }
-        Ok(Action::await_change())
+        Ok(is_written)
     }
 
     fn announce_held_delete(&self, release: &Object) {

@@ -12,9 +12,12 @@ pub enum Kind {
     #[default]
     HelmRelease,
     Kustomization,
+    GitRepository,
+    Bucket,
     OciRepository,
     HelmChart,
     Namespace,
+    VolumeClaim,
     Crd,
 }
 
@@ -23,12 +26,26 @@ pub struct Row {
     pub group: &'static str,
     pub version: &'static str,
     pub plural: &'static str,
+    /// As in `ks/NAME`.
+    pub short: &'static str,
     pub is_namespaced: bool,
     /// Kinds share the names of fields, so all are parsed alike. This keeps what counts for the kind.
     pub read: fn(&mut Object),
 }
 
-const SOURCE: Row = Row { group: helmrelease::chart::SOURCE_GROUP, ..CORE };
+/// The kinds that can be suspended and held.
+pub const RECONCILED: &[Kind] = &[Kind::HelmRelease, Kind::Kustomization];
+/// The kinds on which the protection label counts.
+pub const PROTECTABLE: &[Kind] =
+    &[Kind::HelmRelease, Kind::Kustomization, Kind::Namespace, Kind::VolumeClaim];
+
+const SOURCE: Row = Row {
+    group: helmrelease::chart::SOURCE_GROUP,
+    read: |object| object.status.keep_conditions(&["Ready"]),
+    ..CORE
+};
+const CLAIM: Row =
+    Row { name: "PersistentVolumeClaim", plural: "persistentvolumeclaims", short: "pvc", ..CORE };
 const CRD: Row = Row {
     name: "CustomResourceDefinition",
     group: "apiextensions.k8s.io",
@@ -41,9 +58,16 @@ const CORE: Row = Row {
     group: "",
     version: "v1",
     plural: "",
+    short: "",
     is_namespaced: true,
     read: |object| (object.spec, object.status) = Default::default(),
 };
+
+impl serde::Serialize for Kind {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.row().name)
+    }
+}
 
 impl Kind {
     pub const fn row(self) -> Row {
@@ -54,10 +78,19 @@ impl Kind {
                 Row { name: "OCIRepository", plural: "ocirepositories", ..SOURCE }
             }
             Self::HelmChart => Row { name: "HelmChart", plural: "helmcharts", ..SOURCE },
-            Self::Crd => CRD,
-            Self::Namespace => {
-                Row { name: "Namespace", plural: "namespaces", is_namespaced: false, ..CORE }
+            Self::GitRepository => {
+                Row { name: "GitRepository", plural: "gitrepositories", ..SOURCE }
             }
+            Self::Bucket => Row { name: "Bucket", plural: "buckets", ..SOURCE },
+            Self::VolumeClaim => CLAIM,
+            Self::Crd => CRD,
+            Self::Namespace => Row {
+                name: "Namespace",
+                plural: "namespaces",
+                short: "ns",
+                is_namespaced: false,
+                ..CORE
+            },
         }
     }
 
@@ -67,6 +100,12 @@ impl Kind {
 
     pub fn of(group: &str, name: &str) -> Option<Self> {
         Self::named(name).filter(|kind| kind.row().group == group)
+    }
+
+    /// Whether kubectl knows it by this word.
+    pub fn answers_to(self, word: &str) -> bool {
+        let Row { name, plural, short, .. } = self.row();
+        [name, plural, short].iter().any(|it| !it.is_empty() && it.eq_ignore_ascii_case(word))
     }
 
     pub fn api_version(self) -> String {

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Condition, FLUX_FINALIZER, Hold, Object, ObjectId, Stamp};
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::Snapshot;
 use crate::kinds::helmrelease::chart::{ChartSource, ChartTemplate, SourceRef};
 
@@ -183,5 +184,61 @@ impl Object {
         release.status.conditions.last_mut().unwrap().message =
             format!("Running '{action}' action with timeout of 5m0s");
         release
+    }
+}
+
+/// An object with nothing but its name.
+pub fn bare(kind: Kind, namespace: &str, name: &str) -> Object {
+    Object { id: ObjectId::new(kind, namespace, name), ..Object::default() }
+}
+
+/// `flux-system/NAME`, which prunes and has applied these objects.
+pub fn kustomization(name: &str, children: &[&Object]) -> Object {
+    let mut object = bare(Kind::Kustomization, "flux-system", name).with(FLUX_FINALIZER);
+    object.spec.prune = true;
+    object.listing(&["apps_settings__ConfigMap"]).containing(children)
+}
+
+impl Object {
+    /// With these ids added to its inventory.
+    pub fn listing(mut self, ids: &[&str]) -> Self {
+        let id = |it: super::inventory::Entry| [it.namespace, it.name, it.group, it.kind].join("_");
+        let ids = self.entries().map(id).chain(ids.iter().map(ToString::to_string));
+        let entries = Vec::from_iter(ids.map(|id| json!({"id": id})));
+        self.status.inventory =
+            Some(Deserialize::deserialize(json!({"entries": entries})).unwrap());
+        self
+    }
+
+    pub fn containing(self, children: &[&Object]) -> Self {
+        children.iter().fold(self, |parent, Object { id, .. }| {
+            let row = id.kind.row();
+            parent.listing(&[&[&id.namespace, &id.name, row.group, row.name].join("_")])
+        })
+    }
+
+    /// With the volume claim `apps/data`.
+    pub fn stateful(self) -> Self {
+        self.listing(&["apps_data__PersistentVolumeClaim"])
+    }
+
+    pub fn protected(self) -> Self {
+        self.labelled(super::PROTECT_LABEL, "true")
+    }
+
+    pub fn unprotected(self) -> Self {
+        self.labelled(super::PROTECT_LABEL, "false")
+    }
+
+    pub fn applied_from(self, kustomization: &str) -> Self {
+        self.labelled("kustomize.toolkit.fluxcd.io/namespace", "flux-system")
+            .labelled("kustomize.toolkit.fluxcd.io/name", kustomization)
+    }
+
+    /// Another HelmRelease, with a Helm release of that name.
+    pub fn called(mut self, name: &str) -> Self {
+        self.id.name = name.into();
+        self.status.latest.iter_mut().for_each(|latest| latest.name = name.into());
+        self
     }
 }

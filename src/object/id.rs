@@ -26,7 +26,25 @@ impl ObjectId {
 
     /// People type these, and the API server accepts any text in `spec.dependsOn`.
     pub fn is_well_formed(&self) -> bool {
-        name::is_namespace(&self.namespace) && name::is_object(&self.name)
+        (!self.kind.row().is_namespaced || name::is_namespace(&self.namespace))
+            && name::is_object(&self.name)
+    }
+
+    /// With its kind, unless it is a HelmRelease.
+    pub fn label(&self) -> String {
+        if self.kind == Kind::HelmRelease { self.to_string() } else { format!("{self:#}") }
+    }
+
+    pub fn is_flux_crd(&self) -> bool {
+        self.kind == Kind::Crd && self.name.ends_with(".toolkit.fluxcd.io")
+    }
+
+    /// As helmfence's own commands take it.
+    pub fn as_own_arguments(&self) -> String {
+        match self.kind {
+            Kind::HelmRelease => self.as_arguments(),
+            kind => format!("{}/{}", kind.row().short, self.as_arguments()),
+        }
     }
 
     /// `NAME -n NAMESPACE`, safe to paste into a shell.

@@ -66,6 +66,11 @@ impl Inventory {
         self.0.lines().filter_map(Entry::parse)
     }
 
+    pub fn retain(&mut self, keep: impl Fn(Entry) -> bool) {
+        let kept = self.0.lines().filter(|id| Entry::parse(id).is_some_and(&keep));
+        self.0 = Vec::from_iter(kept).join("\n").into();
+    }
+
     pub fn lists(&self, id: &ObjectId) -> bool {
         self.entries().any(|entry| entry.name == id.name && entry.id().as_ref() == Some(id))
     }

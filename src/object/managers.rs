@@ -9,7 +9,7 @@ use serde::de::MapAccess;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use super::{Object, read::is_kept_annotation};
+use super::{Object, PROTECT_LABEL, read::is_kept_annotation};
 use crate::kinds::Kind;
 use tolerant::{Shape, Tolerant, skip, value};
 
@@ -23,6 +23,7 @@ pub struct ManagerEntry {
     /// The manager's latest write, which need not be the one that suspended.
     pub time: Option<Timestamp>,
     pub owns_suspend: bool,
+    pub owns_protect_label: bool,
     pub finalizers: Vec<String>,
     pub annotations: Vec<String>,
     others: Others,
@@ -140,6 +141,7 @@ impl Shape for ManagerEntry {
             "fieldsV1" => {
                 let Fields { spec, metadata } = value(map)?;
                 self.owns_suspend = spec.kept.iter().any(|field| field == "suspend");
+                self.owns_protect_label = metadata.labels.kept.iter().any(|it| it == PROTECT_LABEL);
                 self.finalizers = metadata.finalizers.kept;
                 self.annotations = metadata.annotations.kept;
                 self.others = Others {
@@ -176,6 +178,7 @@ impl Shape for Fields {
 struct MetadataFields {
     finalizers: Members,
     annotations: Members,
+    labels: Members,
     others: bool,
 }
 
@@ -184,6 +187,7 @@ impl Shape for MetadataFields {
         match key {
             "f:finalizers" => self.finalizers = value(map)?,
             "f:annotations" => self.annotations = value(map)?,
+            "f:labels" => (self.labels, self.others) = (value(map)?, true),
             _ => {
                 self.others = true;
                 skip(map)?;

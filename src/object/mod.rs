@@ -18,8 +18,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::chart::{ChartTemplate, SourceRef};
-use crate::kinds::helmrelease::{Action, ActionSpec, Snapshot};
+use crate::kinds::helmrelease::{Action, ActionSpec, Snapshot, ValuesFrom};
+use crate::kinds::kustomization::DeletionPolicy;
 pub use hold::{Hold, HoldNote, Stamp};
 pub use id::{ObjectId, ResourceId};
 pub use inventory::Inventory;
@@ -32,6 +34,7 @@ pub const OWN_FENCE: &str = "helmfence.dev/uninstall-fence";
 /// The field manager of kustomize-controller, which tries every object as a dry run. One refusal stops them all.
 pub const KUSTOMIZE_MANAGER: &str = "kustomize-controller";
 
+pub const PROTECT_LABEL: &str = "helmfence.dev/protect";
 pub const FENCE_LABEL: &str = "helmfence.dev/fence";
 pub const OVERRIDE_ANNOTATION: &str = "helmfence.dev/override";
 pub const UNREACHABLE_SINCE_ANNOTATION: &str = "helmfence.dev/unreachable-since";
@@ -47,7 +50,7 @@ pub struct Object {
     pub deleted_at: Option<Timestamp>,
     pub finalizers: Vec<String>,
     pub labels: BTreeMap<String, String>,
-    /// Only helmfence's own and `config.kubernetes.io/`: others may repeat `spec.values`.
+    /// Only those that helmfence goes by: others may repeat `spec.values`.
     pub annotations: BTreeMap<String, String>,
     pub other_annotations: OtherAnnotations,
     /// `managedFields`, entry for entry.
@@ -73,6 +76,11 @@ pub struct Spec {
     pub install: ActionSpec,
     #[serde(deserialize_with = "read::null_as_default")]
     pub upgrade: ActionSpec,
+    pub values_from: Option<Box<[ValuesFrom]>>,
+    #[serde(deserialize_with = "read::null_as_default")]
+    pub prune: bool,
+    pub deletion_policy: Option<DeletionPolicy>,
+    pub source_ref: Option<Box<SourceRef>>,
 }
 
 /// How Flux reaches the remote cluster that a release is installed on.
@@ -138,7 +146,36 @@ impl Object {
     /// Whether Flux has begun to install it, and has not uninstalled it. The guards go by this,
     /// because Flux empties the history for a moment in some upgrades. The forecast knows more.
     pub fn is_installed(&self) -> bool {
-        self.status.storage_namespace.as_deref().is_some_and(|namespace| !namespace.is_empty())
+        match self.id.kind {
+            Kind::Kustomization => self.status.inventory.is_some(),
+            _ => self.status.storage_namespace.as_deref().is_some_and(|it| !it.is_empty()),
+        }
+    }
+
+    /// What Flux has installed for it, as the singular subject of a sentence.
+    pub fn contents(&self) -> String {
+        match self.is_release() {
+            true => format!("Helm release {}", self.target()),
+            false => "what it has applied".to_owned(),
+        }
+    }
+
+    /// Whether a delete is meant to remove its contents. A Kustomization's policy may say otherwise.
+    pub fn has_contents_to_remove(&self) -> bool {
+        self.is_release() || self.means_to_prune()
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = inventory::Entry<'_>> {
+        self.status.inventory.iter().flat_map(Inventory::entries)
+    }
+
+    /// What the protection label asks for. Anything but `false`, in any letter case, protects.
+    pub fn protect_label(&self) -> Option<bool> {
+        Some(!self.labels.get(PROTECT_LABEL)?.eq_ignore_ascii_case("false"))
+    }
+
+    pub fn set_protect_label(&mut self, protects: bool) {
+        self.labels.insert(PROTECT_LABEL.to_owned(), protects.to_string());
     }
 
     pub fn is_suspended(&self) -> bool {

@@ -76,9 +76,14 @@ impl Object {
 }
 
 pub(super) fn is_kept_annotation(key: &str) -> bool {
-    ["helmfence.dev/", super::hold::NOTE_PREFIX, "config.kubernetes.io/"]
-        .iter()
-        .any(|prefix| key.starts_with(prefix))
+    let prefixes = [
+        "helmfence.dev/",
+        super::hold::NOTE_PREFIX,
+        "config.kubernetes.io/",
+        "kustomize.toolkit.fluxcd.io/",
+        "helm.sh/resource-policy",
+    ];
+    prefixes.iter().any(|prefix| key.starts_with(prefix))
 }
 
 /// Those that the view does not keep.

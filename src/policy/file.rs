@@ -6,7 +6,10 @@ use std::time::Duration;
 use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Deserializer};
 
-use super::{FenceSuspensions, Level, ManagedFence, Mode, Policy, ServiceAccount, UserPattern};
+use super::{
+    FenceSuspensions, Level, ManagedFence, Mode, Policy, Protect, ServiceAccount, StatefulKind,
+    UserPattern,
+};
 use crate::object::{FLUX_FINALIZER, OWN_FENCE};
 use crate::yaml;
 
@@ -41,6 +44,8 @@ struct PolicyFile {
     fence_suspensions: Option<FenceSuspensions>,
     #[serde(deserialize_with = "optional_duration")]
     evict_unreachable_after: Option<Duration>,
+    protect: Option<Protect>,
+    stateful_kinds: Option<Vec<StatefulKind>>,
     rules: Option<BTreeMap<String, Level>>,
 }
 
@@ -64,6 +69,8 @@ impl Policy {
         self.fence_suspensions = file.fence_suspensions.unwrap_or(self.fence_suspensions);
         self.evict_unreachable_after =
             file.evict_unreachable_after.or(self.evict_unreachable_after);
+        self.protect = file.protect.unwrap_or(self.protect);
+        self.stateful_kinds = file.stateful_kinds.unwrap_or(self.stateful_kinds);
         self.rules.extend(file.rules.unwrap_or_default());
         self.validate(known_rules)?;
         Ok(self)

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod file;
+mod protection;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::object::{OWN_FENCE, Object};
 pub use accounts::{ServiceAccount, UserPattern, is_service_account};
 pub use file::{Profile, parse_duration};
+pub use protection::{Protect, StatefulKind};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -21,6 +23,8 @@ pub struct Policy {
     pub never_refused: Vec<UserPattern>,
     pub fence_suspensions: FenceSuspensions,
     pub evict_unreachable_after: Option<Duration>,
+    pub protect: Protect,
+    pub stateful_kinds: Vec<StatefulKind>,
     /// Only the rules that the operator has set.
     pub rules: BTreeMap<String, Level>,
 }
@@ -103,7 +107,8 @@ impl Policy {
 
     /// Whether this suspension is one that the own fence should guard.
     pub fn fences_suspension(&self, release: &Object) -> bool {
-        release.is_suspended()
+        release.is_release()
+            && release.is_suspended()
             && release.fence_label().unwrap_or_else(|| match self.fence_suspensions {
                 FenceSuspensions::None => false,
                 FenceSuspensions::Holds => release.has_hold(),

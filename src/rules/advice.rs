@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Write, override_value};
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::HelmTarget;
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::object::{Hold, OVERRIDE_ANNOTATION, Object, ObjectId};
@@ -27,23 +28,47 @@ impl Advice {
 }
 
 pub fn explain(id: &ObjectId) -> Advice {
-    Advice::new("see what it waits for", format!("helmfence explain {}", id.as_arguments()))
+    Advice::new("see what it waits for", format!("helmfence explain {}", id.as_own_arguments()))
 }
 
 pub fn uninstall(id: &ObjectId) -> Advice {
-    Advice::new("uninstall it", format!("helmfence uninstall {}", id.as_arguments()))
+    let command = if id.kind == Kind::Kustomization { "teardown" } else { "uninstall" };
+    Advice::new("uninstall it", format!("helmfence {command} {}", id.as_own_arguments()))
+}
+
+pub fn uninstall_protected(id: &ObjectId) -> Advice {
+    Advice::new("uninstall it", uninstall(id).command + " --unprotect")
 }
 
 pub fn abandon(id: &ObjectId) -> Advice {
     Advice::new(
-        "remove the HelmRelease and keep the workloads",
-        format!("helmfence abandon {} --reason 'keep the workloads'", id.as_arguments()),
+        format!("remove the {} and keep the workloads", id.kind.row().name),
+        format!("helmfence abandon {} --reason 'keep the workloads'", id.as_own_arguments()),
     )
+}
+
+pub fn protect(id: &ObjectId) -> Advice {
+    Advice::new("protect it again", format!("helmfence protect {}", id.as_own_arguments()))
+}
+
+pub fn unprotect(id: &ObjectId) -> Advice {
+    Advice::new(
+        format!("lift the protection of {id:#}"),
+        format!("helmfence unprotect {}", id.as_own_arguments()),
+    )
+}
+
+pub fn list_unprotected() -> Advice {
+    Advice::new("see which stateful releases are not protected", "helmfence status -A --all".into())
+}
+
+pub fn find_unmanaged() -> Advice {
+    Advice::new("see what nothing manages afterwards", "helmfence orphans -A".into())
 }
 
 pub fn wait(id: &ObjectId, hold: &str) -> Advice {
     let command =
-        format!("helmfence suspend {} --hold={} --wait", id.as_arguments(), shell_word(hold));
+        format!("helmfence suspend {} --hold={} --wait", id.as_own_arguments(), shell_word(hold));
     Advice::new("wait until Flux has stopped", command)
 }
 
@@ -66,7 +91,7 @@ pub fn give_up(id: &ObjectId, holder: &str) -> Advice {
             format!("--holder={}", shell_word(holder)),
         ),
     };
-    Advice::new(purpose, format!("helmfence resume {} {flag}", id.as_arguments()))
+    Advice::new(purpose, format!("helmfence resume {} {flag}", id.as_own_arguments()))
 }
 
 /// For the last holder of a release that Flux would reinstall.
@@ -97,7 +122,10 @@ pub fn wake_flux(id: &ObjectId) -> String {
 }
 
 pub fn teardown<'a>(releases: impl IntoIterator<Item = &'a ObjectId>) -> String {
-    let names = Vec::from_iter(releases.into_iter().map(|id| shell_word(&id.to_string())));
+    let names = Vec::from_iter(releases.into_iter().map(|id| match id.kind {
+        Kind::Kustomization => shell_word(&format!("ks/{id}")),
+        _ => shell_word(&id.to_string()),
+    }));
     format!("helmfence teardown {}", names.join(" "))
 }
 

@@ -2,10 +2,14 @@
 
 use jiff::Timestamp;
 
-use crate::forecast::{Event, Forecast, Surroundings, forecast, source_to_look_up};
+use super::Losses;
+use crate::forecast::{Credential, Event, Forecast, Surroundings, forecast, source_to_look_up};
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::CHART_MANAGER;
 use crate::kinds::helmrelease::chart::ChartSource;
-use crate::object::{Object, ObjectId};
+use crate::kinds::kustomization::STATUS_MANAGER;
+use crate::object::{Object, ObjectId, ResourceId};
+use crate::ordering::plan::Needs;
 use crate::policy::{Policy, is_service_account};
 
 #[derive(Clone, Copy)]
@@ -50,13 +54,39 @@ pub struct Facts {
     /// None of the policy's helm-controller accounts exists.
     pub flux_is_absent: Option<bool>,
     /// The other releases that a write affects: a release's dependents, those installed or stored
-    /// in a namespace, or those that share a source.
+    /// in a namespace, those that a CRD serves, or those that share a source.
     pub dependents: Vec<ObjectId>,
+    pub losses: Losses,
     pub around: Surroundings,
     /// `around` says whether the release's ServiceAccount is missing, as far as that can be told.
     pub has_looked_for_account: bool,
     /// The release as a live read finds it. The inner `None` is one that could not be read.
     pub current: Option<Option<Box<Object>>>,
+}
+
+impl Facts {
+    /// What the cluster's other guarded objects tell about a delete.
+    pub fn of_delete(deleted: &Object, others: &[&Object], policy: &Policy) -> Self {
+        let depends = |other: &&&Object| match deleted.id.kind {
+            Kind::Namespace => other.is_release() && other.is_kept_in(&deleted.id.name),
+            Kind::Crd => other.is_release() && other.is_installed(),
+            _ => still_needs(other, &deleted.id),
+        };
+        let mut dependents = Vec::from_iter(others.iter().filter(depends).map(|it| it.id.clone()));
+        dependents.sort();
+        Self { dependents, losses: Losses::of(deleted, others, policy), ..Self::default() }
+    }
+}
+
+/// A dependent needs its dependency until its own uninstall has run.
+fn still_needs(object: &Object, dependency: &ObjectId) -> bool {
+    // Spares nearly every object the parsing of its annotations.
+    let mentions = object.spec.depends_on.iter().any(|on| on.name == dependency.name)
+        || object.annotations.values().any(|value| value.contains(&dependency.name));
+    mentions
+        && !object.is_handled()
+        && object.id != *dependency
+        && Needs::of(object).releases.contains(dependency)
 }
 
 /// A fact that could change a judgement.
@@ -109,6 +139,45 @@ impl<'a> Case<'a> {
     pub(super) fn chart_question(&self) -> Option<Question> {
         let (old, new) = self.update().filter(|_| self.facts.around.chart_source.is_none())?;
         source_to_look_up(old, new).map(Question::ChartSource)
+    }
+
+    /// The server may not read Secrets or ConfigMaps, so a missing kubeconfig shows only afterwards.
+    pub(super) fn account_question(&self, object: &Object) -> Option<Question> {
+        match Credential::needed_by(object).filter(|_| !self.facts.has_looked_for_account)? {
+            Credential::ServiceAccount(name) => Some(Question::ServiceAccount(name)),
+            Credential::KubeConfigSecret(_) | Credential::KubeConfigMap(_) => None,
+        }
+    }
+
+    /// The policy does not name kustomize-controller's account. Only warnings go by its field manager.
+    pub(super) fn is_by_its_controller(&self) -> bool {
+        match self.write.object().is_release() {
+            true => self.policy.is_helm_controller(self.writer.user),
+            false => self.writer.field_manager == Some(STATUS_MANAGER),
+        }
+    }
+
+    /// Whether a reinstall or an uninstall that this write sets off would hit a protected release.
+    pub(super) fn endangers_protected(&self) -> bool {
+        let is_lifted =
+            matches!(self.write, Write::Update { new, .. } if new.protect_label() == Some(false));
+        (self.policy.protects(self.write.object()) && !is_lifted)
+            || self.facts.losses.shared.iter().any(|shared| shared.is_protected)
+    }
+
+    /// What an uninstall takes, as words that follow the Helm release's name.
+    pub(super) fn with_its_state(&self, release: &Object) -> String {
+        let state =
+            release.entries().filter(|it| self.policy.holds_state(*it)).map(|it| it.resource());
+        let (crds, rest): (Vec<_>, Vec<_>) =
+            state.partition(|it| it.kind == "CustomResourceDefinition");
+        let part = |ids: &[ResourceId], before, after| match ids {
+            [] => String::new(),
+            ids => format!("{before} {}{after}", super::message::some_of(ids)),
+        };
+        // An inventory shows neither `helm.sh/resource-policy` nor which CRDs are from `crds/`.
+        part(&rest, ", with", " (unless the chart says to keep that)")
+            + &part(&crds, ", and perhaps", ", with every object of those kinds")
     }
 
     /// Whether the writer must be repaired where another would be refused. A refusal fails a parent

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::advice::{self, Advice};
-use super::{Case, Finding, RELEASES, Rule, Severity, message};
+use super::{Case, Finding, Rule, Severity, message};
+use crate::kinds::RECONCILED;
 
-pub const RULE: Rule = Rule::new("deleted-before-dependents", RELEASES, Severity::Warn, check);
+pub const RULE: Rule = Rule::new("deleted-before-dependents", RECONCILED, Severity::Warn, check);
 
 fn check(case: &Case) -> Option<Finding> {
     let dependents = &case.facts.dependents;
@@ -13,10 +14,10 @@ fn check(case: &Case) -> Option<Finding> {
     let all = BTreeSet::from_iter(dependents.iter().take(20).chain([&old.id]));
     Some(Finding {
         stake: format!(
-            "is still needed by {}. Flux ignores dependsOn on delete, so what needs Helm release {} \
+            "is still needed by {}. Flux ignores dependsOn on delete, so what needs {} \
              in order to finalize would hang.",
             message::some_of(dependents),
-            old.target()
+            old.contents()
         ),
         advice: vec![Advice::new("delete them in order", advice::teardown(all))],
     })

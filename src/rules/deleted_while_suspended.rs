@@ -1,13 +1,20 @@
 //! Deletes a suspended release.
 
-use super::{Case, Finding, RELEASES, Rule, Severity, advice};
+use super::{Case, Finding, Rule, Severity, advice};
 use crate::forecast::{Event, Forecast, Outcome};
+use crate::kinds::RECONCILED;
 use crate::policy::ManagedFence;
 
-pub const RULE: Rule = Rule::new("deleted-while-suspended", RELEASES, Severity::Warn, check);
+pub const RULE: Rule = Rule::new("deleted-while-suspended", RECONCILED, Severity::Warn, check);
 
 fn check(case: &Case) -> Option<Finding> {
     let old = case.delete().filter(|old| old.is_suspended())?;
+    if !old.is_release() {
+        let stake = "is suspended, so on delete it prunes nothing, and what it has applied stays with no owner.";
+        return old
+            .means_to_prune()
+            .then(|| Finding { stake: stake.to_owned(), advice: vec![advice::find_unmanaged()] });
+    }
     let Forecast { outcome, target, .. } = case.forecast(old, Event::Delete);
     let (outcome, advice) = match (outcome, case.policy.fence_holding_alone(old)) {
         (Outcome::Nothing, _) => return None,
@@ -40,6 +47,7 @@ mod tests {
         let strict = || suspended().with_policy("rules: {deleted-while-suspended: deny}");
         table(&super::RULE, [
             ("suspended", Warn, suspended()),
+            ("a Kustomization", Warn, delete(kustomization("apps", &[]).suspended_by("flux"))),
             ("not suspended", Off, delete(installed())),
             ("not installed", Off, delete(installed().suspended_by("flux").uninstalled())),
             ("set to deny", Deny, strict()),

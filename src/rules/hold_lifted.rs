@@ -1,10 +1,12 @@
 //! Ends a suspension that has a named hold, under another manager.
 
-use super::{Case, Finding, RELEASES, Rule, Severity, advice};
+use super::{Case, Finding, Rule, Severity, advice};
+use crate::kinds::RECONCILED;
 use crate::object::{Hold, Object};
 
-pub const RULE: Rule = Rule::new("hold-lifted", RELEASES, Severity::Deny, check)
+pub const RULE: Rule = Rule::new("hold-lifted", RECONCILED, Severity::Deny, check)
     .reading_holders()
+    .refusing_kustomizations()
     .failing_closed(include_str!("hold_lifted.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
@@ -12,9 +14,9 @@ fn check(case: &Case) -> Option<Finding> {
     let hold = foreign_hold(case, old)?;
     Some(Finding {
         stake: format!(
-            "has the hold {hold}, which somebody set to keep Flux away from Helm release {}. \
+            "has the hold {hold}, which somebody set to keep Flux away from {}. \
              Resuming would end it for them.",
-            old.target()
+            old.contents()
         ),
         advice: advice::end_suspension(old),
     })
@@ -37,6 +39,7 @@ fn a_hold_ends_only_under_its_own_manager() {
         ("flux resume", Deny, update(frozen(), Object::resumed)),
         ("by whoever set it", Deny, update(frozen().stamped("alice", "helmfence-hold/freeze"), Object::resumed)),
         ("under another hold", Deny, update(frozen().held("b", ""), Object::resumed).under("helmfence-hold/b")),
+        ("a Kustomization", Deny, update(kustomization("apps", &[]).held("freeze", ""), Object::resumed)),
         ("under its own manager", Off, update(frozen(), Object::resumed).under("helmfence-hold/freeze")),
         ("no named hold", Off, update(installed().suspended_by("flux"), Object::resumed)),
     ]);

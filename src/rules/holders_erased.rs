@@ -1,8 +1,9 @@
 //! Leaves a suspension on, but drops somebody else's share of it.
 
-use super::{Case, Finding, RELEASES, Rule, Severity, advice, keep_hold};
+use super::{Case, Finding, Rule, Severity, advice, keep_hold};
+use crate::kinds::RECONCILED;
 
-pub const RULE: Rule = Rule::new("holders-erased", RELEASES, Severity::DenyInUninstall, check)
+pub const RULE: Rule = Rule::new("holders-erased", RECONCILED, Severity::DenyInUninstall, check)
     .reading_holders()
     .failing_closed(include_str!("holders_erased.cel"));
 
@@ -20,8 +21,8 @@ fn check(case: &Case) -> Option<Finding> {
     Some(Finding {
         stake: format!(
             "stays suspended, but this write erases the share that {erased} has in the suspension. \
-             The next resume would then release Helm release {} to Flux without regard to it.",
-            old.target()
+             The next resume would then release {} to Flux without regard to it.",
+            old.contents()
         ),
         advice: advice::end_suspension(old),
     })

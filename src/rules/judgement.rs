@@ -1,17 +1,21 @@
 //! Runs the repairs and rules over a case, and applies the ways out.
 
-use super::message::{self, Fired};
-use super::{Case, Finding, Question, REPAIRS, RULES, Report, Rule, Severity, Write, overrides};
-use crate::audit::Verdict;
-use crate::object::Object;
-use crate::policy::{Level, Mode};
+use jiff::Timestamp;
 
-/// One refused DELETE from these would leave a namespace or an owner Terminating for ever.
-const NEVER_REFUSED_A_DELETE: [&str; 3] = [
-    "system:serviceaccount:kube-system:namespace-controller",
-    "system:serviceaccount:kube-system:generic-garbage-collector",
-    "system:kube-controller-manager",
-];
+use super::message::{self, Fired};
+use super::{
+    Case, Facts, Finding, ForKustomizations, Identity, Question, REPAIRS, RULES, Report, Rule,
+    Severity, Write, overrides,
+};
+use crate::audit::Verdict;
+use crate::kinds::Kind;
+use crate::object::Object;
+use crate::policy::{Level, Mode, Policy};
+
+/// One refused DELETE from it would leave a namespace Terminating for ever.
+const NAMESPACE_CONTROLLER: [&str; 2] =
+    ["system:serviceaccount:kube-system:namespace-controller", "system:kube-controller-manager"];
+const GARBAGE_COLLECTOR: &str = "system:serviceaccount:kube-system:generic-garbage-collector";
 
 /// The API server asks twice: first for repairs, then for a verdict on the repaired write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +49,12 @@ pub fn judge(phase: Phase, case: &Case) -> Judgement {
             Judgement { question: rule_question(case).or(judgement.question), ..judgement }
         }
     }
+}
+
+/// Whether a writer with no way out would be refused the delete.
+pub fn refuses_delete(object: &Object, policy: &Policy, facts: &Facts) -> bool {
+    let (write, writer) = (Write::Delete(object), Identity { user: "", field_manager: None });
+    validate(&Case { policy, write, writer, now: Timestamp::now(), facts }).refusal.is_some()
 }
 
 /// Writes that pass the repairs are recorded when they are validated, so that each has one record.
@@ -84,7 +94,7 @@ fn validate(case: &Case) -> Judgement {
     let is_unrepaired = is_trial || way_out.may_pass();
     let (repaired, repairs) = is_unrepaired.then(|| repair(case, unrepaired)).flatten().unzip();
     let repairs = repairs.into_iter().flatten().filter(|fired| fired.finding.is_some());
-    let fired = match (case.write, &repaired) {
+    let mut fired = match (case.write, &repaired) {
         // A trial reports on the write as enforcing would have seen it: repaired.
         (Write::Update { old, .. }, Some(new)) if is_trial && !way_out.passes() => {
             let write = Write::Update { old, new, only_finalizers: false };
@@ -97,8 +107,12 @@ fn validate(case: &Case) -> Judgement {
     if fired.is_empty() {
         return Judgement { question, ..Judgement::default() };
     }
+    let protects = |fired: &Fired| fired.is_protection && fired.level == Level::Deny;
+    let is_protected = fired.iter().any(protects);
     match way_out {
         WayOut::Exempt => return message::passed(case, Verdict::Exempted, &fired, None),
+        // kustomize-controller has the verb and retries, so any override would free a pending prune.
+        WayOut::Override(_) if is_protected && case.write.is_delete() => fired.retain(protects),
         WayOut::Override(reason) => {
             return message::passed(case, Verdict::Overridden, &fired, Some(reason));
         }
@@ -110,7 +124,8 @@ fn validate(case: &Case) -> Judgement {
         let verdict = if has_repair { Verdict::WouldRepair } else { Verdict::Warned };
         return Judgement { question, ..message::warned(case, verdict, &fired) };
     }
-    let judgement = if case.facts.flux_is_absent == Some(true) {
+    let may_stand_down = !is_protected || is_part_of_flux(case);
+    let judgement = if may_stand_down && case.facts.flux_is_absent == Some(true) {
         message::stood_down(case, &fired)
     } else if is_trial {
         message::warned(case, Verdict::WouldDeny, &fired)
@@ -119,7 +134,7 @@ fn validate(case: &Case) -> Judgement {
             fired.into_iter().filter(|fired| fired.level == Level::Deny).collect();
         message::refused(case, &refusing, way_out == WayOut::OverrideRefused)
     };
-    Judgement { question: question.or(flux_question(case)), ..judgement }
+    Judgement { question: question.or(flux_question(case).filter(|_| may_stand_down)), ..judgement }
 }
 
 /// The repaired release and the repairs that changed it, if any did.
@@ -134,38 +149,56 @@ fn repair(case: &Case, in_words: impl Fn(Report) -> Finding) -> Option<(Object, 
         let before = repaired.clone();
         let finding = (repair.apply)(case, old, &mut repaired).map(&in_words);
         if repaired != before {
-            fired.push(Fired { id: repair.id, level: Level::Warn, finding });
+            fired.push(Fired { id: repair.id, level: Level::Warn, is_protection: false, finding });
         }
     }
     (repaired != *new).then_some((repaired, fired))
 }
 
 fn check<'a>(case: &'a Case) -> impl Iterator<Item = Fired> + 'a {
-    RULES.iter().filter_map(|rule| {
-        let level = Some(level(rule, case)).filter(|level| *level != Level::Off)?;
-        Some(Fired { id: rule.id, level, finding: Some((rule.check)(case)?) })
+    rules_for(case).filter_map(|rule| {
+        let finding = Some((rule.check)(case)?);
+        let is_protection = rule.severity == Severity::Protection
+            || (rule.severity == Severity::DenyIfProtected && case.endangers_protected());
+        Some(Fired { id: rule.id, level: level(rule, case, is_protection), is_protection, finding })
     })
 }
 
-fn level(rule: &Rule, case: &Case) -> Level {
-    if !rule.kinds.contains(&case.write.object().id.kind) {
-        return Level::Off;
-    }
-    let in_uninstall = || case.policy.is_in_uninstall(case.write.object());
+fn rules_for<'a>(case: &'a Case) -> impl Iterator<Item = &'static Rule> + 'a {
+    let kind = case.write.object().id.kind;
+    RULES.iter().filter(move |rule| {
+        rule.kinds.contains(&kind) && case.policy.rules.get(rule.id) != Some(&Level::Off)
+    })
+}
+
+fn level(rule: &Rule, case: &Case, is_protection: bool) -> Level {
+    let (object, user) = (case.write.object(), case.writer.user);
+    let is_softened = |how| object.id.kind == Kind::Kustomization && rule.for_kustomizations == how;
     let level = case.policy.rules.get(rule.id).copied().unwrap_or_else(|| match rule.severity {
+        _ if is_softened(ForKustomizations::WarnByDefault) => Level::Warn,
+        _ if is_protection => Level::Deny,
         Severity::Deny => Level::Deny,
-        Severity::DenyInUninstall if in_uninstall() => Level::Deny,
-        Severity::DenyInUninstall | Severity::Warn | Severity::NeverDeny => Level::Warn,
+        Severity::DenyInUninstall if case.policy.is_in_uninstall(object) => Level::Deny,
+        _ => Level::Warn,
     });
+    let is_spared =
+        case.policy.is_never_refused(user) || (case.write.is_delete() && user == GARBAGE_COLLECTOR);
     let must_pass = rule.severity == Severity::NeverDeny
-        || case.policy.is_never_refused(case.writer.user)
-        || (case.write.is_delete() && NEVER_REFUSED_A_DELETE.contains(&case.writer.user));
-    if must_pass { level.min(Level::Warn) } else { level }
+        || is_softened(ForKustomizations::NeverDeny)
+        || (is_spared && !is_protection)
+        || (case.write.is_delete() && NAMESPACE_CONTROLLER.contains(&user));
+    if must_pass { Level::Warn } else { level }
 }
 
 fn rule_question(case: &Case) -> Option<Question> {
-    let question = |rule: &Rule| (rule.asks)(case).filter(|_| level(rule, case) != Level::Off);
-    RULES.iter().find_map(question)
+    rules_for(case).find_map(|rule| (rule.asks)(case))
+}
+
+/// What `flux uninstall` deletes last.
+fn is_part_of_flux(case: &Case) -> bool {
+    let id = &case.write.object().id;
+    let mut namespaces = case.policy.helm_controllers.iter().map(|account| &account.namespace);
+    id.is_flux_crd() || (id.kind == Kind::Namespace && namespaces.any(|it| *it == id.name))
 }
 
 fn flux_question(case: &Case) -> Option<Question> {

@@ -1,11 +1,12 @@
 //! Lets a program's resume through, but keeps the suspension for a named hold. A writer that must not
 //! be refused gets the same during an uninstall.
 
-use super::{Case, Finding, RELEASES, Repair, Report, advice, hold_lifted, resumed_into_uninstall};
+use super::{Case, Finding, Repair, Report, advice, hold_lifted, resumed_into_uninstall};
+use crate::kinds::RECONCILED;
 use crate::object::{Hold, ManagerEntry, Object};
 use crate::policy::is_service_account;
 
-pub const REPAIR: Repair = Repair { id: "keep-hold", kinds: RELEASES, apply };
+pub const REPAIR: Repair = Repair { id: "keep-hold", kinds: RECONCILED, apply };
 
 fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     let is_program = is_service_account(case.writer.user) || case.needs_repair_for_refusal();
@@ -45,8 +46,9 @@ fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
 
 /// By `resumed-into-uninstall` or `suspension-shared`.
 fn would_be_refused(case: &Case, old: &Object) -> bool {
-    (old.is_terminating() && !resumed_into_uninstall::may_resume(case, old))
-        || (case.policy.is_in_uninstall(old) && old.holders().len() > 1)
+    old.is_release()
+        && ((old.is_terminating() && !resumed_into_uninstall::may_resume(case, old))
+            || (case.policy.is_in_uninstall(old) && old.holders().len() > 1))
 }
 
 /// The share that a service account began the suspension with. It is all that tells whose a

@@ -14,6 +14,7 @@ const ROOM_FOR_A_WAY_OUT: usize = 512;
 pub struct Fired {
     pub id: &'static str,
     pub level: Level,
+    pub is_protection: bool,
     pub finding: Option<Finding>,
 }
 
@@ -28,7 +29,18 @@ pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgemen
         .filter(|release| release.overflows_annotations(ROOM_FOR_A_WAY_OUT));
     lines.extend(crowded.map(|release| advice::make_room(release).to_string()));
     lines.extend(next_steps(fired));
-    if override_refused {
+    if fired.iter().any(|fired| fired.is_protection) {
+        let (id, how) = (
+            &case.write.object().id,
+            "set the label helmfence.dev/protect to \"false\" in the same write, or first run",
+        );
+        lines.extend((!case.write.is_delete()).then(|| {
+            format!(
+                "It is protected. To have Flux reinstall it, {how}: {}",
+                advice::unprotect(id).command
+            )
+        }));
+    } else if override_refused {
         lines.push(format!(
             "The override was ignored: helmfence could not confirm that {} has the RBAC verb override here.",
             case.writer.user
@@ -127,11 +139,15 @@ fn next_steps(fired: &[Fired]) -> Vec<String> {
 }
 
 /// The first few of what may be thousands.
-pub fn some_of(releases: &[ObjectId]) -> String {
+pub fn some_of(releases: &[impl ToString]) -> String {
     const MOST_NAMED: usize = 5;
     let named: Vec<_> = releases.iter().take(MOST_NAMED).map(ToString::to_string).collect();
     match releases.len().saturating_sub(MOST_NAMED) {
         0 => named.join(", "),
         more => format!("{} and {more} more", named.join(", ")),
     }
+}
+
+pub fn some_of_any_kind(objects: &[ObjectId]) -> String {
+    some_of(&Vec::from_iter(objects.iter().map(|id| format!("{id:#}"))))
 }

@@ -11,6 +11,7 @@
 pub mod advice;
 mod case;
 mod judgement;
+mod losses;
 mod message;
 mod overrides;
 #[cfg(test)]
@@ -19,15 +20,20 @@ mod properties;
 mod testing;
 
 pub use case::{Case, Facts, Identity, Question, Write};
-pub use judgement::{Judgement, Phase, judge};
+pub use judgement::{Judgement, Phase, judge, refuses_delete};
+pub use losses::{Losses, Shared, removes_contents};
+pub use orphaned::WANTED_BACK;
 pub use overrides::{override_value, requested_override};
+pub use protection_lifted::odd_label;
 pub use target_changed::source_change;
 
 use crate::kinds::Kind;
 use crate::object::Object;
 use advice::Advice;
 
+mod crd_deleted;
 mod deleted_before_dependents;
+mod deleted_while_shared;
 mod deleted_while_suspended;
 mod fence_removed;
 mod flux_finalizer_removed;
@@ -35,8 +41,12 @@ mod hold_lifted;
 mod holders_erased;
 mod namespace_deleted_first;
 mod orphaned;
+mod protected_contents;
+mod protected_deleted;
+mod protection_lifted;
 mod resumed_into_reinstall;
 mod resumed_into_uninstall;
+mod stateful_deleted;
 mod suspended_during_uninstall;
 mod suspension_shared;
 mod target_changed;
@@ -45,6 +55,9 @@ mod uninstall_skipped;
 
 /// In the order in which messages name them. The policy, records and metrics all follow this list.
 pub const RULES: &[Rule] = &[
+    protected_deleted::RULE,
+    protected_contents::RULE,
+    deleted_while_shared::RULE,
     fence_removed::RULE,
     flux_finalizer_removed::RULE,
     suspended_during_uninstall::RULE,
@@ -59,6 +72,9 @@ pub const RULES: &[Rule] = &[
     uninstall_misdirected::RULE,
     deleted_before_dependents::RULE,
     namespace_deleted_first::RULE,
+    crd_deleted::RULE,
+    stateful_deleted::RULE,
+    protection_lifted::RULE,
     orphaned::RULE,
 ];
 
@@ -95,6 +111,7 @@ pub struct Rule {
     pub cel: Option<&'static str>,
     /// Whether it fires depends on `managedFields`.
     pub reads_holders: bool,
+    for_kustomizations: ForKustomizations,
     /// The look-up that would sharpen its answer, unless that has been made.
     asks: fn(&Case) -> Option<Question>,
     check: Check,
@@ -109,11 +126,28 @@ impl Rule {
         severity: Severity,
         check: Check,
     ) -> Self {
-        Self { id, kinds, severity, cel: None, reads_holders: false, asks: |_| None, check }
+        Self {
+            id,
+            kinds,
+            severity,
+            cel: None,
+            reads_holders: false,
+            for_kustomizations: ForKustomizations::WarnByDefault,
+            asks: |_| None,
+            check,
+        }
     }
 
     const fn failing_closed(self, cel: &'static str) -> Self {
         Self { cel: Some(cel), ..self }
+    }
+
+    const fn refusing_kustomizations(self) -> Self {
+        Self { for_kustomizations: ForKustomizations::Same, ..self }
+    }
+
+    const fn refusing_only_releases(self) -> Self {
+        Self { for_kustomizations: ForKustomizations::NeverDeny, ..self }
     }
 
     const fn reading_holders(self) -> Self {
@@ -130,8 +164,20 @@ impl Rule {
 pub enum Severity {
     Deny,
     DenyInUninstall,
+    /// Denies with no exception for the override verb, `neverRefused` or the garbage collector.
+    Protection,
+    /// The same where a protected release would be lost, and else a warning.
+    DenyIfProtected,
     Warn,
     /// Warns even where the policy says `deny`.
+    NeverDeny,
+}
+
+/// How a rule's severity applies to a Kustomization.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ForKustomizations {
+    Same,
+    WarnByDefault,
     NeverDeny,
 }
 

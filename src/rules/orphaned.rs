@@ -1,20 +1,34 @@
 //! Lets a release go without an uninstall. It is the record of a loss, and never a refusal.
 
-use super::{Case, Finding, Question, RELEASES, Rule, Severity, advice};
+use super::{Case, Finding, Question, Rule, Severity, advice, requested_override};
 use crate::forecast::{Event, Outcome, Skip};
+use crate::kinds::RECONCILED;
 use crate::object::Object;
 
-pub const RULE: Rule = Rule::new("orphaned", RELEASES, Severity::NeverDeny, check).asking(asks);
+pub const RULE: Rule = Rule::new("orphaned", RECONCILED, Severity::NeverDeny, check).asking(asks);
+
+/// How the keeper's override begins where a Kustomization goes only so that its parent creates it again.
+pub const WANTED_BACK: &str = "Git has it again";
 
 /// helm-controller reports an uninstall just before it drops its finalizer. The API server may ask
 /// about that write with an older version from its cache, and then again with the right one.
 fn asks(case: &Case) -> Option<Question> {
-    let (old, _) = case.update().filter(|_| case.facts.current.is_none())?;
+    let (old, new) = case.update().filter(|_| case.facts.current.is_none())?;
+    if !old.is_release() {
+        let is_finishing =
+            old.is_terminating() && new.finalizers.is_empty() && case.is_by_its_controller();
+        return case.account_question(old).filter(|_| is_finishing);
+    }
     let may_be_outdated = is_flux_finishing(case, old) && !old.is_suspended();
     (may_be_outdated && orphan(case).is_some()).then_some(Question::CurrentRelease)
 }
 
 fn check(case: &Case) -> Option<Finding> {
+    if !case.write.object().is_release() {
+        let stake = "goes without its prune. What it has applied stays behind with no owner.";
+        return skips_prune(case)
+            .then(|| Finding { stake: stake.to_owned(), advice: vec![advice::find_unmanaged()] });
+    }
     let target = orphan(case)?.target();
     Some(Finding {
         stake: format!(
@@ -22,6 +36,25 @@ fn check(case: &Case) -> Option<Finding> {
         ),
         advice: vec![advice::find_orphans(&target)],
     })
+}
+
+/// A Kustomization's status looks the same whether it has pruned or not, so this goes by who writes.
+fn skips_prune(case: &Case) -> bool {
+    let old = case.write.object();
+    let is_skipped = match case.update() {
+        None => case.write.is_delete() && old.finalizers.is_empty(),
+        Some((old, new))
+            if old.is_terminating() && !old.finalizers.is_empty() && new.finalizers.is_empty() =>
+        {
+            old.is_suspended()
+                || case.facts.around.missing_credential.is_some()
+                || (old.has_flux_finalizer() && !case.is_by_its_controller())
+        }
+        Some(_) => false,
+    };
+    let comes_back =
+        requested_override(&case.write, case.now).is_some_and(|it| it.starts_with(WANTED_BACK));
+    is_skipped && old.means_to_prune() && !comes_back
 }
 
 /// The release, if this is the last write that shows it being orphaned.
@@ -63,6 +96,7 @@ fn is_flux_finishing(case: &Case, old: &Object) -> bool {
 fn a_release_that_goes_without_an_uninstall_is_recorded() {
     use super::testing::*;
     let clear = |old: Object| update(old, |r| Object { finalizers: vec![], ..r });
+    let apps = || kustomization("apps", &[]);
     let suspended = || installed().suspended_by("flux").deleted();
     let mut just_uninstalled = installed().with("other").deleted().without(FLUX_FINALIZER);
     just_uninstalled.status.conditions.push_mut(Default::default()).reason = "UninstallSucceeded".into();
@@ -95,6 +129,11 @@ fn a_release_that_goes_without_an_uninstall_is_recorded() {
         ("Flux drops a release that was only deleted", Off, clear(seen(1)).by(HELM_CONTROLLER)),
         ("uninstalled, status still to come", Off, clear(just_uninstalled)),
         ("a finalizer is left", Off, update(suspended().with(FENCE), |r| r.without(FLUX_FINALIZER))),
+        ("a suspended Kustomization", Warn, clear(apps().suspended_by("flux").deleted()).under("gotk-kustomize-controller")),
+        ("a Kustomization's finalizer taken from it", Warn, clear(apps().deleted())),
+        ("a Kustomization with no finalizer", Warn, delete(apps().without(FLUX_FINALIZER))),
+        ("a Kustomization that has pruned", Off, clear(apps().deleted()).under("gotk-kustomize-controller")),
+        ("a Kustomization that does not prune", Off, clear(Object { spec: Default::default(), ..apps() }.suspended_by("flux").deleted())),
         ("live", Off, clear(installed())),
         ("an ordinary delete", Off, delete(installed())),
     ]);

@@ -1,12 +1,16 @@
 //! Gives Flux's finalizer back to a release that a write leaves unsuspended without it.
 
-use super::{Case, Finding, RELEASES, Repair, Report, Write, advice};
+use super::{Case, Finding, Repair, Report, Write, advice};
+use crate::kinds::RECONCILED;
 use crate::object::{FLUX_FINALIZER, Object};
 
-pub const REPAIR: Repair = Repair { id: "restore-flux-finalizer", kinds: RELEASES, apply };
+pub const REPAIR: Repair = Repair { id: "restore-flux-finalizer", kinds: RECONCILED, apply };
 
 fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
-    let is_unguarded = old.is_installed() && !new.is_suspended() && !new.has_flux_finalizer();
+    let is_unguarded = old.is_installed()
+        && old.has_contents_to_remove()
+        && !new.is_suspended()
+        && !new.has_flux_finalizer();
     let by_this_write = old.has_flux_finalizer() || old.is_suspended();
     // That writer may mean to keep the workloads, and the finalizer would get them uninstalled.
     let only_removes_finalizers = matches!(case.write, Write::Update { only_finalizers: true, .. })
@@ -15,7 +19,7 @@ fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
         return None;
     }
     new.add_finalizer(FLUX_FINALIZER);
-    let risk = format!("a delete would leave Helm release {} behind with no owner.", old.target());
+    let risk = format!("a delete would leave {} behind with no owner.", old.contents());
     Some(Report {
         repaired: Finding {
             stake: format!("gets {FLUX_FINALIZER} back. Without it, {risk}"),

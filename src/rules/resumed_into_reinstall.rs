@@ -5,7 +5,7 @@ use crate::forecast::Event;
 use crate::object::Object;
 
 pub const RULE: Rule =
-    Rule::new("resumed-into-reinstall", RELEASES, Severity::Warn, check).asking(asks);
+    Rule::new("resumed-into-reinstall", RELEASES, Severity::DenyIfProtected, check).asking(asks);
 
 fn live_resume<'a>(case: &Case<'a>) -> Option<(&'a Object, &'a Object)> {
     case.resume().filter(|old| !old.is_terminating()).and(case.update())
@@ -33,6 +33,7 @@ fn a_resume_warns_of_the_uninstall_that_it_sets_off() {
     let oci = || resume(installed().with_chart_ref("OCIRepository", "chart"));
     table(&RULE, [
         ("renamed", Warn, resume(installed().named("pg"))),
+        ("protected", Deny, resume(installed().protected().named("pg"))),
         ("another chart", Warn, resume(installed().with_chart("HelmRepository", "mysql"))),
         ("its source has another chart", Warn, oci().with_source(oci_repository("mysql"))),
         ("its source has the same", Off, oci().with_source(oci_repository("postgres"))),

@@ -1,14 +1,15 @@
 //! Ends the suspension of a terminating release, which starts the uninstall.
 
-use super::{Case, Finding, RELEASES, Rule, Severity, advice, requested_override};
+use super::{Case, Finding, Rule, Severity, advice, requested_override};
+use crate::kinds::RECONCILED;
 use crate::object::Object;
 
-pub const RULE: Rule = Rule::new("resumed-into-uninstall", RELEASES, Severity::Deny, check)
+pub const RULE: Rule = Rule::new("resumed-into-uninstall", RECONCILED, Severity::Deny, check)
     .reading_holders()
     .failing_closed(include_str!("resumed_into_uninstall.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
-    let old = case.resume().filter(|old| old.is_terminating())?;
+    let old = case.resume().filter(|old| old.is_terminating() && old.has_contents_to_remove())?;
     // An override is a decision to uninstall, which is recorded even where none was needed.
     let is_decision = requested_override(&case.write, case.now).is_some()
         && case.facts.may_override != Some(false);
@@ -17,9 +18,9 @@ fn check(case: &Case) -> Option<Finding> {
     }
     Some(Finding {
         stake: format!(
-            "was deleted while suspended. Resuming it would uninstall Helm release {} at once, \
+            "was deleted while suspended. Resuming it would uninstall {} at once, \
              and that cannot be undone.",
-            old.target()
+            old.contents()
         ),
         advice: advice::decisions(&old.id),
     })
@@ -45,6 +46,7 @@ fn only_a_sole_holder_turns_its_suspension_into_an_uninstall() {
         ("the stamped writer", Off, resume(alices())),
         ("the stamped writer, not alone", Deny, resume(alices().applied_by("backup"))),
         ("the stamped writer, another holder", Deny, resume(alices().given_up_by("flux").applied_by("backup"))),
+        ("a Kustomization", Warn, resume(kustomization("apps", &[]).suspended_by("flux"))),
         ("no stamp", Deny, resume(installed().suspended_by("flux"))),
         ("no holder", Deny, resume(alices().given_up_by("flux"))),
         ("a fence's manager", Off, resume(installed().plunged())),

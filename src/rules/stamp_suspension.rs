@@ -1,9 +1,10 @@
 //! Records who began a suspension, as which holder, and when.
 
-use super::{Case, RELEASES, Repair, Report};
+use super::{Case, Repair, Report};
+use crate::kinds::RECONCILED;
 use crate::object::{Object, Stamp};
 
-pub const REPAIR: Repair = Repair { id: "stamp-suspension", kinds: RELEASES, apply };
+pub const REPAIR: Repair = Repair { id: "stamp-suspension", kinds: RECONCILED, apply };
 
 fn apply(case: &Case, old: &Object, new: &mut Object) -> Option<Report> {
     if old.is_terminating() {

@@ -1,8 +1,9 @@
 //! Ends a suspension that has two or more holders.
 
-use super::{Case, Finding, RELEASES, Rule, Severity, advice};
+use super::{Case, Finding, Rule, Severity, advice};
+use crate::kinds::RECONCILED;
 
-pub const RULE: Rule = Rule::new("suspension-shared", RELEASES, Severity::DenyInUninstall, check)
+pub const RULE: Rule = Rule::new("suspension-shared", RECONCILED, Severity::DenyInUninstall, check)
     .reading_holders()
     .failing_closed(include_str!("suspension_shared.cel"));
 
@@ -12,9 +13,9 @@ fn check(case: &Case) -> Option<Finding> {
     (holders >= 2).then(|| Finding {
         stake: format!(
             "is suspended by {holders} holders. Resuming ends the suspension for all of them, and \
-             lets Flux {} Helm release {}.",
+             lets Flux {} {}.",
             if old.is_terminating() { "uninstall" } else { "change" },
-            old.target()
+            old.contents()
         ),
         advice: advice::end_suspension(old),
     })

@@ -5,7 +5,7 @@ use crate::forecast::{Change, Event, Forecast, Outcome};
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::object::Object;
 
-pub const RULE: Rule = Rule::new("target-changed", RELEASES, Severity::Warn, check)
+pub const RULE: Rule = Rule::new("target-changed", RELEASES, Severity::DenyIfProtected, check)
     .asking(asks)
     .failing_closed(include_str!("target_changed.cel"));
 
@@ -119,6 +119,12 @@ fn only_a_change_of_the_effective_names_or_of_the_charts_name_counts() {
         ("nothing was stored", Off, update(never_stored, |r| r.named("pg"))),
         ("the namespace of a deleted one", Warn, update(installed().deleted(), |r| r.aimed_at("data"))),
         ("the name of a deleted one", Off, update(installed().deleted(), |r| r.named("pg"))),
+        ("protected", Deny, update(installed().protected(), |r| r.named("pg"))),
+        ("protected, behind a hold", Deny, update(installed().protected().held("a", ""), |r| r.named("pg"))),
+        ("protected, by flux-operator", Deny, update(installed().protected(), |r| r.named("pg")).by("system:serviceaccount:flux-system:flux-operator")),
+        ("protected, with the label dropped", Deny, update(installed().protected(), |_| installed().named("pg"))),
+        ("protected, with the label set to false", Warn, update(installed().protected(), |r| r.named("pg").unprotected())),
+        ("protected, through its source", Deny, update_source("postgres", "mysql").with_policy("protect: all")),
         ("another chart", Warn, chart("HelmRepository", "mysql")),
         ("a chart taken back", Off, update(installed().with_chart("HelmRepository", "mysql"), |_| installed())),
         ("a folder", Warn, chart("GitRepository", "./charts/postgres")),

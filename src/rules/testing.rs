@@ -8,7 +8,8 @@ use super::{Case, Facts, Identity, Judgement, Phase, Write, judge};
 use crate::forecast::Seen;
 use crate::kinds::Kind;
 use crate::kinds::helmrelease::chart::ChartSource;
-use crate::object::{Object, ObjectId};
+pub use crate::object::Object;
+use crate::object::ObjectId;
 use crate::policy::{Level, Policy, Profile};
 
 pub const ROBOT: &str = "system:serviceaccount:ops:backup";
@@ -75,6 +76,22 @@ impl Attempt {
 
     pub fn needed_by(mut self, name: &str) -> Self {
         self.facts.dependents.push(ObjectId::release("apps", name));
+        self
+    }
+
+    /// In a cluster that also has these objects. Call it after `with_policy`.
+    pub fn among<const N: usize>(mut self, others: [Object; N]) -> Self {
+        self.facts = Facts::of_delete(&self.old, &others.each_ref(), &self.policy);
+        self
+    }
+
+    pub fn without_flux(mut self) -> Self {
+        self.facts.flux_is_absent = Some(true);
+        self
+    }
+
+    pub fn may_override(mut self) -> Self {
+        self.facts.may_override = Some(true);
         self
     }
 

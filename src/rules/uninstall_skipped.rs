@@ -1,25 +1,31 @@
 //! Deletes an unsuspended release that Flux will let go without an uninstall.
 
-use super::{Case, Finding, Question, RELEASES, Rule, Severity, advice};
-use crate::forecast::{Credential, Event, Outcome, Skip};
+use super::{Case, Finding, Question, Rule, Severity, advice};
+use crate::forecast::{Event, Outcome, Skip};
+use crate::kinds::RECONCILED;
 use crate::object::Object;
 
-pub const RULE: Rule = Rule::new("uninstall-skipped", RELEASES, Severity::Warn, check).asking(asks);
+pub const RULE: Rule =
+    Rule::new("uninstall-skipped", RECONCILED, Severity::Warn, check).asking(asks);
 
 fn deleted<'a>(case: &Case<'a>) -> Option<&'a Object> {
-    case.delete().filter(|old| !old.is_terminating() && !old.is_suspended())
+    case.delete()
+        .filter(|old| !old.is_terminating() && !old.is_suspended() && old.has_contents_to_remove())
 }
 
-/// The server may not read Secrets or ConfigMaps, so a missing kubeconfig shows only afterwards.
 fn asks(case: &Case) -> Option<Question> {
-    match Credential::needed_by(deleted(case).filter(|_| !case.facts.has_looked_for_account)?)? {
-        Credential::ServiceAccount(name) => Some(Question::ServiceAccount(name)),
-        Credential::KubeConfigSecret(_) | Credential::KubeConfigMap(_) => None,
-    }
+    case.account_question(deleted(case)?)
 }
 
 fn check(case: &Case) -> Option<Finding> {
     let old = deleted(case)?;
+    if !old.is_release() {
+        let missing = case.facts.around.missing_credential.as_ref()?;
+        let stake = format!(
+            "will prune nothing, because its {missing} is missing. What it has applied will stay with no owner."
+        );
+        return Some(Finding { stake, advice: vec![advice::find_unmanaged()] });
+    }
     let forecast = case.forecast(old, Event::Delete);
     // With no finalizer it goes at once, which is `orphaned`.
     let why = forecast
@@ -39,6 +45,7 @@ fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn a_delete_that_flux_will_skip_warns() {
     use super::testing::*;
+    use crate::forecast::Credential;
     let without_account = |release| {
         let mut attempt = delete(release);
         attempt.facts.around.missing_credential = Some(Credential::ServiceAccount("tenant".into()));
@@ -52,6 +59,8 @@ fn a_delete_that_flux_will_skip_warns() {
         ("an upgrade that has emptied the history", Off, delete(installed().without_history().running_action("upgrade"))),
         ("suspended", Off, without_account(installed().suspended_by("flux"))),
         ("deleted before", Off, without_account(installed().deleted())),
+        ("a Kustomization's account is gone", Warn, without_account(kustomization("apps", &[]))),
+        ("an ordinary Kustomization", Off, delete(kustomization("apps", &[]))),
         ("ordinary", Off, delete(installed())),
     ]);
 }

@@ -12,7 +12,6 @@ use crate::chart::{self, PROBE_NAME};
 use crate::cluster::{Cache, Cluster, Events, FluxPresence};
 use crate::kinds::Kind;
 use crate::object::{Object, ObjectId};
-use crate::ordering::plan::Needs;
 use crate::policy::{Mode, Policy};
 use crate::rules::{Case, Facts, Judgement, Phase, Write, judge, source_change};
 
@@ -51,6 +50,7 @@ pub struct Admission {
 impl Admission {
     pub(super) async fn answer(&self, entry: Entry, review: &Review, arrived: Instant) -> Answer {
         let mut answer = Answer::admit(&review.uid);
+        answer.warnings.extend(review.label_warning().filter(|_| entry != Entry::Mutating));
         let affected = self.affected_by_source(review);
         let through_source = review.source_update().zip(affected.first());
         let through_source =
@@ -62,9 +62,13 @@ impl Admission {
         if entry == Entry::Mutating && is_bound_to_conflict(&write) {
             return answer;
         }
-        let mut dependents = self.dependents(&write);
-        dependents.extend(affected.iter().skip(1).map(|release| release.id.clone()));
-        let facts = Facts { dependents, ..Facts::default() };
+        let mut facts = match write {
+            Write::Delete(deleted) if deleted.id.kind != Kind::VolumeClaim => {
+                Box::pin(self.facts_of_delete(deleted)).await
+            }
+            _ => Facts::default(),
+        };
+        facts.dependents.extend(affected.iter().skip(1).map(|release| release.id.clone()));
         let judgement = self.judge(entry.phase(), review, write, facts, arrived).await;
         self.metrics.count_review(entry, &judgement, review, arrived.elapsed());
         if let Some(verdict) = judgement.verdict {
@@ -78,7 +82,7 @@ impl Admission {
         if let Some(refusal) = judgement.refusal {
             answer.refuse(refusal);
         }
-        answer.warnings = judgement.warnings;
+        answer.warnings.extend(judgement.warnings);
         answer
     }
 
@@ -105,28 +109,17 @@ impl Admission {
         }
     }
 
-    /// The releases whose chart an update of a source changes, in order.
+    /// The releases whose chart an update of a source changes, protected ones first.
     fn affected_by_source(&self, review: &Review) -> Vec<Object> {
         let Some((old, new)) = review.source_update() else { return Vec::new() };
         let (source, mut affected) = (Some(old.id()), Vec::new());
-        self.cache.for_each(|release| {
+        self.cache.for_each(Kind::HelmRelease, |release| {
             if release.referenced_source() == source && source_change(release, old, new).is_some() {
                 affected.push(release.clone());
             }
         });
-        affected.sort_by(|a, b| a.id.cmp(&b.id));
+        affected.sort_by_cached_key(|it| (!self.policy.protects(it), it.id.clone()));
         affected
-    }
-
-    /// From the cache, which is empty until it is ready.
-    fn dependents(&self, write: &Write) -> Vec<ObjectId> {
-        match *write {
-            Write::Update { .. } | Write::UpdateSource { .. } => Vec::new(),
-            Write::Delete(namespace) if namespace.id.kind == Kind::Namespace => {
-                self.cache.select(|release| release.is_kept_in(&namespace.id.name))
-            }
-            Write::Delete(deleted) => self.cache.select(|other| still_needs(other, &deleted.id)),
-        }
     }
 
     fn report(&self, record: &Record, write: &Write, judgement: &Judgement) {
@@ -159,17 +152,6 @@ fn is_bound_to_conflict(write: &Write) -> bool {
         if !new.resource_version.is_empty() && new.resource_version != old.resource_version)
 }
 
-/// A dependent needs its dependency until its own uninstall has run.
-fn still_needs(release: &Object, dependency: &ObjectId) -> bool {
-    // Spares nearly every release the parsing of its annotations.
-    let mentions = release.spec.depends_on.iter().any(|on| on.name == dependency.name)
-        || release.annotations.values().any(|value| value.contains(&dependency.name));
-    mentions
-        && !release.is_handled()
-        && release.id != *dependency
-        && Needs::of(release).releases.contains(dependency)
-}
-
 fn record(review: &Review, write: &Write, verdict: Verdict, judgement: &Judgement) -> Record {
     let (namespace, name) = match write.object().id.clone() {
         ObjectId { kind: Kind::Namespace, name, .. } => (name, String::new()),
@@ -181,6 +163,7 @@ fn record(review: &Review, write: &Write, verdict: Verdict, judgement: &Judgemen
         uid: review.uid.clone(),
         verdict,
         rules: judgement.rules.iter().map(ToString::to_string).collect(),
+        kind: Some(write.object().id.kind.row().name.to_owned()),
         namespace,
         name,
         operation: review.operation.clone(),

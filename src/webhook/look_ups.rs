@@ -2,19 +2,22 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use tokio::time::{Instant, timeout};
 
 use super::{Admission, Review};
 use crate::forecast::Credential;
+use crate::kinds::{Kind, PROTECTABLE};
+use crate::object::Object;
 use crate::rules::{Facts, Question, Write};
 
-/// A review makes three look-ups at most, and the chart gives the webhook ten seconds.
+/// A review makes four look-ups at most, and the chart gives the webhook ten seconds.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The values of the metric's label.
-pub(super) const NAMES: [&str; 5] =
-    ["override", "helm-controller", "service-account", "chart-source", "release"];
+pub(super) const NAMES: [&str; 6] =
+    ["override", "helm-controller", "service-account", "chart-source", "release", "listing"];
 
 impl Admission {
     /// A failed or slow look-up grants no override, and never shows that something is gone.
@@ -52,6 +55,27 @@ impl Admission {
                 facts.current = Some(current.flatten().map(Box::new));
             }
         }
+    }
+
+    /// From the cache. A kind that it does not have yet is listed: everywhere and, in case that takes
+    /// too long, in the one namespace that matters most.
+    pub(super) async fn facts_of_delete(&self, deleted: &Object) -> Facts {
+        let id = &deleted.id;
+        let near = Some(if id.kind == Kind::Namespace { &id.name } else { &id.namespace })
+            .filter(|it| !it.is_empty());
+        let of_kind = async |kind| {
+            if let Some(cached) = self.cache.all(kind) {
+                return cached;
+            }
+            let nearby =
+                async { timeout(TIMEOUT, self.cache.list(kind, Some(near?))).await.ok()?.ok() };
+            let (all, nearby) =
+                tokio::join!(self.look_up("listing", self.cache.list(kind, None)), nearby);
+            all.or(nearby).unwrap_or_default()
+        };
+        let watched = join_all(PROTECTABLE.iter().copied().map(of_kind)).await;
+        let others = Vec::from_iter(watched.iter().flatten().map(|it| &it.object));
+        Facts::of_delete(deleted, &others, &self.policy)
     }
 
     async fn look_up<T>(

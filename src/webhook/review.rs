@@ -8,10 +8,10 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::chart::PROBE_NAME;
-use crate::kinds::Kind;
 use crate::kinds::helmrelease::chart::ChartSource;
+use crate::kinds::{Kind, PROTECTABLE};
 use crate::object::Object;
-use crate::rules::{Identity, Write};
+use crate::rules::{Identity, Write, odd_label};
 use crate::text::without_values;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -42,10 +42,11 @@ enum Subject {
         new: Box<Object>,
         only_finalizers: bool,
     },
+    Create(Box<Object>),
     Delete(Box<Object>),
     UpdateSource(Box<[ChartSource; 2]>),
     Probe,
-    /// Another kind, a subresource or a CREATE.
+    /// Another kind, or a subresource.
     Unguarded,
 }
 
@@ -123,26 +124,30 @@ impl Review {
         };
         let is_probe = request.dry_run == Some(true) && request.name.as_deref() == Some(PROBE_NAME);
         let kind = request.kind();
+        let is_guarded = kind.is_some_and(|kind| PROTECTABLE.contains(&kind));
         let [old, new] = [request.old_object.take(), request.object.take()].map(|mut object| {
             object.as_mut()?.id.kind = kind?;
             object
         });
         // The name comes from the old object, because a collection delete has none in its request.
         let subject = match (kind, request.operation.as_str(), old, new) {
-            (Some(Kind::HelmRelease), "UPDATE", Some(old), Some(new)) => {
+            (_, "CREATE", ..) if is_guarded && is_probe => Subject::Probe,
+            (_, "CREATE", _, Some(new)) if is_guarded => Subject::Create(new),
+            (_, "UPDATE", Some(old), Some(new)) if is_guarded => {
                 let only_finalizers =
                     old.finalizers != new.finalizers && !changes_more_than_finalizers(body);
                 Subject::Update { old, new, only_finalizers }
             }
-            (Some(Kind::HelmRelease), "DELETE", Some(old), _) => Subject::Delete(old),
-            (Some(Kind::HelmRelease), "UPDATE" | "DELETE", ..) => {
+            (Some(Kind::Namespace | Kind::Crd), "DELETE", Some(old), _) if old.is_terminating() => {
+                Subject::Unguarded
+            }
+            (_, "DELETE", Some(old), _) if is_guarded || old.id.is_flux_crd() => {
+                Subject::Delete(old)
+            }
+            (Some(Kind::HelmRelease | Kind::Kustomization), "UPDATE" | "DELETE", ..) => {
                 return Err(Error::NotAReview(
                     "request.object or request.oldObject is missing".into(),
                 ));
-            }
-            (Some(Kind::HelmRelease), "CREATE", ..) if is_probe => Subject::Probe,
-            (Some(Kind::Namespace), "DELETE", Some(old), _) if !old.is_terminating() => {
-                Subject::Delete(old)
             }
             _ => source_update(kind, body),
         };
@@ -153,7 +158,9 @@ impl Review {
     fn read_without_objects(body: &[u8], cause: String) -> Result<Self, Error> {
         let request = request::<IgnoredAny>(body).map_err(Error::NotAReview)?;
         match request.kind() {
-            Some(Kind::HelmRelease) => Err(Error::UnreadableRelease { uid: request.uid, cause }),
+            Some(Kind::HelmRelease | Kind::Kustomization) => {
+                Err(Error::UnreadableRelease { uid: request.uid, cause })
+            }
             kind => Ok(request.into_review(source_update(kind, body))),
         }
     }
@@ -171,7 +178,20 @@ impl Review {
                 Some(Write::Update { old, new, only_finalizers: *only_finalizers })
             }
             Subject::Delete(old) => Some(Write::Delete(old)),
-            Subject::UpdateSource(_) | Subject::Probe | Subject::Unguarded => None,
+            Subject::Create(_) | Subject::UpdateSource(_) | Subject::Probe | Subject::Unguarded => {
+                None
+            }
+        }
+    }
+
+    /// About a protection label that this write sets. It breaks no rule, so it leaves no record.
+    pub fn label_warning(&self) -> Option<String> {
+        match &self.subject {
+            Subject::Create(new) => odd_label(new),
+            Subject::Update { old, new, .. } => {
+                odd_label(new).filter(|it| odd_label(old).as_ref() != Some(it))
+            }
+            _ => None,
         }
     }
 

@@ -13,4 +13,24 @@ neverRefused:
   - system:serviceaccount:flux-system:flux-operator
 fenceSuspensions: holds
 evictUnreachableAfter: null
+protect: labelled
+statefulKinds:
+  - PersistentVolumeClaim
+  - PersistentVolume
+  - StatefulSet
+  - Namespace
+  - CustomResourceDefinition
+  - Cluster.postgresql.cnpg.io
+  - PostgresCluster.postgres-operator.crunchydata.com
+  - postgresql.acid.zalan.do
+  - MariaDB.k8s.mariadb.com
+  - InnoDBCluster.mysql.oracle.com
+  - PerconaXtraDBCluster.pxc.percona.com
+  - PerconaServerMongoDB.psmdb.percona.com
+  - MongoDBCommunity.mongodbcommunity.mongodb.com
+  - RedisFailover.databases.spotahome.com
+  - Elasticsearch.elasticsearch.k8s.elastic.co
+  - ClickHouseInstallation.clickhouse.altinity.com
+  - Kafka.kafka.strimzi.io
+  - RabbitmqCluster.rabbitmq.com
 rules: {}

@@ -1,17 +1,44 @@
 {{/*
-Which UPDATEs each webhook entry gets. Each takes the policy. A test holds these against the
+Which writes each webhook entry gets. Each takes the policy. A test holds these against the
 rules in the binary.
 */}}
 
-{{/* A change that a rule set to deny could refuse, from a writer who has no other way through. */}}
+{{/* An UPDATE or a DELETE that fails while no replica answers. */}}
 {{- define "helmfence.cel.strict" -}}
+({{ template "helmfence.cel.losesProtected" . }}
+|| request.kind.kind == 'HelmRelease' && request.operation == 'UPDATE' && {{ template "helmfence.cel.unsafeInUninstall" . }})
+{{- end }}
+
+{{/* No verb is a way through, and a write that sets the label to "false" is never selected. */}}
+{{- define "helmfence.cel.losesProtected" -}}
+(request.kind.kind != 'CustomResourceDefinition' && !{{ template "helmfence.cel.terminating" }} && (false
+{{- range (include "helmfence.cel.rules" . | fromYaml).rules }}
+{{- if eq (get $.rules .id | default "deny") "deny" }}
+{{- if eq .severity "Protection" }}
+  // {{ .id }}
+  || request.kind.kind in {{ toJson .kinds }} && ({{ include (print "helmfence.cel.rule." .id) $ | indent 4 | trim }})
+{{- else if eq .severity "DenyIfProtected" }}
+  // {{ .id }}
+  || request.kind.kind in {{ toJson .kinds }} && request.operation == 'UPDATE' && {{ template "helmfence.cel.installed" }}
+    && ({{ include (print "helmfence.cel.rule." .id) $ | indent 4 | trim }})
+    && !{{ include "helmfence.cel.asksForWhatIsInstalled" $ | indent 4 | trim }}
+    && {{ template "helmfence.cel.protectLabel" "object" }}.orValue('').lowerAscii() != 'false'
+{{- end }}
+{{- end }}
+{{- end }})
+&& {{ template "helmfence.cel.protected" . }}
+&& !{{ template "helmfence.cel.writerIn" .exempt }})
+{{- end }}
+
+{{/* A change that a rule set to deny could refuse, from a writer who has no other way through. */}}
+{{- define "helmfence.cel.unsafeInUninstall" -}}
 {{- $trusted := .helmControllers }}
 {{- range .fences }}{{ $trusted = concat $trusted (.owners | default list) }}{{ end -}}
 ({{ template "helmfence.cel.inUninstall" . }}
 && {{ template "helmfence.cel.installed" }}
 && (false
 {{- range (include "helmfence.cel.rules" . | fromYaml).rules }}
-{{- if eq (get $.rules .id | default (ternary "warn" "deny" (eq .severity "Warn"))) "deny" }}
+{{- if and (ne .severity "Protection") (eq (get $.rules .id | default (ternary "warn" "deny" (eq .severity "DenyIfProtected"))) "deny") }}
   // {{ .id }}
   || ({{ include (print "helmfence.cel.rule." .id) $ | indent 4 | trim }})
 {{- end }}
@@ -52,6 +79,25 @@ of what is installed, and the end of an ordinary uninstall, are left out.
   || {{ template "helmfence.cel.suspended" "oldObject" }} && {{ template "helmfence.cel.suspended" "object" }}
     && size({{ template "helmfence.cel.sharesOnlyIn" (list "oldObject" "object") }}) > 0
   || {{ template "helmfence.cel.retargets" }}))
+{{- end }}
+
+{{/* The same for a Kustomization. kustomize-controller's finalizer and its ordinary end are left out. */}}
+{{- define "helmfence.cel.guardedKustomization" -}}
+({{ template "helmfence.cel.installed" }} && (
+  ({{ template "helmfence.cel.drops" "finalizers.fluxcd.io" }}
+      || {{ template "helmfence.cel.terminating" }} && size({{ template "helmfence.cel.finalizers" "object" }}) == 0)
+    && !({{ template "helmfence.cel.fieldManager" }} == 'gotk-kustomize-controller'
+      && !{{ template "helmfence.cel.suspended" "oldObject" }} && !has(oldObject.spec.serviceAccountName))
+  || {{ template "helmfence.cel.resumes" }}
+  || {{ template "helmfence.cel.terminating" }} && {{ template "helmfence.cel.suspends" }}
+  || {{ template "helmfence.cel.suspended" "oldObject" }} && {{ template "helmfence.cel.suspended" "object" }}
+    && size({{ template "helmfence.cel.sharesOnlyIn" (list "oldObject" "object") }}) > 0))
+{{- end }}
+
+{{/* The DELETEs that a rule could have something to say about. */}}
+{{- define "helmfence.cel.guardedDelete" -}}
+(request.kind.kind == 'CustomResourceDefinition' ? oldObject.metadata.name.endsWith('.toolkit.fluxcd.io') :
+request.kind.kind == 'Namespace' || {{ template "helmfence.cel.installed" }} || {{ template "helmfence.cel.protected" . }})
 {{- end }}
 
 {{/* A change that a repair could answer. On a deleted release, only from who must not be refused. */}}

@@ -1,5 +1,12 @@
 {{/* `make generate` writes this file from src/rules/. */}}
 
+{{- define "helmfence.cel.rule.protected-deleted" -}}
+request.operation == 'DELETE'
+&& (request.kind.kind != 'HelmRelease'
+  || {{ template "helmfence.cel.installed" }} || {{ template "helmfence.cel.hasFluxFinalizer" "oldObject" }})
+&& !(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'])
+{{- end }}
+
 {{- define "helmfence.cel.rule.fence-removed" -}}
 {{ template "helmfence.cel.terminating" }}
 ? ({{ template "helmfence.cel.drops" "helmfence.dev/uninstall-fence" }}
@@ -57,12 +64,13 @@
 
 {{- define "helmfence.cel.rules" -}}
 rules:
+  - {id: protected-deleted, kinds: [HelmRelease, Kustomization, Namespace, PersistentVolumeClaim], severity: Protection}
   - {id: fence-removed, kinds: [HelmRelease], severity: Deny}
-  - {id: flux-finalizer-removed, kinds: [HelmRelease], severity: DenyInUninstall}
-  - {id: suspended-during-uninstall, kinds: [HelmRelease], severity: Deny}
-  - {id: suspension-shared, kinds: [HelmRelease], severity: DenyInUninstall}
-  - {id: holders-erased, kinds: [HelmRelease], severity: DenyInUninstall}
-  - {id: resumed-into-uninstall, kinds: [HelmRelease], severity: Deny}
-  - {id: hold-lifted, kinds: [HelmRelease], severity: Deny}
-  - {id: target-changed, kinds: [HelmRelease], severity: Warn}
+  - {id: flux-finalizer-removed, kinds: [HelmRelease, Kustomization], severity: DenyInUninstall}
+  - {id: suspended-during-uninstall, kinds: [HelmRelease, Kustomization], severity: Deny}
+  - {id: suspension-shared, kinds: [HelmRelease, Kustomization], severity: DenyInUninstall}
+  - {id: holders-erased, kinds: [HelmRelease, Kustomization], severity: DenyInUninstall}
+  - {id: resumed-into-uninstall, kinds: [HelmRelease, Kustomization], severity: Deny}
+  - {id: hold-lifted, kinds: [HelmRelease, Kustomization], severity: Deny}
+  - {id: target-changed, kinds: [HelmRelease], severity: DenyIfProtected}
 {{- end }}

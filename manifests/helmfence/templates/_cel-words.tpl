@@ -13,7 +13,9 @@ turn into a refusal.
 
 {{- define "helmfence.cel.suspended" }}({{ . }}.?spec.?suspend.orValue(false) == true){{ end }}
 
-{{- define "helmfence.cel.installed" }}(oldObject.?status.?storageNamespace.orValue('') != ''){{ end }}
+{{- define "helmfence.cel.installed" -}}
+(request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '')
+{{- end }}
 
 {{- define "helmfence.cel.terminating" }}has(oldObject.metadata.deletionTimestamp){{ end }}
 
@@ -90,6 +92,30 @@ turn into a refusal.
       || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
   : true)
 && ['url', 'chart', 'sourceRef'].exists(field, object.?spec[?field] != oldObject.?spec[?field])
+{{- end }}
+
+{{- define "helmfence.cel.protectLabel" }}{{ . }}.metadata.?labels[?'helmfence.dev/protect']{{ end }}
+
+{{/*
+Takes the policy. An inventory too long to search within CEL's cost limit counts as stateful, and
+the server decides.
+*/}}
+{{- define "helmfence.cel.protected" -}}
+{{- $kinds := list }}{{ $suffixes := list }}
+{{- range .statefulKinds }}
+{{- $parts := regexSplit "[.]" (lower .) 2 }}
+{{- $kinds = append $kinds (first $parts) }}
+{{- $suffixes = append $suffixes (print "_" (join "_" (reverse $parts))) }}
+{{- end -}}
+{{ template "helmfence.cel.protectLabel" "oldObject" }}.optMap(v, v.lowerAscii() != 'false').orValue(
+{{- if eq .protect "all" }}request.kind.kind == 'HelmRelease'
+{{- else if eq .protect "stateful" }}request.kind.kind == 'HelmRelease'
+  && (!oldObject.?status.?inventory.hasValue() || [oldObject.status.inventory.?entries.orValue([])].exists(entries,
+    size(entries) > 5000 || entries.exists(e,
+      e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in {{ toJson (uniq $kinds) }}
+      && {{ toJson $suffixes }}.exists(suffix, e.id.lowerAscii().endsWith(suffix)))))
+{{- else }}false
+{{- end }})
 {{- end }}
 
 {{- define "helmfence.cel.fieldManager" }}request.?options.?fieldManager.orValue(''){{ end }}

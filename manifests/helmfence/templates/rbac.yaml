@@ -32,13 +32,20 @@ rules:
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
     verbs: [get, list, watch, patch, override]
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [get, list, watch, patch, override]
+  # Protected claims. The server asks only for those that have the label.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch]
   # The own fence gives way when a namespace or the CRD is deleted.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [helmreleases.helm.toolkit.fluxcd.io]
+    resourceNames: [helmreleases.helm.toolkit.fluxcd.io, kustomizations.kustomize.toolkit.fluxcd.io]
     verbs: [get, list, watch]
   {{- if include "helmfence.selfManaged" . }}
   # Keeps caBundle right.

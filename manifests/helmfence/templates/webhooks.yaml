@@ -24,7 +24,12 @@ rules:
   - apiGroups: [helm.toolkit.fluxcd.io]
     apiVersions: [v2, v2beta2, v2beta1]
     resources: [helmreleases]
-    # CREATE is for the probe alone.
+    # CREATE is for the probe, and for a mistyped label.
+    operations: {{ index . 3 }}
+    scope: Namespaced
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    apiVersions: [v1, v1beta2]
+    resources: [kustomizations]
     operations: {{ index . 3 }}
     scope: Namespaced
 {{- end }}
@@ -41,21 +46,29 @@ metadata:
   {{- end }}
 webhooks:
   - name: strict.helmfence.dev
-    {{- include "helmfence.entry" (list . "/validate/strict" (ternary .Values.webhook.failurePolicy "Ignore" $enforces) "[CREATE, UPDATE]") | nindent 4 }}
+    {{- include "helmfence.entry" (list . "/validate/strict" (ternary .Values.webhook.failurePolicy "Ignore" $enforces) "[CREATE, UPDATE, DELETE]") | nindent 4 }}
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [namespaces, persistentvolumeclaims]
+        operations: [DELETE]
+        scope: "*"
     matchConditions:
-      - name: unsafe-during-an-uninstall
+      - name: protected-or-in-uninstall
         expression: |
           request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }} :
           {{- include "helmfence.cel.strict" $policy | nindent 10 }}
   - name: lenient.helmfence.dev
     {{- include "helmfence.entry" (list . "/validate" "Ignore" "[CREATE, UPDATE, DELETE]") | nindent 4 }}
-      {{- if ne (get $policy.rules "namespace-deleted-first") "off" }}
       - apiGroups: [""]
         apiVersions: [v1]
-        resources: [namespaces]
+        resources: [namespaces, persistentvolumeclaims]
+        operations: [CREATE, UPDATE, DELETE]
+        scope: "*"
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions]
         operations: [DELETE]
         scope: Cluster
-      {{- end }}
       {{- if ne (get $policy.rules "target-changed") "off" }}
       - apiGroups: [source.toolkit.fluxcd.io]
         apiVersions: [v1, v1beta2]
@@ -68,9 +81,15 @@ webhooks:
         expression: |
           request.kind.group == 'source.toolkit.fluxcd.io' ?
             {{- include "helmfence.cel.movesSource" . | nindent 12 }} :
-          request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }} :
-          request.operation == 'DELETE' ? request.kind.kind == 'Namespace' || {{ template "helmfence.cel.installed" }} :
-          {{- include "helmfence.cel.guarded" $policy | nindent 10 }}
+          request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }}
+            || !({{ template "helmfence.cel.protectLabel" "object" }}.orValue('true').lowerAscii() in ['true', 'false']) :
+          (request.operation == 'DELETE' ?
+            {{- include "helmfence.cel.guardedDelete" $policy | nindent 12 }} :
+          {{ template "helmfence.cel.protectLabel" "object" }} != {{ template "helmfence.cel.protectLabel" "oldObject" }}
+          || request.kind.kind == 'Kustomization' &&
+            {{- include "helmfence.cel.guardedKustomization" $policy | nindent 12 }}
+          || request.kind.kind == 'HelmRelease' &&
+            {{- include "helmfence.cel.guarded" $policy | nindent 12 }})
           && !{{ include "helmfence.cel.strict" $policy | indent 10 | trim }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -7,7 +7,7 @@ use crate::forecast::{Change, Event, Outcome, Surroundings, forecast};
 use crate::kinds::helmrelease::Running;
 use crate::object::{Hold, HoldNote, Object};
 use crate::policy::Policy;
-use crate::rules::{Case, Facts, Identity, Phase, Write, judge};
+use crate::rules::{Facts, refuses_delete};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
@@ -141,7 +141,9 @@ impl Summary {
             fences: policy.fences_on(release).map(str::to_owned).collect(),
             finalizers: release.finalizers.clone(),
             on_delete: OnDelete::from(&delete.outcome),
-            delete_refused: is_delete_refused(release, policy, now),
+            delete_refused: !release.is_terminating()
+                && (!policy.rules.is_empty() || policy.protects(release))
+                && refuses_delete(release, policy, &Facts::default()),
             running: delete.running,
             pending_reinstall: match resume.outcome {
                 Outcome::Reinstall(change) => Some(change),
@@ -157,22 +159,13 @@ impl Summary {
     }
 }
 
-fn is_delete_refused(release: &Object, policy: &Policy, now: Timestamp) -> bool {
-    // No rule refuses a DELETE unless the policy sets it to.
-    if release.is_terminating() || policy.rules.is_empty() {
-        return false;
-    }
-    let (write, writer) = (Write::Delete(release), Identity { user: "", field_manager: None });
-    let case = Case { policy, write, writer, now, facts: &Facts::default() };
-    judge(Phase::Validate, &case).refusal.is_some()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::object::fixture::*;
     use crate::object::{FLUX_FINALIZER, OWN_FENCE};
     use crate::policy::Profile;
+    use crate::rules::{Case, Identity, Phase, Write, judge};
 
     #[test]
     #[rustfmt::skip]

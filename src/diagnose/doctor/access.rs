@@ -4,6 +4,7 @@ use super::{Evidence, Outcome, REINSTALL};
 use crate::chart::{KEEPER_LEASE, NAME, OWN_SECRET};
 use crate::kinds::helmrelease::chart::SOURCE_GROUP;
 use crate::kinds::helmrelease::{GROUP, PLURAL};
+use crate::kinds::{Kind, kustomization};
 
 /// An empty namespace or name stands for all.
 pub type Permission = k8s_openapi::api::authorization::v1::ResourceAttributes;
@@ -11,7 +12,7 @@ pub type Permission = k8s_openapi::api::authorization::v1::ResourceAttributes;
 pub fn permissions(namespace: &str, keeps_certificate: bool) -> Vec<Permission> {
     const KEEP: &str = "get list watch update patch";
     const ADMISSION: &str = "admissionregistration.k8s.io";
-    let crd = format!("{PLURAL}.{GROUP}");
+    let [crd, kustomization_crd] = [Kind::HelmRelease, Kind::Kustomization].map(Kind::resource);
     let mut rules = vec![
         ("create", "authorization.k8s.io", "subjectaccessreviews", "", ""),
         ("create patch", "events.k8s.io", "events", "", ""),
@@ -19,8 +20,17 @@ pub fn permissions(namespace: &str, keeps_certificate: bool) -> Vec<Permission> 
         ("get", SOURCE_GROUP, "ocirepositories", "", ""),
         ("get", SOURCE_GROUP, "helmcharts", "", ""),
         ("get list watch patch override", GROUP, PLURAL, "", ""),
+        ("get list watch patch override", kustomization::ROW.group, "kustomizations", "", ""),
+        ("list watch", "", "persistentvolumeclaims", "", ""),
         ("get list watch", "", "namespaces", "", ""),
         ("get list watch", "apiextensions.k8s.io", "customresourcedefinitions", "", &crd),
+        (
+            "get list watch",
+            "apiextensions.k8s.io",
+            "customresourcedefinitions",
+            "",
+            &kustomization_crd,
+        ),
         ("create", "coordination.k8s.io", "leases", namespace, ""),
         ("get patch", "coordination.k8s.io", "leases", namespace, KEEPER_LEASE),
     ];

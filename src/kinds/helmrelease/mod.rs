@@ -8,8 +8,8 @@ mod target;
 
 use serde::Deserialize;
 
-use super::Row;
-use crate::object::{Condition, Object};
+use super::{Kind, Row};
+use crate::object::{Condition, Object, ObjectId};
 pub use action::{Action, ActionSpec, OnFailure, Running};
 pub use target::HelmTarget;
 
@@ -17,8 +17,15 @@ pub const GROUP: &str = "helm.toolkit.fluxcd.io";
 pub const KIND: &str = "HelmRelease";
 pub const PLURAL: &str = "helmreleases";
 
-pub const ROW: Row =
-    Row { name: KIND, group: GROUP, version: "v2", plural: PLURAL, is_namespaced: true, read };
+pub const ROW: Row = Row {
+    name: KIND,
+    group: GROUP,
+    version: "v2",
+    plural: PLURAL,
+    short: "hr",
+    is_namespaced: true,
+    read,
+};
 
 fn read(object: &mut Object) {
     object.status.keep_conditions(&["Ready", "Released", "Reconciling", "Remediated", "Stalled"]);
@@ -39,11 +46,37 @@ pub struct Snapshot {
     pub oci_digest: Option<Box<str>>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct ValuesFrom {
+    optional: bool,
+}
+
 impl Object {
+    pub fn is_release(&self) -> bool {
+        self.id.kind == Kind::HelmRelease
+    }
+
+    /// The HelmRelease whose chart contains it.
+    pub fn parent_chart(&self) -> Option<ObjectId> {
+        storage::labelled_owner(&self.labels)
+    }
+
+    /// The settings with which an upgrade can lose data, which protection does not prevent.
+    pub fn upgrade_risks(&self) -> impl Iterator<Item = &'static str> {
+        let uninstalls = self.spec.upgrade.remediation.strategy == Some(OnFailure::Uninstall);
+        let has_optional = self.spec.values_from.iter().flatten().any(|values| values.optional);
+        [
+            uninstalls.then_some("remediation.strategy is uninstall, so a failed upgrade uninstalls it"),
+            has_optional.then_some("a valuesFrom is optional, so without that object it upgrades to the chart's defaults"),
+        ].into_iter().flatten()
+    }
+
     /// helm-controller has finished with the delete. If the release is still installed, it
     /// skipped the uninstall.
     pub fn is_handled(&self) -> bool {
-        self.is_terminating()
+        self.is_release()
+            && self.is_terminating()
             && !self.is_suspended()
             && !self.has_flux_finalizer()
             && self.is_observed()
@@ -57,7 +90,8 @@ impl Object {
     /// Whether that namespace of this cluster has its Helm storage or its workloads.
     pub fn is_installed_in(&self, namespace: &str) -> bool {
         let target = self.target();
-        self.spec.kube_config.is_none()
+        self.is_release()
+            && self.spec.kube_config.is_none()
             && (target.storage_namespace == namespace || target.target_namespace == namespace)
     }
 

@@ -58,12 +58,15 @@ impl Object {
         target
     }
 
+    pub fn is_on_cluster_of(&self, other: &Object) -> bool {
+        self.spec.kube_config == other.spec.kube_config
+            && (self.spec.kube_config.is_none() || self.id.namespace == other.id.namespace)
+    }
+
     /// Whether uninstalling `self` would destroy the Helm release of `other`. Flux uninstalls by
     /// name and storage namespace, on the cluster that the kubeconfig leads to.
     pub fn shares_helm_release_with(&self, other: &Object) -> bool {
-        let same_cluster = self.spec.kube_config == other.spec.kube_config
-            && (self.spec.kube_config.is_none() || self.id.namespace == other.id.namespace);
-        if self.id == other.id || !same_cluster {
+        if self.id == other.id || !self.is_on_cluster_of(other) {
             return false;
         }
         let own = self.target();

@@ -1,0 +1,40 @@
+//! Deletes one of Flux's CRDs while releases are installed.
+
+use super::advice::Advice;
+use super::{Case, Finding, Rule, Severity, message};
+use crate::kinds::Kind;
+
+pub const RULE: Rule = Rule::new("crd-deleted", &[Kind::Crd], Severity::Warn, check);
+
+fn check(case: &Case) -> Option<Finding> {
+    let (crd, releases) = (&case.write.object().id, &case.facts.dependents);
+    let effect = match &crd.name {
+        name if *name == Kind::HelmRelease.resource() => "uninstalls every release",
+        name if *name == Kind::Kustomization.resource() => "prunes what they have applied",
+        _ => "cannot use them any more",
+    };
+    let remove = Advice::new("remove Flux and keep the workloads", "flux uninstall".to_owned());
+    (crd.is_flux_crd() && !releases.is_empty()).then(|| Finding {
+        stake: format!(
+            "takes every object of its kind with it, past admission, and a running Flux then \
+             {effect}. Installed now: {}.",
+            message::some_of(releases)
+        ),
+        advice: vec![remove],
+    })
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn fluxs_crds_go_after_the_releases() {
+    use super::testing::*;
+
+    let crd = |name| delete(bare(Kind::Crd, "", name));
+    table(&RULE, [
+        ("HelmRelease", Warn, crd("helmreleases.helm.toolkit.fluxcd.io").among([installed()])),
+        ("a source", Warn, crd("gitrepositories.source.toolkit.fluxcd.io").among([installed()])),
+        ("nothing installed", Off, crd("helmreleases.helm.toolkit.fluxcd.io").among([installed().uninstalled()])),
+        ("not Flux's", Off, crd("widgets.example.com").among([installed()])),
+    ]);
+}

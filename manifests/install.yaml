@@ -421,6 +421,11 @@ webhooks:
               object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
             || (object.?spec.?suspend.orValue(false) == true) && (
               object.metadata.?labels[?'helmfence.dev/fence'] != oldObject.metadata.?labels[?'helmfence.dev/fence']
+              || request.?options.?fieldManager.orValue('') == 'kustomize-controller'
+                && oldObject.metadata.?managedFields.orValue([]).filter(e,
+            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e, e.manager == 'kustomize-controller' && e.operation == 'Apply')
+                  != object.metadata.?managedFields.orValue([]).filter(e,
+            has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e, e.manager == 'kustomize-controller' && e.operation == 'Apply')
               || oldObject.metadata.?managedFields.orValue([]).filter(e,
             has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).exists(e, e.manager.startsWith('helmfence-hold/'))
                 != object.metadata.?managedFields.orValue([]).filter(e,
@@ -486,7 +491,8 @@ webhooks:
                 && object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
                 && object.spec.chart.spec.chart == installed.chartName))
               && object.metadata.?labels[?'helmfence.dev/protect'].orValue('').lowerAscii() != 'false')
-          && oldObject.metadata.?labels[?'helmfence.dev/protect'].optMap(v, v.lowerAscii() != 'false').orValue(false)
+          && (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
+          ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : false)
           && !(false))
           || request.kind.kind == 'HelmRelease' && request.operation == 'UPDATE' && ((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
             && !(oldObject.?spec.?suspend.orValue(false) == true)
@@ -603,7 +609,8 @@ webhooks:
             || !(object.metadata.?labels[?'helmfence.dev/protect'].orValue('true').lowerAscii() in ['true', 'false']) :
           (request.operation == 'DELETE' ?
             (request.kind.kind == 'CustomResourceDefinition' ? oldObject.metadata.name.endsWith('.toolkit.fluxcd.io') :
-            request.kind.kind == 'Namespace' || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') || oldObject.metadata.?labels[?'helmfence.dev/protect'].optMap(v, v.lowerAscii() != 'false').orValue(false)) :
+            request.kind.kind == 'Namespace' || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') || (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
+            ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : false)) :
           object.metadata.?labels[?'helmfence.dev/protect'] != oldObject.metadata.?labels[?'helmfence.dev/protect']
           || request.kind.kind == 'Kustomization' &&
             ((request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') && (
@@ -677,7 +684,8 @@ webhooks:
                 && object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
                 && object.spec.chart.spec.chart == installed.chartName))
               && object.metadata.?labels[?'helmfence.dev/protect'].orValue('').lowerAscii() != 'false')
-          && oldObject.metadata.?labels[?'helmfence.dev/protect'].optMap(v, v.lowerAscii() != 'false').orValue(false)
+          && (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
+          ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : false)
           && !(false))
           || request.kind.kind == 'HelmRelease' && request.operation == 'UPDATE' && ((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
             && !(oldObject.?spec.?suspend.orValue(false) == true)

@@ -1,9 +1,9 @@
-//! Removes a HelmRelease and keeps its workloads.
+//! Removes a HelmRelease or a Kustomization, and keeps its workloads.
 
 use std::time::Duration;
 
 use super::idle::{self, Idle};
-use super::{Edit, Error, Plan, Writer, holds};
+use super::{Edit, Error, Plan, Writer, holds, protect};
 use crate::cluster::Surveyor;
 use crate::forecast::{self, Event, Forecast, Seen, Surroundings, forecast};
 use crate::object::{FLUX_FINALIZER, Hold, HoldNote, Object};
@@ -19,6 +19,9 @@ pub fn step(release: &Object, policy: &Policy, reason: &str) -> Option<Edit> {
     let edit = if !is_held(release) {
         let note = HoldNote { reason: Some(reason.to_owned()), ..HoldNote::default() };
         holds::take(release, HOLD, &note)?
+    } else if policy.protects(release) {
+        // Only now: without the hold, a pending prune would uninstall it.
+        protect::step(release, false)?
     } else if !release.is_terminating() {
         Edit::delete(release)
     } else {
@@ -97,7 +100,7 @@ pub async fn loss(
 ) -> Option<String> {
     let Forecast { outcome, objects, target, .. } =
         forecast(release, Event::Uninstall, &writer.policy, before);
-    if outcome == forecast::Outcome::Nothing {
+    if outcome == forecast::Outcome::Nothing || !release.is_release() {
         return None;
     }
     let surveyor = Surveyor::new(&writer.cluster);
@@ -124,13 +127,14 @@ pub async fn loss(
 
 /// For [`Outcome::StillActing`].
 pub fn remedies_while_acting(release: &Object, policy: &Policy) -> Vec<Advice> {
-    let restart = policy.helm_controllers.first().map(|account| {
+    let restart = policy.helm_controllers.first().filter(|_| release.is_release()).map(|account| {
         let command = format!("kubectl delete pod -n {} -l app=helm-controller", account.namespace);
         Advice::new("stop the attempt, by restarting helm-controller", command)
     });
     let mut anyway = advice::abandon(&release.id);
+    let controller = if release.is_release() { "helm" } else { "kustomize" };
     anyway.purpose =
-        "go on without waiting, if you know that helm-controller is not running".into();
+        format!("go on without waiting, if you know that {controller}-controller is not running");
     anyway.command += " --no-wait";
     restart.into_iter().chain([anyway]).collect()
 }

@@ -35,8 +35,9 @@ pub fn reinstall_on_resume(
     policy: &Policy,
     around: &Surroundings,
 ) -> Option<String> {
-    let resumes =
-        release.is_suspended() && release.holders().iter().all(|holder| *holder == manager);
+    let resumes = release.is_release()
+        && release.is_suspended()
+        && release.holders().iter().all(|holder| *holder == manager);
     forecast(release, Event::Resume, policy, around).pending_reinstall(release).filter(|_| resumes)
 }
 

@@ -1,4 +1,4 @@
-//! Waits until helm-controller has stopped working on a suspended release.
+//! Waits until Flux has stopped working on a suspended object.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -30,6 +30,9 @@ pub enum Idle {
 /// The sure sign is that Flux has looked at the suspended release. A Flux that is down never will, so
 /// its silence counts too, where nothing shows an action under way.
 pub async fn wait(writer: &Writer, held: Object, limit: Duration) -> Result<Idle, Error> {
+    if !held.is_release() {
+        return wait_for_apply(writer, held, limit).await;
+    }
     if !held.may_be_acted_on() {
         return Ok(Idle::Reached(held.into()));
     }
@@ -60,6 +63,24 @@ pub async fn wait(writer: &Writer, held: Object, limit: Duration) -> Result<Idle
             return Ok(Idle::TimedOut(last.into()));
         }
     }
+}
+
+/// kustomize-controller never reports having seen a suspension, so only the end of a pass shows.
+async fn wait_for_apply(writer: &Writer, mut last: Object, limit: Duration) -> Result<Idle, Error> {
+    let (began, mut sightings) = (Instant::now(), pin!(writer.cluster.follow(&last.id)));
+    while last.is_applying() && !last.is_terminating() {
+        match timeout(limit.saturating_sub(began.elapsed()), sightings.next())
+            .await
+            .map(Option::transpose)
+        {
+            Err(_) => return Ok(Idle::TimedOut(last.into())),
+            Ok(sighting) => match sighting? {
+                Some(Sighting::Present(now)) if now.uid == last.uid => last = now,
+                _ => return Ok(Idle::Gone(None)),
+            },
+        }
+    }
+    Ok(Idle::Reached(last.into()))
 }
 
 async fn is_silent(writer: &Writer, release: &Object) -> bool {

@@ -14,6 +14,7 @@ mod edit;
 pub mod holds;
 pub mod idle;
 mod plan;
+pub mod protect;
 pub mod resume;
 pub mod unfence;
 pub mod uninstall;

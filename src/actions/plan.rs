@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Edit, Error, Writer, abandon, uninstall};
+use super::{Edit, Error, Writer, abandon, protect, uninstall};
 use crate::cluster::{FIELD_MANAGER, Surveyor, retried};
 use crate::forecast::{Event, Fate, Fated, Forecast, Outcome, Seen, Surroundings, forecast, list};
 use crate::kinds::helmrelease::HelmTarget;
@@ -11,6 +11,7 @@ use crate::object::{Hold, Object};
 use crate::ordering::plan::ProblemKind;
 use crate::policy::Policy;
 use crate::rules::advice::{self, Advice};
+use crate::rules::{Losses, some_of_any_kind};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
@@ -27,6 +28,7 @@ pub struct Plan {
     pub around: Surroundings,
     /// What an uninstall would do.
     pub forecast: Forecast,
+    pub losses: Losses,
 }
 
 /// The part of a plan that the HelmRelease alone can be checked against, before each write.
@@ -36,6 +38,8 @@ pub struct Terms {
     uid: String,
     /// The Helm release that may be uninstalled, if any.
     doomed: Option<HelmTarget>,
+    /// It was protected, and the person has chosen to lift that.
+    unprotects: bool,
     /// Nothing is installed, but Flux may be about to adopt what is there.
     could_adopt: bool,
     /// The holders that may be there, each with its note. `None` where there may be no suspension.
@@ -60,11 +64,45 @@ impl Plan {
         let around = surveyor.around(&release).await;
         let terms = Terms::new(action, &release, policy, around.record != Seen::Missing);
         let forecast = forecast(&release, Event::Uninstall, policy, &around);
-        Self { terms, forecast, release, around }
+        let losses = surveyor.losses(&release, policy).await;
+        Self { terms, forecast, losses, release, around }
+    }
+
+    /// `--unprotect` covers the protection that the person was shown, and none that is set later.
+    pub fn unprotecting(mut self, is_allowed: bool, policy: &Policy) -> Self {
+        self.terms.unprotects = is_allowed && bars_uninstall(&self.release, policy);
+        self
+    }
+
+    pub fn lifts_protection(&self) -> bool {
+        self.terms.unprotects
+    }
+
+    pub fn refusal(&self, policy: &Policy) -> Option<Refusal> {
+        self.harm_to_others().or_else(|| self.protection(policy))
+    }
+
+    fn protection(&self, policy: &Policy) -> Option<Refusal> {
+        let Self { release, terms, losses, .. } =
+            Some(self).filter(|it| it.terms.action == Action::Uninstall)?;
+        let (why, advice) = match (losses.protected.first(), policy.protection(release)) {
+            (Some(first), _) => {
+                let protected = some_of_any_kind(&losses.protected);
+                (
+                    format!("would take with it what is protected: {protected}."),
+                    advice::unprotect(first),
+                )
+            }
+            (None, Some(why)) if bars_uninstall(release, policy) && !terms.unprotects => {
+                (format!("is protected, because {why}."), advice::uninstall_protected(&release.id))
+            }
+            _ => return None,
+        };
+        Some(Refusal { kind: ProblemKind::Protected, why, advice })
     }
 
     /// No flag lifts these: Flux would destroy what others have.
-    pub fn refusal(&self) -> Option<Refusal> {
+    fn harm_to_others(&self) -> Option<Refusal> {
         let Self { release, forecast, .. } = self;
         let abandon = advice::abandon(&release.id);
         let (kind, why, advice) = if self.terms.action != Action::Uninstall {
@@ -100,13 +138,14 @@ impl Plan {
         };
         self.terms.check(&release, &writer.policy).map_err(|why| self.changed(&why))?;
         let now = Self::make(self.terms.action.clone(), release, &writer.policy, surveyor).await;
-        match self.difference(&now) {
+        let now = Self { terms: self.terms.clone(), ..now };
+        match self.difference(&now, &writer.policy) {
             Some(why) => Err(self.changed(&why)),
-            None => Ok(Some(Self { terms: self.terms.clone(), ..now })),
+            None => Ok(Some(now)),
         }
     }
 
-    fn difference(&self, now: &Self) -> Option<String> {
+    fn difference(&self, now: &Self, policy: &Policy) -> Option<String> {
         if self.terms.action != Action::Uninstall {
             return None;
         }
@@ -118,10 +157,14 @@ impl Plan {
         let unseen = list(
             now.forecast.objects_that(Fate::Goes).filter(|it| it.id.is_volume() && !was_shown(it)),
         );
-        if let Some(Refusal { why, .. }) = now.refusal() {
+        if let Some(Refusal { why, .. }) = now.refusal(policy) {
             Some(format!("now {why}"))
         } else if now.forecast.outcome.uninstalls() && !self.forecast.outcome.uninstalls() {
             Some(now_installed(&now.forecast.target))
+        } else if let Some(new) =
+            now.losses.stateful.iter().find(|it| !self.losses.stateful.contains(it))
+        {
+            Some(format!("would now also uninstall {new:#}."))
         } else {
             (!unseen.is_empty()).then(|| format!("would now also lose {unseen}."))
         }
@@ -149,6 +192,7 @@ impl Terms {
             action,
             uid: release.uid.clone(),
             doomed: forecast.outcome.uninstalls().then_some(forecast.target),
+            unprotects: false,
             could_adopt,
             suspension: release.is_suspended().then(|| shares(release)),
         }
@@ -165,6 +209,7 @@ impl Terms {
         }
         Ok(match &self.action {
             Action::Abandon(reason) => abandon::step(release, policy, reason),
+            Action::Uninstall if bars_uninstall(release, policy) => protect::step(release, false),
             Action::Uninstall if self.could_adopt => uninstall::step_keeping(release, policy),
             Action::Uninstall => uninstall::step(release, policy),
         })
@@ -190,7 +235,9 @@ impl Terms {
             None => !release.is_suspended() || (is_own && shares.is_empty()),
         };
         let now = by_itself(release, policy);
-        if !was_seen {
+        if bars_uninstall(release, policy) && !self.unprotects {
+            Err("was protected after the plan was made.".to_owned())
+        } else if !was_seen {
             Err(format!(
                 "was suspended by {} after the plan was made, and that stays.",
                 release.describe_holders()
@@ -202,6 +249,13 @@ impl Terms {
                 .map_or(Ok(()), |words| Err(format!("has another targetNamespace now. {words}")))
         }
     }
+}
+
+/// A held delete still has everything to lose.
+fn bars_uninstall(release: &Object, policy: &Policy) -> bool {
+    let is_held =
+        release.is_suspended() && release.is_installed() && policy.protection(release).is_some();
+    is_held || policy.protects(release)
 }
 
 fn by_itself(release: &Object, policy: &Policy) -> Forecast {

@@ -59,7 +59,9 @@ pub async fn run(
         |release: &Object| holds::reinstall_on_resume(release, &manager, &writer.policy, &around);
     let step = |release: &Object| match reinstall(release) {
         None => share.step(release),
-        Some(_) if may_reinstall => Some(share.step(release)?.overriding_if_refused("--reinstall")),
+        Some(_) if may_reinstall && !writer.policy.protects(release) => {
+            Some(share.step(release)?.overriding_if_refused("--reinstall"))
+        }
         Some(_) => None,
     };
     Ok(match writer.converge(release.clone(), |release| Ok(step(release))).await? {

@@ -21,17 +21,17 @@ pub enum Error {
     #[error("{0}")]
     Refused(String),
     #[error(
-        "{user} lacks the RBAC verb override on HelmRelease {id}, so nothing was written. \
+        "{user} lacks the RBAC verb override on {id:#}, so nothing was written. \
          The ClusterRoles admin and helmfence-override have it"
     )]
     MayNotOverride { user: String, id: ObjectId },
     /// It is no longer as in the plan that was confirmed.
-    #[error("HelmRelease {id} {why} So this command stopped.\n{}", advice::explain(id))]
+    #[error("{id:#} {why} So this command stopped.\n{}", advice::explain(id))]
     Changed { id: ObjectId, why: String },
     /// A write lost a race, and the read that should follow failed.
     #[error(transparent)]
     Unreadable(cluster::Error),
-    #[error("HelmRelease {0} keeps changing under these writes; try again")]
+    #[error("{0:#} keeps changing under these writes; try again")]
     Contended(ObjectId),
 }
 
@@ -70,7 +70,7 @@ impl Writer {
         let edit = edit.map_err(Error::Refused)?;
         if edit.wanted.overflows_annotations(0) {
             return Err(Error::Refused(format!(
-                "HelmRelease {} cannot take this write.\n{}",
+                "{:#} cannot take this write.\n{}",
                 read.id,
                 advice::make_room(read)
             )));

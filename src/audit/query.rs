@@ -23,12 +23,16 @@ pub struct Filter {
     pub users: Vec<UserPattern>,
     pub verdicts: Vec<Verdict>,
     pub namespace: Option<String>,
+    pub kinds: Vec<Kind>,
+    pub name: Option<String>,
 }
 
 impl Filter {
     pub fn accepts(&self, record: &Record) -> bool {
         self.since.is_none_or(|since| record.time >= since)
             && self.namespace.as_ref().is_none_or(|namespace| record.namespace == *namespace)
+            && self.name.as_ref().is_none_or(|name| record.name == *name)
+            && is_any(&self.kinds, |kind| kind.row().name == record.kind())
             && is_any(&self.rules, |rule| record.rules.contains(rule))
             && is_any(&self.users, |user| user.matches(&record.user))
             && is_any(&self.verdicts, |verdict| record.verdict == *verdict)

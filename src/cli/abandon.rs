@@ -1,22 +1,26 @@
 //! `helmfence abandon`: the decision that keeps the workloads.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::decision::{self, Decision};
 use super::exit::Exit;
-use crate::actions::Action;
 use crate::actions::abandon::{self, Outcome};
-use crate::forecast::{self, Surroundings};
-use crate::object::Object;
+use crate::actions::{Action, Plan, Writer};
+use crate::forecast;
+use crate::object::{Object, Tree};
 use crate::policy::{Policy, parse_duration};
 
-/// Remove a HelmRelease and keep its workloads
+/// Remove HelmReleases or Kustomizations, and keep their workloads
 ///
-/// It works on a live release, a held delete and a failing uninstall, and prints the names that
+/// It works on a live or protected release, a held delete and a failing uninstall, and prints the names that
 /// adopt the workloads again. Where Flux may be at work on the release, it waits until that is over
 /// and checks what is left. It needs the override verb.
 #[derive(clap::Args)]
 pub struct Args {
+    /// HelmReleases as NAME or NAMESPACE/NAME, and Kustomizations as ks/NAME
+    #[arg(value_name = "NAME", required = true)]
+    names: Vec<String>,
     #[command(flatten)]
     decision: Decision,
     /// Why, for the audit record
@@ -30,20 +34,45 @@ pub struct Args {
     no_wait: bool,
 }
 
-pub async fn run(Args { decision, reason, timeout, no_wait }: Args) -> anyhow::Result<Exit> {
-    let (writer, plan, _) = decision.open(Action::Abandon(reason)).await?;
-    let (release, id, target) = (&plan.release, &plan.release.id, &plan.forecast.target);
-    let is_installed = plan.forecast.outcome != forecast::Outcome::Nothing;
-    let kept = if is_installed {
-        kept(release, &plan.around)
-    } else {
-        "It has nothing installed.".to_owned()
-    };
-    let lines = [format!("HelmRelease {id} will be removed. {kept}")];
-    if !decision.confirm(&writer, &plan, &lines, &format!("Abandon {id}?")).await? {
+pub async fn run(Args { names, decision, reason, timeout, no_wait }: Args) -> anyhow::Result<Exit> {
+    let (writer, mut plans, _) = decision.open(Action::Abandon(reason), &names).await?;
+    // A parent that stayed a moment longer could create its child again.
+    let tree = Tree::new(plans.iter().map(|plan| &plan.release));
+    let depths = HashMap::<_, _>::from_iter(
+        plans.iter().map(|it| (it.release.id.clone(), tree.above(&it.release.id).len())),
+    );
+    plans.sort_by_key(|plan| depths.get(&plan.release.id).copied());
+    for plan in &plans {
+        let mut lines = vec![format!("{:#} will be removed. {}", plan.release.id, kept(plan))];
+        lines.extend(
+            writer.policy.protects(&plan.release).then(|| "This lifts its protection.".to_owned()),
+        );
+        decision.show(&writer, plan, &lines).await?;
+    }
+    let all = Vec::from_iter(plans.iter().map(|plan| plan.release.id.label())).join(", ");
+    if !decision.confirm(&format!("Abandon {all}?"))? {
         return Ok(Exit::Success);
     }
-    let report = abandon::run(&writer, plan.clone(), (!no_wait).then_some(timeout)).await?;
+    for plan in &plans {
+        writer.require_override(&plan.release.id).await?;
+    }
+    let mut is_done = true;
+    for plan in &plans {
+        is_done &= abandon_one(&decision, &writer, plan, timeout, no_wait).await?;
+    }
+    Ok(Exit::success_if(is_done))
+}
+
+async fn abandon_one(
+    decision: &Decision,
+    writer: &Writer,
+    plan: &Plan,
+    timeout: Duration,
+    no_wait: bool,
+) -> anyhow::Result<bool> {
+    let (release, id, target) = (&plan.release, plan.release.id.label(), &plan.forecast.target);
+    let is_installed = release.is_release() && plan.forecast.outcome != forecast::Outcome::Nothing;
+    let report = abandon::run(writer, plan.clone(), (!no_wait).then_some(timeout)).await?;
     let (outcome, message) = match &report.outcome {
         Outcome::Abandoned => ("abandoned", format!("Abandoned {id}.")),
         Outcome::Lost(loss) => ("lost", format!("NOT kept: {loss}")),
@@ -56,13 +85,19 @@ pub async fn run(Args { decision, reason, timeout, no_wait }: Args) -> anyhow::R
         decision.say(&format!("  targetNamespace: {}", target.target_namespace));
         decision.say(&format!("  storageNamespace: {}", target.storage_namespace));
     }
-    Ok(Exit::success_if(report.outcome == Outcome::Abandoned))
+    Ok(report.outcome == Outcome::Abandoned)
 }
 
-fn kept(release: &Object, around: &Surroundings) -> String {
+fn kept(Plan { release, around, forecast, .. }: &Plan) -> String {
     let target = release.target();
     let namespace = &target.target_namespace;
-    if around.terminating_namespaces.contains(namespace) && release.is_installed_in(namespace) {
+    if !release.is_release() {
+        "What it has applied and not yet pruned stays, with no owner.".to_owned()
+    } else if forecast.outcome == forecast::Outcome::Nothing {
+        "It has nothing installed.".to_owned()
+    } else if around.terminating_namespaces.contains(namespace)
+        && release.is_installed_in(namespace)
+    {
         format!(
             "Namespace {namespace} is being deleted, and destroys the workloads and volume claims of Helm release {target} in it all the same."
         )

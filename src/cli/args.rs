@@ -17,7 +17,6 @@ use crate::actions::Writer;
 use crate::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
 use crate::cluster::{Cluster, Scope, retried};
 use crate::name;
-use crate::object::{Object, ObjectId};
 use crate::policy::{Policy, Profile};
 use crate::rules::rule_ids;
 
@@ -75,24 +74,6 @@ pub fn namespace_name(name: &str) -> Result<String, String> {
 impl NamespaceArgs {
     pub fn or_default<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
         self.namespace.as_deref().unwrap_or(cluster.default_namespace())
-    }
-
-    /// Reads `NAME`, or `NAMESPACE/NAME` as helmfence prints it.
-    pub fn release_id(&self, cluster: &Cluster, name: &str) -> anyhow::Result<ObjectId> {
-        let (namespace, short) = name.split_once('/').unwrap_or((self.or_default(cluster), name));
-        let id = ObjectId::release(namespace, short);
-        if !id.is_well_formed() {
-            return Err(bad_input(format!("{id} is not the name of a HelmRelease")));
-        }
-        Ok(id)
-    }
-
-    /// The named release, which must exist.
-    pub async fn release(&self, cluster: &Cluster, name: &str) -> anyhow::Result<Object> {
-        let id = self.release_id(cluster, name)?;
-        retried(|| cluster.read(&id))
-            .await?
-            .with_context(|| format!("there is no HelmRelease {id}"))
     }
 }
 

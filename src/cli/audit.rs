@@ -18,6 +18,7 @@ use crate::audit::reader::{Counts, LONGEST_LINE_MIB, Reader};
 use crate::audit::{Record, Verdict};
 use crate::chart;
 use crate::cluster::retried;
+use crate::kinds::{Kind, RECONCILED};
 use crate::policy::parse_duration;
 use crate::rules::{repair_ids, rule_ids};
 
@@ -30,7 +31,7 @@ const PART_SIZE: usize = 64 << 10;
 /// reach back only as far as the kubelet keeps them: helmfence has no store of its own.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Log files, or - for standard input [default: the server pods' logs]
+    /// Log files, or - for standard input [default: the server pods' logs]. ks/NAME or hr/NAME, where no such file exists, selects one object's records
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Only records from this long ago (90m, 7d), this UTC date, or this RFC 3339 time on
@@ -52,6 +53,9 @@ pub struct Args {
     /// Every namespace, which is the default
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
+    /// Only records about this kind: helmrelease, kustomization or all [default: all]
+    #[arg(long, value_parser = ["helmrelease", "kustomization", "all"], ignore_case = true, hide_possible_values = true)]
+    kind: Option<String>,
     /// Count the records by rule, writer and verdict
     #[arg(long)]
     summary: bool,
@@ -76,8 +80,21 @@ fn parse_since(text: &str) -> Result<Timestamp, String> {
     })
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+/// A name such as `ks/apps` among the files.
+fn object_in(path: &Path) -> Option<(Kind, String)> {
+    let (word, name) = path.to_str().filter(|_| !path.exists())?.split_once('/')?;
+    let kind = RECONCILED.iter().find(|kind| kind.answers_to(word))?;
+    crate::name::is_object(name).then(|| (*kind, name.to_owned()))
+}
+
+pub async fn run(mut args: Args) -> anyhow::Result<Exit> {
     let mut report = Report::new(&args);
+    let named =
+        args.files.iter().enumerate().find_map(|(index, path)| Some((index, object_in(path)?)));
+    if let Some((index, (kind, name))) = named {
+        args.files.remove(index);
+        (report.filter.kinds, report.filter.name) = (vec![kind], Some(name));
+    }
     let mut reader = Reader::default();
     let mut is_whole = true;
     if args.files.is_empty() {
@@ -155,6 +172,12 @@ impl Report {
                 users: args.user.iter().cloned().map(Into::into).collect(),
                 verdicts: args.verdict.clone(),
                 namespace: args.namespace.clone(),
+                kinds: RECONCILED
+                    .iter()
+                    .copied()
+                    .filter(|kind| args.kind.as_ref().is_some_and(|word| kind.answers_to(word)))
+                    .collect(),
+                name: None,
             },
             is_json: args.output.is_json(),
             summary: args.summary.then(Summary::default),

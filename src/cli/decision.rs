@@ -3,10 +3,12 @@
 use serde::Serialize;
 
 use super::args::{NamespaceArgs, WriterArgs};
+use super::names::Names;
 use super::output;
 use crate::actions::{Action, Plan, Writer};
 use crate::cluster::{self, Surveyor, retried};
 use crate::kinds::helmrelease::HelmTarget;
+use crate::kinds::{Kind, RECONCILED};
 use crate::object::{Object, ObjectId};
 use crate::rules::advice;
 
@@ -25,8 +27,6 @@ pub fn reason(text: &str) -> Result<String, String> {
 
 #[derive(clap::Args)]
 pub struct Decision {
-    /// The HelmRelease, as NAME or NAMESPACE/NAME
-    name: String,
     #[command(flatten)]
     namespace: NamespaceArgs,
     /// Do not ask
@@ -39,10 +39,11 @@ pub struct Decision {
 #[derive(Serialize)]
 struct Report<'a> {
     release: &'a ObjectId,
+    kind: Kind,
     outcome: &'a str,
     message: &'a str,
     #[serde(flatten)]
-    target: HelmTarget,
+    target: Option<HelmTarget>,
     /// The holders whose suspension this ends.
     holders: Vec<&'a str>,
     /// The finalizers that still keep the HelmRelease.
@@ -50,39 +51,58 @@ struct Report<'a> {
 }
 
 impl Decision {
-    /// Gives the plan, and what could not be read for it.
-    pub async fn open(&self, action: Action) -> anyhow::Result<(Writer, Plan, Vec<String>)> {
+    /// Gives a plan for each object, and what could not be read for them.
+    pub async fn open(
+        &self,
+        action: Action,
+        names: &[String],
+    ) -> anyhow::Result<(Writer, Vec<Plan>, Vec<String>)> {
         let writer = self.writer.connect().await?;
-        let release = self.namespace.release(&writer.cluster, &self.name).await?;
-        let surveyor = Surveyor::new(&writer.cluster);
-        let plan = Plan::make(action, release, &writer.policy, &surveyor).await;
+        let objects =
+            Names::new(&writer.cluster, &self.namespace, RECONCILED).objects(names).await?;
+        let (surveyor, mut plans) = (Surveyor::new(&writer.cluster), Vec::new());
+        for object in objects {
+            plans.push(Plan::make(action.clone(), object, &writer.policy, &surveyor).await);
+        }
         let unseen = surveyor.unseen();
-        Ok((writer, plan, unseen))
+        Ok((writer, plans, unseen))
     }
 
-    /// Shows what will happen and asks. `false` for a dry run, which ends here.
-    pub async fn confirm(
+    /// Shows what will happen to one object.
+    pub async fn show(
         &self,
         writer: &Writer,
         plan: &Plan,
         lines: &[String],
-        question: &str,
-    ) -> anyhow::Result<bool> {
+    ) -> std::io::Result<()> {
         let release = &plan.release;
         lines.iter().for_each(|line| self.say(line));
         plan.forecast.running.iter().for_each(|running| self.say(&running.describe()));
         if release.is_suspended() {
             self.say(&format!("This ends the suspension by {}.", release.describe_holders()));
         }
-        if let Some(parent) = release.kustomization().filter(ObjectId::is_well_formed) {
-            let found = retried(|| writer.cluster.read(&parent)).await;
-            self.say(&format!("The Kustomization {parent} {}", recreation(release, found)));
+        if let Some(id) = release.parent() {
+            let parent = retried(|| writer.cluster.read(&id)).await;
+            let (words, comes_back) = recreation(release, parent);
+            self.say(&format!("The {id:#} {words}"));
+            // A held delete that Git has again is being undone, which is what the person wants.
+            if comes_back && plan.terms.action != Action::Uninstall && !release.is_terminating() {
+                order_that_keeps(&release.id).iter().for_each(|line| self.say(line));
+            }
         }
         if self.writer.dry_run {
             self.report(release, "dry-run", "Nothing was changed (dry run).", &[])?;
-            return Ok(false);
         }
-        output::confirm(question, self.yes).map(|()| true)
+        Ok(())
+    }
+
+    /// `false` for a dry run, which ends here.
+    pub fn confirm(&self, question: &str) -> anyhow::Result<bool> {
+        if self.writer.dry_run {
+            Ok(false)
+        } else {
+            output::confirm(question, self.yes).map(|()| true)
+        }
     }
 
     /// Text from the cluster in `message` must be cleaned, because its lines are printed as lines.
@@ -94,10 +114,14 @@ impl Decision {
         finalizers: &[String],
     ) -> std::io::Result<()> {
         if self.writer.is_json() {
-            let (target, holders) = (release.target(), release.holders().into_iter().collect());
-            let release = &release.id;
+            let (target, holders) = (
+                release.is_release().then(|| release.target()),
+                release.holders().into_iter().collect(),
+            );
+            let (release, kind) = (&release.id, release.id.kind);
             return output::json(&Report {
                 release,
+                kind,
                 outcome,
                 message,
                 target,
@@ -107,7 +131,11 @@ impl Decision {
         }
         message.lines().for_each(output::say);
         if !finalizers.is_empty() {
-            output::say(format!("The HelmRelease is still kept by {}.", finalizers.join(", ")));
+            output::say(format!(
+                "The {} is still kept by {}.",
+                release.id.kind.row().name,
+                finalizers.join(", ")
+            ));
             output::say(advice::explain(&release.id));
         }
         Ok(())
@@ -119,21 +147,48 @@ impl Decision {
     }
 }
 
-fn recreation(release: &Object, parent: Result<Option<Object>, cluster::Error>) -> &'static str {
-    match parent {
-        Err(_) => "could not be read, and may create it again.",
-        Ok(None) => "no longer exists, and will not create it again.",
-        Ok(Some(parent)) if parent.is_terminating() => {
-            "is being deleted, and will not create it again."
-        }
-        Ok(Some(parent))
-            if parent.status.inventory.as_ref().is_some_and(|it| !it.lists(&release.id)) =>
-        {
-            "no longer applies it, and will not create it again."
-        }
-        Ok(Some(parent)) if parent.is_suspended() => {
-            "is suspended. Once it is resumed it creates it again, unless it is gone from its source."
-        }
-        Ok(Some(_)) => "will create it again, unless it is gone from its source.",
+/// The words that follow the parent's name, and whether it may create the object again.
+fn recreation(
+    child: &Object,
+    parent: Result<Option<Object>, cluster::Error>,
+) -> (&'static str, bool) {
+    let parent = match parent {
+        Err(_) => return ("could not be read, and may create it again.", true),
+        Ok(None) => return ("no longer exists, and will not create it again.", false),
+        Ok(Some(parent)) => parent,
+    };
+    let is_dropped = parent.status.inventory.as_ref().is_some_and(|it| !it.lists(&child.id))
+        || child.is_prune_refused_for(&parent);
+    if parent.is_terminating() {
+        ("is being deleted, and will not create it again.", false)
+    } else if is_dropped {
+        ("no longer applies it, and will not create it again.", false)
+    } else if parent.is_suspended() {
+        (
+            "is suspended. Once it is resumed it creates it again, unless it is gone from its source.",
+            true,
+        )
+    } else if parent.is_release() {
+        ("has it in its chart, and will create it again at its next upgrade.", true)
+    } else {
+        ("will create it again, unless it is gone from its source.", true)
     }
+}
+
+fn order_that_keeps(id: &ObjectId) -> Vec<String> {
+    let effect = if id.kind == Kind::HelmRelease { "uninstall it" } else { "prune them" };
+    let risk = format!(
+        "The new one takes the workloads over, so removing it from Git afterwards will {effect}."
+    );
+    // A Kustomization gets no fence, and its hold alone makes the prune leave its objects.
+    let last = if id.kind == Kind::HelmRelease {
+        "run this command again"
+    } else {
+        "its prune will leave its objects"
+    };
+    vec![
+        risk,
+        format!("To keep them, hold it, commit the removal, and then {last}:"),
+        format!("  helmfence suspend {} --hold=leaving-git", id.as_own_arguments()),
+    ]
 }

@@ -8,24 +8,28 @@ use serde::Serialize;
 
 use super::args::{ClusterArgs, NamespaceArgs};
 use super::exit::{Exit, bad_input};
+use super::names::{KindArgs, Names};
 use super::{output, table};
 use crate::cluster::{Cluster, Scope, left_in, retried};
 use crate::diagnose::conclude::explanation::{Explanation, ON_DELETE, explain};
 use crate::diagnose::gather::Survey;
+use crate::kinds::{Kind, RECONCILED};
 use crate::object::Object;
 use crate::policy::Policy;
 
-/// Say why a release is where it is, and how to go on
+/// Say why a release or a Kustomization is where it is, and how to go on
 ///
 /// Prints what the release waits for, and each way forward with its command and what it would
 /// keep or destroy. With namespace/NAME, does so for every release that keeps that namespace
 /// Terminating. It changes nothing, and helmfence need not be installed in the cluster.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A HelmRelease as NAME or NAMESPACE/NAME, or a namespace as namespace/NAME or ns/NAME
+    /// A HelmRelease as NAME or NAMESPACE/NAME, a Kustomization as ks/NAME, or a namespace as namespace/NAME or ns/NAME
     name: String,
     #[command(flatten)]
     namespace: NamespaceArgs,
+    #[command(flatten)]
+    kind: KindArgs,
     #[command(flatten)]
     common: ClusterArgs,
 }
@@ -45,6 +49,7 @@ struct NamespaceReport<'a> {
     /// What the namespace controller says is left.
     remaining: Vec<String>,
     releases: Vec<Explanation>,
+    kustomizations: Vec<Explanation>,
     unseen: Vec<String>,
 }
 
@@ -56,7 +61,8 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         args.common.output.print(&report, print_namespace)?;
         return Ok(Exit::Success);
     }
-    let release = args.namespace.release(&cluster, &args.name).await?;
+    let names = Names { kind: args.kind, ..Names::new(&cluster, &args.namespace, RECONCILED) };
+    let release = names.object(&args.name).await?;
     let explanation = explain(&release, &policy, &survey.context(&release).await, Timestamp::now());
     let report = ReleaseReport { explanation, unseen: survey.unseen() };
     args.common
@@ -82,9 +88,25 @@ async fn explain_namespace<'a>(
     for release in retried(|| cluster.releases(&scope)).await?.iter().filter(is_in_the_way) {
         releases.push(explain(release, policy, &survey.context(release).await, Timestamp::now()));
     }
+    let mut kustomizations = Vec::new();
+    for object in survey.list(Kind::Kustomization, &scope).await.iter().filter(is_in_the_way) {
+        kustomizations.push(explain(
+            object,
+            policy,
+            &survey.context(object).await,
+            Timestamp::now(),
+        ));
+    }
     let remaining = namespace.into_iter().flat_map(left_in).collect();
     let unseen = survey.unseen();
-    Ok(NamespaceReport { namespace: name, terminating, remaining, releases, unseen })
+    Ok(NamespaceReport {
+        namespace: name,
+        terminating,
+        remaining,
+        releases,
+        kustomizations,
+        unseen,
+    })
 }
 
 fn print_namespace(report: &NamespaceReport) -> io::Result<()> {
@@ -108,7 +130,7 @@ fn print_namespace(report: &NamespaceReport) -> io::Result<()> {
     for message in &report.remaining {
         table::prose(2, message)?;
     }
-    for explanation in &report.releases {
+    for explanation in report.releases.iter().chain(&report.kustomizations) {
         output::line("")?;
         print(explanation)?;
     }

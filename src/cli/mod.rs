@@ -1,6 +1,7 @@
 //! The command line: one file for each command, with its arguments and its printing.
 
 mod abandon;
+mod adopt;
 mod args;
 mod audit;
 mod check;
@@ -11,9 +12,11 @@ mod exit;
 mod explain;
 mod input;
 mod logging;
+mod names;
 mod orphans;
 mod output;
 mod owners;
+mod protect;
 mod release;
 mod resume;
 mod rollout;
@@ -33,7 +36,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use exit::Exit;
 
-/// Keeps Flux HelmReleases from being orphaned.
+/// Keeps Flux from losing a release by accident.
 #[derive(Parser)]
 #[command(
     name = "helmfence",
@@ -52,6 +55,12 @@ enum Command {
     Check(check::Args),
     Suspend(suspend::Args),
     Resume(resume::Args),
+    Protect(protect::Args),
+    /// Lift protection, so that a delete or a prune goes through
+    ///
+    /// It sets the label helmfence.dev/protect to "false", which also beats the policy. It works
+    /// while no replica of helmfence answers.
+    Unprotect(protect::Args),
     Uninstall(uninstall::Args),
     Abandon(abandon::Args),
     Teardown(teardown::Args),
@@ -60,6 +69,7 @@ enum Command {
     Explain(explain::Args),
     Owners(owners::Args),
     Orphans(orphans::Args),
+    Adopt(adopt::Args),
     Audit(audit::Args),
     Release(release::Args),
     Doctor(doctor::Args),
@@ -87,6 +97,8 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Serve(args) => serve::run(args).await,
         Command::Suspend(args) => suspend::run(args).await,
         Command::Resume(args) => resume::run(args).await,
+        Command::Protect(args) => protect::run(args, true).await,
+        Command::Unprotect(args) => protect::run(args, false).await,
         Command::Uninstall(args) => uninstall::run(args).await,
         Command::Abandon(args) => abandon::run(args).await,
         Command::Teardown(args) => teardown::run(args).await,
@@ -96,6 +108,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Explain(args) => explain::run(args).await,
         Command::Owners(args) => owners::run(args).await,
         Command::Orphans(args) => orphans::run(args).await,
+        Command::Adopt(args) => adopt::run(args).await,
         Command::Audit(args) => audit::run(args).await,
     }
 }

@@ -1,23 +1,25 @@
 //! `helmfence orphans`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use anyhow::Context;
 use jiff::Timestamp;
 
-use super::args::{Connection, NamespaceArgs, OutputArgs, searched};
+use super::args::{ClusterArgs, Connection, NamespaceArgs, searched};
 use super::exit::Exit;
 use super::output;
 use super::table::{self, Table, Text};
 use crate::cluster::{Scope, retried};
 use crate::diagnose::conclude::orphans::{Claims, ObjectState, Orphan};
-use crate::diagnose::gather::{Findings, Search};
+use crate::diagnose::gather::{Findings, Search, unmanaged};
+use crate::kinds::Kind;
+use crate::object::{Object, ObjectId};
 
 /// Find what Flux installed and no HelmRelease claims any more
 ///
 /// Looks at Helm's storage, and at objects with Flux's labels whose HelmRelease and storage are
-/// both gone. Says how to adopt or remove each, and what it was not allowed to see. It changes
+/// both gone. Also finds HelmReleases and Kustomizations that Git no longer has. Says how to adopt or remove each, and what it was not allowed to see. It changes
 /// nothing and prints no values. Exit 1 if it finds any, or cannot read enough to tell.
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -30,39 +32,51 @@ pub struct Args {
     #[arg(long, value_name = "CONTEXT")]
     managed_from: Vec<String>,
     #[command(flatten)]
-    output: OutputArgs,
-    #[command(flatten)]
-    connection: Connection,
+    common: ClusterArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
-    let cluster = args.connection.open().await?;
+    let (cluster, policy) = args.common.open().await?;
     let namespace = (!args.all_namespaces).then(|| args.namespace.or_default(&cluster));
-    let search = Search::new(&cluster, namespace, remote_claims(&args).await?).await?;
-    let findings = search.run().await?;
-    match args.output.print(&findings, |findings| print(findings, namespace)) {
+    let (claims, kustomizations) = remote_claims(&args).await?;
+    let mut findings = Search::new(&cluster, namespace, claims).await?.run().await?;
+    let unseen;
+    (findings.unmanaged, unseen) = unmanaged(&cluster, namespace, &policy, &kustomizations).await;
+    findings.unseen.extend(unseen);
+    match args.common.output.print(&findings, |findings| print(findings, namespace)) {
         // A reader that has seen enough does not undo the finding.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(Exit::success_if(findings.orphans.is_empty() && findings.conclusive)),
+        _ => Ok(Exit::success_if(
+            findings.orphans.is_empty() && findings.unmanaged.is_empty() && findings.conclusive,
+        )),
     }
 }
 
-/// What the other clusters' HelmReleases claim through a kubeconfig, if any cluster was named.
-async fn remote_claims(args: &Args) -> anyhow::Result<Option<Claims>> {
-    let (mut claims, everywhere) = (None::<Claims>, Scope::default());
+/// What the other clusters' HelmReleases claim through a kubeconfig, if any cluster was named, and
+/// their Kustomizations that have one.
+async fn remote_claims(args: &Args) -> anyhow::Result<(Option<Claims>, HashSet<ObjectId>)> {
+    let (mut claims, mut kustomizations, everywhere) =
+        (None::<Claims>, HashSet::new(), Scope::default());
     for context in &args.managed_from {
-        let connection = Connection { context: Some(context.clone()), ..args.connection.clone() };
+        let connection =
+            Connection { context: Some(context.clone()), ..args.common.connection.clone() };
         let hub = connection.open().await?;
         let releases = retried(|| hub.releases(&everywhere))
             .await
             .with_context(|| format!("cannot list the HelmReleases of context {context}"))?;
+        let remote = |it: Object| it.spec.kube_config.and(Some(it.id));
+        let listed = retried(|| hub.select(Kind::Kustomization, &everywhere, remote)).await;
+        kustomizations.extend(
+            listed
+                .with_context(|| format!("cannot list the Kustomizations of context {context}"))?,
+        );
         let claims = claims.get_or_insert_default();
         releases
             .iter()
             .filter(|it| it.spec.kube_config.is_some())
             .for_each(|release| claims.add(release));
     }
-    Ok(claims)
+    Ok((claims, kustomizations))
 }
 
 fn print(findings: &Findings, namespace: Option<&str>) -> io::Result<()> {
@@ -79,7 +93,12 @@ fn print(findings: &Findings, namespace: Option<&str>) -> io::Result<()> {
     }
     table.flush()?;
     findings.orphans.iter().try_for_each(print_advice)?;
-    if findings.orphans.is_empty() {
+    for unmanaged in &findings.unmanaged {
+        output::line("")?;
+        table::prose(0, &unmanaged.describe())?;
+        unmanaged.remedies.iter().try_for_each(table::remedy)?;
+    }
+    if findings.orphans.is_empty() && findings.unmanaged.is_empty() {
         let place = searched(namespace);
         let caveat = if findings.conclusive { "" } else { ", but too much was hidden to be sure" };
         output::note(format!("No orphan found in {place}{caveat}."));

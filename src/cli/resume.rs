@@ -9,13 +9,14 @@ use super::output;
 use super::selection::{self, Row, Selection, State};
 use crate::actions::resume::{self, Outcome, Share};
 use crate::actions::{self, Writer};
+use crate::kinds::RECONCILED;
 use crate::object::{Hold, Object};
 use crate::rules::advice;
 use crate::text::{clean, shell_word};
 
 /// Give up a hold, or remove a dead holder's share
 ///
-/// A release resumes when its last holder goes. Terminating releases are named and left alone. So
+/// Children go before their parents. A release resumes when its last holder goes. Terminating releases are named and left alone. So
 /// is one that Flux would uninstall and install anew, because its target or chart name has changed.
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,7 +54,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         holders.borrow_mut().extend(release.holders().into_iter().map(str::to_owned));
         share.concerns(release)
     };
-    let releases = args.selection.releases(&writer.cluster, is_concerned).await?;
+    let releases = args.selection.objects(&writer.cluster, RECONCILED, is_concerned).await?;
     if releases.is_empty() {
         output::note(other_holders(&holders.into_inner()));
     }
@@ -61,7 +62,12 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         let resumed = resume(&writer, &release, &share, args.reinstall).await;
         resumed.unwrap_or_else(|error| Row::new(&release, State::Failed, Some(error.to_string())))
     };
-    selection::report(futures::stream::iter(releases), handle, &args.writer).await
+    let mut rows = Vec::new();
+    // A parent that waits for its children then finds them at work.
+    for level in selection::parents_first(releases).into_iter().rev() {
+        rows.extend(selection::each(futures::stream::iter(level), &handle, &args.writer).await);
+    }
+    selection::conclude(&rows, &args.writer, &[])
 }
 
 async fn resume(
@@ -79,7 +85,9 @@ async fn resume(
     Ok(match resume::run(writer, release, share, may_reinstall).await? {
         Outcome::Gone => Row::new(release, State::Gone, None),
         Outcome::Kept(after, pending) => {
-            let remedies = advice::before_reinstall(&after, &share.manager()).into_iter();
+            let remedies =
+                advice::before_reinstall(&after, &share.manager(), writer.policy.protects(&after))
+                    .into_iter();
             let lines = [clean(&pending).into_owned()]
                 .into_iter()
                 .chain(remedies.map(|remedy| remedy.to_string()));

@@ -2,9 +2,9 @@
 
 use clap::ArgGroup;
 
-use super::exit::Exit;
+use super::exit::{Exit, bad_input};
 use super::selection::hold_name;
-use super::waves::WaveArgs;
+use super::waves::{Extras, WaveArgs};
 use crate::ordering::run::Rollout;
 
 /// Resume or apply releases in order, dependencies first
@@ -24,12 +24,20 @@ pub struct Args {
     /// install anew
     #[arg(long, requires = "hold")]
     reinstall: bool,
+    /// After a failure, go on with everything in the same step that does not depend on it
+    #[arg(long)]
+    keep_going: bool,
     #[command(flatten)]
     waves: WaveArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (inputs, survey) = args.waves.read().await?;
+    if survey.selects_kustomization() {
+        return Err(bad_input(
+            "rollout takes HelmReleases; for a Kustomization, use helmfence resume",
+        ));
+    }
     inputs.check_versions(&survey).await?;
     let rollout = Rollout {
         survey,
@@ -38,7 +46,8 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         may_reinstall: args.reinstall,
     };
     let plan = rollout.plan(&inputs.writer, inputs.steps.as_ref()).await;
-    let work = args.waves.carry_out(&inputs, plan, None, async |run, plan, summary| {
+    let extras = Extras { keeps_going: args.keep_going, ..Extras::default() };
+    let work = args.waves.carry_out(&inputs, plan, extras, async |run, plan, summary| {
         rollout.run(run, plan, summary).await
     });
     work.await

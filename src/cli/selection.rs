@@ -1,4 +1,4 @@
-//! What `suspend` and `resume` share: which releases, a result for each, and a summary.
+//! What `suspend`, `resume`, `protect` and `unprotect` share: which objects, a result for each, and a summary.
 
 use std::collections::BTreeMap;
 
@@ -7,23 +7,26 @@ use serde::Serialize;
 
 use super::args::{ScopeArgs, WriterArgs};
 use super::exit::{Exit, bad_input};
+use super::names::{KindArgs, Names};
 use super::output;
 use crate::cluster::{Cluster, retried};
 use crate::kinds::Kind;
-use crate::object::{Hold, Object, ObjectId};
+use crate::object::{Hold, Object, ObjectId, Tree};
 
 pub const CONCURRENCY: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Selection {
-    /// The HelmReleases, as NAME or NAMESPACE/NAME
+    /// HelmReleases as NAME or NAMESPACE/NAME, and Kustomizations as ks/NAME
     #[arg(value_name = "NAME", conflicts_with_all = ["selector", "all_namespaces"])]
     names: Vec<String>,
-    /// Every release in the namespace
+    /// All in the namespace
     #[arg(long, conflicts_with = "names")]
     all: bool,
     #[command(flatten)]
     scope: ScopeArgs,
+    #[command(flatten)]
+    kind: KindArgs,
 }
 
 impl Selection {
@@ -40,23 +43,43 @@ impl Selection {
         }
     }
 
-    /// The named releases, or those in scope that `is_concerned` accepts.
-    pub async fn releases(
+    pub fn is_by_name(&self) -> bool {
+        !self.names.is_empty()
+    }
+
+    /// The named objects, or those in scope that `is_concerned` accepts.
+    pub async fn objects(
         &self,
         cluster: &Cluster,
+        prefixes: &'static [Kind],
         is_concerned: impl Fn(&Object) -> bool,
     ) -> anyhow::Result<Vec<Object>> {
-        if self.names.is_empty() {
-            let scope = self.scope.scope(cluster);
+        if self.is_by_name() {
+            let names =
+                Names { cluster, namespace: &self.scope.namespace, kind: self.kind, prefixes };
+            return names.objects(&self.names).await;
+        }
+        let (scope, mut objects) = (self.scope.scope(cluster), Vec::new());
+        for kind in self.kind.kinds() {
             let keep = |object| Some(object).filter(&is_concerned);
-            return Ok(retried(|| cluster.select(Kind::HelmRelease, &scope, keep)).await?);
+            objects.extend(retried(|| cluster.select(*kind, &scope, keep)).await?);
         }
-        let mut releases = Vec::new();
-        for name in &self.names {
-            releases.push(self.scope.namespace.release(cluster, name).await?);
-        }
-        Ok(releases)
+        Ok(objects)
     }
+}
+
+/// In groups by their depth below one another, parents first. Kustomizations come before releases
+/// that none of them is known to deliver.
+pub fn parents_first(objects: Vec<Object>) -> Vec<Vec<Object>> {
+    let tree = Tree::new(&objects);
+    let depths =
+        Vec::from_iter(objects.iter().map(|it| (tree.above(&it.id).len(), it.is_release())));
+    let mut levels = BTreeMap::<_, Vec<_>>::new();
+    depths
+        .into_iter()
+        .zip(objects)
+        .for_each(|(depth, it)| levels.entry(depth).or_default().push(it));
+    levels.into_values().collect()
 }
 
 /// Reads a hold's name, which has to fit into an annotation's key.
@@ -77,6 +100,8 @@ pub fn hold_name(name: &str) -> Result<String, String> {
 pub enum State {
     Suspended,
     Resumed,
+    Protected,
+    Unprotected,
     StillHeld,
     NotHeld,
     ReinstallPending,
@@ -92,6 +117,7 @@ pub enum State {
 #[derive(Serialize)]
 pub struct Row {
     release: ObjectId,
+    kind: Kind,
     result: State,
     /// The field managers that hold it now.
     holders: Vec<String>,
@@ -101,7 +127,7 @@ pub struct Row {
 impl Row {
     pub fn new(release: &Object, result: State, detail: Option<String>) -> Self {
         let holders = release.holders().into_iter().map(str::to_owned).collect();
-        Self { release: release.id.clone(), result, holders, detail }
+        Self { release: release.id.clone(), kind: release.id.kind, result, holders, detail }
     }
 
     fn words(&self) -> String {
@@ -109,6 +135,8 @@ impl Row {
             self.holders.iter().map(|holder| Hold::name_of(holder).unwrap_or(holder)).collect();
         match self.result {
             State::Suspended => "suspended".to_owned(),
+            State::Protected => "protected".to_owned(),
+            State::Unprotected => "unprotected".to_owned(),
             State::Resumed => "resumed".to_owned(),
             State::StillHeld if holders.is_empty() => "still suspended with no holder".to_owned(),
             State::StillHeld => format!("still held by {}", holders.join(" and ")),
@@ -123,31 +151,45 @@ impl Row {
     }
 }
 
-/// Handles each release, a few at a time, and reports. Exit 1 if one needs attention.
-pub async fn report<T, F: Future<Output = Row>>(
-    releases: impl Stream<Item = T>,
+/// Handles each object, a few at a time, and prints its row.
+pub async fn each<T, F: Future<Output = Row>>(
+    objects: impl Stream<Item = T>,
     handle: impl FnMut(T) -> F,
     format: &WriterArgs,
-) -> anyhow::Result<Exit> {
-    let rows = releases.map(handle).buffered(CONCURRENCY).inspect(|row| {
+) -> Vec<Row> {
+    let print = |row: &Row| {
         if !format.is_json() {
-            output::say(format!("{} {}", row.release, row.words()));
+            output::say(format!("{} {}", row.release.label(), row.words()));
             let lines = row.detail.iter().flat_map(|detail| detail.lines());
             lines.for_each(|line| output::say(format!("  {line}")));
         }
-    });
-    let rows: Vec<Row> = rows.collect().await;
-    let (summary, dry_run) = (summary(&rows), format.dry_run);
+    };
+    objects.map(handle).buffered(CONCURRENCY).inspect(print).collect().await
+}
+
+/// Prints the summary. Exit 1 if a row needs attention.
+pub fn conclude(rows: &[Row], format: &WriterArgs, warnings: &[String]) -> anyhow::Result<Exit> {
+    let (summary, dry_run) = (summary(rows), format.dry_run);
     if format.is_json() {
-        output::json(
-            &serde_json::json!({"releases": rows, "summary": summary, "dryRun": dry_run}),
-        )?;
+        let (releases, others): (Vec<_>, Vec<_>) =
+            rows.iter().partition(|row| row.kind == Kind::HelmRelease);
+        let (kustomizations, others): (Vec<&Row>, Vec<_>) =
+            others.into_iter().partition(|row| row.kind == Kind::Kustomization);
+        output::json(&serde_json::json!({
+            "releases": releases, "kustomizations": kustomizations, "others": others,
+            "warnings": warnings, "summary": summary, "dryRun": dry_run,
+        }))?;
     } else {
         output::say(if dry_run { format!("{summary} (dry run)") } else { summary });
+        warnings.iter().for_each(|warning| output::note(format!("Warning: {warning}")));
     }
-    use State::{Gone, NotHeld, Resumed, StillHeld, Suspended};
-    let is_fine =
-        |row: &Row| matches!(row.result, Suspended | Resumed | StillHeld | NotHeld | Gone);
+    use State::{Gone, NotHeld, Protected, Resumed, StillHeld, Suspended, Unprotected};
+    let is_fine = |row: &Row| {
+        matches!(
+            row.result,
+            Suspended | Resumed | Protected | Unprotected | StillHeld | NotHeld | Gone
+        )
+    };
     Ok(Exit::success_if(rows.iter().all(is_fine)))
 }
 

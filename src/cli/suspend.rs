@@ -1,5 +1,6 @@
 //! `helmfence suspend`: takes a named hold.
 
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -12,15 +13,20 @@ use crate::actions::idle::{self, Idle};
 use crate::actions::{self, Writer, abandon, holds};
 use crate::cluster::Surveyor;
 use crate::forecast::{Event, Surroundings, forecast};
+use crate::kinds::RECONCILED;
 use crate::kinds::helmrelease::Running;
-use crate::object::{HoldNote, Object};
+use crate::object::{HoldNote, Object, ObjectId};
 use crate::policy::parse_duration;
-use crate::rules::advice;
+use crate::rules::{self, advice};
 use crate::text::{clean, shorten};
 
-/// Suspend releases under a named hold
+/// Each listing after the first finds only what Kustomizations delivered while they were being held.
+const MOST_LISTINGS: usize = 10;
+const APPLY_TIME: Duration = Duration::from_secs(30);
+
+/// Suspend releases or Kustomizations under a named hold
 ///
-/// The hold joins a suspension that is there, and takes it from nobody. It ends only with
+/// The hold joins a suspension that is there, and takes it from nobody. Parents go first. It ends only with
 /// `helmfence resume --hold`. Terminating releases are named and left alone. A hold does not stop
 /// an action that Flux has begun, nor its remediation: use --wait before you touch the workloads.
 #[derive(clap::Args)]
@@ -36,6 +42,9 @@ pub struct Args {
     /// How long the hold should last, such as 4h. Then it is overdue, and never ends by itself
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     until: Option<Duration>,
+    /// Also hold whatever depends on these, directly or through a Kustomization
+    #[arg(long)]
+    with_dependents: bool,
     /// Return only when Flux is idle, and fail if what it had begun has removed workloads
     #[arg(long)]
     wait: bool,
@@ -55,17 +64,15 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     // With nothing new to say, waiting leaves the note of a hold that is there as it is.
     let only_waits = args.wait && args.reason.is_none() && until.is_none();
     let note = HoldNote {
-        reason: args.reason,
+        reason: args.reason.clone(),
         by: Some(writer.user.clone()),
         since: Some(now),
         until,
         joined: Vec::new(),
     };
-    let releases = args.selection.releases(&writer.cluster, |_| true).await?;
     let failed = |release: &Object, error: actions::Error| {
         Row::new(release, State::Failed, Some(error.to_string()))
     };
-    // Every hold is taken before any wait, so that one slow release keeps no other unheld.
     let hold = async |release: Object| {
         let step = |it: &Object| {
             let is_left_alone = it.is_terminating()
@@ -74,7 +81,47 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         };
         (writer.converge(release.clone(), |it| Ok(step(it))).await, release)
     };
-    let held = stream::iter(releases).map(hold).buffered(selection::CONCURRENCY);
+    // Every hold is taken before any wait for a release, so that a slow one keeps no other unheld.
+    let (mut held, mut seen, mut dependents) = (Vec::new(), HashSet::new(), BTreeSet::new());
+    for _ in 0..MOST_LISTINGS {
+        let mut objects = args
+            .selection
+            .objects(&writer.cluster, RECONCILED, |it| !seen.contains(&it.id))
+            .await?;
+        if held.is_empty() {
+            let found = unheld_dependents(&writer, &objects).await;
+            match args.with_dependents {
+                true => objects.extend(found),
+                false => dependents
+                    .extend(found.into_iter().filter(|it| !it.is_suspended()).map(|it| it.id)),
+            }
+        }
+        let has_parents = objects.iter().any(|it| !it.is_release());
+        seen.extend(objects.iter().map(|it| it.id.clone()));
+        let first_new = held.len();
+        for level in selection::parents_first(objects) {
+            held.extend(
+                stream::iter(level)
+                    .map(&hold)
+                    .buffered(selection::CONCURRENCY)
+                    .collect::<Vec<_>>()
+                    .await,
+            );
+        }
+        if !has_parents || args.selection.is_by_name() || writer.dry_run {
+            break;
+        }
+        // A Kustomization that was applying may have delivered more, which the next listing finds.
+        let applying = held[first_new..]
+            .iter()
+            .filter_map(|(it, _)| it.as_ref().ok()?.clone())
+            .filter(Object::is_applying);
+        stream::iter(applying)
+            .for_each_concurrent(selection::CONCURRENCY, async |it| {
+                drop(idle::wait(&writer, it, APPLY_TIME).await)
+            })
+            .await;
+    }
     let limit = (args.wait && !writer.dry_run).then_some(args.timeout);
     let conclude = async |(held, release): (Result<Option<Object>, _>, Object)| match (held, limit)
     {
@@ -88,12 +135,31 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
             wait(&writer, held, limit).await.unwrap_or_else(|error| failed(&release, error))
         }
     };
-    match limit {
-        None => selection::report(held, conclude, &args.writer).await,
-        Some(_) => {
-            let held = stream::iter(held.collect::<Vec<_>>().await);
-            selection::report(held, conclude, &args.writer).await
+    let rows = selection::each(stream::iter(held), conclude, &args.writer).await;
+    let dependents =
+        Vec::from_iter(dependents.iter().filter(|id| !seen.contains(id)).map(ObjectId::label));
+    let warning = (!dependents.is_empty()).then(|| {
+        format!("Flux goes on upgrading what depends on these: {}. Pass --with-dependents to hold those too.", rules::some_of(&dependents))
+    });
+    selection::conclude(&rows, &args.writer, warning.as_slice())
+}
+
+/// Live ones, at any distance, that are not among the objects.
+async fn unheld_dependents(writer: &Writer, objects: &[Object]) -> Vec<Object> {
+    let Some(first) = objects.first() else { return Vec::new() };
+    let all = Surveyor::new(&writer.cluster).guarded(RECONCILED, &first.id.namespace).await;
+    let all = Vec::from_iter(all.iter().map(|it| &**it));
+    let mut needed = Vec::from_iter(objects);
+    loop {
+        let found = rules::dependents(&needed, &all);
+        if found.is_empty() {
+            return needed[objects.len()..]
+                .iter()
+                .filter(|it| !it.is_terminating())
+                .map(|it| (*it).clone())
+                .collect();
         }
+        needed.extend(all.iter().filter(|it| found.contains(&it.id)));
     }
 }
 
@@ -104,7 +170,7 @@ fn running(writer: &Writer, release: &Object, hold: &str) -> Option<String> {
 }
 
 async fn wait(writer: &Writer, held: Object, limit: Duration) -> Result<Row, actions::Error> {
-    if !held.may_be_acted_on() {
+    if held.is_release() && !held.may_be_acted_on() {
         return Ok(Row::new(&held, State::Suspended, None));
     }
     let before = Surveyor::new(&writer.cluster).around(&held).await;

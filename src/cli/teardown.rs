@@ -5,7 +5,8 @@ use clap::ArgGroup;
 use super::args::one_of;
 use super::exit::Exit;
 use super::output;
-use super::waves::WaveArgs;
+use super::waves::{Extras, WaveArgs};
+use crate::ordering::plan::Plan;
 use crate::ordering::plan::hazards::{Consent, Suspended};
 use crate::ordering::run::Teardown;
 
@@ -13,6 +14,8 @@ use crate::ordering::run::Teardown;
 ///
 /// Flux ignores dependsOn on delete. This deletes in waves, and starts a wave only when the one
 /// before is gone. It shows the plan and asks first. A rerun goes on where the last run stopped.
+/// With ks/NAME, it holds that Kustomization and those below it, removes their releases, and then
+/// deletes their other objects and themselves.
 #[derive(Debug, clap::Args)]
 #[command(group(
     ArgGroup::new("selection")
@@ -29,9 +32,12 @@ pub struct Args {
     /// Go on although releases outside the selection depend on these
     #[arg(long)]
     ignore_dependents: bool,
-    /// Go on although a Kustomization would create a release again
+    /// Go on although a Kustomization or a parent chart would create a release again
     #[arg(long)]
     ignore_kustomizations: bool,
+    /// Lift the protection of the planned releases and Kustomizations, instead of refusing
+    #[arg(long)]
+    unprotect: bool,
     /// Delete the namespace that -n names, after the last wave
     #[arg(long, requires = "namespace", conflicts_with = "all_namespaces")]
     delete_namespace: bool,
@@ -43,24 +49,33 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let (inputs, survey) = args.waves.read().await?;
     let namespace = args.waves.scope.namespace.namespace.clone().filter(|_| args.delete_namespace);
-    let Args { suspended, ignore_dependents, ignore_kustomizations, .. } = args;
-    let (consent, confirmed) =
-        (Consent { suspended, ignore_dependents, ignore_kustomizations }, Default::default());
-    let mut teardown = Teardown { survey, consent, namespace: namespace.clone(), confirmed };
+    let Args { suspended, ignore_dependents, ignore_kustomizations, unprotect, .. } = args;
+    let consent = Consent { suspended, ignore_dependents, ignore_kustomizations, unprotect };
+    let mut teardown = Teardown::new(survey, consent, namespace.clone());
     let plan = teardown.plan(&inputs.writer, inputs.steps.as_ref()).await;
-    let work = args.waves.carry_out(&inputs, plan, namespace, async |run, plan, summary| {
+    let kustomizations = teardown.kustomization_plans();
+    let extras = Extras { delete_namespace: namespace, kustomizations, keeps_going: false };
+    let work = args.waves.carry_out(&inputs, plan, extras, async |run, plan, summary| {
         if teardown.has_work(plan) {
             teardown.require_overrides(run.writer, plan).await?;
-            let question = question(teardown.doomed(plan).count(), teardown.namespace.as_deref());
-            output::confirm(&question, args.yes)?;
+            output::confirm(&question(&teardown, plan), args.yes)?;
         }
-        teardown.run(run, plan, summary).await
+        let is_finished = teardown.run(run, plan, summary).await?;
+        teardown.held_kustomizations().filter(|_| !is_finished).into_iter().for_each(output::note);
+        Ok(is_finished)
     });
     work.await
 }
 
-fn question(releases: usize, namespace: Option<&str>) -> String {
-    let plural = if releases == 1 { "" } else { "s" };
-    let namespace = namespace.map(|name| format!(" and namespace {name}")).unwrap_or_default();
-    format!("Delete {releases} HelmRelease{plural}{namespace}? An uninstall cannot be undone.")
+fn question(teardown: &Teardown, plan: &Plan) -> String {
+    let count =
+        |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
+    let (mut what, kustomizations) =
+        (count(teardown.doomed(plan).count(), "HelmRelease"), teardown.kustomization_plans());
+    if !kustomizations.is_empty() {
+        let objects = count(kustomizations.iter().map(|it| it.deletes.len()).sum(), "other object");
+        what += &format!(", {} and {objects}", count(kustomizations.len(), "Kustomization"));
+    }
+    what.extend(teardown.namespace.iter().map(|name| format!(" and namespace {name}")));
+    format!("Delete {what}? An uninstall cannot be undone.")
 }

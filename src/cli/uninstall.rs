@@ -5,22 +5,27 @@ use std::time::Duration;
 use anyhow::bail;
 
 use super::decision::Decision;
-use super::exit::Exit;
+use super::exit::{Exit, bad_input};
 use crate::actions::uninstall::{self, Outcome};
 use crate::actions::{Action, Plan, Refusal};
 use crate::cluster::Surveyor;
 use crate::forecast;
 use crate::policy::parse_duration;
-use crate::rules::advice;
+use crate::rules::{advice, some_of};
 use crate::text::clean;
 
 /// Delete a release, suspended or not, and have Flux uninstall it
 ///
 /// It waits for the uninstall, and looks at the objects to report what really happened. It refuses
-/// where Flux would destroy what others have, or would uninstall in the wrong namespace. A suspended release needs the
+/// a protected release, and where Flux would destroy what others have, or would uninstall in the wrong namespace. A suspended release needs the
 /// override verb.
 #[derive(clap::Args)]
 pub struct Args {
+    /// The HelmRelease, as NAME or NAMESPACE/NAME
+    name: String,
+    /// Lift its protection first, instead of refusing
+    #[arg(long)]
+    unprotect: bool,
     #[command(flatten)]
     decision: Decision,
     /// How long to wait for Flux
@@ -28,11 +33,18 @@ pub struct Args {
     timeout: Duration,
 }
 
-pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
-    let (writer, plan, unseen) = decision.open(Action::Uninstall).await?;
+pub async fn run(Args { name, unprotect, decision, timeout }: Args) -> anyhow::Result<Exit> {
+    let (writer, mut plans, unseen) = decision.open(Action::Uninstall, &[name]).await?;
+    let plan = plans.remove(0).unprotecting(unprotect, &writer.policy);
+    if !plan.release.is_release() {
+        return Err(bad_input(format!(
+            "uninstall takes a HelmRelease. {}",
+            advice::uninstall(&plan.release.id)
+        )));
+    }
     let Plan { release, forecast, around, .. } = &plan;
     let (id, target) = (&release.id, &forecast.target);
-    if let Some(Refusal { why, advice, .. }) = plan.refusal() {
+    if let Some(Refusal { why, advice, .. }) = plan.refusal(&writer.policy) {
         bail!("HelmRelease {id} {} Nothing was changed.\n{advice}", clean(&why));
     }
     let why_skipped = forecast.skip(around);
@@ -48,8 +60,16 @@ pub async fn run(Args { decision, timeout }: Args) -> anyhow::Result<Exit> {
         ),
     }];
     lines.extend(forecast.objects_in_words());
+    if !plan.losses.stateful.is_empty() {
+        let below = some_of(&plan.losses.stateful);
+        lines.push(format!(
+            "Flux also uninstalls the stateful releases in its chart, with their data: {below}."
+        ));
+    }
+    lines.extend(plan.lifts_protection().then(|| "This lifts its protection.".to_owned()));
     lines.extend(unseen.iter().map(|gap| format!("Not checked: {gap}")));
-    if !decision.confirm(&writer, &plan, &lines, &format!("Uninstall {id}?")).await? {
+    decision.show(&writer, &plan, &lines).await?;
+    if !decision.confirm(&format!("Uninstall {id}?"))? {
         return Ok(Exit::Success);
     }
     let report = match plan.renew(&writer, &Surveyor::new(&writer.cluster)).await? {

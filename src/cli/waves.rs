@@ -3,6 +3,7 @@
 mod files;
 mod progress;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,17 +11,19 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::args::{ScopeArgs, WriterArgs};
 use super::exit::{Exit, bad_input};
+use super::names::Names;
 use super::{input, output};
 use crate::actions::Writer;
 use crate::cluster::Cluster;
+use crate::kinds::RECONCILED;
 use crate::ordering::plan::{Plan, PlanError, Problem, Steps};
-use crate::ordering::run::{Event, Run, Selection, Summary, Survey};
+use crate::ordering::run::{Event, KustomizationPlan, Run, Selection, Summary, Survey};
 use crate::policy::parse_duration;
 use progress::Progress;
 
 #[derive(Debug, clap::Args)]
 pub struct WaveArgs {
-    /// HelmReleases, as NAME or NAMESPACE/NAME
+    /// HelmReleases, as NAME or NAMESPACE/NAME. A teardown also takes Kustomizations, as ks/NAME
     #[arg(
         value_name = "NAME",
         value_parser = NonEmptyStringValueParser::new(),
@@ -57,6 +60,14 @@ pub struct Inputs {
     notes: Vec<Problem>,
 }
 
+/// What only one of the two commands has.
+#[derive(Default)]
+pub struct Extras {
+    pub delete_namespace: Option<String>,
+    pub kustomizations: Vec<KustomizationPlan>,
+    pub keeps_going: bool,
+}
+
 impl Inputs {
     /// For a command that applies the manifests. One that only takes their names has no need of it.
     pub async fn check_versions(&self, survey: &Survey) -> anyhow::Result<()> {
@@ -77,7 +88,7 @@ impl WaveArgs {
         let documents = files::read(&self.filename, &mut notes)?;
         let writer = self.writer.connect().await?;
         let selection = if self.filename.is_empty() {
-            self.selection(&writer.cluster)?
+            self.selection(&writer.cluster).await?
         } else {
             let default = namespace.or_default(&writer.cluster);
             let is_given = namespace.namespace.is_some();
@@ -91,12 +102,16 @@ impl WaveArgs {
         Ok((Inputs { writer, steps, notes }, survey))
     }
 
-    fn selection(&self, cluster: &Cluster) -> anyhow::Result<Selection> {
+    async fn selection(&self, cluster: &Cluster) -> anyhow::Result<Selection> {
         if self.names.is_empty() {
             return Ok(Selection::Scope(self.scope.scope(cluster)));
         }
-        let ids = self.names.iter().map(|name| self.scope.namespace.release_id(cluster, name));
-        ids.collect::<Result<_, _>>().map(Selection::Names)
+        let (names, mut ids) =
+            (Names::new(cluster, &self.scope.namespace, RECONCILED), BTreeSet::new());
+        for name in &self.names {
+            ids.extend(names.ids(name).await?);
+        }
+        Ok(Selection::Names(ids))
     }
 
     /// Shows the plan and, unless that is all, has `work` run it and ends with the summary.
@@ -104,7 +119,7 @@ impl WaveArgs {
         &self,
         inputs: &Inputs,
         plan: anyhow::Result<Plan>,
-        delete_namespace: Option<String>,
+        extras: Extras,
         work: impl AsyncFnOnce(Run<'_>, &Plan, &mut Summary) -> anyhow::Result<bool>,
     ) -> anyhow::Result<Exit> {
         let mut plan = plan.map_err(|it| if it.is::<PlanError>() { bad_input(it) } else { it })?;
@@ -117,7 +132,13 @@ impl WaveArgs {
         }
         let progress = Progress::new(self.writer.is_json());
         let waves = plan.waves.iter().map(|wave| wave.releases.clone()).collect();
-        progress.show(Event::Plan { waves, problems: plan.problems.clone(), delete_namespace });
+        let Extras { delete_namespace, kustomizations, keeps_going } = extras;
+        progress.show(Event::Plan {
+            waves,
+            problems: plan.problems.clone(),
+            delete_namespace,
+            kustomizations,
+        });
         if self.writer.dry_run {
             return Ok(Exit::success_if(!plan.is_refused()));
         }
@@ -126,7 +147,7 @@ impl WaveArgs {
             Err(anyhow::anyhow!("the plan is refused, and nothing was changed"))
         } else {
             let emit = &|event| progress.show(event);
-            let run = Run { writer: &inputs.writer, timeout: self.timeout, emit };
+            let run = Run { writer: &inputs.writer, timeout: self.timeout, keeps_going, emit };
             work(run, &plan, &mut summary).await
         };
         summary.ok = matches!(result, Ok(true));

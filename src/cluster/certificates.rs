@@ -6,7 +6,8 @@ use std::fmt;
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
-    MutatingWebhookConfiguration, ValidatingWebhookConfiguration, WebhookClientConfig,
+    MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
+    WebhookClientConfig,
 };
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -59,6 +60,8 @@ pub(super) struct Webhook {
     pub name: String,
     pub failure_policy: Option<String>,
     pub client_config: WebhookClientConfig,
+    #[serde(default)]
+    pub rules: Vec<RuleWithOperations>,
 }
 
 impl WebhookConfiguration {

@@ -50,7 +50,8 @@ impl Cluster {
 
     /// The entries of both of helmfence's webhook configurations.
     pub async fn webhook_entries(&self) -> Seen<Vec<Entry>> {
-        let entry = |Webhook { name, failure_policy, client_config: client }| Entry {
+        let entry = |Webhook { name, failure_policy, client_config: client, rules }| Entry {
+            resources: rules.into_iter().filter_map(|rule| rule.resources).flatten().collect(),
             name,
             fails_closed: failure_policy.as_deref() != Some("Ignore"),
             ca_bundle: client.ca_bundle.unwrap_or_default().0,

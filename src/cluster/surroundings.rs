@@ -1,10 +1,12 @@
 //! Looks up what a forecast needs. A look-up that fails is noted, and never counts as absence.
 
+mod family;
 mod objects;
 mod others;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
 use kube::Resource;
@@ -14,7 +16,10 @@ use super::{ApiKinds, Cluster, Error, retried};
 use crate::forecast::{Credential, Seen, Surroundings, source_to_look_up};
 use crate::kinds::Kind;
 use crate::kinds::helmrelease::storage::Record;
-use crate::object::Object;
+use crate::object::{Object, ObjectId};
+
+/// By kind and namespace. `None` where one could not be made.
+type Listings = HashMap<(Kind, Option<String>), Option<Vec<Rc<Object>>>>;
 
 /// Remembers for a moment what releases have in common. A new one sees the cluster afresh.
 pub struct Surveyor<'a> {
@@ -22,13 +27,15 @@ pub struct Surveyor<'a> {
     kinds: OnceCell<Option<ApiKinds>>,
     /// By the namespace that was listed. `None` is all.
     others: Mutex<HashMap<Option<String>, others::Listing>>,
+    listings: Mutex<Listings>,
+    objects: RefCell<HashMap<ObjectId, Seen<Rc<Object>>>>,
     unseen: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Surveyor<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        let (kinds, others, unseen) = Default::default();
-        Self { cluster, kinds, others, unseen }
+        let (kinds, others, listings, objects, unseen) = Default::default();
+        Self { cluster, kinds, others, listings, objects, unseen }
     }
 
     /// What could not be read so far, each with its cause.
@@ -42,9 +49,11 @@ impl<'a> Surveyor<'a> {
         what: String,
         call: impl FnMut() -> F,
     ) -> Option<T> {
-        let note =
-            |error: Error| self.unseen.borrow_mut().insert(format!("{what} ({})", error.briefly()));
-        retried(call).await.map_err(note).ok()
+        retried(call).await.map_err(|error| self.note(what, &error)).ok()
+    }
+
+    fn note(&self, what: String, error: &Error) {
+        self.unseen.borrow_mut().insert(format!("{what} ({})", error.briefly()));
     }
 
     /// Only the source that tells the name of the chart that `wanted` asks for, where one is needed.
@@ -60,6 +69,10 @@ impl<'a> Surveyor<'a> {
 
     pub async fn around(&self, release: &Object) -> Surroundings {
         let mut around = self.chart(release, release).await;
+        if !release.is_release() {
+            around.missing_credential = self.missing_credential(release).await;
+            return around;
+        }
         let target = release.target();
         let local = [&target.target_namespace, &target.storage_namespace];
         let local = local.into_iter().filter(|_| release.spec.kube_config.is_none());

@@ -1,9 +1,9 @@
-//! Reads the metadata of what releases install and need. No object's contents are asked for.
+//! Reads the metadata of what Flux installs and needs, and prunes for a Kustomization. No object's contents are asked for.
 
 use http::StatusCode;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Resource;
-use kube::api::{GetParams, ObjectMeta};
+use kube::api::{DeleteParams, GetParams, ObjectMeta, Preconditions};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -11,6 +11,7 @@ use super::error::found;
 use super::objects::requests;
 use super::{ApiKind, Cluster, Error, Scope};
 use crate::kinds::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
+use crate::object::ResourceId;
 
 #[derive(Deserialize)]
 pub struct Partial {
@@ -27,6 +28,19 @@ impl Cluster {
     ) -> Result<Option<T>, Error> {
         let request = kind.requests(namespace).get_metadata(name, &GetParams::default())?;
         found(self.call(request).await)
+    }
+
+    /// As Flux prunes: in the background, and without waiting. One that is gone is no error.
+    pub async fn delete_resource(
+        &self,
+        kind: &ApiKind,
+        id: &ResourceId,
+        uid: &str,
+    ) -> Result<(), Error> {
+        let only_this = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
+        let params = DeleteParams::background().preconditions(only_this);
+        let request = kind.requests(id.namespace.as_deref()).delete(&id.name, &params)?;
+        found(self.call::<IgnoredAny>(request).await).map(drop)
     }
 
     pub async fn is_present<K: Resource<DynamicType = ()>>(

@@ -72,8 +72,10 @@ impl Collector for Census {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let now = Timestamp::now();
         let (mut releases, mut held, mut oldest, mut overdue) = (0_i64, 0, 0, 0);
-        self.0.for_each(Kind::Kustomization, |it| {
-            overdue += it.holds().filter(|hold| hold.is_overdue(now)).count() as i64
+        let mut kustomizations = 0;
+        self.0.for_each(Kind::Kustomization, |kustomization| {
+            kustomizations += 1;
+            overdue += kustomization.holds().filter(|hold| hold.is_overdue(now)).count() as i64;
         });
         self.0.for_each(Kind::HelmRelease, |release| {
             releases += 1;
@@ -85,6 +87,7 @@ impl Collector for Census {
         });
         for (name, help, value) in [
             ("releases", "HelmReleases in the cache.", releases),
+            ("kustomizations", "Kustomizations in the cache.", kustomizations),
             ("held_deletes", "Deleted releases that wait for a decision.", held),
             (
                 "oldest_held_delete_age_seconds",

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::helmrelease::chart::{SourceKind, SourceRef};
 use super::helmrelease::storage::Strings;
 use super::{Kind, Row};
 use crate::object::{Object, ObjectId};
@@ -19,7 +20,7 @@ pub const ROW: Row = Row {
 /// The field manager with which kustomize-controller writes a Kustomization's own finalizer.
 pub const STATUS_MANAGER: &str = "gotk-kustomize-controller";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub enum DeletionPolicy {
     Orphan,
     Delete,
@@ -62,6 +63,19 @@ impl Object {
         parent.filter(|parent| *parent != self.id && parent.is_well_formed())
     }
 
+    /// A Kustomization's source, if it is of a kind that can be suspended.
+    pub fn source(&self) -> Option<ObjectId> {
+        let SourceRef { kind, name, namespace } = self.spec.source_ref.as_deref()?;
+        let kind = match kind {
+            SourceKind::GitRepository => Kind::GitRepository,
+            SourceKind::OciRepository => Kind::OciRepository,
+            SourceKind::Bucket => Kind::Bucket,
+            _ => return None,
+        };
+        let id = ObjectId::new(kind, namespace.as_deref().unwrap_or(&self.id.namespace), &**name);
+        Some(id).filter(ObjectId::is_well_formed)
+    }
+
     /// Whether a Kustomization's policy asks for a prune when it is deleted. A suspension prevents it.
     pub fn means_to_prune(&self) -> bool {
         let prunes = match self.spec.deletion_policy {
@@ -84,8 +98,7 @@ impl Object {
             return Some(Detached::KustomizationDeleted);
         }
         let (ready, id) = (parent.condition("Ready")?, &self.id);
-        let failure = format!("{}/{id} delete failed", id.kind.row().name);
-        if ready.reason == "PruneFailed" && ready.message.contains(&failure) {
+        if self.is_prune_refused_for(parent) {
             return Some(Detached::PruneRefused);
         }
         // An apply that is under way, or has failed, has made objects that are not listed yet.
@@ -94,11 +107,20 @@ impl Object {
         (is_settled && !is_listed).then_some(Detached::NotListed)
     }
 
+    /// From 1.9, kustomize-controller goes on listing what it has failed to prune.
+    pub fn is_prune_refused_for(&self, parent: &Object) -> bool {
+        let failure = format!("{}/{} delete failed", self.id.kind.row().name, self.id);
+        parent
+            .failure()
+            .is_some_and(|it| it.reason == "PruneFailed" && it.message.contains(&failure))
+    }
+
     /// Whether a Kustomization may still apply or prune something in its present pass.
     pub fn is_applying(&self) -> bool {
-        self.condition("Reconciling").is_some_and(|it| {
-            it.reason == "Progressing" && !it.message.starts_with("Running health checks")
-        })
+        !self.is_release()
+            && self.condition("Reconciling").is_some_and(|it| {
+                it.reason == "Progressing" && !it.message.starts_with("Running health checks")
+            })
     }
 }
 

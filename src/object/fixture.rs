@@ -170,6 +170,7 @@ impl Object {
             status: status.into(),
             reason: reason.into(),
             message: String::new(),
+            last_transition_time: Some(NOW),
             observed_generation: Some(self.generation),
         });
         self
@@ -215,6 +216,18 @@ impl Object {
             let row = id.kind.row();
             parent.listing(&[&[&id.namespace, &id.name, row.group, row.name].join("_")])
         })
+    }
+
+    pub fn needing(mut self, names: &[&str]) -> Self {
+        let reference = |name: &&str| super::Reference { name: name.to_string(), namespace: None };
+        self.spec.depends_on.extend(names.iter().map(reference));
+        self
+    }
+
+    /// As a part of that HelmRelease's chart.
+    pub fn in_chart_of(self, parent: &str) -> Self {
+        self.labelled("helm.toolkit.fluxcd.io/namespace", "apps")
+            .labelled("helm.toolkit.fluxcd.io/name", parent)
     }
 
     /// With the volume claim `apps/data`.

@@ -35,6 +35,17 @@ impl ObjectId {
         if self.kind == Kind::HelmRelease { self.to_string() } else { format!("{self:#}") }
     }
 
+    pub fn resource(&self) -> ResourceId {
+        let (row, Self { namespace, name, .. }) = (self.kind.row(), self.clone());
+        let id = ResourceId {
+            group: row.group.into(),
+            kind: row.name.into(),
+            namespace: Some(namespace),
+            name,
+        };
+        id.scoped(row.is_namespaced)
+    }
+
     pub fn is_flux_crd(&self) -> bool {
         self.kind == Kind::Crd && self.name.ends_with(".toolkit.fluxcd.io")
     }

@@ -12,6 +12,7 @@ pub mod inventory;
 mod managers;
 mod patch;
 mod read;
+mod tree;
 
 use std::collections::BTreeMap;
 
@@ -20,13 +21,14 @@ use serde::Deserialize;
 
 use crate::kinds::Kind;
 use crate::kinds::helmrelease::chart::{ChartTemplate, SourceRef};
-use crate::kinds::helmrelease::{Action, ActionSpec, Snapshot, ValuesFrom};
+use crate::kinds::helmrelease::{Action, ActionSpec, CHART_MANAGER, Snapshot, ValuesFrom};
 use crate::kinds::kustomization::DeletionPolicy;
 pub use hold::{Hold, HoldNote, Stamp};
 pub use id::{ObjectId, ResourceId};
 pub use inventory::Inventory;
 pub use managers::ManagerEntry;
 pub use read::{Metadata, OtherAnnotations, null_as_default};
+pub use tree::Tree;
 
 pub const FLUX_FINALIZER: &str = "finalizers.fluxcd.io";
 pub const OWN_FENCE: &str = "helmfence.dev/uninstall-fence";
@@ -139,6 +141,7 @@ pub struct Condition {
     pub status: String,
     pub reason: String,
     pub message: String,
+    pub last_transition_time: Option<Timestamp>,
     pub observed_generation: Option<i64>,
 }
 
@@ -172,6 +175,13 @@ impl Object {
     /// What the protection label asks for. Anything but `false`, in any letter case, protects.
     pub fn protect_label(&self) -> Option<bool> {
         Some(!self.labels.get(PROTECT_LABEL)?.eq_ignore_ascii_case("false"))
+    }
+
+    /// The Flux controller that applies the label, and so would undo a change to it.
+    pub fn protect_label_applier(&self) -> Option<&str> {
+        let mut owners =
+            self.managers.iter().filter(|it| it.owns_protect_label).map(|it| &*it.manager);
+        owners.find(|manager| [KUSTOMIZE_MANAGER, CHART_MANAGER].contains(manager))
     }
 
     pub fn set_protect_label(&mut self, protects: bool) {
@@ -249,6 +259,11 @@ impl Object {
     /// Whether helm-controller has finished with the present generation.
     pub fn is_observed(&self) -> bool {
         self.status.observed_generation == Some(self.generation)
+    }
+
+    /// Its `Ready` condition, where that is false.
+    pub fn failure(&self) -> Option<&Condition> {
+        self.condition("Ready").filter(|ready| ready.status == "False")
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {

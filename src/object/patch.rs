@@ -5,10 +5,11 @@ use json_patch::{Patch, PatchOperation, TestOperation};
 use serde_json::{Value, json};
 
 use super::Object;
+use crate::kinds::Kind;
 
 impl Object {
     /// The patch that gives the object behind `self` the finalizers, labels, annotations, holders
-    /// and `spec.suspend` of `wanted`.
+    /// and `spec.suspend` of `wanted`, and a Kustomization its policy on delete.
     ///
     /// `wanted` may edit and append `managers`, but not remove or reorder them: entries are
     /// patched by index. The API server drops an entry that owns nothing.
@@ -46,6 +47,10 @@ impl Object {
         }
         if let Some(suspend) = self.spec.suspend {
             object["spec"]["suspend"] = suspend.into();
+        }
+        if self.id.kind == Kind::Kustomization {
+            object["spec"]["prune"] = self.spec.prune.into();
+            object["spec"]["deletionPolicy"] = json!(self.spec.deletion_policy);
         }
         object
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::object::{OWN_FENCE, Object};
 pub use accounts::{ServiceAccount, UserPattern, is_service_account};
 pub use file::{Profile, parse_duration};
-pub use protection::{Protect, StatefulKind};
+pub use protection::{Protect, Protection, StatefulKind};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {

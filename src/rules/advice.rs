@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Write, override_value};
-use crate::kinds::Kind;
 use crate::kinds::helmrelease::HelmTarget;
 use crate::kinds::helmrelease::chart::ChartSource;
+use crate::kinds::{Kind, RECONCILED};
 use crate::object::{Hold, OVERRIDE_ANNOTATION, Object, ObjectId};
 use crate::text::shell_word;
 
@@ -95,12 +95,38 @@ pub fn give_up(id: &ObjectId, holder: &str) -> Advice {
 }
 
 /// For the last holder of a release that Flux would reinstall.
-pub fn before_reinstall(release: &Object, holder: &str) -> Vec<Advice> {
-    let command = format!("{} --reinstall", give_up(&release.id, holder).command);
+pub fn before_reinstall(release: &Object, holder: &str, is_protected: bool) -> Vec<Advice> {
+    let mut command = format!("{} --reinstall", give_up(&release.id, holder).command);
+    if is_protected {
+        command = format!("{} && {command}", unprotect(&release.id).command);
+    }
     change_back(release)
         .into_iter()
         .chain([Advice::new("have Flux reinstall it", command)])
         .collect()
+}
+
+/// The ways to end the suspension of a live object of any kind.
+pub fn resume(object: &Object) -> Vec<Advice> {
+    let id = &object.id;
+    if object.has_hold() || object.holders().len() > 1 && RECONCILED.contains(&id.kind) {
+        return end_suspension(object);
+    }
+    let kind = match id.kind {
+        Kind::GitRepository => "source git".to_owned(),
+        Kind::OciRepository => "source oci".to_owned(),
+        Kind::Bucket => "source bucket".to_owned(),
+        kind => kind.row().name.to_lowercase(),
+    };
+    vec![Advice::new(format!("resume {id:#}"), format!("flux resume {kind} {}", id.as_arguments()))]
+}
+
+/// `explain` takes no volume claim.
+pub fn inspect(id: &ObjectId) -> String {
+    match id.kind {
+        Kind::VolumeClaim => format!("kubectl describe pvc {}", id.as_arguments()),
+        _ => explain(id).command,
+    }
 }
 
 /// How to end a suspension in good order: share by share, or by deciding a delete.

@@ -1,5 +1,7 @@
 //! Everything that a verdict depends on.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::Losses;
@@ -9,7 +11,6 @@ use crate::kinds::helmrelease::CHART_MANAGER;
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::kinds::kustomization::STATUS_MANAGER;
 use crate::object::{Object, ObjectId, ResourceId};
-use crate::ordering::plan::Needs;
 use crate::policy::{Policy, is_service_account};
 
 #[derive(Clone, Copy)]
@@ -67,26 +68,18 @@ pub struct Facts {
 impl Facts {
     /// What the cluster's other guarded objects tell about a delete.
     pub fn of_delete(deleted: &Object, others: &[&Object], policy: &Policy) -> Self {
-        let depends = |other: &&&Object| match deleted.id.kind {
-            Kind::Namespace => other.is_release() && other.is_kept_in(&deleted.id.name),
-            Kind::Crd => other.is_release() && other.is_installed(),
-            _ => still_needs(other, &deleted.id),
+        let releases = |keep: &dyn Fn(&Object) -> bool| {
+            BTreeSet::from_iter(
+                others.iter().filter(|it| it.is_release() && keep(it)).map(|it| it.id.clone()),
+            )
         };
-        let mut dependents = Vec::from_iter(others.iter().filter(depends).map(|it| it.id.clone()));
-        dependents.sort();
+        let dependents = Vec::from_iter(match deleted.id.kind {
+            Kind::Namespace => releases(&|it| it.is_kept_in(&deleted.id.name)),
+            Kind::Crd => releases(&Object::is_installed),
+            _ => super::dependents(&[deleted], others),
+        });
         Self { dependents, losses: Losses::of(deleted, others, policy), ..Self::default() }
     }
-}
-
-/// A dependent needs its dependency until its own uninstall has run.
-fn still_needs(object: &Object, dependency: &ObjectId) -> bool {
-    // Spares nearly every object the parsing of its annotations.
-    let mentions = object.spec.depends_on.iter().any(|on| on.name == dependency.name)
-        || object.annotations.values().any(|value| value.contains(&dependency.name));
-    mentions
-        && !object.is_handled()
-        && object.id != *dependency
-        && Needs::of(object).releases.contains(dependency)
 }
 
 /// A fact that could change a judgement.

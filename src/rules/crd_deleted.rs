@@ -4,7 +4,8 @@ use super::advice::Advice;
 use super::{Case, Finding, Rule, Severity, message};
 use crate::kinds::Kind;
 
-pub const RULE: Rule = Rule::new("crd-deleted", &[Kind::Crd], Severity::Warn, check);
+pub const RULE: Rule =
+    Rule::new("crd-deleted", &[Kind::Crd], Severity::Warn, check).reading_others();
 
 fn check(case: &Case) -> Option<Finding> {
     let (crd, releases) = (&case.write.object().id, &case.facts.dependents);

@@ -6,7 +6,8 @@ use super::advice::{self, Advice};
 use super::{Case, Finding, Rule, Severity, message};
 use crate::kinds::RECONCILED;
 
-pub const RULE: Rule = Rule::new("deleted-before-dependents", RECONCILED, Severity::Warn, check);
+pub const RULE: Rule =
+    Rule::new("deleted-before-dependents", RECONCILED, Severity::Warn, check).reading_others();
 
 fn check(case: &Case) -> Option<Finding> {
     let dependents = &case.facts.dependents;

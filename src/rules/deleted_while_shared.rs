@@ -3,7 +3,7 @@
 use super::{Case, Finding, RELEASES, Rule, Severity, Shared, advice};
 
 pub const RULE: Rule =
-    Rule::new("deleted-while-shared", RELEASES, Severity::DenyIfProtected, check);
+    Rule::new("deleted-while-shared", RELEASES, Severity::DenyIfProtected, check).reading_others();
 
 fn check(case: &Case) -> Option<Finding> {
     let (old, Shared { what, with, .. }) = (case.delete()?, case.facts.losses.shared.first()?);

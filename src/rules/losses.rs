@@ -112,7 +112,8 @@ fn is_installed_in(release: &Object, namespace: &ObjectId) -> bool {
         && (release.is_installed_in(&namespace.name) || lists_one())
 }
 
-fn goes_with(child: &Object, parent: &ObjectId) -> bool {
+/// Whether the prune or the uninstall of its parent deletes it.
+pub fn goes_with(child: &Object, parent: &ObjectId) -> bool {
     match parent.kind {
         Kind::Kustomization => child.is_pruned_by(parent),
         _ => !is_marked_keep(&child.annotations),

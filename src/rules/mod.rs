@@ -10,6 +10,7 @@
 
 pub mod advice;
 mod case;
+mod dependents;
 mod judgement;
 mod losses;
 mod message;
@@ -20,8 +21,10 @@ mod properties;
 mod testing;
 
 pub use case::{Case, Facts, Identity, Question, Write};
+pub use dependents::dependents;
 pub use judgement::{Judgement, Phase, judge, refuses_delete};
-pub use losses::{Losses, Shared, removes_contents};
+pub use losses::{Losses, Shared, goes_with, removes_contents};
+pub use message::{some_of, some_of_any_kind};
 pub use orphaned::WANTED_BACK;
 pub use overrides::{override_value, requested_override};
 pub use protection_lifted::odd_label;
@@ -83,6 +86,7 @@ mod keep_hold;
 mod keep_uninstall;
 mod restore_flux_finalizer;
 mod stamp_suspension;
+mod sync_git_share;
 
 /// In the order in which they run, each on the result of the one before.
 const REPAIRS: &[Repair] = &[
@@ -90,6 +94,7 @@ const REPAIRS: &[Repair] = &[
     keep_uninstall::REPAIR,
     restore_flux_finalizer::REPAIR,
     stamp_suspension::REPAIR,
+    sync_git_share::REPAIR,
     fence_suspension::REPAIR,
 ];
 
@@ -111,6 +116,8 @@ pub struct Rule {
     pub cel: Option<&'static str>,
     /// Whether it fires depends on `managedFields`.
     pub reads_holders: bool,
+    /// Whether it fires depends on the cluster's other objects.
+    pub reads_others: bool,
     for_kustomizations: ForKustomizations,
     /// The look-up that would sharpen its answer, unless that has been made.
     asks: fn(&Case) -> Option<Question>,
@@ -132,6 +139,7 @@ impl Rule {
             severity,
             cel: None,
             reads_holders: false,
+            reads_others: false,
             for_kustomizations: ForKustomizations::WarnByDefault,
             asks: |_| None,
             check,
@@ -148,6 +156,10 @@ impl Rule {
 
     const fn refusing_only_releases(self) -> Self {
         Self { for_kustomizations: ForKustomizations::NeverDeny, ..self }
+    }
+
+    const fn reading_others(self) -> Self {
+        Self { reads_others: true, ..self }
     }
 
     const fn reading_holders(self) -> Self {

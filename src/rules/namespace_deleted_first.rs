@@ -6,7 +6,8 @@ use crate::kinds::Kind;
 use crate::text::shell_word;
 
 pub const RULE: Rule =
-    Rule::new("namespace-deleted-first", &[Kind::Namespace], Severity::Warn, check);
+    Rule::new("namespace-deleted-first", &[Kind::Namespace], Severity::Warn, check)
+        .reading_others();
 
 fn check(case: &Case) -> Option<Finding> {
     let name = case.write.object().id.name.as_str();

@@ -5,7 +5,8 @@ use super::{Case, Finding, Rule, Severity, message};
 use crate::kinds::Kind;
 
 const KINDS: &[Kind] = &[Kind::HelmRelease, Kind::Namespace, Kind::Crd];
-pub const RULE: Rule = Rule::new("protected-contents", KINDS, Severity::Protection, check);
+pub const RULE: Rule =
+    Rule::new("protected-contents", KINDS, Severity::Protection, check).reading_others();
 
 fn check(case: &Case) -> Option<Finding> {
     const MOST_SUGGESTED: usize = 3;

@@ -3,8 +3,9 @@
 use super::{Case, Finding, Rule, Severity, advice, message, removes_contents};
 use crate::kinds::RECONCILED;
 
-pub const RULE: Rule =
-    Rule::new("stateful-deleted", RECONCILED, Severity::Warn, check).refusing_only_releases();
+pub const RULE: Rule = Rule::new("stateful-deleted", RECONCILED, Severity::Warn, check)
+    .reading_others()
+    .refusing_only_releases();
 
 fn check(case: &Case) -> Option<Finding> {
     let (policy, losses) = (case.policy, &case.facts.losses);

@@ -115,7 +115,7 @@ async fn a_delete_whose_service_account_is_gone_gets_a_warning() {
         "{deleted}"
     );
     it.plane.service_account(&it.ns, "tenant").await;
-    assert_eq!(it.admin.delete(&db).dry_run().await.warnings, [""; 0]);
+    assert!(!it.admin.delete(&db).dry_run().await.warns("[uninstall-skipped]"));
 }
 
 /// The API server's watch cache can lag behind the condition that Flux writes just before.

@@ -26,7 +26,7 @@ async fn a_refusal_leaves_one_record_annotations_and_an_event() {
     let [record] = records.as_slice() else { panic!("{records:?}") };
     let expected = json!({
         "version": 1, "time": record["time"], "uid": record["uid"], "verdict": "denied", "rules": ["fence-removed"],
-        "namespace": fixture.namespace, "name": "db", "operation": "UPDATE", "user": "alice",
+        "kind": "HelmRelease", "namespace": fixture.namespace, "name": "db", "operation": "UPDATE", "user": "alice",
         "fieldManager": "kubectl-edit", "holders": [PLUNGER], "reason": record["reason"], "dryRun": false,
     });
     assert_eq!(*record, expected);

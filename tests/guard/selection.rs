@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
-use helmfence_harness::{Actor, FLUX_FINALIZER, HelmRelease, eventually, finalizers};
+use helmfence_harness::{
+    Actor, FLUX_FINALIZER, HelmRelease, eventually, finalizers, kustomization,
+};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::strategy::ValueTree;
@@ -17,6 +19,7 @@ use crate::fixture::*;
 
 const EXEMPT: &str = "system:serviceaccount:tenant-a:db-cleanup";
 const OTHER: &str = "example.com/other";
+const FINALIZING: &str = "gotk-kustomize-controller";
 const HOLD: &str = "helmfence-hold/freeze";
 
 /// What has happened to a release before the write, in this order.
@@ -29,6 +32,8 @@ enum Past {
     Plunged,
     Fenced,
     Retargeted,
+    Protected,
+    Stateful,
     WithoutHistory,
     Deleted,
     PassedOver,
@@ -43,6 +48,7 @@ enum Change {
     Rename,
     Stamp,
     Label(&'static str),
+    Protect(Option<&'static str>),
     Retarget,
     Chart,
     Values,
@@ -66,6 +72,8 @@ fn pasts() -> impl Strategy<Value = Vec<Past>> {
         (Plunged, 0.35),
         (Fenced, 0.2),
         (Retargeted, 0.3),
+        (Protected, 0.2),
+        (Stateful, 0.3),
         (WithoutHistory, 0.25),
         (Deleted, 0.5),
         (PassedOver, 0.5),
@@ -91,12 +99,16 @@ fn writes() -> impl Strategy<Value = Write> {
         Stamp,
         Label("true"),
         Label("false"),
+        Protect(Some("False")),
+        Protect(None),
         Retarget,
         Chart,
         Values,
         Override,
     ];
-    let managers = || select(vec![PLUNGER, HOLD, "flux", "helm-controller"]);
+    let managers = || {
+        select(vec![PLUNGER, HOLD, "flux", "helm-controller", "kustomize-controller", FINALIZING])
+    };
     prop_oneof![
         12 => (subsequence(changes, 1..=3), proptest::option::of(managers())).prop_map(|(changes, manager)| Write::Put(changes, manager)),
         4 => (managers(), any::<Option<bool>>(), any::<bool>()).prop_map(|(manager, suspend, fence)| Write::Apply { manager, suspend, fence }),
@@ -104,46 +116,61 @@ fn writes() -> impl Strategy<Value = Write> {
     ]
 }
 
-async fn stage(fixture: &Fixture<'_>, name: &str, pasts: &[Past]) -> Value {
-    let mut manifest = fixture.manifest(name);
-    for (past, finalizer) in
-        [(Past::ForeignFinalizer, OTHER), (Past::NeverInstalled, FLUX_FINALIZER)]
-    {
-        manifest = if pasts.contains(&past) { manifest.finalizer(finalizer) } else { manifest };
+/// A part of a manifest, for an object of either kind.
+fn share(object: &Value, part: impl FnOnce(HelmRelease) -> HelmRelease) -> Value {
+    merged(
+        &part(partial(object)).build(),
+        &json!({"apiVersion": object["apiVersion"], "kind": object["kind"]}),
+    )
+}
+
+/// The test plays kustomize-controller, so that it can stop anywhere.
+async fn stage(fixture: &Fixture<'_>, name: &str, is_release: bool, pasts: &[Past]) -> Value {
+    let (admin, is_installed) = (&fixture.admin, !pasts.contains(&Past::NeverInstalled));
+    let mut manifest = match is_release {
+        true => fixture.manifest(name).build(),
+        false => kustomization(&fixture.namespace, name),
+    };
+    let foreign = pasts.contains(&Past::ForeignFinalizer).then_some(OTHER);
+    manifest["metadata"]["finalizers"] =
+        Vec::from_iter(foreign.into_iter().chain([FLUX_FINALIZER])).into();
+    let object = admin.apply(&manifest, "creator").await.ok();
+    let status = async |status| drop(admin.patch_object_status(&object, &status).await.ok());
+    let listing = |id| json!({"inventory": {"entries": [{"id": id, "v": "v1"}]}});
+    match (is_installed, is_release) {
+        (true, true) => fixture.flux.reconcile(&object).await.unwrap(),
+        (true, false) => status(listing("apps_settings__ConfigMap")).await,
+        (false, _) => {}
     }
-    let release = fixture.admin.create(&manifest.build()).await.ok();
-    if !pasts.contains(&Past::NeverInstalled) {
-        fixture.flux.reconcile(&release).await.unwrap();
-    }
-    let apply = async |share: HelmRelease, manager| {
-        drop(fixture.admin.apply(&share.build(), manager).await.ok())
+    let apply = async |part: fn(HelmRelease) -> HelmRelease, manager| {
+        drop(admin.apply(&share(&object, part), manager).await)
     };
     for past in pasts {
         match past {
             Past::NeverInstalled | Past::ForeignFinalizer => {}
             Past::SuspendedByAlice => drop(
-                fixture.alice.merge_patch(&release, set_suspend(true)).manager("flux").await.ok(),
+                fixture.alice.patch_object(&object, &set_suspend(true)).manager("flux").await.ok(),
             ),
-            Past::Held => apply(partial(&release).suspend(true), HOLD).await,
-            Past::Plunged => apply(partial(&release).suspend(true).finalizer(FENCE), PLUNGER).await,
-            Past::Fenced => {
-                apply(partial(&release).label("helmfence.dev/fence", "true"), "git").await
+            Past::Held => apply(|it| it.suspend(true), HOLD).await,
+            Past::Plunged => apply(|it| it.suspend(true).finalizer(FENCE), PLUNGER).await,
+            Past::Fenced => apply(|it| it.label("helmfence.dev/fence", "true"), "git").await,
+            Past::Retargeted => apply(|it| it.spec("targetNamespace", "default"), "mover").await,
+            Past::Protected => {
+                apply(|it| it.label("helmfence.dev/protect", "true"), "protector").await
             }
-            Past::Retargeted => drop(
-                fixture
-                    .admin
-                    .merge_patch(&release, json!({"spec": {"targetNamespace": "default"}}))
-                    .await
-                    .ok(),
+            Past::Stateful => status(listing("apps_data__PersistentVolumeClaim")).await,
+            Past::WithoutHistory => status(json!({"history": null})).await,
+            Past::Deleted => drop(admin.delete_object(&object).await),
+            Past::PassedOver if is_release => drop(fixture.flux.reconcile(&object).await),
+            Past::PassedOver => drop(
+                admin
+                    .patch_object(&object, &without(&object, FLUX_FINALIZER))
+                    .manager(FINALIZING)
+                    .await,
             ),
-            Past::WithoutHistory => {
-                drop(fixture.admin.patch_status(&release, json!({"history": null})).await.ok())
-            }
-            Past::Deleted => drop(fixture.admin.delete(&release).await.ok()),
-            Past::PassedOver => drop(fixture.flux.reconcile(&release).await),
         }
     }
-    release
+    object
 }
 
 fn changed(mut release: Value, change: &Change) -> Value {
@@ -163,6 +190,7 @@ fn changed(mut release: Value, change: &Change) -> Value {
             json!({"metadata": {"annotations": {"helmfence.dev/suspended-by": "mallory"}}})
         }
         Change::Label(value) => json!({"metadata": {"labels": {"helmfence.dev/fence": value}}}),
+        Change::Protect(value) => json!({"metadata": {"labels": {"helmfence.dev/protect": value}}}),
         Change::Retarget => json!({"spec": {"storageNamespace": "elsewhere"}}),
         Change::Chart => json!({"spec": {"chart": {"spec": {"chart": "other"}}}}),
         Change::Values => json!({"spec": {"values": {"n": finalizers(&release).len()}}}),
@@ -181,13 +209,14 @@ async fn try_write(writer: &Actor, release: &Value, write: &Write) {
             manager.iter().fold(request, |request, manager| request.manager(manager))
         }
         Write::Apply { manager, suspend, fence } => {
-            let share =
-                suspend.iter().fold(partial(release), |share, suspend| share.suspend(*suspend));
-            writer
-                .apply(&if *fence { share.finalizer(FENCE) } else { share }.build(), manager)
-                .force()
+            let part = |part| {
+                let part =
+                    suspend.iter().fold(part, |it, suspend| HelmRelease::suspend(it, *suspend));
+                if *fence { part.finalizer(FENCE) } else { part }
+            };
+            writer.apply(&share(release, part), manager).force()
         }
-        Write::Delete => writer.delete(release),
+        Write::Delete => writer.delete_object(release),
     };
     let reply = request.dry_run().await;
     assert!(
@@ -225,8 +254,53 @@ async fn add_witnesses(fixture: &Fixture<'_>) {
 
 #[tokio::test]
 async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
-    let guard =
-        private(json!({"policy": {"exempt": ["system:serviceaccount:tenant-?:*-cleanup"]}})).await;
+    let fired = hold_the_chart_against_the_rules(json!({}), 100).await;
+    let needs_other_objects = [
+        "deleted-before-dependents",
+        "namespace-deleted-first",
+        "protected-contents",
+        "crd-deleted",
+    ];
+    let repairs = ["keep-hold", "keep-uninstall", "restore-flux-finalizer"];
+    let of_releases = helmfence::internals::rule_ids()
+        .into_iter()
+        .chain(repairs)
+        .filter(|id| !needs_other_objects.contains(id));
+    let of_kustomizations = [
+        "protected-deleted",
+        "protection-lifted",
+        "hold-lifted",
+        "keep-hold",
+        "flux-finalizer-removed",
+        "suspension-shared",
+        "holders-erased",
+        "deleted-while-suspended",
+        "orphaned",
+    ];
+    let expected = of_releases
+        .map(|id| format!("HelmRelease {id}"))
+        .chain(of_kustomizations.map(|id| format!("Kustomization {id}")));
+    let missed: Vec<_> = expected.filter(|id| !fired.contains(id)).collect();
+    assert!(missed.is_empty(), "no write fired {missed:?}");
+}
+
+#[tokio::test]
+async fn so_it_is_where_the_policy_sets_other_levels() {
+    let rules = json!({"target-changed": "deny", "suspension-shared": "off", "fence-removed": "warn", "deleted-while-suspended": "deny", "protection-lifted": "deny", "flux-finalizer-removed": "deny"});
+    let fired =
+        hold_the_chart_against_the_rules(json!({"protect": "stateful", "rules": rules}), 30).await;
+    assert!(
+        fired.contains("HelmRelease protected-deleted")
+            && !fired.contains("HelmRelease suspension-shared"),
+        "{fired:?}"
+    );
+}
+
+/// Gives each kind with the rules that fired for it.
+async fn hold_the_chart_against_the_rules(policy: Value, count: usize) -> BTreeSet<String> {
+    let is_default = policy == json!({});
+    let exempt = json!({"exempt": ["system:serviceaccount:tenant-?:*-cleanup"]});
+    let guard = private(json!({"policy": merged(&policy, &exempt)})).await;
     let fixture = Fixture::on(&guard).await;
     let (robot, exempt) =
         (fixture.robot("ops", "backup").await, fixture.robot("tenant-a", "db-cleanup").await);
@@ -244,17 +318,23 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
         fixture.flux.actor(),
         &fixture.admin,
     ];
+    let kustomizations = json!([{"apiGroups": ["kustomize.toolkit.fluxcd.io"], "resources": ["kustomizations"], "verbs": ["get", "update", "patch", "delete"]}]);
+    for writer in [&fixture.alice, &robot, &exempt, &plunger, &operator] {
+        fixture.plane.grant_rules(writer, kustomizations.clone()).await;
+    }
     add_witnesses(&fixture).await;
     let calls_before = guard.calls().await;
 
     let mut runner = TestRunner::deterministic();
     let incidents = (pasts(), proptest::collection::vec((0..writers.len(), writes()), 20));
     let incidents: Vec<_> =
-        (0..70).map(|_| incidents.new_tree(&mut runner).unwrap().current()).collect();
+        (0..count).map(|_| incidents.new_tree(&mut runner).unwrap().current()).collect();
     stream::iter(incidents.iter().enumerate())
         .for_each_concurrent(4, async |(index, (pasts, writes))| {
-            let read =
-                fixture.admin.get(&stage(&fixture, &format!("case-{index}"), pasts).await).await;
+            let read = fixture
+                .admin
+                .get_object(&stage(&fixture, &format!("case-{index}"), index % 10 < 7, pasts).await)
+                .await;
             for (writer, write) in
                 writes.iter().chain([&(0, Write::Delete)]).filter(|_| read.is_ok())
             {
@@ -284,32 +364,36 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
             ["strict", "lenient"].iter().filter_map(|entry| said(entry, "rules")).collect();
         assert_eq!(selected, Vec::from_iter(said("witness", "rules")), "{event}");
         for rules in ["witness", "mutating"].iter().filter_map(|entry| said(entry, "rules")) {
-            fired.extend(serde_json::from_str::<Vec<String>>(rules).unwrap());
+            let kind = said("witness", "kind").or(said("mutating", "kind")).unwrap();
+            fired.extend(
+                serde_json::from_str::<Vec<String>>(rules)
+                    .unwrap()
+                    .iter()
+                    .map(|id| format!("{kind} {id}")),
+            );
         }
-        strict_refusals += u64::from(said("strict", "verdict") == Some("denied"));
+        // No verb takes a protected release's change of target past a server that is down.
+        let is_overridden_change = said("strict", "verdict") == Some("overridden")
+            && selected[0].contains("target-changed");
+        strict_refusals +=
+            u64::from(said("strict", "verdict") == Some("denied") || is_overridden_change);
         let is_unprivileged = [fixture.alice.name(), robot.name()]
             .iter()
             .any(|name| event["user"]["username"] == *name);
-        if is_unprivileged && said("lenient", "verdict") == Some("denied") {
-            assert_eq!(
-                said("lenient", "rules"),
-                Some(r#"["hold-lifted"]"#),
-                "this should fail closed: {event}"
-            );
+        if said("lenient", "verdict") == Some("denied") {
+            let fails_open = ["hold-lifted", "resumed-into-reinstall", "deleted-while-shared"];
+            let rules: Vec<String> = serde_json::from_str(selected[0]).unwrap();
+            let may_fail_open = |id: &String| {
+                id != "protected-deleted"
+                    && (fails_open.contains(&&**id) || !is_unprivileged || !is_default)
+            };
+            assert!(rules.iter().all(may_fail_open), "this should fail closed: {event}");
         }
     }
-    assert_eq!(
-        guard.calls().await.since(calls_before).strict,
-        strict_refusals,
-        "the strict entry got a safe write"
+    let strict_calls = guard.calls().await.since(calls_before).strict;
+    assert!(
+        strict_calls == strict_refusals || !is_default,
+        "the strict entry got a safe write: {strict_calls} calls, {strict_refusals} refusals"
     );
-    let needs_other_releases = ["deleted-before-dependents", "namespace-deleted-first"];
-    let expected = helmfence::internals::rule_ids().into_iter().chain([
-        "keep-hold",
-        "keep-uninstall",
-        "restore-flux-finalizer",
-    ]);
-    let missed: Vec<_> =
-        expected.filter(|id| !fired.contains(*id) && !needs_other_releases.contains(id)).collect();
-    assert!(missed.is_empty(), "no write fired {missed:?}");
+    fired
 }

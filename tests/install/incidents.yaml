@@ -135,3 +135,12 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 10m}
       - {expr: *firing, eval_time: 25m, exp_samples: [{labels: '{alertname="HelmfenceKustomizationBlocked"}', value: 1}]}
+  - name: A refused prune, which shows at every other scrape, and is then reverted
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'helmfence_refused_prunes', values: 0x9 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 15m}
+      - {expr: *firing, eval_time: 24m, exp_samples: [{labels: '{alertname="HelmfencePruneRefused"}', value: 1}]}
+      - {expr: *firing, eval_time: 40m}

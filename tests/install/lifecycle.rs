@@ -94,9 +94,12 @@ async fn granted() -> BTreeSet<String> {
             .iter()
             .flat_map(|verb| items(&rule["resources"]).iter().map(move |resource| (verb, resource)))
         {
-            let words =
-                format!("{} {}/{}", text(verb), text(resource), text(&rule["resourceNames"][0]));
-            granted.insert(words.trim_end_matches('/').to_owned());
+            let names = Vec::from_iter(
+                items(&rule["resourceNames"]).iter().map(|it| format!("/{}", text(it))),
+            );
+            for name in if names.is_empty() { vec![String::new()] } else { names } {
+                granted.insert(format!("{} {}{name}", text(verb), text(resource)));
+            }
         }
     }
     granted

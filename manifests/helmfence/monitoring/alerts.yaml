@@ -115,3 +115,12 @@ groups:
         annotations:
           summary: A Kustomization applies nothing, because helmfence refuses one of its objects.
           description: Its dry run was refused by {{ $labels.rule }}. Run `flux get kustomizations -A --status-selector ready=false`.
+      # Between two tries of its prune, a Kustomization shows no failure.
+      - alert: HelmfencePruneRefused
+        expr: max(max_over_time(helmfence_refused_prunes[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A protected object has left Git, and helmfence has kept it.
+          description: Flux no longer manages it. Run `helmfence status -A`.

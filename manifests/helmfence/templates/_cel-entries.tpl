@@ -116,6 +116,9 @@ request.kind.kind == 'Namespace' || {{ template "helmfence.cel.installed" }} || 
     object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   || {{ template "helmfence.cel.suspended" "object" }} && (
     object.metadata.?labels[?'helmfence.dev/fence'] != oldObject.metadata.?labels[?'helmfence.dev/fence']
+    || {{ template "helmfence.cel.fieldManager" }} == 'kustomize-controller'
+      && {{ template "helmfence.cel.shares" "oldObject" }}.exists(e, e.manager == 'kustomize-controller' && e.operation == 'Apply')
+        != {{ template "helmfence.cel.shares" "object" }}.exists(e, e.manager == 'kustomize-controller' && e.operation == 'Apply')
     || {{ template "helmfence.cel.shares" "oldObject" }}.exists(e, e.manager.startsWith('helmfence-hold/'))
       != {{ template "helmfence.cel.shares" "object" }}.exists(e, e.manager.startsWith('helmfence-hold/')))))
 && !{{ template "helmfence.cel.writerIn" .exempt }})

@@ -107,14 +107,15 @@ the server decides.
 {{- $kinds = append $kinds (first $parts) }}
 {{- $suffixes = append $suffixes (print "_" (join "_" (reverse $parts))) }}
 {{- end -}}
-{{ template "helmfence.cel.protectLabel" "oldObject" }}.optMap(v, v.lowerAscii() != 'false').orValue(
-{{- if eq .protect "all" }}request.kind.kind == 'HelmRelease'
-{{- else if eq .protect "stateful" }}request.kind.kind == 'HelmRelease'
+({{ template "helmfence.cel.protectLabel" "oldObject" }}.hasValue()
+? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' :
+{{- if eq .protect "all" }} request.kind.kind == 'HelmRelease'
+{{- else if eq .protect "stateful" }} request.kind.kind == 'HelmRelease'
   && (!oldObject.?status.?inventory.hasValue() || [oldObject.status.inventory.?entries.orValue([])].exists(entries,
     size(entries) > 5000 || entries.exists(e,
       e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in {{ toJson (uniq $kinds) }}
       && {{ toJson $suffixes }}.exists(suffix, e.id.lowerAscii().endsWith(suffix)))))
-{{- else }}false
+{{- else }} false
 {{- end }})
 {{- end }}
 

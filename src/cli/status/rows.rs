@@ -1,27 +1,38 @@
 //! The table of `status`: a row for each holder of each release.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use crate::cli::table::{self, Table, Text, Tone};
 use crate::diagnose::conclude::{Holder, OnDelete, State, Summary};
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::{OnFailure, Running};
-use crate::object::HoldNote;
+use crate::object::{HoldNote, ResourceId};
 use crate::policy::{Policy, ServiceAccount};
 use crate::text::shorten;
 
-const TITLES: [&str; 8] =
-    ["RELEASE", "STATE", "HOLDER", "BY", "SINCE", "REASON", "FENCES", "ON DELETE"];
-const MOVABLE: [&str; 4] = ["REASON", "FENCES", "BY", "HOLDER"];
+const TITLES: [&str; 9] =
+    ["STATE", "HOLDER", "BY", "SINCE", "REASON", "FENCES", "PROTECTED", "TAKES", "ON DELETE"];
+const MOVABLE: [&str; 6] = ["TAKES", "REASON", "FENCES", "BY", "HOLDER", "PROTECTED"];
 const LONGEST_REASON: usize = 80;
 
-pub fn new_table() -> Table {
-    Table::new(&TITLES, &MOVABLE)
+pub fn new_table(kind: Kind) -> Table {
+    let first = if kind == Kind::HelmRelease { "RELEASE" } else { "KUSTOMIZATION" };
+    Table::new(&[&[first], &TITLES[..]].concat(), &MOVABLE)
+}
+
+/// Such as `2 PersistentVolumeClaim, 1 StatefulSet`.
+fn count_by_kind(objects: &[ResourceId]) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    objects.iter().for_each(|object| *counts.entry(&object.kind).or_default() += 1);
+    Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {kind}"))).join(", ")
 }
 
 pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Timestamp) {
     let state_tone = match summary.state {
         State::Active | State::Gone => Tone::Plain,
-        State::Suspended | State::Uninstalling | State::Finalizing => Tone::Notice,
+        State::Suspended | State::Uninstalling | State::Pruning | State::Finalizing => Tone::Notice,
         State::DeletedSuspended | State::UninstallFailed | State::Unreachable => Tone::Alarm,
     };
     let mut state = match summary.deleted_at.filter(|_| summary.state != State::Gone) {
@@ -37,8 +48,10 @@ pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Time
         state += &format!(", {} running{remedy}", running.action);
     }
     state += if summary.pending_reinstall.is_some() { ", reinstall pending" } else { "" };
-    let is_at_risk =
-        summary.pending_reinstall.is_some() || summary.running.is_some_and(Running::may_uninstall);
+    state += if summary.detached.is_some() { ", not in Git" } else { "" };
+    let is_at_risk = summary.detached.is_some()
+        || summary.pending_reinstall.is_some()
+        || summary.running.is_some_and(Running::may_uninstall);
     let state_tone = if is_at_risk { Tone::Alarm } else { state_tone };
     let owner_of = |fence| policy.managed_fence(fence).map_or("helmfence", |fence| &fence.manager);
     let fences = Vec::from_iter(summary.fences.iter().map(|fence| owner_of(fence))).join(", ");
@@ -68,7 +81,9 @@ pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Time
         let name = Text::plain(format!("{}/{}", summary.namespace, summary.name));
         let held = holder.map_or([""; 4].map(Text::plain), |holder| holder_cells(holder, now));
         let cells = [name, Text::new(&state, state_tone)].into_iter().chain(held);
-        table.add(cells.chain([Text::plain(&fences), on_delete]));
+        let protected = summary.protected.map_or("", Into::into);
+        let more = [&fences, protected, &count_by_kind(&summary.stateful)].map(Text::plain);
+        table.add(cells.chain(more).chain([on_delete]));
     }
 }
 

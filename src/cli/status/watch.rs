@@ -35,7 +35,7 @@ struct Board<'a> {
 impl Board<'_> {
     fn show(&mut self, summary: Summary) -> io::Result<()> {
         let id = ObjectId::release(&summary.namespace, &summary.name);
-        let is_listed = summary.state != State::Gone && (self.args.all || summary.is_notable());
+        let is_listed = summary.state != State::Gone && self.args.lists(&summary);
         let has_changed = |before: Summary| self.gist(before) != self.gist(summary.clone());
         let is_news = self.shown.get(&id).cloned().map_or(is_listed, has_changed);
         self.shown.remove(&id);
@@ -86,7 +86,8 @@ pub async fn run(
     scope: &Scope,
     policy: &Policy,
 ) -> anyhow::Result<Exit> {
-    let mut board = Board { args, policy, shown: BTreeMap::new(), table: new_table() };
+    let mut board =
+        Board { args, policy, shown: BTreeMap::new(), table: new_table(Kind::HelmRelease) };
     let mut events = pin!(cluster.watch(Kind::HelmRelease, scope).map_err(Error::from));
     let mut clock = tokio::time::interval(CLOCK_PERIOD);
     // During a listing: the releases that were shown before it, and that it has not come to.

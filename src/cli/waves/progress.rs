@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use crate::cli::output;
 use crate::object::ObjectId;
 use crate::ordering::plan::Problem;
-use crate::ordering::run::{Deletion, Event, Subject, Summary};
+use crate::ordering::run::{Deletion, Event, KustomizationPlan, Subject, Summary};
 use crate::text::clean;
 
 const BAR: &str = "{prefix} [{bar:20}] {pos}/{len} {elapsed} {wide_msg}";
@@ -71,9 +71,10 @@ impl Progress {
 
     fn lines(&self, event: &Event) -> Vec<String> {
         let line = match event {
-            Event::Plan { waves, problems, delete_namespace } => {
-                return plan_lines(waves, problems, delete_namespace.as_deref());
+            Event::Plan { waves, problems, delete_namespace, kustomizations } => {
+                return plan_lines(waves, kustomizations, problems, delete_namespace.as_deref());
             }
+            Event::Held { kustomization } => format!("{kustomization:#} is held"),
             Event::WaveStarted { wave, .. } => format!("{} started", self.title(*wave)),
             Event::WaveFinished { wave } => format!("{} finished", self.title(*wave)),
             Event::Applied { release, warnings, .. } => {
@@ -143,16 +144,26 @@ impl Drop for Bar {
 
 fn plan_lines(
     waves: &[Vec<ObjectId>],
+    kustomizations: &[KustomizationPlan],
     problems: &[Problem],
     namespace: Option<&str>,
 ) -> Vec<String> {
-    let mut lines = Vec::new();
+    let held =
+        Vec::from_iter(kustomizations.iter().map(|it| it.kustomization.to_string())).join(", ");
+    let mut lines = Vec::from_iter(
+        (!held.is_empty()).then(|| format!("First: hold the Kustomizations {held}")),
+    );
     for (wave, number) in waves.iter().zip(1..) {
         let names: Vec<_> = wave.iter().map(ObjectId::to_string).collect();
         lines.push(format!("Wave {number}: {}", names.join(", ")));
     }
     if waves.is_empty() {
         lines.push("No HelmRelease is selected.".to_owned());
+    }
+    for KustomizationPlan { kustomization, deletes, leaves } in kustomizations.iter().rev() {
+        lines.push(format!("Then: {kustomization:#}"));
+        lines.extend(deletes.iter().map(|id| format!("  deletes {id}")));
+        lines.extend(leaves.iter().map(|id| format!("  leaves {id}")));
     }
     lines.extend(namespace.map(|name| format!("Last: namespace {name}, with all that is in it")));
     lines.extend(problems.iter().map(problem_line));

@@ -42,10 +42,7 @@ impl Surveyor<'_> {
     ) -> (Vec<Fated>, Vec<Fated>) {
         let look = async |object: &'o Fated| {
             let uid = object.uid.as_ref()?;
-            let live = match self.kinds().await?.of(&object.id) {
-                Some(kind) => self.live(kind, &object.id).await?,
-                None => None,
-            };
+            let live = self.metadata(&object.id).await?;
             let is_there = live.is_some_and(|it| it.uid.as_ref() == Some(uid));
             Some((object.clone(), is_there))
         };
@@ -55,7 +52,15 @@ impl Surveyor<'_> {
         [there, gone].map(|list| list.into_iter().map(|(object, _)| object).collect()).into()
     }
 
-    async fn kinds(&self) -> Option<&ApiKinds> {
+    /// The outer `None` is an object that could not be read.
+    pub async fn metadata(&self, id: &ResourceId) -> Option<Option<ObjectMeta>> {
+        match self.kinds().await?.of(id) {
+            Some(kind) => self.live(kind, id).await,
+            None => Some(None),
+        }
+    }
+
+    pub async fn kinds(&self) -> Option<&ApiKinds> {
         let discover = || self.look("the cluster's kinds".to_owned(), || self.cluster.kinds());
         self.kinds.get_or_init(discover).await.as_ref()
     }

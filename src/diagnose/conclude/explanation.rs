@@ -1,22 +1,29 @@
 //! Why a release is where it is, what it waits for, and the ways forward.
 
 mod causes;
+mod family;
+mod kustomization;
 mod obstacles;
 mod remedies;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{OnDelete, Remedy, Summary};
-use crate::forecast::{Event, Forecast, Surroundings, forecast};
+use crate::forecast::{Event, Forecast, Seen, Surroundings, forecast};
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::HelmTarget;
 use crate::kinds::helmrelease::storage::{Record, is_unfinished};
 use crate::object::{FLUX_FINALIZER, Object};
 use crate::policy::Policy;
+use crate::rules::{Facts, Losses, refuses_delete, removes_contents};
+pub use family::Ancestor;
+use family::Family;
 
 /// The id of the last cause, which says what becomes of the Helm release.
 pub const ON_DELETE: &str = "on-delete";
@@ -39,8 +46,15 @@ pub struct Context {
     pub around: Surroundings,
     /// Of whoever removes each finalizer, by finalizer.
     pub owners: BTreeMap<String, Presence>,
-    /// The message of its Kustomization, where that fails on a refusal of helmfence's.
-    pub refused_apply: Option<String>,
+    /// The one that its labels name.
+    pub kustomization: Seen<Rc<Object>>,
+    /// The nearest first.
+    pub above: Vec<Ancestor>,
+    /// A Kustomization's own.
+    pub source: Option<Rc<Object>>,
+    /// Of a deleted parent, the guarded objects that it has yet to remove.
+    pub children: Vec<Rc<Object>>,
+    pub losses: Losses,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -55,12 +69,14 @@ pub struct Cause {
 pub struct Explanation {
     #[serde(flatten)]
     pub summary: Summary,
-    pub target: HelmTarget,
+    pub kind: Kind,
+    /// This and `forecast` are only for a HelmRelease.
+    pub target: Option<HelmTarget>,
     pub causes: Vec<Cause>,
     pub waits_for: Option<String>,
     #[serde(rename = "ways")]
     pub remedies: Vec<Remedy>,
-    pub forecast: Forecasts,
+    pub forecast: Option<Forecasts>,
 }
 
 /// What each would do now.
@@ -78,7 +94,27 @@ pub fn explain(
     context: &Context,
     now: Timestamp,
 ) -> Explanation {
-    let around = &context.around;
+    let (around, kind) = (&context.around, release.id.kind);
+    let mut summary =
+        Summary::of(release, policy, around, now).under(release, &context.kustomization);
+    if !context.losses.protected.is_empty() && removes_contents(release, policy) {
+        let facts = Facts { losses: context.losses.clone(), ..Facts::default() };
+        summary.delete_refused = refuses_delete(release, policy, &facts);
+    }
+    if !release.is_release() {
+        let it = Family { object: release, summary: &summary, context, policy };
+        let (causes, waits_for, remedies) =
+            (it.kustomization_causes(), it.kustomization_waits_for(), it.kustomization_remedies());
+        return Explanation {
+            summary,
+            kind,
+            target: None,
+            causes,
+            waits_for,
+            remedies,
+            forecast: None,
+        };
+    }
     let [delete, resume, uninstall] = [Event::Delete, Event::Resume, Event::Uninstall]
         .map(|event| forecast(release, event, policy, around));
     let subject = Subject {
@@ -86,13 +122,21 @@ pub fn explain(
         policy,
         context,
         around,
-        summary: Summary::of(release, policy, around, now),
+        summary,
         target: release.target(),
         forecast: Forecasts { delete, resume, uninstall },
     };
     let (causes, waits_for, remedies) = (subject.causes(), subject.waits_for(), subject.remedies());
     let Subject { summary, target, forecast, .. } = subject;
-    Explanation { summary, target, causes, waits_for, remedies, forecast }
+    Explanation {
+        summary,
+        kind,
+        target: Some(target),
+        causes,
+        waits_for,
+        remedies,
+        forecast: Some(forecast),
+    }
 }
 
 struct Subject<'a> {
@@ -106,6 +150,15 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
+    fn family(&self) -> Family<'_> {
+        Family {
+            object: self.release,
+            summary: &self.summary,
+            context: self.context,
+            policy: self.policy,
+        }
+    }
+
     fn is_installed(&self) -> bool {
         self.summary.on_delete != OnDelete::Nothing
     }

@@ -1,14 +1,48 @@
 //! What the read-only commands conclude. Nothing here does I/O: the commands bring the facts.
 
+pub mod adoption;
 pub mod explanation;
 pub mod orphans;
 mod state;
+pub mod unmanaged;
 
 use serde::Serialize;
 
-use crate::rules::advice::Advice;
+use crate::object::ObjectId;
+use crate::rules::advice::{self, Advice};
 use crate::text::shell_word;
 pub use state::{Holder, OnDelete, State, Summary};
+
+/// For one of [`Summary::risks`].
+pub fn describe_risk(risk: &str) -> String {
+    format!(
+        "Protection does not cover this: {risk}. Give its volume claims the annotation helm.sh/resource-policy: keep."
+    )
+}
+
+/// The three ways on for an object that Git no longer has.
+pub fn remedies_outside_git(id: &ObjectId, is_protected: bool) -> Vec<Remedy> {
+    let back = Advice {
+        purpose: "keep it as it was, put it back in Git, and then check".into(),
+        ..advice::explain(id)
+    };
+    let uninstall =
+        if is_protected { advice::uninstall_protected(id) } else { advice::uninstall(id) };
+    vec![
+        Remedy {
+            advice: back,
+            effect: "Its Kustomization takes it over again. Nothing is reinstalled.".into(),
+        },
+        Remedy {
+            advice: advice::abandon(id),
+            effect: "Keeps the workloads, with no owner.".into(),
+        },
+        Remedy {
+            advice: uninstall,
+            effect: "Destroys the workloads, and any volumes that it owns.".into(),
+        },
+    ]
+}
 
 /// A way forward, with what it would keep or destroy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

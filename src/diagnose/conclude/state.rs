@@ -1,12 +1,15 @@
 //! Where a release is, who holds it, and what a delete would do.
 
+use std::rc::Rc;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::forecast::{Change, Event, Outcome, Surroundings, forecast};
+use crate::forecast::{Change, Event, Outcome, Seen, Surroundings, forecast};
 use crate::kinds::helmrelease::Running;
-use crate::object::{Hold, HoldNote, Object};
-use crate::policy::Policy;
+use crate::kinds::kustomization::Detached;
+use crate::object::{Hold, HoldNote, Object, ResourceId};
+use crate::policy::{Policy, Protection};
 use crate::rules::{Facts, refuses_delete};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
@@ -19,6 +22,8 @@ pub enum State {
     Uninstalling,
     UninstallFailed,
     Unreachable,
+    /// A deleted Kustomization that has yet to finish.
+    Pruning,
     /// helm-controller has handled the delete, and other finalizers keep the object.
     Finalizing,
     /// Only a watch sees this.
@@ -31,6 +36,8 @@ impl State {
             (false, false) => Self::Active,
             (false, true) => Self::Suspended,
             (true, true) => Self::DeletedSuspended,
+            _ if !release.is_release() && release.has_flux_finalizer() => Self::Pruning,
+            _ if !release.is_release() => Self::Finalizing,
             _ if release.is_handled() => Self::Finalizing,
             _ if release.is_unreachable() => Self::Unreachable,
             _ if release.uninstall_failure().is_some() => Self::UninstallFailed,
@@ -52,6 +59,10 @@ pub enum OnDelete {
     /// The own fence keeps the HelmRelease until somebody decides.
     Wait,
     Orphan,
+    /// Only for a Kustomization: it deletes what it has applied.
+    Prune,
+    /// Only for a Kustomization: its policy leaves what it has applied.
+    Keep,
 }
 
 impl From<&Outcome> for OnDelete {
@@ -105,7 +116,7 @@ impl Holder {
     }
 }
 
-/// What `status` says of one release.
+/// What `status` says of one HelmRelease or Kustomization.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
@@ -125,37 +136,67 @@ pub struct Summary {
     pub pending_reinstall: Option<Change>,
     /// The namespace that an uninstall would act in, where that is not the installed one.
     pub uninstalls_in: Option<String>,
+    pub protected: Option<Protection>,
+    /// The stateful objects in its inventory.
+    pub stateful: Vec<ResourceId>,
+    /// What protection does not cover. Only for a protected release.
+    pub risks: Vec<&'static str>,
+    /// Why Git no longer manages it, where its Kustomization was looked at.
+    pub detached: Option<Detached>,
 }
 
 impl Summary {
     pub fn of(release: &Object, policy: &Policy, around: &Surroundings, now: Timestamp) -> Self {
-        let [delete, resume, uninstall] = [Event::Delete, Event::Resume, Event::Uninstall]
-            .map(|event| forecast(release, event, policy, around));
-        let holders = release.holders().into_iter();
-        Self {
+        let protected = policy.protection(release);
+        let may_be_refused =
+            !release.is_terminating() && (!policy.rules.is_empty() || protected.is_some());
+        let stateful = release.entries().filter(|entry| policy.holds_state(*entry));
+        let mut summary = Self {
             namespace: release.id.namespace.clone(),
             name: release.id.name.clone(),
             state: State::of(release),
             deleted_at: release.deleted_at,
-            holders: holders.map(|manager| Holder::of(release, manager, now)).collect(),
+            holders: release.holders().into_iter().map(|it| Holder::of(release, it, now)).collect(),
             fences: policy.fences_on(release).map(str::to_owned).collect(),
             finalizers: release.finalizers.clone(),
-            on_delete: OnDelete::from(&delete.outcome),
-            delete_refused: !release.is_terminating()
-                && (!policy.rules.is_empty() || policy.protects(release))
-                && refuses_delete(release, policy, &Facts::default()),
-            running: delete.running,
-            pending_reinstall: match resume.outcome {
-                Outcome::Reinstall(change) => Some(change),
-                _ => None,
+            on_delete: match (release.means_to_prune(), release.is_suspended()) {
+                (false, _) => OnDelete::Keep,
+                (true, true) => OnDelete::Orphan,
+                (true, false) => OnDelete::Prune,
             },
-            uninstalls_in: uninstall.uninstalls_in,
+            delete_refused: may_be_refused && refuses_delete(release, policy, &Facts::default()),
+            running: None,
+            pending_reinstall: None,
+            uninstalls_in: None,
+            protected,
+            stateful: stateful.map(|entry| entry.resource()).collect(),
+            risks: release.upgrade_risks().filter(|_| protected.is_some()).collect(),
+            detached: None,
+        };
+        if release.is_release() {
+            let [delete, resume, uninstall] = [Event::Delete, Event::Resume, Event::Uninstall]
+                .map(|event| forecast(release, event, policy, around));
+            (summary.on_delete, summary.running) =
+                (OnDelete::from(&delete.outcome), delete.running);
+            summary.uninstalls_in = uninstall.uninstalls_in;
+            if let Outcome::Reinstall(change) = resume.outcome {
+                summary.pending_reinstall = Some(change);
+            }
         }
+        summary
     }
 
-    /// Suspended, fenced or terminating.
+    /// With what its Kustomization shows. One that could not be read shows nothing.
+    pub fn under(mut self, object: &Object, kustomization: &Seen<Rc<Object>>) -> Self {
+        if *kustomization != Seen::Unknown && !object.is_terminating() {
+            self.detached = object.detachment(kustomization.found().map(Rc::as_ref));
+        }
+        self
+    }
+
+    /// Suspended, fenced, terminating or protected.
     pub fn is_notable(&self) -> bool {
-        self.state != State::Active || !self.fences.is_empty()
+        self.state != State::Active || !self.fences.is_empty() || self.protected.is_some()
     }
 }
 

@@ -47,6 +47,8 @@ pub struct Workload {
 pub struct Entry {
     pub name: String,
     pub fails_closed: bool,
+    /// The plurals in its rules.
+    pub resources: Vec<String>,
     pub ca_bundle: Vec<u8>,
     pub url: Option<String>,
     /// The namespace of the Service that it calls, where it has no URL.

@@ -11,7 +11,8 @@ mod trust;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::chart::{ENTRIES, NAME, POLICY_CONFIG_MAP, STRICT_ENTRY};
+use crate::chart::{ENTRIES, LENIENT_ENTRY, NAME, POLICY_CONFIG_MAP, STRICT_ENTRY};
+use crate::kinds::{Kind, PROTECTABLE, RECONCILED};
 use crate::policy::Mode;
 pub use access::{Permission, permissions};
 pub use evidence::{Entry, Evidence, Fenced, Seen, Workload};
@@ -89,7 +90,11 @@ pub fn examine(evidence: &Evidence, now: Timestamp) -> Vec<Check> {
         ("ca", trust::check(evidence, now)),
     ];
     outcomes.extend(ENTRIES.map(|entry| (entry, probe::check(evidence, entry))));
-    outcomes.extend([("version", version(evidence)), ("mode", mode(evidence))]);
+    outcomes.extend([
+        ("kinds", kinds(evidence)),
+        ("version", version(evidence)),
+        ("mode", mode(evidence)),
+    ]);
     outcomes.into_iter().map(|(name, outcome)| Check { name, outcome }).collect()
 }
 
@@ -143,6 +148,30 @@ fn server(evidence: &Evidence) -> Outcome {
             (_, 0) => Outcome::fail(detail, pods),
             _ if ready < wanted => Outcome::note(detail, pods),
             _ => Outcome::ok(detail),
+        }
+    })
+}
+
+/// An entry that answers may still get no write to a kind, as after an upgrade of the image alone.
+fn kinds(evidence: &Evidence) -> Outcome {
+    let lacking = |entry: &Entry| {
+        let wanted = match &*entry.name {
+            STRICT_ENTRY => PROTECTABLE.to_vec(),
+            LENIENT_ENTRY => [PROTECTABLE, &[Kind::Crd]].concat(),
+            _ => RECONCILED.to_vec(),
+        };
+        let plurals = wanted.into_iter().map(|kind| kind.row().plural);
+        let lacking =
+            Vec::from_iter(plurals.filter(|plural| !entry.resources.iter().any(|it| it == plural)));
+        (!lacking.is_empty()).then(|| format!("{} gets no {}", entry.name, lacking.join(", ")))
+    };
+    Outcome::of(&evidence.entries, |entries| {
+        match Vec::from_iter(entries.iter().filter_map(lacking)) {
+            _ if entries.is_empty() => {
+                Outcome::unknown("no entry is registered", "see the lines above")
+            }
+            gaps if gaps.is_empty() => Outcome::ok("every guarded kind reaches its entries"),
+            gaps => Outcome::fail(gaps.join("; "), REINSTALL),
         }
     })
 }

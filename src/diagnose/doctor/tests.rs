@@ -33,6 +33,11 @@ fn healthy() -> Evidence {
     let (ca, certificate) = ca_and_certificate();
     let entry = |name: &str| Entry {
         name: name.into(),
+        resources: [PROTECTABLE, &[Kind::Crd]]
+            .concat()
+            .iter()
+            .map(|it| it.row().plural.into())
+            .collect(),
         fails_closed: name == ENTRIES[0],
         ca_bundle: ca.clone(),
         url: None,

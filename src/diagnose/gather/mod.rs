@@ -3,6 +3,8 @@
 mod objects;
 mod orphans;
 mod surroundings;
+mod unmanaged;
 
 pub use orphans::{Findings, Search};
 pub use surroundings::Survey;
+pub use unmanaged::unmanaged;

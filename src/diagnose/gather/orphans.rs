@@ -11,13 +11,15 @@ use serde::Serialize;
 use super::objects::{Labelled, Objects};
 use crate::cluster::{Cluster, Error, Scope, retried};
 use crate::diagnose::conclude::orphans::{Claims, Doubt, Origin, Orphan};
+use crate::diagnose::conclude::unmanaged::Unmanaged;
 use crate::kinds::helmrelease::storage::{self, Listed, Record, Revision};
 use crate::kinds::helmrelease::{GROUP, KIND};
 use crate::object::ObjectId;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Findings {
     pub orphans: Vec<Orphan>,
+    pub unmanaged: Vec<Unmanaged>,
     /// False if Helm's storage or the HelmReleases were hidden where they were needed.
     pub conclusive: bool,
     pub unseen: Vec<String>,
@@ -50,7 +52,7 @@ impl<'a> Search<'a> {
             claims: remote_claims.unwrap_or_default(),
             sees_all_storage: true,
             listed: BTreeMap::new(),
-            findings: Findings { orphans: Vec::new(), conclusive: true, unseen: Vec::new() },
+            findings: Findings { conclusive: true, ..Findings::default() },
         })
     }
 

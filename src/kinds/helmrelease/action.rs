@@ -80,7 +80,8 @@ impl Running {
 impl Object {
     /// A restart of helm-controller leaves the same status behind, until it has looked again.
     pub fn running(&self) -> Option<Running> {
-        let has_looked_again = self.is_observed() && (self.is_suspended() || self.is_terminating());
+        let has_looked_again = !self.is_release()
+            || (self.is_observed() && (self.is_suspended() || self.is_terminating()));
         let action = self.unfinished_action().filter(|_| !has_looked_again)?;
         let on_failure = match (action, self.status.last_attempted_release_action) {
             (Action::Rollback | Action::Uninstall, _) => OnFailure::Nothing,

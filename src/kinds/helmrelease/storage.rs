@@ -1,4 +1,4 @@
-//! Reads one revision from Helm's storage. Its values and the contents of its objects are skipped.
+//! Reads one revision from Helm's storage. Only `values` reads its values, and nothing its objects' contents.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::name::is_namespace;
 use crate::object::{ObjectId, ResourceId};
@@ -55,6 +56,8 @@ pub struct Revision {
     pub target_namespace: String,
     /// `NAME-VERSION`, as Helm prints it.
     pub chart: String,
+    pub chart_name: String,
+    pub chart_version: String,
     pub first_deployed: Option<Timestamp>,
     /// The HelmRelease that it was installed for. `None` if Flux did not install it.
     pub owner: Option<ObjectId>,
@@ -94,6 +97,8 @@ pub fn decode(data: &[u8]) -> Result<Revision, Error> {
     }
     let chart = stored.chart.and_then(|chart| chart.metadata);
     let mut revision = Revision {
+        chart_name: chart.as_ref().map(|it| it.name.clone()).unwrap_or_default(),
+        chart_version: chart.as_ref().map(|it| it.version.clone()).unwrap_or_default(),
         chart: chart.map(|chart| format!("{}-{}", chart.name, chart.version)).unwrap_or_default(),
         first_deployed: stored.info.and_then(|info| info.first_deployed?.parse().ok()),
         target_namespace: stored.namespace,
@@ -107,6 +112,17 @@ pub fn decode(data: &[u8]) -> Result<Revision, Error> {
         revision.objects.clear();
     }
     Ok(revision)
+}
+
+/// The values that it was installed with, if it has any. They may hold secrets.
+pub fn values(data: &[u8]) -> Result<Option<Box<RawValue>>, Error> {
+    #[derive(Deserialize)]
+    struct Configured {
+        config: Option<Box<RawValue>>,
+    }
+    let stored: Configured =
+        serde_json::from_slice(&unpack(data)?).map_err(|_| Error::NotARelease)?;
+    Ok(stored.config.filter(|values| values.get() != "{}"))
 }
 
 fn unpack(data: &[u8]) -> Result<Vec<u8>, Error> {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{Plan, Problem, ProblemKind as Kind};
-use crate::object::{Object, ObjectId};
-use crate::rules::advice;
+use crate::object::{Hold, Object, ObjectId};
+use crate::rules::{advice, some_of};
 
 /// What to do with a suspended release, which Flux would let go without an uninstall.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
@@ -20,12 +20,22 @@ pub struct Consent {
     pub suspended: Option<Suspended>,
     pub ignore_dependents: bool,
     pub ignore_kustomizations: bool,
+    pub unprotect: bool,
 }
 
 impl Consent {
     pub fn abandons(self, release: &Object) -> bool {
-        release.is_suspended() && self.suspended == Some(Suspended::Abandon)
+        is_suspended_by_others(release) && self.suspended == Some(Suspended::Abandon)
     }
+}
+
+/// What a teardown holds its Kustomizations with.
+pub const HOLD: &str = "teardown";
+
+/// An earlier run's hold is no obstacle.
+fn is_suspended_by_others(object: &Object) -> bool {
+    object.is_suspended()
+        && (object.is_release() || object.sole_holder().and_then(Hold::name_of) != Some(HOLD))
 }
 
 pub type Live = BTreeMap<ObjectId, Object>;
@@ -42,8 +52,13 @@ pub fn of_plan(plan: &Plan, live: &Live, consent: Consent) -> Vec<Problem> {
             }
         }
     }
+    let mut needed_by = BTreeMap::<_, Vec<_>>::new();
     for (dependent, id) in plan.outside_dependents().filter(|(_, id)| live.contains_key(id)) {
-        let words = format!("is needed by {dependent}, which is not selected.");
+        needed_by.entry(id).or_default().push(dependent);
+    }
+    for (id, dependents) in needed_by {
+        let verb = if dependents.len() == 1 { "is" } else { "are" };
+        let words = format!("is needed by {}, which {verb} not selected.", some_of(&dependents));
         problems.push(Problem::about(id, Kind::OutsideDependent, words).refusing_unless(
             consent.ignore_dependents,
             "Select that too, or pass --ignore-dependents.",
@@ -52,8 +67,8 @@ pub fn of_plan(plan: &Plan, live: &Live, consent: Consent) -> Vec<Problem> {
     problems
 }
 
-fn suspension(release: &Object, consent: Consent) -> Option<Problem> {
-    if !release.is_suspended() {
+pub fn suspension(release: &Object, consent: Consent) -> Option<Problem> {
+    if !is_suspended_by_others(release) {
         return None;
     }
     let fate = match consent.suspended {
@@ -71,12 +86,13 @@ fn suspension(release: &Object, consent: Consent) -> Option<Problem> {
 /// `is_certain` is false where Kustomizations may not be listed, and a label is all there is.
 pub fn recreation(id: &ObjectId, by: &ObjectId, is_certain: bool, consent: Consent) -> Problem {
     let words = if is_certain {
-        format!("would be created again by Kustomization {by}.")
+        format!("would be created again by {by:#}.")
     } else {
         format!("comes from Kustomization {by}, which you may not list, and may be created again.")
     };
     let remedy = format!(
-        "Pass --ignore-kustomizations, or first run: flux suspend kustomization {}",
+        "Pass --ignore-kustomizations, or first run: flux suspend {} {}",
+        by.kind.row().name.to_lowercase(),
         by.as_arguments()
     );
     Problem::about(id, Kind::Recreated, words)

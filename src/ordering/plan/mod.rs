@@ -6,7 +6,9 @@
 //! steps file ─► Steps ──────┘
 //! ```
 
+mod descendants;
 pub mod hazards;
+mod inheritance;
 mod manifest;
 mod mermaid;
 mod needs;
@@ -16,6 +18,8 @@ mod steps;
 mod substitution;
 mod waves;
 
+pub use descendants::with_descendants;
+pub use inheritance::{Direction, inherit};
 pub use manifest::Manifest;
 pub use needs::{Needs, ObjectRef};
 pub use problem::{Problem, ProblemKind};

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::kinds::Kind;
 use crate::object::ObjectId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -43,6 +44,12 @@ pub enum ProblemKind {
     TargetChanged,
     UninstallSkipped,
     Reinstall,
+    Protected,
+    Child,
+    AlreadyFailing,
+    Remote,
+    InheritedCycle,
+    Unreadable,
 }
 
 impl Problem {
@@ -52,7 +59,8 @@ impl Problem {
 
     /// `words` follow the release's name.
     pub fn about(id: &ObjectId, kind: ProblemKind, words: impl AsRef<str>) -> Self {
-        Self { release: Some(id.clone()), ..Self::new(kind, format!("{id} {}", words.as_ref())) }
+        let release = (id.kind == Kind::HelmRelease).then(|| id.clone());
+        Self { release, ..Self::new(kind, format!("{} {}", id.label(), words.as_ref())) }
     }
 
     pub fn in_step(self, number: usize) -> Self {

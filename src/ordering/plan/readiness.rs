@@ -53,7 +53,7 @@ fn only_ready_at_the_current_generation_counts() {
     let with = |kind: &str, status: &str, generation: i64, observed: i64| {
         let mut release = Object { generation, ..installed() };
         release.status.observed_generation = Some(observed);
-        release.status.conditions.push(Condition {
+        release.status.conditions.push(Condition { last_transition_time: None,
             r#type: kind.into(), status: status.into(), reason: "Why".into(), message: "text".into(), observed_generation: Some(1),
         });
         Some(release)

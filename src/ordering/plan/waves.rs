@@ -74,6 +74,16 @@ impl Plan {
         self.edges.iter().filter(move |(dependent, _)| !planned.contains(dependent))
     }
 
+    /// Those that need any of these releases, at any distance.
+    pub fn dependents_of<'a>(&'a self, releases: &'a BTreeSet<ObjectId>) -> HashSet<&'a ObjectId> {
+        let (mut found, mut open) = (HashSet::new(), Vec::from_iter(releases));
+        while let Some(needed) = open.pop() {
+            let dependents = self.edges.iter().filter(|(_, it)| it == needed).map(|(it, _)| it);
+            open.extend(dependents.filter(|it| found.insert(*it)));
+        }
+        found
+    }
+
     pub fn is_refused(&self) -> bool {
         self.problems.iter().any(|problem| problem.blocking)
     }

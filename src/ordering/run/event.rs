@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::object::ObjectId;
+use crate::object::{ObjectId, ResourceId};
 use crate::ordering::plan::{Plan, Problem};
 
 #[derive(Clone, Debug, Serialize)]
@@ -15,6 +15,12 @@ pub enum Event {
         problems: Vec<Problem>,
         #[serde(skip_serializing_if = "Option::is_none")]
         delete_namespace: Option<String>,
+        /// Parents first.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        kustomizations: Vec<KustomizationPlan>,
+    },
+    Held {
+        kustomization: ObjectId,
     },
     WaveStarted {
         wave: usize,
@@ -63,6 +69,18 @@ pub enum Subject {
     Release(ObjectId),
     #[display("namespace {_0}")]
     Namespace(String),
+    #[display("{_0:#}")]
+    Kustomization(ObjectId),
+    /// As `KIND NAMESPACE/NAME`.
+    Object(String),
+}
+
+/// What a teardown does with a Kustomization's objects, other than releases and Kustomizations.
+#[derive(Clone, Debug, Serialize)]
+pub struct KustomizationPlan {
+    pub kustomization: ObjectId,
+    pub deletes: Vec<ResourceId>,
+    pub leaves: Vec<ResourceId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -72,7 +90,7 @@ pub enum Deletion {
     Abandoned,
     NothingInstalled,
     AlreadyGone,
-    /// Of a namespace.
+    /// Of anything but a release.
     Removed,
 }
 

@@ -5,7 +5,9 @@
 
 mod apply;
 mod event;
+mod kustomizations;
 mod namespace;
+mod parents;
 mod rollout;
 mod survey;
 mod teardown;
@@ -16,7 +18,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 
-pub use event::{Deletion, Event, Subject, Summary};
+pub use event::{Deletion, Event, KustomizationPlan, Subject, Summary};
 pub use rollout::Rollout;
 pub use survey::{Selection, Survey};
 pub use teardown::Teardown;
@@ -34,6 +36,8 @@ pub struct Run<'a> {
     pub writer: &'a Writer,
     /// For each release.
     pub timeout: Duration,
+    /// After a failure, go on with what does not depend on it, to the end of the step.
+    pub keeps_going: bool,
     pub emit: &'a dyn Fn(Event),
 }
 
@@ -45,15 +49,25 @@ impl Run<'_> {
         summary: &mut Summary,
         run_wave: impl AsyncFn(&Wave, &mut Summary) -> anyhow::Result<()>,
     ) -> anyhow::Result<bool> {
-        for (wave, number) in plan.waves.iter().zip(1..) {
-            (self.emit)(Event::WaveStarted { wave: number, releases: wave.releases.clone() });
-            run_wave(wave, summary).await?;
-            if !summary.failed.is_empty() {
-                return Ok(false);
+        for (index, wave) in plan.waves.iter().enumerate() {
+            let is_same_step = index > 0 && plan.waves[index - 1].step == wave.step;
+            if !(summary.failed.is_empty() || (self.keeps_going && is_same_step)) {
+                break;
             }
-            (self.emit)(Event::WaveFinished { wave: number });
+            let blocked = plan.dependents_of(&summary.failed);
+            let mut wave = wave.clone();
+            wave.releases.retain(|id| !blocked.contains(id));
+            if wave.releases.is_empty() {
+                continue;
+            }
+            let (number, failed_before) = (index + 1, summary.failed.len());
+            (self.emit)(Event::WaveStarted { wave: number, releases: wave.releases.clone() });
+            run_wave(&wave, summary).await?;
+            if summary.failed.len() == failed_before {
+                (self.emit)(Event::WaveFinished { wave: number });
+            }
         }
-        Ok(true)
+        Ok(summary.failed.is_empty())
     }
 
     /// Works on a wave's releases side by side. After a failure no other is begun, but those
@@ -67,7 +81,7 @@ impl Run<'_> {
         let (summary, work) = (&RefCell::new(summary), &work);
         let limit = wave.limit.unwrap_or(MOST_UNDER_WAY).clamp(1, MOST_UNDER_WAY);
         let one = |id| async move {
-            if !summary.borrow().failed.is_empty() {
+            if !self.keeps_going && !summary.borrow().failed.is_empty() {
                 return;
             }
             let result = work(id).await;
@@ -77,6 +91,12 @@ impl Run<'_> {
             }
         };
         futures::stream::iter(&wave.releases).for_each_concurrent(limit, one).await;
+    }
+
+    /// Whether it is gone.
+    fn report(self, subject: Subject, deleted: anyhow::Result<Deletion>) -> bool {
+        let deleted = deleted.map_err(|error| self.failed(subject.clone(), &error));
+        deleted.map(|outcome| (self.emit)(Event::Deleted { subject, outcome })).is_ok()
     }
 
     fn failed(self, subject: Subject, error: &anyhow::Error) {

@@ -1,10 +1,9 @@
 //! Applies and resumes releases, dependencies first.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use anyhow::{anyhow, bail, ensure};
 
-use super::survey::Manifests;
 use super::{Event, Run, Subject, Summary, Survey, apply};
 use crate::actions::Writer;
 use crate::actions::resume::{self, Outcome, Share};
@@ -12,10 +11,10 @@ use crate::cluster::{Surveyor, retried};
 use crate::forecast::{self, forecast};
 use crate::object::{Hold, Object, ObjectId};
 use crate::ordering::plan::{
-    Plan, Problem, ProblemKind as Kind, Progress, Steps, Substituted, Wave, readiness,
+    Direction, Plan, Problem, ProblemKind as Kind, Progress, Steps, Substituted, Wave, readiness,
 };
-use crate::rules::advice;
-use crate::text::clean;
+use crate::rules::{advice, some_of};
+use crate::text::{clean, shell_word};
 
 pub struct Rollout {
     pub survey: Survey,
@@ -29,16 +28,21 @@ impl Rollout {
     /// Releases without the hold are in the plan too. That is how a rerun knows to wait for those
     /// that the last run resumed.
     pub async fn plan(&self, writer: &Writer, steps: Option<&Steps>) -> anyhow::Result<Plan> {
-        let mut plan = self.survey.plan(&writer.cluster, steps, Manifests::Replace).await?;
+        let mut plan = self.survey.plan(&writer.cluster, steps, Direction::Rollout).await?;
         let mut problems: Vec<_> = plan.releases().filter_map(|id| self.obstacle(id)).collect();
         let surveyor = Surveyor::new(&writer.cluster);
         for release in plan.releases().filter_map(|id| self.survey.live.get(id)) {
             problems.extend(self.reinstall(writer, &surveyor, release).await);
         }
-        problems.extend(plan.outside_dependencies().map(|(id, dependency)| {
-            let words = format!("waits until {dependency} is Ready, which is not selected.");
-            Problem::about(id, Kind::OutsideDependency, words)
-        }));
+        let live = || plan.releases().filter_map(|id| self.survey.live.get(id));
+        problems.extend(live().filter_map(already_failing));
+        for (id, dependencies) in outside_dependencies(&plan) {
+            let (names, verb) =
+                (some_of(&dependencies), if dependencies.len() == 1 { "is" } else { "are" });
+            let words = format!("waits until {names} {verb} Ready, which {verb} not selected.");
+            problems.push(Problem::about(id, Kind::OutsideDependency, words));
+        }
+        problems.extend(self.held_kustomizations());
         let manual = plan.waves.iter().filter(|wave| wave.limit == Some(0));
         let mut manual: Vec<_> = manual.filter_map(|wave| wave.step).collect();
         manual.dedup();
@@ -71,11 +75,28 @@ impl Rollout {
         let forecast = forecast(release, forecast::Event::Update(wanted), &writer.policy, &around);
         let words = format!("would be reinstalled. {}", forecast.pending_reinstall(release)?);
         let problem = Problem::about(&release.id, Kind::Reinstall, words);
+        if writer.policy.protects(release) && wanted.protect_label() != Some(false) {
+            return Some(
+                problem.refusing(format!("It is protected. {}", advice::unprotect(&release.id))),
+            );
+        }
         let remedy = match advice::change_back(release) {
             Some(advice) => format!("Pass --reinstall to accept that. {advice}"),
             None => "Change it back, or pass --reinstall to accept that.".to_owned(),
         };
         Some(problem.refusing_unless(self.may_reinstall || manifest.is_some(), remedy))
+    }
+
+    fn held_kustomizations(&self) -> Option<Problem> {
+        let (hold, all) = (self.hold.as_deref()?, self.survey.kustomizations.as_ref()?);
+        let held = Vec::from_iter(all.values().filter(|it| has(it, hold)).map(|it| &it.id));
+        let command =
+            format!("helmfence resume -A --kind=kustomization --hold={}", shell_word(hold));
+        let message = format!(
+            "A rollout leaves the hold on Kustomizations: {}. Afterwards, run: {command}",
+            some_of(&held)
+        );
+        (!held.is_empty()).then(|| Problem::new(Kind::AlsoHeld, message))
     }
 
     fn obstacle(&self, id: &ObjectId) -> Option<Problem> {
@@ -109,10 +130,7 @@ impl Rollout {
         plan: &Plan,
         summary: &mut Summary,
     ) -> anyhow::Result<bool> {
-        let mut outside = HashMap::<_, Vec<_>>::new();
-        for (id, dependency) in plan.outside_dependencies() {
-            outside.entry(id).or_default().push(dependency);
-        }
+        let outside = outside_dependencies(plan);
         let advance = async |id: &ObjectId| {
             self.advance(run, id, outside.get(id).map_or(&[], Vec::as_slice)).await
         };
@@ -183,6 +201,24 @@ async fn give_up(
         Outcome::Done(..) | Outcome::Gone => {}
     }
     Ok(())
+}
+
+fn outside_dependencies(plan: &Plan) -> BTreeMap<&ObjectId, Vec<&ObjectId>> {
+    let mut outside = BTreeMap::<_, Vec<_>>::new();
+    plan.outside_dependencies().for_each(|(id, it)| outside.entry(id).or_default().push(it));
+    outside
+}
+
+fn already_failing(release: &Object) -> Option<Problem> {
+    let failure = release
+        .failure()
+        .filter(|it| it.reason != "DependencyNotReady" && !release.is_terminating())?;
+    // Flux's message can quote what an earlier run substituted.
+    let words = format!(
+        "is already failing ({}). Unless this mends it, the rollout stops there, or with --keep-going leaves out what needs it.",
+        failure.reason
+    );
+    Some(Problem::about(&release.id, Kind::AlreadyFailing, words))
 }
 
 fn has(release: &Object, hold: &str) -> bool {

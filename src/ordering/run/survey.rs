@@ -6,11 +6,12 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::cluster::{ApiKinds, Cluster, Error, Scope, retried};
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::storage::labelled_owner;
-use crate::object::ObjectId;
+use crate::object::{Object, ObjectId, Tree};
 use crate::ordering::plan::hazards::Live;
 use crate::ordering::plan::{
-    self, Manifest, Needs, Node, ObjectRef, Plan, PlanError, Problem, ProblemKind, Steps,
+    self, Direction, Manifest, Needs, Node, ObjectRef, Plan, PlanError, Problem, ProblemKind, Steps,
 };
 
 pub enum Selection {
@@ -33,14 +34,9 @@ pub struct Survey {
     pub(super) live: Live,
     /// The only namespaces that were read, for somebody who may not list all.
     pub(super) limited_to: Option<BTreeSet<String>>,
-    selected: BTreeSet<ObjectId>,
-}
-
-/// What a release's manifest means for the dependencies that it has in the cluster.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Manifests {
-    Replace,
-    Add,
+    /// `None` where they may not be listed.
+    pub(super) kustomizations: Option<Live>,
+    pub(super) selected: BTreeSet<ObjectId>,
 }
 
 impl Survey {
@@ -60,7 +56,26 @@ impl Survey {
             }
             live => (live?, None),
         };
-        Ok(Self { selection, live, limited_to, selected })
+        let (everywhere, keyed) = (Scope::default(), |it: Object| Some((it.id.clone(), it)));
+        let kustomizations =
+            match retried(|| cluster.select(Kind::Kustomization, &everywhere, keyed)).await {
+                Err(error)
+                    if error.is_forbidden()
+                        && selected.iter().all(|id| id.kind == Kind::HelmRelease) =>
+                {
+                    None
+                }
+                listed => Some(listed?.into_iter().collect()),
+            };
+        Ok(Self { selection, live, limited_to, kustomizations, selected })
+    }
+
+    pub fn selects_kustomization(&self) -> bool {
+        self.selected.iter().any(|id| id.kind == Kind::Kustomization)
+    }
+
+    pub(super) fn tree(&self) -> Tree<'_> {
+        Tree::new(self.live.values().chain(self.kustomizations.iter().flat_map(Live::values)))
     }
 
     /// The same releases, as they are now.
@@ -73,13 +88,14 @@ impl Survey {
         &self,
         cluster: &Cluster,
         steps: Option<&Steps>,
-        manifests: Manifests,
+        direction: Direction,
     ) -> anyhow::Result<Plan> {
         let (kinds, mut owners) = (OnceCell::new(), BTreeMap::new());
         let (mut nodes, mut problems) = (Vec::new(), Vec::new());
-        let known = BTreeSet::from_iter(self.live.keys().chain(&self.selected));
+        let selected = self.selected.iter().filter(|id| id.kind == Kind::HelmRelease);
+        let known = BTreeSet::from_iter(self.live.keys().chain(selected));
         for &id in &known {
-            let (mut node, objects) = self.node(id, manifests)?;
+            let (mut node, objects) = self.node(id, direction)?;
             for object in objects {
                 let kinds = kinds.get_or_try_init(|| retried(|| cluster.kinds())).await?;
                 if !owners.contains_key(&object) {
@@ -113,6 +129,7 @@ impl Survey {
             }
             nodes.push(node);
         }
+        problems.extend(plan::inherit(&mut nodes, &self.tree(), direction));
         let mut plan = plan::plan(&nodes, steps)?;
         plan.problems.append(&mut problems);
         Ok(plan)
@@ -129,14 +146,15 @@ impl Survey {
     fn node(
         &self,
         id: &ObjectId,
-        manifests: Manifests,
+        direction: Direction,
     ) -> Result<(Node, BTreeSet<ObjectRef>), PlanError> {
         let is_selected = self.selected.contains(id);
         let mut node = Node { id: id.clone(), is_selected, ..Node::default() };
         let live = self.live.get(id);
         let written = self.selection.manifest(id).map(|manifest| &manifest.release);
         node.labels.extend(live.into_iter().chain(written).flat_map(|it| it.labels.clone()));
-        let live = live.filter(|_| written.is_none() || manifests == Manifests::Add);
+        // A rollout replaces the dependencies that a release has in the cluster with its manifest's.
+        let live = live.filter(|_| written.is_none() || direction == Direction::Teardown);
         let mut objects = BTreeSet::new();
         for needs in live.into_iter().chain(written).map(Needs::of) {
             if let Some(fault) = needs.fault.filter(|_| is_selected) {

@@ -1,21 +1,23 @@
 //! Deletes releases, dependents first.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::bail;
 use futures::{StreamExt, stream};
 
-use super::survey::Manifests;
+use super::kustomizations::Doomed;
 use super::wait::Wait;
-use super::{Deletion, Event, Run, Subject, Summary, Survey};
+use super::{Deletion, Event, KustomizationPlan, Run, Selection, Subject, Summary, Survey};
 use crate::actions::uninstall::{self, Outcome};
 use crate::actions::{self, Action, Refusal, Writer, abandon};
-use crate::cluster::{Cluster, Scope, Surveyor, retried};
+use crate::cluster::{Surveyor, retried};
 use crate::forecast;
-use crate::kinds::Kind;
 use crate::object::{Object, ObjectId};
 use crate::ordering::plan::hazards::{self, Consent};
-use crate::ordering::plan::{Plan, Problem, ProblemKind, Progress, Steps, Wave};
+use crate::ordering::plan::{
+    Direction, Plan, Problem, ProblemKind, Progress, Steps, Wave, with_descendants,
+};
+use crate::policy::Policy;
 use crate::rules::advice;
 use crate::text::clean;
 
@@ -27,27 +29,41 @@ pub struct Teardown {
     pub consent: Consent,
     /// To delete after the last wave.
     pub namespace: Option<String>,
-    /// What is to be done with each release that exists. [`Self::plan`] fills it.
-    pub confirmed: BTreeMap<ObjectId, actions::Plan>,
+    /// What is to be done with each release that exists.
+    confirmed: BTreeMap<ObjectId, actions::Plan>,
+    /// Parents first.
+    pub(super) kustomizations: Vec<Doomed>,
 }
 
 impl Teardown {
+    pub fn new(survey: Survey, consent: Consent, namespace: Option<String>) -> Self {
+        Self { survey, consent, namespace, confirmed: BTreeMap::new(), kustomizations: Vec::new() }
+    }
+
+    /// It also fixes what the run will be checked against.
     pub async fn plan(&mut self, writer: &Writer, steps: Option<&Steps>) -> anyhow::Result<Plan> {
-        let cluster = &writer.cluster;
-        let mut plan = self.survey.plan(cluster, steps, Manifests::Add).await?.reversed();
-        self.confirmed = self.decide(writer, &plan).await;
+        let (cluster, mut selected) = (&writer.cluster, self.survey.selected.clone());
+        let is_by_name = !matches!(self.survey.selection, Selection::Scope(_));
+        let mut problems =
+            with_descendants(&mut selected, is_by_name, &self.survey.tree(), self.consent);
+        self.survey.selected = selected;
+        let mut plan = self.survey.plan(cluster, steps, Direction::Teardown).await?.reversed();
+        let surveyor = Surveyor::new(cluster);
+        self.confirmed = self.decide(writer, &plan, &surveyor).await;
+        self.kustomizations = self.survey_kustomizations(&surveyor, &mut problems).await;
         let Self { survey, consent, .. } = &*self;
         let is_unreadable = |it: &&mut Problem| it.kind == ProblemKind::UnreadableDependency;
         for problem in plan.problems.iter_mut().filter(is_unreadable) {
             let remedy = "Pass --ignore-dependents to accept that.";
             *problem = problem.clone().refusing_unless(consent.ignore_dependents, remedy);
         }
-        let mut problems = hazards::of_plan(&plan, &survey.live, *consent);
-        problems.extend(self.confirmed.values().filter_map(problem_of));
-        problems.extend(self.recreations(cluster, &plan).await?);
-        if let Some(namespace) = &self.namespace {
-            problems.extend(hazards::of_namespace(namespace, &plan, &survey.live, *consent));
-        }
+        problems.extend(hazards::of_plan(&plan, &survey.live, *consent));
+        problems.extend(self.confirmed.values().filter_map(|it| problem_of(it, &writer.policy)));
+        problems.extend(
+            self.kustomizations.iter().flat_map(|it| it.problems(*consent, &writer.policy)),
+        );
+        problems.extend(self.recreations(&plan));
+        problems.extend(self.hazards_of_other_objects(&plan, &surveyor, &writer.policy).await);
         if survey.limited_to.is_some() && self.has_work(&plan) {
             problems.push(hazards::partial_view(*consent));
         }
@@ -61,49 +77,34 @@ impl Teardown {
     }
 
     pub fn has_work(&self, plan: &Plan) -> bool {
-        self.namespace.is_some() || self.doomed(plan).next().is_some()
+        self.namespace.is_some()
+            || !self.kustomizations.is_empty()
+            || self.doomed(plan).next().is_some()
     }
 
-    async fn decide(&self, writer: &Writer, plan: &Plan) -> BTreeMap<ObjectId, actions::Plan> {
-        let surveyor = Surveyor::new(&writer.cluster);
+    pub fn kustomization_plans(&self) -> Vec<KustomizationPlan> {
+        self.kustomizations.iter().map(Doomed::shown).collect()
+    }
+
+    async fn decide(
+        &self,
+        writer: &Writer,
+        plan: &Plan,
+        surveyor: &Surveyor<'_>,
+    ) -> BTreeMap<ObjectId, actions::Plan> {
+        let planned = HashSet::<_>::from_iter(plan.releases());
         let decide = async |release: &Object| {
             let action = match self.consent.abandons(release) {
                 true => Action::Abandon(ABANDON_REASON.to_owned()),
                 false => Action::Uninstall,
             };
-            let plan = actions::Plan::make(action, release.clone(), &writer.policy, &surveyor);
-            (release.id.clone(), plan.await)
+            let plan = actions::Plan::make(action, release.clone(), &writer.policy, surveyor);
+            let mut plan = plan.await.unprotecting(self.consent.unprotect, &writer.policy);
+            // Those go in an earlier wave, each by its own plan.
+            plan.losses.protected.retain(|id| !planned.contains(id));
+            (release.id.clone(), plan)
         };
         stream::iter(self.doomed(plan)).map(decide).buffered(SURVEYS_AT_ONCE).collect().await
-    }
-
-    /// An inventory decides, because a release keeps its labels when it is taken out of Git
-    /// without being pruned.
-    async fn recreations(&self, cluster: &Cluster, plan: &Plan) -> anyhow::Result<Vec<Problem>> {
-        let (everywhere, is_active) =
-            (Scope::default(), |it: &Object| !it.is_suspended() && !it.is_terminating());
-        let list =
-            || cluster.select(Kind::Kustomization, &everywhere, |it| Some(it).filter(is_active));
-        let active = match retried(list).await {
-            Err(error) if error.is_forbidden() => None,
-            active => Some(active?),
-        };
-        let (mut applied_by, mut without_inventory) = (HashMap::new(), HashSet::new());
-        for kustomization in active.iter().flatten() {
-            match &kustomization.status.inventory {
-                Some(listed) => applied_by
-                    .extend(listed.entries().filter_map(|it| Some((it.id()?, &kustomization.id)))),
-                None => drop(without_inventory.insert(&kustomization.id)),
-            }
-        }
-        let recreation = |release: &Object| {
-            let by = applied_by.get(&release.id).copied().cloned().or_else(|| {
-                let labelled = release.kustomization()?;
-                (active.is_none() || without_inventory.contains(&labelled)).then_some(labelled)
-            })?;
-            Some(hazards::recreation(&release.id, &by, active.is_some(), self.consent))
-        };
-        Ok(self.doomed(plan).filter_map(recreation).collect())
     }
 
     /// So that a teardown does not stop halfway for want of the verb.
@@ -121,6 +122,9 @@ impl Teardown {
         plan: &Plan,
         summary: &mut Summary,
     ) -> anyhow::Result<bool> {
+        if !self.hold_kustomizations(run).await {
+            return Ok(false);
+        }
         let run_wave = async |wave: &Wave, summary: &mut Summary| {
             let surveyor = Surveyor::new(&run.writer.cluster);
             let remove = async |id: &ObjectId| {
@@ -131,9 +135,12 @@ impl Teardown {
             run.each(wave, summary, remove).await;
             Ok(())
         };
-        let is_finished = run.waves(plan, summary, run_wave).await?;
+        let is_finished =
+            run.waves(plan, summary, run_wave).await? && self.remove_kustomizations(run).await;
         Ok(match &self.namespace {
-            Some(namespace) if is_finished => self.remove_namespace(run, namespace).await,
+            Some(name) if is_finished => {
+                run.report(Subject::Namespace(name.clone()), self.delete_namespace(run, name).await)
+            }
             _ => is_finished,
         })
     }
@@ -173,10 +180,20 @@ impl Teardown {
     }
 }
 
-fn problem_of(plan: &actions::Plan) -> Option<Problem> {
+fn problem_of(plan: &actions::Plan, policy: &Policy) -> Option<Problem> {
     let id = &plan.release.id;
-    if let Some(Refusal { kind, why, advice }) = plan.refusal() {
-        return Some(Problem::about(id, kind, why).refusing(advice.to_string()));
+    if let Some(Refusal { kind, why, advice }) = plan.refusal(policy) {
+        let is_own = kind == ProblemKind::Protected && plan.losses.protected.is_empty();
+        let remedy =
+            if is_own { "Pass --unprotect to lift that.".to_owned() } else { advice.to_string() };
+        return Some(Problem::about(id, kind, why).refusing(remedy));
+    }
+    if plan.lifts_protection() && plan.terms.action == Action::Uninstall {
+        return Some(Problem::about(
+            id,
+            ProblemKind::Protected,
+            "is protected, and that will be lifted.",
+        ));
     }
     let why =
         plan.forecast.skip(&plan.around).filter(|_| plan.terms.action == Action::Uninstall)?;

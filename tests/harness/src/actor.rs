@@ -161,7 +161,7 @@ impl Actor {
     }
 
     /// Merges these fields into the `status` of an object of any kind.
-    pub(crate) fn patch_object_status(&self, object: &Value, status: &Value) -> Request {
+    pub fn patch_object_status(&self, object: &Value, status: &Value) -> Request {
         self.request(Method::PATCH, &format!("{}/status", path_of(object)))
             .body(MERGE_PATCH, &json!({"status": status}))
     }

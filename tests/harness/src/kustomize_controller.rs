@@ -72,19 +72,30 @@ impl Repository {
         text(&status["artifact"]["revision"]).into()
     }
 
-    /// Creates a Kustomization that applies and prunes the folder of the same name.
+    /// Creates a [`kustomization`].
     pub async fn kustomization(&self, name: &str) -> Value {
-        let manifest = json!({
-            "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
-            "kind": "Kustomization",
-            "metadata": {"namespace": self.source["metadata"]["namespace"], "name": name},
-            "spec": {
-                "interval": "1h",
-                "path": format!("./{name}"),
-                "prune": true,
-                "sourceRef": {"kind": "GitRepository", "name": "git"},
-            },
-        });
+        let manifest = kustomization(text(&self.source["metadata"]["namespace"]), name);
         self.plane.admin().apply(&manifest, "git").await.ok()
     }
+
+    /// The GitRepository.
+    pub fn source(&self) -> &Value {
+        &self.source
+    }
+}
+
+/// A Kustomization that applies and prunes the folder of the same name in a [`Repository`].
+pub fn kustomization(namespace: &str, name: &str) -> Value {
+    json!({
+        "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
+        "kind": "Kustomization",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {
+            "interval": "1h",
+            "retryInterval": "2s",
+            "path": format!("./{name}"),
+            "prune": true,
+            "sourceRef": {"kind": "GitRepository", "name": "git"},
+        },
+    })
 }

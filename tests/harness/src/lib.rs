@@ -35,7 +35,7 @@ pub use guard::{ENTRIES, Guard, WebhookCalls};
 pub use helm_controller::{Action, Background, Entry, HelmController, Pass, Step};
 pub use http::Method;
 pub use kubelet::{JobRun, Kubelet};
-pub use kustomize_controller::{KustomizeController, Repository};
+pub use kustomize_controller::{KustomizeController, Repository, kustomization};
 pub use metrics::{http_get, metric_sum};
 pub use pki::{Authority, Credential};
 pub use plane::{ControlPlane, Options};

@@ -16,7 +16,7 @@ impl Subject<'_> {
         let mut causes = vec![self.state()];
         causes.extend(self.failure());
         causes.extend(self.summary.running.map(|running| cause("running", running.describe())));
-        causes.extend(self.refused_apply());
+        causes.extend(self.family().causes());
         causes.extend(self.holder_remarks());
         causes.extend(self.eviction());
         causes.extend(self.summary.fences.iter().map(|fence| self.fence(fence)));
@@ -54,7 +54,7 @@ impl Subject<'_> {
                      {holders}."
                 ),
             ),
-            State::Uninstalling => cause(
+            State::Uninstalling | State::Pruning => cause(
                 "uninstalling",
                 format!("{deleted}, and helm-controller has not finished with it."),
             ),
@@ -84,8 +84,7 @@ impl Subject<'_> {
 
     /// Of a live release. A suspension leaves the last one standing.
     fn failure(&self) -> Option<Cause> {
-        let ready = self.release.condition("Ready").filter(|_| !self.release.is_terminating());
-        let ready = ready.filter(|ready| ready.status == "False")?;
+        let ready = self.release.failure().filter(|_| !self.release.is_terminating())?;
         let stalled = self.release.condition("Stalled").filter(|stalled| stalled.status == "True");
         let stalled = stalled.map(|it| format!(" Flux has stopped trying ({}).", it.reason));
         let (reason, message) = (&ready.reason, shorten(&ready.message, LONGEST_MESSAGE));
@@ -94,16 +93,6 @@ impl Subject<'_> {
             stalled.unwrap_or_default()
         );
         Some(cause("failing", text))
-    }
-
-    fn refused_apply(&self) -> Option<Cause> {
-        let (message, by) = (self.context.refused_apply.as_ref()?, self.release.kustomization()?);
-        let text = format!(
-            "Kustomization {by} applies no change, to this release or beside it, because helmfence \
-             refuses one of its objects. Mend that in Git. It says: \"{}\".",
-            shorten(message.lines().next().unwrap_or_default(), 2 * LONGEST_MESSAGE)
-        );
-        Some(cause("kustomization-refused", text))
     }
 
     fn holder_remarks(&self) -> impl Iterator<Item = Cause> {
@@ -221,8 +210,10 @@ impl Subject<'_> {
         }
         let outcome = match self.summary.on_delete {
             _ if self.summary.delete_refused => "be refused by helmfence's policy".to_owned(),
-            OnDelete::Nothing => "remove only the HelmRelease, as nothing is installed".to_owned(),
-            OnDelete::Uninstall => format!("uninstall Helm release {target}"),
+            OnDelete::Nothing | OnDelete::Keep => {
+                "remove only the HelmRelease, as nothing is installed".to_owned()
+            }
+            OnDelete::Uninstall | OnDelete::Prune => format!("uninstall Helm release {target}"),
             OnDelete::UninstallOnResume => {
                 format!("uninstall Helm release {target} when its holder resumes it")
             }
@@ -252,7 +243,9 @@ impl Subject<'_> {
                 "somebody to decide whether the workloads go or stay".to_owned()
             }
             (State::DeletedSuspended | State::Finalizing, _) => finalizers(),
-            (State::Uninstalling, _) => "helm-controller".to_owned(),
+            (State::Uninstalling | State::Pruning, _) => {
+                self.family().awaited_children().unwrap_or_else(|| "helm-controller".to_owned())
+            }
             (State::UninstallFailed, _) => "one of Flux's retries to succeed".to_owned(),
             (State::Unreachable, _) => "that cluster to answer".to_owned(),
         })

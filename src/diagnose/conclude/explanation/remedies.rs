@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Presence, Subject};
 use crate::chart;
-use crate::diagnose::conclude::{Remedy, State};
+use crate::diagnose::conclude::{Remedy, State, remedies_outside_git};
 use crate::forecast::{Outcome, Skip};
 use crate::object::{FLUX_FINALIZER, OWN_FENCE};
 use crate::rules::advice;
@@ -21,13 +21,18 @@ impl Subject<'_> {
         if state == State::Suspended {
             remedies.extend(self.resumes());
         }
+        let is_detached = self.summary.detached.is_some();
+        remedies
+            .extend(is_detached.then(|| remedies_outside_git(&self.release.id, false).remove(0)));
         // On a handled release, `abandon` has nothing to remove unless there is a fence.
-        if state != State::Active && (state != State::Finalizing || !self.summary.fences.is_empty())
+        if (state != State::Active || is_detached)
+            && (state != State::Finalizing || !self.summary.fences.is_empty())
         {
             remedies.push(self.abandon());
         }
         match state {
-            State::Active | State::Gone => {}
+            State::Active if is_detached => remedies.extend(self.uninstall()),
+            State::Active | State::Pruning | State::Gone => {}
             State::Suspended | State::DeletedSuspended => remedies.extend(self.uninstall()),
             State::Uninstalling if self.owner_of(FLUX_FINALIZER) == Presence::Gone => {}
             State::Uninstalling => {
@@ -42,6 +47,7 @@ impl Subject<'_> {
             State::Unreachable => remedies.push(self.retry()),
             State::Finalizing => remedies.extend(self.is_installed().then(|| self.retry())),
         }
+        remedies.extend(self.family().remedies());
         remedies.extend(self.summary.fences.iter().filter_map(|fence| self.release_fence(fence)));
         remedies.extend(
             self.foreign_finalizers().map(|(index, finalizer)| self.strip(index, finalizer)),
@@ -87,8 +93,14 @@ impl Subject<'_> {
             true => format!("{} Flux then installs it anew.", self.destroys()),
             false => RESUMES.to_owned(),
         };
+        let is_barred = is_reinstall && self.summary.protected.is_some();
+        let first = if is_barred {
+            format!("{} && ", advice::unprotect(id).command)
+        } else {
+            String::new()
+        };
         if holders.len() <= 1 && !self.release.has_hold() {
-            let command = format!("flux resume helmrelease {}", id.as_arguments());
+            let command = format!("{first}flux resume helmrelease {}", id.as_arguments());
             return vec![Remedy::new("resume it", command, resumed)];
         }
         let give_up = |manager| {
@@ -98,6 +110,7 @@ impl Subject<'_> {
                     "Keeps the workloads. It stays suspended until the last holder gives up.";
                 return Remedy { advice, effect: effect.into() };
             }
+            advice.command.insert_str(0, &first);
             advice.command += if is_reinstall { " --reinstall" } else { "" };
             Remedy { advice, effect: resumed.clone() }
         };
@@ -112,6 +125,14 @@ impl Subject<'_> {
                 advice,
                 effect: "Destroys no workload, as nothing is installed.".into(),
             };
+        }
+        if self.family().is_wanted_back() {
+            advice.purpose = "undo the delete".into();
+            let effect = format!(
+                "Keeps Helm release {}. Its Kustomization creates the HelmRelease again.",
+                self.target
+            );
+            return Remedy { advice, effect };
         }
         let kept = match self.summary.state {
             _ if self.terminating_target().is_some() => {
@@ -131,10 +152,16 @@ impl Subject<'_> {
 
     /// `uninstall` refuses where it would harm others, or act in the wrong namespace.
     fn uninstall(&self) -> Option<Remedy> {
-        let mut advice = advice::uninstall(&self.release.id);
+        let uninstall = if self.summary.protected.is_some() {
+            advice::uninstall_protected
+        } else {
+            advice::uninstall
+        };
+        let mut advice = uninstall(&self.release.id);
         advice.purpose += &self.once_restored();
         let forecast = &self.forecast.uninstall;
         let is_refused = !self.around.claimants.is_empty()
+            || !self.context.losses.protected.is_empty()
             || forecast.uninstalls_in.is_some()
             || forecast.hit().next().is_some();
         (!is_refused).then(|| Remedy { advice, effect: self.destroys() })

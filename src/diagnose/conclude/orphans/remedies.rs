@@ -52,7 +52,11 @@ impl Orphan {
             )
         });
         let first = first.unwrap_or_default();
-        format!("{first}Create {which}. Flux then upgrades the workloads to its chart and values.")
+        let printed = self.stored_as().map(|(name, storage)| format!(" `helmfence adopt {name} -n {storage} --source KIND/NAME` prints one that keeps them as they are."));
+        format!(
+            "{first}Create {which}. Flux then upgrades the workloads to its chart and values.{}",
+            printed.unwrap_or_default()
+        )
     }
 
     fn stuck_status(&self) -> Option<&str> {

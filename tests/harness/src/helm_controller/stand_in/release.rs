@@ -1,6 +1,8 @@
 //! A pass over a live, unsuspended release: its prerequisites, and then one Helm action after another.
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::Method;
 use serde_json::{Value, json};
 
 use super::helm::{self, Helm};
@@ -29,6 +31,8 @@ impl Pass {
         self.require("DependencyNotReady", dependencies)?;
         let chart = self.chart().await;
         let chart = self.require("ArtifactFailed", chart)?;
+        let values = self.load_values().await;
+        self.require("ValuesError", values)?;
         let missing = self.missing_kubeconfig().await?;
         self.require(
             "RESTClientError",
@@ -55,6 +59,24 @@ impl Pass {
         }
         self.set("lastAttemptedGeneration", generation);
         self.converge(&self.helm(target), &chart).await
+    }
+
+    /// Only Secrets of `valuesFrom`, whose `values.yaml` goes under `spec.values` for this pass.
+    async fn load_values(&mut self) -> Result<()> {
+        for reference in items(&self.object["spec"]["valuesFrom"]).to_vec().iter().rev() {
+            let (namespace, name) =
+                (text(&self.object["metadata"]["namespace"]), text(&reference["name"]));
+            let path = format!("/api/v1/namespaces/{namespace}/secrets/{name}");
+            let secret = self.controller.actor.request(Method::GET, &path).try_send().await?;
+            ensure!(secret.is_ok(), "could not resolve Secret chart values reference {name}");
+            let file = BASE64_STANDARD.decode(text(&secret.body["data"]["values.yaml"]))?;
+            let mut values: Value = serde_saphyr::from_str(str::from_utf8(&file)?)?;
+            for (key, value) in self.object["spec"]["values"].as_object().into_iter().flatten() {
+                values[key] = value.clone();
+            }
+            self.object["spec"]["values"] = values;
+        }
+        Ok(())
     }
 
     /// The HelmChart that `spec.chart` stands for.

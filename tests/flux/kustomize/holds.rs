@@ -1,4 +1,4 @@
-//! helmfence beside the real kustomize-controller.
+//! Holds and decisions on a release that one Kustomization applies.
 
 use helmfence_harness::{
     HelmRelease, KustomizeController, Repository, Scratch, condition, eventually, metric_sum,
@@ -42,8 +42,9 @@ impl GitOps {
 async fn what_a_suggested_command_writes_survives_a_reconcile_and_plain_kubectl_does_not() {
     let it = Fixture::new().await;
     let (gitops, db) = GitOps::start(&it, it.db().hook("pre-delete")).await;
-    let manual =
-        include_str!("../../docs/holds.md").lines().find(|line| line.starts_with("kubectl label"));
+    let manual = include_str!("../../../docs/holds.md")
+        .lines()
+        .find(|line| line.starts_with("kubectl label"));
     it.admin.shell(&manual.unwrap().replace("-n apps", &format!("-n {}", it.ns))).await.ok();
     it.admin.kubectl(&["label", "hr/db", "-n", &it.ns, "plain=true"]).await.ok();
     it.hold().await;

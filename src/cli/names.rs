@@ -1,0 +1,135 @@
+//! Reads the names of objects: `NAME`, `NAMESPACE/NAME`, `KIND/NAME` and `KIND/NAMESPACE/NAME`.
+
+use anyhow::{Context, bail};
+
+use super::args::NamespaceArgs;
+use super::exit::bad_input;
+use crate::cluster::{Cluster, retried};
+use crate::kinds::{Kind, RECONCILED};
+use crate::object::{Object, ObjectId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Choice {
+    #[value(alias = "hr", alias = "helmreleases")]
+    Helmrelease,
+    #[value(alias = "ks", alias = "kustomizations")]
+    Kustomization,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct KindArgs {
+    /// Which kinds are meant [default: helmrelease, or the kind in a name such as ks/NAME]
+    #[arg(long, ignore_case = true)]
+    kind: Option<Choice>,
+}
+
+impl KindArgs {
+    pub fn given(self) -> Option<&'static [Kind]> {
+        self.kind.map(|choice| match choice {
+            Choice::Helmrelease => &[Kind::HelmRelease],
+            Choice::Kustomization => &[Kind::Kustomization][..],
+            Choice::All => RECONCILED,
+        })
+    }
+
+    pub fn kinds(self) -> &'static [Kind] {
+        self.given().unwrap_or(&[Kind::HelmRelease])
+    }
+}
+
+/// How one command reads names.
+#[derive(Clone, Copy)]
+pub struct Names<'a> {
+    pub cluster: &'a Cluster,
+    pub namespace: &'a NamespaceArgs,
+    pub kind: KindArgs,
+    /// The kinds that a name may begin with.
+    pub prefixes: &'static [Kind],
+}
+
+impl<'a> Names<'a> {
+    pub fn new(
+        cluster: &'a Cluster,
+        namespace: &'a NamespaceArgs,
+        prefixes: &'static [Kind],
+    ) -> Self {
+        Self { cluster, namespace, kind: KindArgs::default(), prefixes }
+    }
+
+    /// What a name can stand for: more than one object only with `--kind all`.
+    pub async fn ids(self, text: &str) -> anyhow::Result<Vec<ObjectId>> {
+        let default = self.namespace.or_default(self.cluster);
+        let id = |kind: Kind, name: &str| {
+            let (namespace, name) = match name.split_once('/') {
+                _ if !kind.row().is_namespaced => ("", name),
+                parts => parts.unwrap_or((default, name)),
+            };
+            let id = ObjectId::new(kind, namespace, name);
+            let mistake = || bad_input(format!("{id} is not the name of a {}", kind.row().name));
+            if id.is_well_formed() { Ok(id.clone()) } else { Err(mistake()) }
+        };
+        let prefixed = text.split_once('/').and_then(|(word, rest)| {
+            Some((*self.prefixes.iter().find(|kind| kind.answers_to(word))?, rest))
+        });
+        let Some((kind, rest)) = prefixed else {
+            return self.kind.kinds().iter().map(|kind| id(*kind, text)).collect();
+        };
+        let meant = id(kind, rest)?;
+        // A namespace may be called `ks`.
+        let release = id(Kind::HelmRelease, text)
+            .ok()
+            .filter(|_| self.kind.kinds().contains(&Kind::HelmRelease));
+        match release {
+            Some(release) if self.exists(&release).await? => {
+                let is_aimed_elsewhere =
+                    self.namespace.namespace.as_ref().is_some_and(|it| *it != release.namespace);
+                if is_aimed_elsewhere && self.exists(&meant).await? {
+                    let (short, both) = (kind.row().short, format!("{release:#} or {meant:#}"));
+                    return Err(bad_input(format!(
+                        "{text} can be {both}; write hr/{release} or {short}/{meant}"
+                    )));
+                }
+                Ok(vec![release])
+            }
+            _ => Ok(vec![meant]),
+        }
+    }
+
+    async fn exists(self, id: &ObjectId) -> anyhow::Result<bool> {
+        match retried(|| self.cluster.read(id)).await {
+            Err(error) if error.is_forbidden() => Ok(false),
+            found => Ok(found?.is_some()),
+        }
+    }
+
+    /// The named objects, each once. Every name must stand for at least one.
+    pub async fn objects(self, names: &[String]) -> anyhow::Result<Vec<Object>> {
+        let mut objects: Vec<Object> = Vec::new();
+        for name in names {
+            let (ids, mut found) = (self.ids(name).await?, Vec::new());
+            for id in &ids {
+                found.extend(retried(|| self.cluster.read(id)).await?);
+            }
+            if found.is_empty() {
+                bail!(
+                    "there is no {}",
+                    Vec::from_iter(ids.iter().map(|id| format!("{id:#}"))).join(" and no ")
+                );
+            }
+            found.retain(|new| !objects.iter().any(|it| it.id == new.id));
+            objects.append(&mut found);
+        }
+        Ok(objects)
+    }
+
+    pub async fn object(self, name: &str) -> anyhow::Result<Object> {
+        let mut objects = self.objects(&[name.to_owned()]).await?;
+        let only = objects.pop().filter(|_| objects.is_empty());
+        only.with_context(|| {
+            format!(
+                "{name} is both a HelmRelease and a Kustomization; write hr/{name} or ks/{name}"
+            )
+        })
+    }
+}

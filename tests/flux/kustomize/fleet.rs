@@ -1,0 +1,187 @@
+//! A repository whose Kustomization `root` applies everything else, with both controllers running.
+
+use helmfence_harness::{
+    Background, HelmRelease, KustomizeController, Repository, condition, eventually, is_observed,
+    kustomization,
+};
+use serde_json::{Value, json};
+
+use crate::fixture::*;
+
+pub const PROTECT: &str = "helmfence.dev/protect";
+
+/// Folders, each with its objects.
+pub type Tree = Vec<(&'static str, Vec<Value>)>;
+
+pub struct Fleet<'a> {
+    pub it: Fixture<'a>,
+    pub git: Repository,
+    controller: KustomizeController,
+    _flux: Background,
+}
+
+impl Fleet<'static> {
+    pub async fn new() -> Self {
+        Self::on(Fixture::new().await).await
+    }
+}
+
+impl<'a> Fleet<'a> {
+    pub async fn on(it: Fixture<'a>) -> Self {
+        let controller = KustomizeController::start(it.plane, &it.ns).await;
+        let git = Repository::create(it.plane, &it.ns).await;
+        git.kustomization("root").await;
+        Self { _flux: it.flux.run(&it.ns), it, git, controller }
+    }
+
+    pub fn ks(&self, name: &str) -> Value {
+        kustomization(&self.it.ns, name)
+    }
+
+    /// With a volume claim of the same name.
+    pub fn release(&self, name: &str) -> HelmRelease {
+        HelmRelease::new(&self.it.ns, name).claim(name)
+    }
+
+    /// Keeps a folder from being empty.
+    pub fn settings(&self, name: &str) -> Value {
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": self.it.ns, "name": format!("{name}-settings")}})
+    }
+
+    /// The protected `db` and its unprotected `twin`, each after the same edit.
+    pub fn pair(&self, edit: impl Fn(HelmRelease, &str) -> HelmRelease) -> Vec<Value> {
+        let db = edit(self.release("db").label(PROTECT, "true"), "db");
+        vec![db.build(), edit(self.release("twin"), "twin").build(), self.settings("apps")]
+    }
+
+    /// Three levels of Kustomizations, and a parent chart. `apps` waits for `infra`.
+    ///
+    /// ```text
+    /// root ─┬─ infra ── operator
+    ///       └─ apps ─┬─ data ── db
+    ///                └─ parent ── child
+    /// ```
+    pub fn stack(&self) -> Tree {
+        let apps = with(self.ks("apps"), json!({"spec": {"dependsOn": [{"name": "infra"}]}}));
+        let parent = HelmRelease::new(&self.it.ns, "parent").object(self.release("child").build());
+        vec![
+            ("root", vec![self.ks("infra"), apps, self.settings("root")]),
+            ("infra", vec![HelmRelease::new(&self.it.ns, "operator").build()]),
+            ("apps", vec![self.ks("data"), parent.build(), self.settings("apps")]),
+            ("data", vec![self.release("db").build(), self.settings("data")]),
+        ]
+    }
+
+    pub async fn with_stack(self) -> Self {
+        self.deploy(&self.stack()).await;
+        self.ready(&self.release("child").build()).await;
+        self
+    }
+
+    /// Gives the revision at once.
+    pub async fn push(&self, tree: &Tree) -> String {
+        self.git
+            .commit(&Vec::from_iter(tree.iter().map(|(name, objects)| (*name, &objects[..]))))
+            .await
+    }
+
+    /// Waits until each folder's Kustomization has tried the commit.
+    pub async fn commit(&self, tree: &Tree) {
+        let revision = self.push(tree).await;
+        for (name, _) in tree {
+            self.until(&self.ks(name), "it has tried the commit", |it| {
+                it["status"]["lastAttemptedRevision"] == *revision
+                    && condition(it, "Ready")["status"] != "Unknown"
+            })
+            .await;
+        }
+    }
+
+    /// Waits until everything in the commit is Ready, with no command typed.
+    pub async fn deploy(&self, tree: &Tree) {
+        let revision = self.push(tree).await;
+        for (name, objects) in tree {
+            self.until(&self.ks(name), "it has applied the commit", |it| {
+                it["status"]["lastAppliedRevision"] == *revision && is_ready(it)
+            })
+            .await;
+            for release in objects.iter().filter(|it| it["kind"] == "HelmRelease") {
+                self.ready(release).await;
+            }
+        }
+    }
+
+    pub async fn ready(&self, object: &Value) -> Value {
+        self.until(object, "it is Ready", is_ready).await
+    }
+
+    pub async fn until(&self, object: &Value, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually(&format!("{}: {what}", object["metadata"]["name"]), || async {
+            let now = self.it.admin.get_object(object).await.body;
+            if holds(&now) {
+                Ok(now)
+            } else {
+                Err(format!("{} {}", now["metadata"], now["status"]))
+            }
+        })
+        .await
+    }
+
+    pub async fn gone(&self, object: &Value) {
+        self.until(object, "it is gone", |it| it["code"] == 404).await;
+    }
+
+    pub async fn exists(&self, object: &Value) -> bool {
+        self.it.admin.get_object(object).await.is_ok()
+    }
+
+    pub async fn reconcile(&self, name: &str) -> Value {
+        self.controller.reconcile(&self.ks(name)).await
+    }
+
+    /// The uids of a release's HelmRelease and volume claim.
+    pub async fn uids(&self, namespace: &str, name: &str) -> [Option<String>; 2] {
+        let metadata = self.it.admin.get((namespace, name)).await.body["metadata"].take();
+        let live = metadata["uid"].as_str().filter(|_| metadata["deletionTimestamp"].is_null());
+        [live.map(String::from), self.it.claim_in(namespace, name).await]
+    }
+
+    pub async fn claim_goes(&self, namespace: &str, name: &str, uid: &Option<String>) {
+        assert!(uid.is_some());
+        eventually(&format!("the claim {name} goes"), || async {
+            self.it.claim_in(namespace, name).await != *uid
+        })
+        .await;
+    }
+
+    pub async fn record(&self, namespace: &str, name: &str, rule: &str, verdict: &str) -> Value {
+        let matches = |it: &Value| {
+            it["verdict"] == verdict && it["rules"].as_array().unwrap().contains(&json!(rule))
+        };
+        self.it.guard.wait_for_record(namespace, name, matches).await
+    }
+
+    /// Repeats a command until it says these words. Between two tries, a Kustomization shows no failure.
+    pub async fn says(&self, line: &str, words: &str) -> helmfence_harness::Run {
+        eventually(&format!("`{line}` says {words:?}"), || async {
+            let run = self.it.run(line).await;
+            if run.to_string().contains(words) { Ok(run) } else { Err(run) }
+        })
+        .await
+    }
+}
+
+pub fn is_ready(object: &Value) -> bool {
+    is_observed(object)
+        && condition(object, "Ready")["status"] == "True"
+        && object["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub fn with(mut object: Value, patch: Value) -> Value {
+    json_patch::merge(&mut object, &patch);
+    object
+}
+
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}

@@ -1,0 +1,10 @@
+//! helmfence beside the real kustomize-controller. `make conformance` runs these on both of its versions.
+
+mod family;
+mod fleet;
+mod git;
+mod holds;
+mod ordering;
+mod outage;
+mod protection;
+mod pruning;

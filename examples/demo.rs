@@ -1,10 +1,10 @@
-//! `make demo`: an orphaning, the same write refused, a clean uninstall, the hook and a prune, on a
+//! `make demo`: a renamed folder without helmfence and with it, a refused orphaning, and more, on a
 //! real API server and kustomize-controller. flux-plunger is played by a stand-in, and so is
 //! helm-controller unless `HELM_CONTROLLER` names one.
 
 use helmfence_harness::{
     Actor, ControlPlane, Guard, HelmController, HelmRelease, KustomizeController, Repository,
-    eventually,
+    condition, eventually, kustomization,
 };
 use serde_json::{Value, json};
 
@@ -36,13 +36,15 @@ async fn main() {
     let which = if demo.flux.is_real() { "the real one" } else { "a stand-in" };
     println!("helm-controller is {which}.");
 
-    heading("1. Without helmfence");
-    let cache = demo.delete_under_a_fence("cache").await;
-    show(&demo.on_call, &unstick("cache"), 0).await;
-    demo.report(&cache, true).await;
+    heading("1. A folder is renamed, without helmfence");
+    demo.rename_a_folder(&plane, "unguarded", false).await;
 
-    heading("2. With helmfence");
-    let guard = Guard::start(&plane, binary, json!({}), &[]).await;
+    heading("2. The same with helmfence, and policy.protect=stateful");
+    let guard = Guard::start(&plane, binary, json!({"policy": {"protect": "stateful"}}), &[]).await;
+    demo.rename_a_folder(&plane, "guarded", true).await;
+
+    heading("3. A write that would orphan a release");
+    guard.reconfigure(json!({})).await;
     let db = demo.delete_under_a_fence("db").await;
     show(&demo.on_call, &unstick("db"), 1).await;
     let record =
@@ -50,7 +52,7 @@ async fn main() {
     println!("Its audit record:\n{record}");
     show(&demo.admin, "helmfence status -n apps", 0).await;
 
-    heading("3. A clean uninstall");
+    heading("4. A clean uninstall");
     let running = demo.flux.run(NAMESPACE);
     let resume = HelmRelease::partial(NAMESPACE, "db").finalizer(FENCE).build();
     println!("flux-plunger ends its suspension, and gives up its fence once Flux has uninstalled.");
@@ -61,21 +63,81 @@ async fn main() {
     })
     .await;
     demo.plunger.apply(&unfence, "flux-plunger").await.ok();
-    demo.report(&db, false).await;
+    demo.report(&db).await;
     running.stop().await;
 
-    heading("4. The hook, for when flux-plunger itself is removed");
+    heading("5. The hook, for when flux-plunger itself is removed");
     let queue = demo.delete_under_a_fence("queue").await;
     let _running = demo.flux.run(NAMESPACE);
     show(&demo.admin, &format!("helmfence release --fence {FENCE}"), 0).await;
-    demo.report(&queue, false).await;
+    demo.report(&queue).await;
 
-    heading("5. Git drops a release that somebody holds");
+    heading("6. Git drops a release that somebody holds");
     demo.prune_under_a_hold(&plane).await;
     println!("\nStopping the control plane.");
 }
 
 impl Demo {
+    async fn rename_a_folder(&self, plane: &ControlPlane, namespace: &str, is_guarded: bool) {
+        plane.ensure_namespace(namespace).await;
+        let (_kustomize, _helm) =
+            (KustomizeController::start(plane, namespace).await, self.flux.run(namespace));
+        let git = Repository::create(plane, namespace).await;
+        let db = [HelmRelease::new(namespace, "db").claim("data").build()];
+        let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": namespace, "name": "settings"}});
+        let [old, new] = ["database", "postgres"].map(|folder| kustomization(namespace, folder));
+        let claim = format!(
+            "kubectl get pvc data -n {namespace} -o jsonpath='{{.metadata.uid}}{{\"\\n\"}}'"
+        );
+        let is_ready = async |object: &Value| {
+            condition(&self.admin.get_object(object).await.body, "Ready")["status"] == "True"
+        };
+
+        git.commit(&[("root", &[old.clone(), settings.clone()]), ("database", &db)]).await;
+        git.kustomization("root").await;
+        eventually("db is installed", || is_ready(&db[0])).await;
+        println!(
+            "Flux has installed the release db from the folder database/, with a volume claim."
+        );
+        let before = show(&self.admin, &claim, 0).await;
+
+        // As if it had to wait for a dependency, so that the old one surely prunes first.
+        let mut late = new.clone();
+        late["spec"]["suspend"] = true.into();
+        println!(
+            "A commit renames the folder and its Kustomization to postgres. The old one prunes before the new one applies."
+        );
+        git.commit(&[("root", &[late, settings.clone()]), ("postgres", &db)]).await;
+        if is_guarded {
+            let explain = format!("helmfence explain ks/database -n {namespace}");
+            eventually("the old one waits", || async {
+                self.admin.shell(&explain).await.stdout.contains("was deleted")
+            })
+            .await;
+            show(&self.admin, &explain, 0).await;
+        } else {
+            self.admin.wait_until_gone(&db[0]).await;
+        }
+        git.commit(&[("root", &[new.clone(), settings]), ("postgres", &db)]).await;
+        eventually("all is Ready again", || async {
+            self.admin.get_object(&old).await.code == 404
+                && is_ready(&new).await
+                && is_ready(&db[0]).await
+        })
+        .await;
+        println!("The new Kustomization has the release, and all is Ready.");
+        let is_kept = show(&self.admin, &claim, 0).await == before;
+        assert_eq!(is_kept, is_guarded);
+        println!(
+            "=> {}",
+            if is_kept {
+                "It is the same claim. The data is kept."
+            } else {
+                "It is a new, empty claim. The data is gone."
+            }
+        );
+    }
+
     async fn delete_under_a_fence(&self, name: &str) -> Value {
         println!(
             "HelmRelease {NAMESPACE}/{name} is deleted while flux-plunger has it suspended and fenced."
@@ -97,7 +159,7 @@ impl Demo {
         git.kustomization("apps").await;
         let state = async || self.admin.get(&shop).await.body;
         eventually("shop is installed", || async {
-            helmfence_harness::condition(&state().await, "Ready")["status"] == "True"
+            condition(&state().await, "Ready")["status"] == "True"
         })
         .await;
         println!("kustomize-controller has applied {NAMESPACE}/shop, and its volume claim exists.");
@@ -116,13 +178,10 @@ impl Demo {
         println!("=> The delete waits for a decision, and the volume claim is still there.");
     }
 
-    async fn report(&self, release: &Value, expect_orphan: bool) {
+    async fn report(&self, release: &Value) {
         self.admin.wait_until_gone(release).await;
-        let is_orphan = self.flux.workloads_exist(release).await;
-        assert_eq!(is_orphan, expect_orphan);
-        let workloads =
-            if is_orphan { "are still there, with no owner" } else { "are uninstalled" };
-        println!("=> The HelmRelease is gone, and its workloads {workloads}.");
+        assert!(!self.flux.workloads_exist(release).await);
+        println!("=> The HelmRelease is gone, and its workloads are uninstalled.");
     }
 }
 
@@ -136,9 +195,10 @@ fn heading(title: &str) {
     println!("\n{title}\n{}", "-".repeat(title.len()));
 }
 
-async fn show(actor: &Actor, command: &str, expected_code: i32) {
+async fn show(actor: &Actor, command: &str, expected_code: i32) -> String {
     println!("{}$ {command}", actor.name());
     let run = actor.shell(command).await;
     print!("{}{}", run.stdout, run.stderr);
     assert_eq!(run.code, expected_code);
+    run.stdout
 }

@@ -1,4 +1,5 @@
-//! The server's memory while its keeper follows 10,000 held releases, beside a tenth of them.
+//! The server's memory while its keeper follows 10,000 held releases, beside a tenth of them, and
+//! with 10,000 Kustomizations as well.
 
 mod common;
 
@@ -6,10 +7,15 @@ use std::time::{Duration, Instant};
 
 use common::{HELMFENCE, MIB, create_installed, peak_memory, row, scaled, values};
 use futures::{StreamExt, stream};
-use helmfence_harness::{ControlPlane, Guard, HelmRelease, Options, eventually, metric_sum};
-use serde_json::json;
+use helmfence_harness::{
+    Actor, ControlPlane, FLUX_FINALIZER, Guard, HelmRelease, Options, eventually, kustomization,
+    metric_sum,
+};
+use serde_json::{Value, json};
 
 const MOST_MIB: f64 = 64.0;
+const MOST_MIB_WITH_KUSTOMIZATIONS: f64 = 128.0;
+const INVENTORY_LENGTH: usize = 50;
 
 #[tokio::main]
 async fn main() {
@@ -18,7 +24,7 @@ async fn main() {
     let (admin, few) = (plane.admin(), scaled(1000));
     plane.ensure_namespace("apps").await;
 
-    let (_, idle) = follow(&guard, 0).await;
+    let (_, idle) = follow(&guard, 0, 0).await;
     let mut measured = Vec::new();
     for range in [0..few, few..few * 10] {
         eprintln!("creating releases up to {}", range.end);
@@ -29,10 +35,18 @@ async fn main() {
                 .annotation("hold.helmfence.dev/backup", r#"{"reason":"nightly backup"}"#)
                 .finalizer("helmfence.dev/uninstall-fence")
                 .suspend(true);
-            create_installed(&admin, manifest.values(values(52)), "helmfence-hold/backup").await;
+            let release =
+                create_installed(&admin, manifest.values(values(52)), "helmfence-hold/backup")
+                    .await;
+            let own = format!("apps_app-{number}__PersistentVolumeClaim");
+            admin
+                .patch_status(&release, inventory(number, own))
+                .manager("helm-controller")
+                .await
+                .ok();
         };
         stream::iter(range.clone()).for_each_concurrent(8, create).await;
-        measured.push(follow(&guard, range.end).await);
+        measured.push(follow(&guard, range.end, 0).await);
     }
     let size = admin.get(("apps", "app-0")).await.ok().to_string().len() as f64 / 1000.0;
     let [(small_time, small), (large_time, large)] = measured[..] else { unreachable!() };
@@ -51,17 +65,60 @@ async fn main() {
         "about 10 times at most",
         time.max(memory) <= common::ABOUT_TEN,
     );
+
+    eprintln!("creating Kustomizations");
+    guard.kill().await;
+    stream::iter(0..few * 10)
+        .for_each_concurrent(8, |number| create_kustomization(&admin, number))
+        .await;
+    let (_, both) = follow(&guard, few * 10, few * 10).await;
+    row(
+        format!("Keeper: peak memory with {} Kustomizations as well", few * 10),
+        format!("{:.0} MiB", both / MIB),
+        format!("{:.0} MiB without them", large / MIB),
+        format!("at most {MOST_MIB_WITH_KUSTOMIZATIONS} MiB"),
+        both / MIB <= MOST_MIB_WITH_KUSTOMIZATIONS,
+    );
+}
+
+/// One entry that the rules go by, among others that they do not.
+fn inventory(number: usize, guarded: String) -> Value {
+    let others =
+        (1..INVENTORY_LENGTH).map(|entry| format!("apps_app-{number}-{entry}_apps_Deployment"));
+    let entries = others.chain([guarded]).map(|id| json!({"id": id, "v": "v1"}));
+    json!({"inventory": {"entries": Vec::from_iter(entries)}})
+}
+
+async fn create_kustomization(admin: &Actor, number: usize) {
+    let mut manifest = kustomization("apps", &format!("app-{number}"));
+    manifest["metadata"]["finalizers"] = json!([FLUX_FINALIZER]);
+    manifest["metadata"]["labels"] = json!({"kustomize.toolkit.fluxcd.io/name": "root", "kustomize.toolkit.fluxcd.io/namespace": "apps"});
+    let created = admin.apply(&manifest, "kustomize-controller").await.ok();
+    let mut status =
+        inventory(number, format!("apps_app-{number}_helm.toolkit.fluxcd.io_HelmRelease"));
+    status["conditions"] = json!([{
+        "type": "Ready",
+        "status": "True",
+        "reason": "ReconciliationSucceeded",
+        "message": "Applied revision: main@sha1:0123456789abcdef0123456789abcdef01234567",
+        "lastTransitionTime": "2026-01-01T00:00:00Z",
+    }]);
+    admin.patch_object_status(&created, &status).manager("gotk-kustomize-controller").await.ok();
 }
 
 /// Restarts the server. Gives the time until it has every release, and its peak memory once the
 /// keeper has looked at each: it then gets to one more, which is there to have its fence removed.
-async fn follow(guard: &Guard, count: usize) -> (Duration, f64) {
+async fn follow(guard: &Guard, count: usize, kustomizations: usize) -> (Duration, f64) {
     let gauge = async |name| metric_sum(&guard.metrics().await, name, &[]);
     guard.restart().await;
     let began = Instant::now();
     eventually("the cache is full", || async { gauge("helmfence_releases").await >= count as f64 })
         .await;
     let took = began.elapsed();
+    eventually("it has the Kustomizations", || async {
+        gauge("helmfence_kustomizations").await >= kustomizations as f64
+    })
+    .await;
     eventually("it leads", || async { gauge("helmfence_keeper_leader").await == 1.0 }).await;
     let last = HelmRelease::new("apps", "last").finalizer("helmfence.dev/uninstall-fence").build();
     let admin = guard.plane().admin();

@@ -57,6 +57,33 @@ async fn the_writer_and_the_policy_change_the_verdict() {
 }
 
 #[tokio::test]
+async fn protection_is_judged_for_each_kind_and_with_the_others_where_it_needs_them() {
+    let object = |api: &str, kind: &str, name: &str, protect: Option<&str>| {
+        let labels = protect.map(|value| json!({"helmfence.dev/protect": value}));
+        let namespace = (kind != "Namespace").then_some("shop");
+        json!({"apiVersion": api, "kind": kind, "metadata": {"name": name, "namespace": namespace, "labels": labels}})
+    };
+    let claim = |protect| object("v1", "PersistentVolumeClaim", "data", protect);
+    let apps = object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "apps", Some("true"));
+    let (shop, scratch) = (object("v1", "Namespace", "shop", None), Scratch::create());
+    let others = scratch.write("others.json", claim(Some("true")).to_string());
+    let others = ["--others", others.to_str().unwrap()];
+    for (old, flags, rules, is_judged) in [
+        (claim(Some("true")), &[][..], json!(["protected-deleted"]), true),
+        (claim(Some("false")), &[], json!([]), true),
+        (apps, &others, json!(["protected-deleted"]), true),
+        (shop.clone(), &others, json!(["protected-contents"]), true),
+        (shop, &[], json!([]), false),
+    ] {
+        let args = [&["--old", "-", "--delete", "-o", "json"], flags].concat();
+        let report = check(&args, Some(&old.to_string())).await.json();
+        assert_eq!(report["rules"], rules, "{old}: {report}");
+        assert_eq!(report["allowed"], rules == json!([]), "{old}: {report}");
+        assert_eq!(report["unjudged"] == json!([]), is_judged, "{old}: {report}");
+    }
+}
+
+#[tokio::test]
 async fn a_repair_comes_as_a_patch() {
     let report =
         check(&["-", "-o", "json"], Some(&example("rebuilt-by-an-operator.json"))).await.json();

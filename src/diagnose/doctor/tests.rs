@@ -105,6 +105,12 @@ fn the_first_line_that_is_not_ok_names_the_cause() {
         (|e| silence_mutating(e).ca_bundle.clear(), "ca", Fail, "has no certificate"),
         (|e| silence_mutating(e).ca_bundle = ca_and_certificate().0, "ca", Fail, "no CA in"),
         (|e| _ = silence_mutating(e), mutating, Fail, "lets its writes pass"),
+        (
+            |e| e.entries.as_mut().unwrap()[0].resources.truncate(1),
+            "kinds",
+            Fail,
+            "no kustomizations",
+        ),
         (|e| silence_mutating(e).name.clear(), mutating, Fail, "not registered"),
         (
             |e| fail_probe(e, r#"failed calling webhook "policy.example": x509: expired"#),

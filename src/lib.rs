@@ -21,6 +21,7 @@ mod name;
 mod object;
 mod ordering;
 mod policy;
+mod preview;
 mod rules;
 mod text;
 mod tls;

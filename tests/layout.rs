@@ -9,10 +9,25 @@ use helmfence_harness::repository;
 /// From the top down.
 const LAYERS: [&[&str]; 8] = [
     &["cli"],
-    &["webhook", "keeper", "hook", "ordering::run", "diagnose::gather"],
+    &[
+        "webhook",
+        "keeper",
+        "hook",
+        "ordering::run",
+        "diagnose::gather",
+        "preview::render",
+        "preview::live",
+    ],
     &["actions", "http", "tls::managed"],
     &["cluster"],
-    &["rules", "audit", "ordering::plan", "diagnose::conclude", "diagnose::doctor"],
+    &[
+        "rules",
+        "audit",
+        "ordering::plan",
+        "diagnose::conclude",
+        "diagnose::doctor",
+        "preview::compare",
+    ],
     &["forecast"],
     &["object", "kinds", "policy"],
     &["chart", "metrics", "name", "tls::certificate", "tls::pair", "text", "yaml"],

@@ -14,6 +14,7 @@ mod logging;
 mod orphans;
 mod output;
 mod owners;
+mod preview;
 mod release;
 mod resume;
 mod rollout;
@@ -49,6 +50,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Args),
+    Preview(preview::Args),
     Check(check::Args),
     Suspend(suspend::Args),
     Resume(resume::Args),
@@ -91,6 +93,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Abandon(args) => abandon::run(args).await,
         Command::Teardown(args) => teardown::run(args).await,
         Command::Rollout(args) => rollout::run(args).await,
+        Command::Preview(args) => preview::run(args).await,
         Command::Check(args) => check::run(&args),
         Command::Status(args) => status::run(args).await,
         Command::Explain(args) => explain::run(args).await,

@@ -1,0 +1,170 @@
+//! The sentences of a finding: its cause, and the safe way to make the change.
+
+use super::Effect;
+use super::deletions::{Edge, Reason};
+use super::resource::{Key, Resource};
+use crate::forecast::Change;
+use crate::kinds::Kind;
+use crate::object::PROTECT_LABEL;
+use crate::rules::advice;
+use crate::text::shell_word;
+
+const NO_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune: disabled";
+pub const GIVE_VARIABLES: &str = "Give the variable's value with --var NAME=VALUE.";
+pub const SPEC_FIRST: &str = "Change the Kustomization's spec and its files in separate merges, \
+    each of which is safe, or suspend it in an earlier one.";
+
+/// What takes the place of an object that leaves Git.
+pub enum Successor<'a> {
+    /// A HelmRelease that stands for the same Helm release.
+    Claimant(&'a Key),
+    Renamed(&'a Key),
+}
+
+/// `route` is the deletes that lead to the object's, which is the last.
+pub fn deletion(effect: Effect, route: &[Edge], successor: Option<&Successor>) -> String {
+    let Some(last) = route.last() else { return String::new() };
+    let resource = last.resource;
+    let name = |edge: &Edge| match edge.resource.key == resource.key {
+        true => "it".to_owned(),
+        false => edge.resource.key.to_string(),
+    };
+    let mut sentences = Vec::from_iter(route.iter().map(|edge| step(edge, &name(edge))));
+    let target = resource.object.wanted_target();
+    let opening = if effect == Effect::Race { "In that case this" } else { "This" };
+    sentences.extend(match resource.key.id().map(|id| id.kind) {
+        _ if effect == Effect::Unmanaged => {
+            Some(format!("It is suspended, so Helm release {target} stays with no owner."))
+        }
+        Some(Kind::HelmRelease) if matches!(last.reason, Reason::Host(_)) => None,
+        Some(Kind::HelmRelease) => Some(format!("{opening} uninstalls Helm release {target}.")),
+        Some(Kind::Namespace) => Some(format!("{opening} deletes everything in it.")),
+        Some(Kind::Crd) => Some(format!("{opening} deletes every object of its kind.")),
+        _ => None,
+    });
+    sentences.extend(successor.map(|successor| match successor {
+        Successor::Claimant(new) if effect == Effect::Unmanaged => format!("{new} adopts it."),
+        Successor::Claimant(new) => {
+            format!("{new} claims the same Helm release, and loses it too.")
+        }
+        Successor::Renamed(new) => format!("It looks renamed to {new}, which starts anew."),
+    }));
+    sentences.join(" ")
+}
+
+fn step(edge: &Edge, it: &str) -> String {
+    let owner = edge.owner.key();
+    match (edge.reason, edge.heir) {
+        (Reason::Removed | Reason::PruningChanged | Reason::OldSpec, Some(heir)) => {
+            format!("{owner} gives {it} up to {heir}, and prunes it if it reconciles first.")
+        }
+        (Reason::Removed, None) => format!("{owner} no longer has {it}, and prunes it."),
+        (Reason::PruningChanged, None) => format!(
+            "{owner} no longer has {it}. The same change turns its pruning on or off, or suspends \
+             it, and it may reconcile before or after that is applied."
+        ),
+        (Reason::OldSpec, None) => format!(
+            "{owner} prunes {it} if it reconciles the new files before its own new spec is applied."
+        ),
+        (Reason::Forced, _) => format!(
+            "An immutable field changes under force, so Flux deletes {it} and creates it anew."
+        ),
+        (Reason::Owner(_), Some(heir)) => {
+            format!("That prunes {it}, unless {heir} has taken it over by then.")
+        }
+        (Reason::Owner(_), None) if edge.is_race => {
+            format!("That prunes {it}, unless it has reconciled the new files by then.")
+        }
+        (Reason::Owner(_), None) => format!("That prunes {it}."),
+        (Reason::Container(_), _) => format!("That takes {it} along."),
+        (Reason::Host(_), _) => {
+            "That takes the release's workloads or its Helm storage along.".into()
+        }
+    }
+}
+
+pub fn before_deletion(effect: Effect, route: &[Edge], successor: Option<&Successor>) -> String {
+    let Some(last) = route.last() else { return String::new() };
+    let resource = last.resource;
+    // What goes with a namespace or a CRD is saved only by keeping that.
+    let pruned = route.iter().rfind(|edge| edge.is_judged()).unwrap_or(last);
+    let racing = route.iter().find(|edge| edge.is_race);
+    let annotate =
+        |edge: &Edge| format!("First merge the annotation {NO_PRUNE} on {}", edge.resource.key);
+    match (racing, successor) {
+        _ if effect == Effect::Unmanaged => {
+            "To uninstall it, resume it in an earlier merge. To find what stays: helmfence orphans -A".into()
+        }
+        (Some(edge), _) if edge.heir.is_some() => {
+            format!("{}. Move it in a second merge, and drop the annotation in a third.", annotate(edge))
+        }
+        (Some(_), _) => SPEC_FIRST.into(),
+        _ if last.reason == Reason::Forced => {
+            "Add a claim of another name, and copy the data before you remove this one.".into()
+        }
+        (None, Some(_)) if resource.key.is(Kind::HelmRelease) => format!(
+            "{}. Then add the new HelmRelease with {}, so that it adopts the Helm release. {}",
+            annotate(pruned),
+            helm_names(resource),
+            abandon(resource)
+        ),
+        _ => format!("{} if it should stay. {}", annotate(pruned), if_meant(resource)),
+    }
+}
+
+pub fn before_reinstall(old: &Resource, change: &Change) -> String {
+    let way = match change {
+        Change::Target(_) => format!("To keep the Helm release, set {}.", helm_names(old)),
+        Change::Chart(_) => {
+            "To upgrade in place, set upgrade.chartNameChangeStrategy: InPlaceUpdate, \
+                             which needs helm-controller 1.6."
+                .into()
+        }
+    };
+    format!("{way} {}", if_meant(old))
+}
+
+/// The fields that make a HelmRelease stand for this one's Helm release.
+fn helm_names(release: &Resource) -> String {
+    let target = release.object.wanted_target();
+    format!(
+        "releaseName: {}, targetNamespace: {} and storageNamespace: {}",
+        target.release_name, target.target_namespace, target.storage_namespace
+    )
+}
+
+fn if_meant(resource: &Resource) -> String {
+    let lift = match resource.object.protect_label() {
+        Some(true) => format!("first merge the label {PROTECT_LABEL}: \"false\", and then "),
+        _ => String::new(),
+    };
+    format!("If the loss is meant, {lift}pass --allow {}", shell_word(&resource.key.path()))
+}
+
+pub fn abandon(release: &Resource) -> String {
+    let command = advice::abandon(&release.object.id).command;
+    format!("After that merge, remove the old one with: {command}")
+}
+
+pub fn after_leaving(resource: &Resource) -> String {
+    let removal = match resource.key.id() {
+        Some(id) if crate::kinds::RECONCILED.contains(&id.kind) => advice::uninstall(&id).command,
+        _ => {
+            let Key { kind, group, namespace, name, .. } = &resource.key;
+            let kind = format!("{kind}.{group}").trim_end_matches('.').to_lowercase();
+            let place = (!namespace.is_empty()).then(|| format!(" -n {}", shell_word(namespace)));
+            format!(
+                "kubectl delete {} {}{}",
+                shell_word(&kind),
+                shell_word(name),
+                place.unwrap_or_default()
+            )
+        }
+    };
+    format!("Nothing is lost. To remove it after the merge: {removal}")
+}
+
+pub fn map_source(source: &Key) -> String {
+    let name = shell_word(&format!("{}/{}", source.kind, source.path()));
+    format!("pass --source {name}=DIR, where DIR is . for this repository")
+}

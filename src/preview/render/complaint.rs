@@ -1,0 +1,69 @@
+//! Says why a build failed. kustomize quotes patches and whole objects, so none of its words are
+//! passed on: only which known complaint it made, about which file and line.
+
+use std::path::Path;
+
+/// The first whose phrase occurs counts, because kustomize reports each thing that it tried.
+const CAUSES: &[(&str, &str)] = &[
+    ("PatchTransformer", "a patch is not valid"),
+    ("MalformedYAMLError", "a file is not valid YAML"),
+    ("yaml: line", "a file is not valid YAML"),
+    ("already defined", "a file has the same key twice"),
+    ("already registered id", "two files define the same object"),
+    ("ID conflict", "two files define the same object"),
+    ("cycle detected", "a kustomization.yaml includes itself"),
+    ("git fetch", "a remote base could not be fetched"),
+    ("fetch --depth", "a remote base could not be fetched"),
+    ("'http", "a remote file could not be fetched"),
+    ("missing metadata.name", "an object has no name"),
+    ("missing Resource metadata", "a YAML file is no Kubernetes object"),
+    ("missing kind", "a YAML file is no Kubernetes object"),
+    ("no such file or directory", "a file or folder that it lists is missing"),
+    (
+        "unable to find one of 'kustomization.yaml'",
+        "a folder that it lists has no kustomization.yaml",
+    ),
+    ("no matches for Id", "a patch is for an object that is not there"),
+    ("operation does not apply", "a JSON patch does not apply"),
+    ("missing value", "a JSON patch does not apply"),
+    ("var name is invalid", "a variable's name is not valid"),
+    ("var substitution failed", "a variable cannot be substituted"),
+    ("illegal base64", "a Secret's data is not base64"),
+    ("failed to unmarshall kustomization file", "a field of its spec has the wrong type"),
+    ("unknown field", "a kustomization.yaml has an unknown field"),
+    ("cannot unmarshal", "a field of a kustomization.yaml has the wrong type"),
+    ("is empty", "a kustomization.yaml is empty"),
+    ("yaml: ", "a file is not valid YAML"),
+    ("unknown flag", "this flux CLI is too old"),
+];
+
+/// `root` is the folder of the source's files.
+pub fn explain(stderr: &str, root: &Path) -> String {
+    // A quoted configuration comes between backticks.
+    let message = String::from_iter(stderr.split('`').step_by(2));
+    let cause = CAUSES.iter().find(|(phrase, _)| message.contains(phrase));
+    let cause =
+        cause.map_or("`flux build kustomization` fails, and says why if you run it", |it| it.1);
+    let until = |text: &str, ends: fn(char) -> bool| text.split(ends).next().map(str::to_owned);
+    let file = message.rsplit_once(&format!("{}/", root.display()));
+    let file = file.and_then(|(_, rest)| until(rest, |c| c.is_control() || ":'\"".contains(c)));
+    let line = message
+        .split_once("yaml: line ")
+        .and_then(|(_, rest)| until(rest, |c| !c.is_ascii_digit()));
+    let place = Vec::from_iter(file.into_iter().chain(line.map(|line| format!("line {line}"))));
+    if place.is_empty() { cause.to_owned() } else { format!("{cause} ({})", place.join(", ")) }
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn nothing_that_kustomize_quotes_is_passed_on() {
+    for (stderr, expected) in [
+        ("✗ failed to decode Kubernetes YAML from /r/a/s.yaml: MalformedYAMLError: yaml: line 3: found hunter2", "a file is not valid YAML (a/s.yaml, line 3)"),
+        ("✗ failed to generate kustomization.yaml: lstat /r/a/my app.yaml: no such file or directory <nil>", "a file or folder that it lists is missing (a/my app.yaml)"),
+        ("✗ trouble configuring builtin PatchTransformer with config: `\npatch: /r/hunter2\n`: unable to parse", "a patch is not valid"),
+        ("✗ something new: hunter2", "`flux build kustomization` fails, and says why if you run it"),
+    ] {
+        assert_eq!(explain(stderr, Path::new("/r")), expected);
+    }
+}

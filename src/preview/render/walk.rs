@@ -1,0 +1,248 @@
+//! Follows one side's Kustomizations down from the root, a level at a time.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::artifact::Artifact;
+use super::flux::{Flux, Job, Output};
+use super::origin::{Origin, Resolver};
+use super::variables::{StandIns, Variables};
+use super::{Error, Files, Settings, private_folder, within};
+use crate::kinds::helmrelease::chart::SourceKind;
+use crate::kinds::{Kind, kustomization};
+use crate::preview::compare::resource::{Key, Resource, text};
+use crate::preview::compare::tree::{Build, Failure, Node, Tree};
+
+/// A Kustomization may apply a source or a ConfigMap that an earlier one needs. Each such link takes
+/// another pass.
+const MOST_PASSES: usize = 10;
+/// Variables can make a Kustomization apply a new one for ever.
+const DEEPEST: usize = 32;
+/// The fields of a spec that play no part in what it renders, or that are dealt with here.
+const NOT_FOR_THE_BUILD: &str = "decryption deletionPolicy dependsOn force healthCheckExprs \
+    healthChecks interval kubeConfig path postBuild prune retryInterval serviceAccountName sourceRef \
+    suspend timeout wait";
+
+/// Everything that a build depends on.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Request {
+    owner: Key,
+    cluster: String,
+    origin: Result<Origin, Failure>,
+    path: PathBuf,
+    spec: Value,
+    variables: Variables,
+}
+
+pub struct Walker<'a> {
+    settings: &'a Settings<'a>,
+    files: &'a Files,
+    scratch: TempDir,
+    root: Resource,
+    /// The objects that have been rendered, among them the sources and the ConfigMaps.
+    known: BTreeMap<Key, Resource>,
+    locations: BTreeMap<Key, Value>,
+    artifacts: HashMap<Origin, Rc<Artifact>>,
+    builds: HashMap<Request, Build>,
+    stand_ins: StandIns,
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(settings: &'a Settings<'a>, files: &'a Files) -> Result<Self, Error> {
+        let (known, locations, artifacts, builds, stand_ins) = Default::default();
+        let (scratch, root) = (private_folder()?, default_root(settings)?);
+        Ok(Self { settings, files, scratch, root, known, locations, artifacts, builds, stand_ins })
+    }
+
+    pub async fn tree(&mut self) -> Result<Tree, Error> {
+        for _ in 0..MOST_PASSES {
+            let (mut tree, requests) = self.pass().await?;
+            let resources = tree.nodes.values().flat_map(Node::resources);
+            self.known = resources.map(|it| (it.key.clone(), it.clone())).collect();
+            self.locations.clear();
+            let is_settled = tree
+                .nodes
+                .iter()
+                .all(|(key, node)| requests.get(key) == Some(&self.request(&node.definition)));
+            if is_settled {
+                for node in tree.nodes.values_mut() {
+                    self.name_charts(&mut node.build)?;
+                }
+                return Ok(Tree { locations: std::mem::take(&mut self.locations), ..tree });
+            }
+        }
+        let cause = "the Kustomizations keep changing each other's sources or variables in a cycle";
+        Err(Error::Input(cause.into()))
+    }
+
+    /// What another side's Kustomizations make of this side's files.
+    pub async fn rebuild(&mut self, other: &Tree) -> Result<BTreeMap<Key, Build>, Error> {
+        let requests = Vec::from_iter(other.nodes.values().map(|it| self.request(&it.definition)));
+        let mut builds = self.build(&requests).await?;
+        builds.iter_mut().try_for_each(|build| self.name_charts(build))?;
+        Ok(other.nodes.keys().cloned().zip(builds).collect())
+    }
+
+    async fn pass(&mut self) -> Result<(Tree, BTreeMap<Key, Request>), Error> {
+        self.find_root().await?;
+        let (mut tree, mut made) = (Tree::default(), BTreeMap::new());
+        let mut level = BTreeMap::from([(self.root.key.clone(), (self.root.clone(), None))]);
+        for _ in 0..DEEPEST {
+            let requests = Vec::from_iter(level.values().map(|(it, _)| self.request(it)));
+            let (builds, mut next) = (self.build(&requests).await?, BTreeMap::new());
+            for (((key, (definition, parent)), request), build) in
+                level.into_iter().zip(requests).zip(builds)
+            {
+                let recipe = json!([
+                    request.cluster,
+                    request.path.to_string_lossy(),
+                    request.spec,
+                    request.variables
+                ]);
+                let node = Node { definition, parent, recipe, build };
+                for resource in node.resources() {
+                    self.known.insert(resource.key.clone(), resource.clone());
+                    if resource.key.is(Kind::Kustomization) {
+                        next.entry(resource.key.clone())
+                            .or_insert((resource.clone(), Some(key.clone())));
+                    }
+                }
+                made.insert(key.clone(), request);
+                tree.nodes.insert(key, node);
+            }
+            next.retain(|key, _| !tree.nodes.contains_key(key));
+            if next.is_empty() {
+                return Ok((tree, made));
+            }
+            level = next;
+        }
+        Err(Error::Input(format!(
+            "the Kustomizations form a cycle, or nest more than {DEEPEST} deep"
+        )))
+    }
+
+    /// After `flux bootstrap`, the entry folder holds the root's own definition.
+    async fn find_root(&mut self) -> Result<(), Error> {
+        let request = self.request(&self.root.clone());
+        let Some(Ok(build)) = self.build(&[request]).await?.pop() else { return Ok(()) };
+        let has_entry_path = |it: &&Resource| {
+            it.key.is(Kind::Kustomization)
+                && within(text(&it.body["path"])) == self.settings.entry
+                && it.object.spec.kube_config.is_none()
+                && !self.settings.sources.contains_key(&it.source())
+                // The top of another repository is a common path.
+                && (it.source() == self.root.source() || self.settings.entry != PathBuf::new())
+        };
+        if let Some(root) = build.get(&self.root.key).or(build.values().find(has_entry_path)) {
+            self.root = root.clone();
+        }
+        Ok(())
+    }
+
+    fn origin(&mut self, source: &Key) -> Result<Origin, Failure> {
+        let (mapped, own) = (&self.settings.sources, &self.root.source());
+        Resolver { mapped, own, known: &self.known, locations: &mut self.locations }.origin(source)
+    }
+
+    fn request(&mut self, definition: &Resource) -> Request {
+        let mut spec = definition.body.as_object().cloned().unwrap_or_default();
+        NOT_FOR_THE_BUILD.split_whitespace().for_each(|field| _ = spec.remove(field));
+        Request {
+            owner: definition.key.clone(),
+            cluster: definition.target_cluster(),
+            origin: self.origin(&definition.source()),
+            path: within(text(&definition.body["path"])),
+            spec: spec.into(),
+            variables: Variables::of(definition, &self.known, &self.settings.variables),
+        }
+    }
+
+    fn artifact(&mut self, origin: &Origin) -> Result<Rc<Artifact>, Error> {
+        if let Some(artifact) = self.artifacts.get(origin) {
+            return Ok(artifact.clone());
+        }
+        let root = self.scratch.path().join(format!("source-{}", self.artifacts.len()));
+        let artifact = Rc::new(Artifact::write(origin, self.files, root)?);
+        self.artifacts.insert(origin.clone(), artifact.clone());
+        Ok(artifact)
+    }
+
+    async fn build(&mut self, requests: &[Request]) -> Result<Vec<Build>, Error> {
+        let (mut asked, mut jobs) = (Vec::new(), Vec::new());
+        for request in requests {
+            if !self.builds.contains_key(request) {
+                match self.job(request)? {
+                    Ok(job) => _ = (asked.push(request), jobs.push(job)),
+                    Err(failure) => _ = self.builds.insert(request.clone(), Err(failure)),
+                }
+            }
+        }
+        let flux = Flux { scratch: self.scratch.path(), stand_ins: &self.stand_ins };
+        let keep = |place: usize, output| {
+            self.builds.insert(asked[place].clone(), read(output, asked[place], self.settings));
+        };
+        flux.build(&jobs, keep).await?;
+        Ok(requests.iter().filter_map(|request| self.builds.get(request).cloned()).collect())
+    }
+
+    fn job(&mut self, request: &Request) -> Result<Result<Job, Failure>, Error> {
+        let artifact = match &request.origin {
+            Ok(origin) => self.artifact(origin)?,
+            Err(failure) => return Ok(Err(failure.clone())),
+        };
+        if !artifact.root.join(&request.path).is_dir() {
+            return Ok(Err(Failure::NoFolder(format!("./{}", request.path.display()))));
+        }
+        let mut spec = request.spec.clone();
+        let substitute = request.variables.inline(&artifact.variables, &mut self.stand_ins);
+        if !substitute.is_empty() {
+            spec["postBuild"] = json!({"substitute": substitute});
+        }
+        Ok(Ok(Job { root: artifact.root.clone(), path: request.path.clone(), spec }))
+    }
+
+    /// Reads the name of each chart that is a folder of a source at hand.
+    fn name_charts(&mut self, build: &mut Build) -> Result<(), Error> {
+        let Ok(resources) = build else { return Ok(()) };
+        for release in Rc::make_mut(resources).values_mut() {
+            let Some(template) = &release.object.spec.chart else { continue };
+            let chart = &template.spec;
+            if chart.source_ref.kind != SourceKind::HelmRepository
+                && let Ok(origin) =
+                    self.origin(&release.referenced_source(&json!(chart.source_ref)))
+            {
+                release.folder_chart = self.artifact(&origin)?.chart_name(&chart.chart);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read(output: Output, request: &Request, settings: &Settings) -> Build {
+    let read =
+        |it| Resource::read(it, &request.owner, &request.cluster, settings.policy).transpose();
+    let documents = output.map_err(Failure::Broken)?;
+    let resources = documents.iter().filter_map(read).map(|it| it.map(|it| (it.key.clone(), it)));
+    resources.collect::<Result<_, _>>().map(Rc::new).map_err(Failure::Broken)
+}
+
+/// The Kustomization that `flux bootstrap` and flux-operator make.
+fn default_root(settings: &Settings) -> Result<Resource, Error> {
+    let document = json!({
+        "apiVersion": Kind::Kustomization.api_version(),
+        "kind": kustomization::ROW.name,
+        "metadata": {"namespace": "flux-system", "name": "flux-system"},
+        "spec": {
+            "path": settings.entry.to_string_lossy(),
+            "prune": true,
+            "sourceRef": {"kind": "GitRepository", "name": "flux-system"},
+        },
+    });
+    let root =
+        Resource::read(&document, &Key::default(), "", settings.policy).map_err(Error::Input)?;
+    root.ok_or_else(|| Error::Input("the root Kustomization cannot be read".into()))
+}

@@ -4,7 +4,7 @@ PINS_current := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 ku
 PINS_oldest := kubernetes-server=1.30.3 kubernetes-helm=3.19.0
 PINS_go := go-nocgo=1.26.3
 
-BENCHES ?= webhook hook keeper status plan
+BENCHES ?= webhook hook keeper status plan preview
 FUZZ_SECONDS ?= 600
 
 # CONDA may name the program. GitHub's runners set it to an installation's folder.
@@ -39,8 +39,9 @@ bench: tools-current
 	@printf '| Measure | Result | Baseline | Target | Met |\n|---|---|---|---|---|\n'
 	@cargo bench --locked --quiet $(BENCHES:%=--bench %)
 
-soak: tools-current
+soak: tools-current .tools/kustomize-controller-1.9
 	HELMFENCE_TEST_SEQUENCES=200 cargo test --locked --test flux -- --nocapture random_sequences proper_uninstalls
+	HELMFENCE_TEST_CHANGES=100 cargo test --locked --test preview -- --nocapture random_changes
 	cargo bench --locked --bench soak
 
 fuzz: .tools/cargo-fuzz

@@ -61,7 +61,7 @@ fn gap(before: Option<&Node>, after: Option<&Node>) -> Option<(String, String)> 
             Failure::Unmapped { source, .. } => {
                 format!("To see it, {}.", words::map_source(source))
             }
-            _ if is_unresolved(&failure.to_string()) => words::GIVE_VARIABLES.into(),
+            Failure::NoFolder(path) if is_unresolved(path) => words::GIVE_VARIABLES.into(),
             _ if new.is_some() => {
                 "Mend it. Flux applies nothing of a Kustomization that fails to build.".into()
             }

@@ -43,7 +43,7 @@ fn finding(
     let Outcome::Reinstall(change) = &forecast.outcome else { return None };
     let place = (&sides.rendering.old, Some(owner));
     let what = change.describe(&installed::release(old, &sides.old));
-    if is_unresolved(&what) {
+    if is_unresolved(&what) && !is_race {
         let cause =
             format!("It may change {what}, and be reinstalled: that depends on a variable.");
         return Some(Finding::new(Effect::Unknown, &old.key, place, cause, words::GIVE_VARIABLES));

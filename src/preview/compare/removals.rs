@@ -19,7 +19,11 @@ pub fn find(sides: &Sides, deletions: &Deletions, worlds: &[World]) -> Vec<Findi
     let finding = |(owner, resource): (&Node, &Resource)| {
         let key = &resource.key;
         if !deletions.possible.contains_key(key) {
-            return left_behind(sides, owner, resource, &added);
+            // A Kustomization that has left Git, and stays, goes on applying it.
+            let is_applied = !deletions.possible.contains_key(owner.key())
+                && sides.new_node(owner).is_none()
+                && sides.interim(owner, key).flatten().is_some();
+            return left_behind(sides, owner, resource, &added).filter(|_| !is_applied);
         }
         let finding = deleted(sides, deletions, resource, &added)?;
         let refused = agreed(key, admitted.iter().map(|deleted| !deleted.contains_key(key)));

@@ -70,16 +70,14 @@ fn step(edge: &Edge, it: &str) -> String {
             "An immutable field changes under force, so Flux deletes {it} and creates it anew."
         ),
         (Reason::Owner(_), Some(heir)) => {
-            format!("That prunes {it}, unless {heir} has taken it over by then.")
+            format!("Deleting {owner} prunes {it}, unless {heir} has taken it over by then.")
         }
         (Reason::Owner(_), None) if edge.is_race => {
-            format!("That prunes {it}, unless it has reconciled the new files by then.")
+            format!("Deleting {owner} prunes {it}, unless that has seen the new files first.")
         }
-        (Reason::Owner(_), None) => format!("That prunes {it}."),
-        (Reason::Container(_), _) => format!("That takes {it} along."),
-        (Reason::Host(_), _) => {
-            "That takes the release's workloads or its Helm storage along.".into()
-        }
+        (Reason::Owner(_), None) => format!("Deleting {owner} prunes {it}."),
+        (Reason::Container(key), _) => format!("Deleting {key} deletes {it}."),
+        (Reason::Host(key), _) => format!("{key} has its workloads or its Helm storage."),
     }
 }
 

@@ -6,6 +6,7 @@ mod files;
 mod flux;
 pub mod git;
 mod origin;
+mod root;
 mod variables;
 mod walk;
 
@@ -61,6 +62,7 @@ pub async fn render(settings: &Settings<'_>, old: &Files, new: &Files) -> Result
     if let Some(cycle) = new.cycle() {
         return Err(Error::Input(cycle));
     }
+    let new = after.tree_after(&old, new).await?;
     let interim = after.rebuild(&old).await?;
     Ok(Rendering { old, new, interim })
 }

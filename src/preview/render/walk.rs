@@ -11,10 +11,10 @@ use super::artifact::Artifact;
 use super::flux::{Flux, Job, Output};
 use super::origin::{Origin, Resolver};
 use super::variables::{StandIns, Variables};
-use super::{Error, Files, Settings, private_folder, within};
+use super::{Error, Files, Settings, private_folder, root, within};
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::chart::SourceKind;
-use crate::kinds::{Kind, kustomization};
-use crate::preview::compare::resource::{Key, Resource, text};
+use crate::preview::compare::resource::{Key, Resource, is_unresolved, text};
 use crate::preview::compare::tree::{Build, Failure, Node, Tree};
 
 /// A Kustomization may apply a source or a ConfigMap that an earlier one needs. Each such link takes
@@ -49,13 +49,36 @@ pub struct Walker<'a> {
     artifacts: HashMap<Origin, Rc<Artifact>>,
     builds: HashMap<Request, Build>,
     stand_ins: StandIns,
+    /// What the Kustomizations that stay suspended applied last. Their children go on as they were.
+    frozen: BTreeMap<Key, Build>,
 }
 
 impl<'a> Walker<'a> {
     pub fn new(settings: &'a Settings<'a>, files: &'a Files) -> Result<Self, Error> {
-        let (known, locations, artifacts, builds, stand_ins) = Default::default();
-        let (scratch, root) = (private_folder()?, default_root(settings)?);
-        Ok(Self { settings, files, scratch, root, known, locations, artifacts, builds, stand_ins })
+        let (known, locations, artifacts, builds, stand_ins, frozen) = Default::default();
+        let (scratch, root) = (private_folder()?, root::default(settings)?);
+        Ok(Self {
+            settings,
+            files,
+            scratch,
+            root,
+            known,
+            locations,
+            artifacts,
+            builds,
+            stand_ins,
+            frozen,
+        })
+    }
+
+    /// Walks again where a Kustomization is suspended on both sides.
+    pub async fn tree_after(&mut self, old: &Tree, new: Tree) -> Result<Tree, Error> {
+        let is_frozen = |node: &&Node| {
+            node.is_suspended() && new.nodes.get(node.key()).is_some_and(Node::is_suspended)
+        };
+        let frozen = old.nodes.values().filter(is_frozen);
+        self.frozen = frozen.map(|node| (node.key().clone(), node.build.clone())).collect();
+        if self.frozen.is_empty() { Ok(new) } else { self.tree().await }
     }
 
     pub async fn tree(&mut self) -> Result<Tree, Error> {
@@ -104,12 +127,12 @@ impl<'a> Walker<'a> {
                     request.variables
                 ]);
                 let node = Node { definition, parent, recipe, build };
-                for resource in node.resources() {
-                    self.known.insert(resource.key.clone(), resource.clone());
-                    if resource.key.is(Kind::Kustomization) {
-                        next.entry(resource.key.clone())
-                            .or_insert((resource.clone(), Some(key.clone())));
-                    }
+                self.known.extend(node.resources().map(|it| (it.key.clone(), it.clone())));
+                let applied = self.frozen.get(&key).unwrap_or(&node.build).iter();
+                for child in
+                    applied.flat_map(|it| it.values()).filter(|it| it.key.is(Kind::Kustomization))
+                {
+                    next.entry(child.key.clone()).or_insert((child.clone(), Some(key.clone())));
                 }
                 made.insert(key.clone(), request);
                 tree.nodes.insert(key, node);
@@ -125,19 +148,11 @@ impl<'a> Walker<'a> {
         )))
     }
 
-    /// After `flux bootstrap`, the entry folder holds the root's own definition.
     async fn find_root(&mut self) -> Result<(), Error> {
         let request = self.request(&self.root.clone());
-        let Some(Ok(build)) = self.build(&[request]).await?.pop() else { return Ok(()) };
-        let has_entry_path = |it: &&Resource| {
-            it.key.is(Kind::Kustomization)
-                && within(text(&it.body["path"])) == self.settings.entry
-                && it.object.spec.kube_config.is_none()
-                && !self.settings.sources.contains_key(&it.source())
-                // The top of another repository is a common path.
-                && (it.source() == self.root.source() || self.settings.entry != PathBuf::new())
-        };
-        if let Some(root) = build.get(&self.root.key).or(build.values().find(has_entry_path)) {
+        if let Some(Ok(build)) = self.build(&[request]).await?.pop()
+            && let Some(root) = root::defined_in(&build, &self.root, self.settings)
+        {
             self.root = root.clone();
         }
         Ok(())
@@ -227,22 +242,14 @@ fn read(output: Output, request: &Request, settings: &Settings) -> Build {
         |it| Resource::read(it, &request.owner, &request.cluster, settings.policy).transpose();
     let documents = output.map_err(Failure::Broken)?;
     let resources = documents.iter().filter_map(read).map(|it| it.map(|it| (it.key.clone(), it)));
-    resources.collect::<Result<_, _>>().map(Rc::new).map_err(Failure::Broken)
-}
-
-/// The Kustomization that `flux bootstrap` and flux-operator make.
-fn default_root(settings: &Settings) -> Result<Resource, Error> {
-    let document = json!({
-        "apiVersion": Kind::Kustomization.api_version(),
-        "kind": kustomization::ROW.name,
-        "metadata": {"namespace": "flux-system", "name": "flux-system"},
-        "spec": {
-            "path": settings.entry.to_string_lossy(),
-            "prune": true,
-            "sourceRef": {"kind": "GitRepository", "name": "flux-system"},
-        },
-    });
-    let root =
-        Resource::read(&document, &Key::default(), "", settings.policy).map_err(Error::Input)?;
-    root.ok_or_else(|| Error::Input("the root Kustomization cannot be read".into()))
+    let resources: BTreeMap<_, _> = resources.collect::<Result<_, _>>().map_err(Failure::Broken)?;
+    // With no variables at all, `${NAME}` reaches the API server as it is.
+    let is_literal =
+        request.variables == Variables::default() && !is_unresolved(&request.spec.to_string());
+    match resources.keys().find(|key| is_literal && is_unresolved(&key.path())) {
+        Some(key) => {
+            Err(Failure::Broken(format!("it sets no variables, so it cannot apply {key}")))
+        }
+        None => Ok(Rc::new(resources)),
+    }
 }

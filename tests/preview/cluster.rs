@@ -1,0 +1,167 @@
+//! A cluster that Flux's controllers keep in step with a [`Fleet`], and `--live` against it.
+
+use helmfence_harness::{
+    Actor, ControlPlane, Guard, HelmController, HelmRelease, KustomizeController, Method, Options,
+    Repository, Run, condition, eventually, volume_claim,
+};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use crate::fixture::*;
+use crate::fleet::{Fleet, ROOT};
+
+pub struct GitOps {
+    pub admin: Actor,
+    pub helm: HelmController,
+    pub kustomize: KustomizeController,
+    git: Repository,
+    ns: String,
+}
+
+pub async fn guard() -> &'static Guard {
+    static GUARD: OnceCell<Guard> = OnceCell::const_new();
+    let start = async || {
+        let plane = ControlPlane::start_with(Options::like_production());
+        Guard::start(&plane, HELMFENCE, json!({}), &[]).await
+    };
+    GUARD.get_or_init(start).await
+}
+
+impl GitOps {
+    /// Applies and installs everything.
+    pub async fn start(plane: &ControlPlane, fleet: &Fleet) -> Self {
+        let (ns, helm) = (fleet.ns.clone(), HelmController::new(plane).await);
+        let kustomize = KustomizeController::start(plane, &ns).await;
+        let it = Self {
+            admin: plane.admin(),
+            helm,
+            kustomize,
+            git: Repository::create(plane, &ns).await,
+            ns,
+        };
+        it.git.kustomization(ROOT).await;
+        it.merge(&fleet.resumed()).await;
+        for release in list(&it.admin, &it.releases()).await {
+            eventually("Flux installs it", || it.helm.reconcile(&release)).await;
+        }
+        it.merge(fleet).await;
+        it
+    }
+
+    pub fn releases(&self) -> String {
+        format!("/apis/helm.toolkit.fluxcd.io/v2/namespaces/{}/helmreleases", self.ns)
+    }
+
+    /// Commits, and waits until kustomize-controller has nothing left to do.
+    pub async fn merge(&self, fleet: &Fleet) {
+        let folders =
+            Vec::from_iter(fleet.folders.iter().map(|(name, objects)| (&**name, &objects[..])));
+        let revision = self.git.commit(&folders).await;
+        let is_done = |it: &Value| {
+            let ready = condition(it, "Ready");
+            let has_tried = ready["observedGeneration"] == it["metadata"]["generation"]
+                && (it["status"]["lastAppliedRevision"] == *revision && ready["status"] == "True"
+                    || text(&ready["message"]).contains("path not found")
+                    || text(&ready["message"]).contains("denied the request"));
+            it["metadata"]["deletionTimestamp"].is_null()
+                && (has_tried || it["spec"]["suspend"] == true)
+        };
+        let path =
+            format!("/apis/kustomize.toolkit.fluxcd.io/v1/namespaces/{}/kustomizations", self.ns);
+        eventually("every Kustomization has dealt with the commit", || async {
+            let busy = list(&self.admin, &path).await.into_iter().find(|it| !is_done(it));
+            busy.map_or(Ok(()), |it| Err(format!("{}: {}", it["metadata"]["name"], it["status"])))
+        })
+        .await;
+    }
+}
+
+pub async fn list(admin: &Actor, path: &str) -> Vec<Value> {
+    admin.request(Method::GET, path).await.ok()["items"].as_array().unwrap().clone()
+}
+
+pub async fn preview(old: &Fleet, new: &Fleet, flags: &str) -> Run {
+    let checkout = Checkout::empty();
+    old.write(&checkout, "old");
+    new.write(&checkout, "new");
+    checkout.shell(&format!("helmfence preview {ROOT} --old old --new new {flags}")).await
+}
+
+#[tokio::test]
+async fn live_adds_claims_holds_and_protection_and_the_guard_refuses_what_it_said() {
+    let guard = guard().await;
+    let ns = guard.plane().namespace("live").await;
+    let (mut old, new) = (Fleet::new(&ns), Fleet::new(&ns));
+    let mut kept = volume_claim("kept");
+    kept["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
+    old.add(ROOT, HelmRelease::new(&ns, "db").claim("data").object(kept).build());
+    old.add(ROOT, HelmRelease::new(&ns, "web").build());
+    let it = GitOps::start(guard.plane(), &old).await;
+    let label = json!({"metadata": {"labels": {"helmfence.dev/protect": "true"}}});
+    it.admin.merge_patch((&ns, "db"), label).manager("helmfence").await.ok();
+    it.admin.shell(&format!("helmfence suspend web -n {ns} --hold freeze")).await.ok();
+    old.add(ROOT, HelmRelease::new(&ns, "zebra").build());
+    let live = format!("--live --kubeconfig {}", it.admin.kubeconfig().display());
+
+    let offline = findings(&preview(&old, &new, "-o json").await);
+    let found = findings(&preview(&old, &new, &format!("{live} -o json")).await);
+
+    let refused =
+        |findings: &[Value]| Value::from_iter(findings.iter().map(|it| it["refused"].clone()));
+    assert_eq!(
+        [refused(&offline), refused(&found)],
+        [json!([false, false, false]), json!([true, false, false])]
+    );
+    assert_eq!(found[0]["live"]["claims"], json!([format!("{ns}/data")]));
+    let phrases = ["It is protected, because", "suspended by hold freeze", "It is not there now"];
+    assert_ends(&preview(&old, &new, &live).await, 1, &phrases);
+    let stranger =
+        format!("--live --kubeconfig {}", guard.plane().user("stranger").kubeconfig().display());
+    assert_ends(&preview(&old, &new, &stranger).await, 2, &["--live cannot read the cluster"]);
+
+    it.merge(&new).await;
+    let is_deleted = async |name| {
+        it.admin.get((&ns, name)).await.ok()["metadata"]["deletionTimestamp"].is_string()
+    };
+    assert!(!is_deleted("db").await && is_deleted("web").await);
+}
+
+#[tokio::test]
+async fn the_safe_way_to_rename_keeps_the_volume() {
+    let guard = guard().await;
+    let ns = guard.plane().namespace("rename").await;
+    let only = |release: HelmRelease| {
+        let mut fleet = Fleet::new(&ns);
+        fleet.add(ROOT, release.claim("data").build());
+        fleet
+    };
+    let (db, pg) = (|| HelmRelease::new(&ns, "db"), || HelmRelease::new(&ns, "pg"));
+    let it = GitOps::start(guard.plane(), &only(db())).await;
+    let claims = format!("/api/v1/namespaces/{ns}/persistentvolumeclaims");
+    let before = list(&it.admin, &claims).await.remove(0);
+    let advice =
+        findings(&preview(&only(db()), &only(pg()), "-o json").await).remove(0)["advice"].take();
+    let names = format!("releaseName: db, targetNamespace: {ns} and storageNamespace: {ns}");
+    assert!(
+        text(&advice).contains("prune: disabled") && text(&advice).contains(&names),
+        "{advice}"
+    );
+
+    let first = only(db().annotation("kustomize.toolkit.fluxcd.io/prune", "disabled"));
+    let second = only(
+        pg().spec("releaseName", "db").spec("targetNamespace", &*ns).spec("storageNamespace", &*ns),
+    );
+    preview(&first, &second, "").await.ok();
+    it.merge(&first).await;
+    it.merge(&second).await;
+    let _helm = it.helm.run(&ns);
+    eventually("the new one adopts it", || async {
+        condition(&it.admin.get((&ns, "pg")).await.ok(), "Ready")["status"] == "True"
+    })
+    .await;
+    it.admin.shell(&format!("{} --yes", text(&advice).rsplit(": ").next().unwrap())).await.ok();
+
+    it.admin.wait_until_gone((&ns, "db")).await;
+    let after = list(&it.admin, &claims).await.remove(0)["metadata"].take();
+    assert!(after["uid"] == before["metadata"]["uid"] && after["deletionTimestamp"].is_null());
+}

@@ -1,0 +1,162 @@
+//! A generated repository, and random changes to it.
+
+use std::collections::BTreeMap;
+
+use helmfence_harness::{HelmRelease, volume_claim};
+use serde_json::{Value, json};
+
+use crate::fixture::{Checkout, kustomization, text};
+
+pub const ROOT: &str = "cluster";
+const NO_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+
+pub type Dice = fastrand::Rng;
+
+#[derive(Clone)]
+pub struct Fleet {
+    pub ns: String,
+    pub folders: BTreeMap<String, Vec<Value>>,
+}
+
+impl Fleet {
+    /// Only the root, which applies its own definition.
+    pub fn new(ns: &str) -> Self {
+        let mut fleet = Self { ns: ns.into(), folders: BTreeMap::new() };
+        fleet.add(ROOT, fleet.kustomization(ROOT));
+        fleet
+    }
+
+    /// Three Kustomizations, four releases, a claim, and a namespace that a release may install into.
+    pub fn generate(ns: &str, dice: &mut Dice) -> Self {
+        let (mut fleet, extra) = (Self::new(ns), format!("{ns}-extra"));
+        fleet.add(
+            ROOT,
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": extra}}),
+        );
+        for name in ["a", "b", "c"] {
+            let mut child = fleet.kustomization(name);
+            child["spec"]["prune"] = (dice.u8(..6) > 0).into();
+            match dice.u8(..10) {
+                0 => child["spec"]["deletionPolicy"] = "Orphan".into(),
+                1 => child["spec"]["deletionPolicy"] = "Delete".into(),
+                2 => child["spec"]["suspend"] = true.into(),
+                3 => child["metadata"]["annotations"][NO_PRUNE] = "disabled".into(),
+                _ => {}
+            }
+            fleet.add(&fleet.any_folder(dice), child);
+            fleet.folders.insert(name.into(), Vec::new());
+        }
+        for name in ["db", "web", "queue", "cache"] {
+            let release = HelmRelease::new(ns, name).claim(name).spec("releaseName", name);
+            let release = match dice.u8(..8) {
+                0 => release.suspend(true),
+                1 => release.annotation(NO_PRUNE, "disabled"),
+                2 | 3 => release.spec("targetNamespace", &*extra),
+                _ => release,
+            };
+            fleet.add(&fleet.any_folder(dice), release.build());
+        }
+        let mut claim = volume_claim("files");
+        claim["metadata"]["namespace"] = ns.into();
+        fleet.add(&fleet.any_folder(dice), claim);
+        fleet
+    }
+
+    pub fn kustomization(&self, name: &str) -> Value {
+        let mut object = kustomization(name, json!({"sourceRef": {"name": "git"}}));
+        object["metadata"]["namespace"] = self.ns.as_str().into();
+        object
+    }
+
+    pub fn add(&mut self, folder: &str, object: Value) {
+        self.folders.entry(folder.into()).or_default().push(object);
+    }
+
+    /// Nothing is installed under a suspension, so a cluster starts from this.
+    pub fn resumed(&self) -> Self {
+        let mut resumed = self.clone();
+        let specs = resumed
+            .folders
+            .values_mut()
+            .flatten()
+            .filter_map(|it| it.get_mut("spec")?.as_object_mut());
+        specs.for_each(|spec| _ = spec.remove("suspend"));
+        resumed
+    }
+
+    pub fn write(&self, checkout: &Checkout, side: &str) {
+        for (folder, objects) in &self.folders {
+            checkout.put(&format!("{side}/{folder}/objects.yaml"), objects);
+        }
+    }
+
+    /// Makes one edit, and says what it was. `None` if there is nothing left to make it to.
+    pub fn edit(&mut self, dice: &mut Dice) -> Option<String> {
+        let kind = dice.choice([
+            "HelmRelease",
+            "Kustomization",
+            "HelmRelease",
+            "Kustomization",
+            "HelmRelease",
+            "",
+        ])?;
+        let is_wanted = |it: &Value| match kind {
+            "" => ["Namespace", "PersistentVolumeClaim"].contains(&text(&it["kind"])),
+            _ => it["kind"] == kind && it["metadata"]["name"] != ROOT,
+        };
+        let places = self.folders.iter().flat_map(|(folder, objects)| {
+            let wanted = objects.iter().enumerate().filter(|(_, it)| is_wanted(it));
+            wanted.map(move |(index, _)| (folder.clone(), index))
+        });
+        let (mut folder, index) = dice.choice(Vec::from_iter(places))?;
+        let mut object = self.folders.get_mut(&folder)?.remove(index);
+        let (name, path) =
+            (text(&object["metadata"]["name"]).to_owned(), object["spec"]["path"].clone());
+        let path = text(&path).trim_start_matches("./");
+        let edits: &[&str] = match kind {
+            "HelmRelease" => &[
+                "remove",
+                "remove",
+                "move",
+                "rename",
+                "copy name",
+                "releaseName",
+                "chart",
+                "storage",
+                "values",
+            ],
+            "Kustomization" => {
+                &["remove", "remove", "remove folder", "rename", "lift", "prune", "path"]
+            }
+            _ => &["remove"],
+        };
+        let edit = *dice.choice(edits)?;
+        match edit {
+            "remove" => object = Value::Null,
+            "remove folder" => (object, _) = (Value::Null, self.folders.remove(path)),
+            "move" => folder = self.any_folder(dice),
+            "lift" => folder = ROOT.into(),
+            "rename" if kind == "HelmRelease" => {
+                let new = format!("{name}-new");
+                object = HelmRelease::new(&self.ns, &new).claim(&new).build();
+            }
+            "rename" | "copy name" => object["metadata"]["name"] = format!("{name}-new").into(),
+            "releaseName" => object["spec"]["releaseName"] = format!("{name}-other").into(),
+            "chart" => object["spec"]["chart"]["spec"]["chart"] = "other".into(),
+            "storage" => object["spec"]["storageNamespace"] = format!("{}-storage", self.ns).into(),
+            "values" => object["spec"]["values"]["note"] = "changed".into(),
+            "prune" => object["spec"]["prune"] = (object["spec"]["prune"] != true).into(),
+            _ => {
+                let objects = std::mem::take(self.folders.get_mut(path)?);
+                self.folders.insert(format!("{path}-moved"), objects);
+                object["spec"]["path"] = format!("./{path}-moved").into();
+            }
+        }
+        self.folders.entry(folder).or_default().extend(Some(object).filter(|it| !it.is_null()));
+        Some(format!("{edit} {name}"))
+    }
+
+    fn any_folder(&self, dice: &mut Dice) -> String {
+        dice.choice(self.folders.keys()).unwrap().clone()
+    }
+}

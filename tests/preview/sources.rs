@@ -104,6 +104,17 @@ async fn a_resource_set_is_unknown_once_it_changes() {
     it.put("apps/set.yaml", &set(json!([{"tenant": "a"}])));
     it.commit().await;
     assert_ends(&it.preview("").await, 0, &["Note: ", "ResourceSet flux-system/set"]);
+    it.put(
+        "apps/inputs.yaml",
+        &[flux_object(
+            "fluxcd.controlplane.io/v1",
+            "ResourceSetInputProvider",
+            "inputs",
+            json!({}),
+        )],
+    );
+    it.commit().await;
     it.put("apps/set.yaml", &set(json!([])));
-    assert_eq!(it.findings("").await, "unknown set");
+    it.remove("apps/inputs.yaml");
+    assert_eq!(it.findings("").await, "unknown inputs, unknown set");
 }

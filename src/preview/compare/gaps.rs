@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::deletions::Deletions;
-use super::resource::{Key, RESOURCE_SET, is_unresolved};
+use super::resource::{Key, Resource, is_unresolved};
+use super::resource_set::{INPUT_PROVIDER, SET};
 use super::tree::{Failure, Node};
 use super::{Effect, Finding, Report, Sides, words};
 use crate::kinds::Kind;
@@ -102,10 +103,17 @@ fn moved_sources(sides: &Sides) -> Vec<Finding> {
     moved.map(finding).collect()
 }
 
-/// flux-operator fills in their templates, which the flux CLI cannot. Gives the unchanged ones too.
+/// The ResourceSets that matter, and their inputs: the findings, and those that do not change.
 fn resource_sets<'a>(sides: &Sides<'a>, deletions: &Deletions) -> (Vec<Finding>, Vec<&'a Key>) {
     let (mut findings, mut unchanged) = (Vec::new(), Vec::new());
-    for (owner, set) in sides.old_objects().filter(|(_, it)| it.key.has_type(RESOURCE_SET)) {
+    let sets = Vec::from_iter(
+        sides.old_objects().filter(|(_, it)| it.key.has_type(SET) && !it.body.is_null()),
+    );
+    let providers = sides.old_objects().filter(|(_, it)| {
+        it.key.has_type(INPUT_PROVIDER)
+            && sets.iter().any(|(_, set)| set.key.namespace == it.key.namespace)
+    });
+    for (owner, set) in sets.iter().copied().chain(providers) {
         let mut copies = sides.new.get(&set.key).into_iter().flatten();
         let what = if deletions.possible.contains_key(&set.key) {
             "may be pruned"
@@ -117,7 +125,7 @@ fn resource_sets<'a>(sides: &Sides<'a>, deletions: &Deletions) -> (Vec<Finding>,
         };
         let cause = format!("It {what}, and what a ResourceSet generates is not rendered.");
         let (place, advice) =
-            ((&sides.rendering.old, Some(owner)), "Check what it generates by hand.");
+            ((&sides.rendering.old, Some(owner)), "Check by hand what is generated.");
         findings.push(Finding::new(Effect::Unknown, &set.key, place, cause, advice));
     }
     (findings, unchanged)
@@ -132,7 +140,7 @@ fn other_notes(sides: &Sides) -> Vec<String> {
     });
     let suspended = sides.rendering.new.nodes.values().filter(|node| node.is_suspended());
     let shared = sides.added().filter(|it| it.key.is(Kind::HelmRelease)).filter_map(|new| {
-        let is_shared = |old: &&&super::Resource| {
+        let is_shared = |old: &&&Resource| {
             old.key.cluster == new.key.cluster && old.object.shares_helm_release_with(&new.object)
         };
         let old = releases.iter().find(is_shared)?;

@@ -8,6 +8,7 @@ mod reinstalls;
 mod removals;
 mod report;
 pub mod resource;
+mod resource_set;
 #[cfg(test)]
 mod tests;
 pub mod tree;

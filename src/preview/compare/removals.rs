@@ -124,15 +124,18 @@ fn successor<'a>(
     {
         return Some(Successor::Claimant(&new.key));
     }
-    // Many releases share a chart, so a new name counts only within the same Kustomization.
-    let owner = |it: &Resource| it.object.kustomization();
+    // Many releases share a chart, so a new name counts only under the same or a new Kustomization.
+    let is_near = |new: &Resource| {
+        let owner = new.object.kustomization();
+        owner == old.object.kustomization()
+            || owner.is_some_and(|id| sides.old_node(&new.key.beside(&id)).is_none())
+    };
     let has_same_chart = |new: &Resource| {
         let name = installed::chart_name(old, &sides.old);
         name.is_some() && name == installed::chart_name(new, &sides.new)
     };
     let candidates = || added.iter().copied().filter(is_alike);
-    let mut renamed =
-        candidates().filter(|new| is_release && owner(new) == owner(old) && has_same_chart(new));
+    let mut renamed = candidates().filter(|new| is_release && is_near(new) && has_same_chart(new));
     let only = renamed.next().filter(|_| renamed.next().is_none());
     let new = candidates().find(|new| new.key.name == old.key.name).or(only);
     new.filter(|_| !sides.new.contains_key(&old.key)).map(|new| Successor::Renamed(&new.key))

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use super::resource_set::{INPUT_PROVIDER, SET, may_generate_anything_at_stake};
 use crate::kinds::helmrelease::chart::SOURCE_GROUP;
 use crate::kinds::{Kind, kustomization};
 use crate::object::inventory::Entry;
@@ -13,7 +14,6 @@ use crate::object::{Object, ObjectId};
 use crate::policy::Policy;
 
 pub const GENERATOR: (&str, &str) = ("source.extensions.fluxcd.io", "ArtifactGenerator");
-pub const RESOURCE_SET: (&str, &str) = ("fluxcd.controlplane.io", "ResourceSet");
 
 /// What the API server lets nobody change in a volume claim.
 const IMMUTABLE: [&str; 7] = [
@@ -110,7 +110,7 @@ impl Resource {
         if key.is(Kind::Namespace) || key.is(Kind::Crd) || kind == ("", "PersistentVolume") {
             key.namespace.clear();
         }
-        let body = body_of(&key, document);
+        let body = body_of(&key, document, policy);
         let Some(body) = body.or(policy.holds_state(key.entry()).then_some(Value::Null)) else {
             return Ok(None);
         };
@@ -182,7 +182,7 @@ impl Resource {
 }
 
 /// Nothing of a Secret's data or a release's values is kept.
-fn body_of(key: &Key, document: &Value) -> Option<Value> {
+fn body_of(key: &Key, document: &Value, policy: &Policy) -> Option<Value> {
     let spec = &document["spec"];
     let variables = |field: &str| {
         let entries = document[field].as_object().into_iter().flatten();
@@ -194,7 +194,8 @@ fn body_of(key: &Key, document: &Value) -> Option<Value> {
         _ if key.is(Kind::Crd) => json!([spec["group"], spec["names"]["kind"]]),
         _ if key.is(Kind::VolumeClaim) => IMMUTABLE.map(|field| spec[field].clone()).into(),
         (SOURCE_GROUP, _) | GENERATOR => spec.clone(),
-        RESOURCE_SET => Sha256::digest(spec.to_string()).to_vec().into(),
+        SET if !may_generate_anything_at_stake(spec, policy) => Value::Null,
+        SET | INPUT_PROVIDER => Sha256::digest(spec.to_string()).to_vec().into(),
         ("", "ConfigMap") => {
             Map::from_iter(variables("data").map(|(name, value)| (name.clone(), value.clone())))
                 .into()

@@ -244,6 +244,9 @@ fn a_cause_names_what_takes_the_releases_place() {
         let last_sentence = finding.cause.rsplit(". ").next().unwrap();
         assert!(last_sentence.contains(expected), "{finding:?}");
     }
+    let with_its_parent = vec![(".", ks("b", json!({}))), ("b", hr("pg", json!({})))];
+    let finding = report(&under_a(json!({}), [db()]), &with_its_parent, "").findings.remove(0);
+    assert!(finding.cause.contains("looks renamed to HelmRelease n/pg"), "{finding:?}");
     let notes = report(&at_root([db()]), &at_root([db(), hr("pg", json!({"releaseName": "db"}))]), "").notes;
     assert!(notes[0].contains("claims the Helm release of HelmRelease n/db"), "{notes:?}");
 }

@@ -98,7 +98,7 @@ fn summary(report: &Report) -> String {
 fn escape(text: &str) -> String {
     let word = |word: &str| {
         if word.contains(['@', '#']) || word.contains("://") || word.contains("www.") {
-            return format!("`{}`", word.replace(['`', '|', '\\'], "?"));
+            return format!("`{}`", word.replace(['`', '|', '\\', '['], "?"));
         }
         let is_active = |c: char| c.is_ascii_punctuation() && !"-./,'\"=;?".contains(c);
         String::from_iter(

@@ -6,6 +6,7 @@ mod files;
 mod flux;
 pub mod git;
 mod origin;
+mod request;
 mod root;
 mod variables;
 mod walk;

@@ -1,20 +1,20 @@
 //! Follows one side's Kustomizations down from the root, a level at a time.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::artifact::Artifact;
-use super::flux::{Flux, Job, Output};
+use super::flux::{Flux, Job};
 use super::origin::{Origin, Resolver};
+use super::request::Request;
 use super::variables::{StandIns, Variables};
-use super::{Error, Files, Settings, private_folder, root, within};
+use super::{Error, Files, Settings, private_folder, root};
 use crate::kinds::Kind;
 use crate::kinds::helmrelease::chart::SourceKind;
-use crate::preview::compare::resource::{Key, Resource, is_unresolved, text};
+use crate::preview::compare::resource::{Key, Resource};
 use crate::preview::compare::tree::{Build, Failure, Node, Tree};
 
 /// A Kustomization may apply a source or a ConfigMap that an earlier one needs. Each such link takes
@@ -22,21 +22,6 @@ use crate::preview::compare::tree::{Build, Failure, Node, Tree};
 const MOST_PASSES: usize = 10;
 /// Variables can make a Kustomization apply a new one for ever.
 const DEEPEST: usize = 32;
-/// The fields of a spec that play no part in what it renders, or that are dealt with here.
-const NOT_FOR_THE_BUILD: &str = "decryption deletionPolicy dependsOn force healthCheckExprs \
-    healthChecks interval kubeConfig path postBuild prune retryInterval serviceAccountName sourceRef \
-    suspend timeout wait";
-
-/// Everything that a build depends on.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Request {
-    owner: Key,
-    cluster: String,
-    origin: Result<Origin, Failure>,
-    path: PathBuf,
-    spec: Value,
-    variables: Variables,
-}
 
 pub struct Walker<'a> {
     settings: &'a Settings<'a>,
@@ -120,13 +105,7 @@ impl<'a> Walker<'a> {
             for (((key, (definition, parent)), request), build) in
                 level.into_iter().zip(requests).zip(builds)
             {
-                let recipe = json!([
-                    request.cluster,
-                    request.path.to_string_lossy(),
-                    request.spec,
-                    request.variables
-                ]);
-                let node = Node { definition, parent, recipe, build };
+                let node = Node { definition, parent, recipe: request.recipe(), build };
                 self.known.extend(node.resources().map(|it| (it.key.clone(), it.clone())));
                 let applied = self.frozen.get(&key).unwrap_or(&node.build).iter();
                 for child in
@@ -164,16 +143,8 @@ impl<'a> Walker<'a> {
     }
 
     fn request(&mut self, definition: &Resource) -> Request {
-        let mut spec = definition.body.as_object().cloned().unwrap_or_default();
-        NOT_FOR_THE_BUILD.split_whitespace().for_each(|field| _ = spec.remove(field));
-        Request {
-            owner: definition.key.clone(),
-            cluster: definition.target_cluster(),
-            origin: self.origin(&definition.source()),
-            path: within(text(&definition.body["path"])),
-            spec: spec.into(),
-            variables: Variables::of(definition, &self.known, &self.settings.variables),
-        }
+        let variables = Variables::of(definition, &self.known, &self.settings.variables);
+        Request::new(definition, self.origin(&definition.source()), variables)
     }
 
     fn artifact(&mut self, origin: &Origin) -> Result<Rc<Artifact>, Error> {
@@ -198,7 +169,8 @@ impl<'a> Walker<'a> {
         }
         let flux = Flux { scratch: self.scratch.path(), stand_ins: &self.stand_ins };
         let keep = |place: usize, output| {
-            self.builds.insert(asked[place].clone(), read(output, asked[place], self.settings));
+            self.builds
+                .insert(asked[place].clone(), asked[place].read(output, self.settings.policy));
         };
         flux.build(&jobs, keep).await?;
         Ok(requests.iter().filter_map(|request| self.builds.get(request).cloned()).collect())
@@ -234,22 +206,5 @@ impl<'a> Walker<'a> {
             }
         }
         Ok(())
-    }
-}
-
-fn read(output: Output, request: &Request, settings: &Settings) -> Build {
-    let read =
-        |it| Resource::read(it, &request.owner, &request.cluster, settings.policy).transpose();
-    let documents = output.map_err(Failure::Broken)?;
-    let resources = documents.iter().filter_map(read).map(|it| it.map(|it| (it.key.clone(), it)));
-    let resources: BTreeMap<_, _> = resources.collect::<Result<_, _>>().map_err(Failure::Broken)?;
-    // With no variables at all, `${NAME}` reaches the API server as it is.
-    let is_literal =
-        request.variables == Variables::default() && !is_unresolved(&request.spec.to_string());
-    match resources.keys().find(|key| is_literal && is_unresolved(&key.path())) {
-        Some(key) => {
-            Err(Failure::Broken(format!("it sets no variables, so it cannot apply {key}")))
-        }
-        None => Ok(Rc::new(resources)),
     }
 }

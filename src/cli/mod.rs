@@ -16,6 +16,7 @@ mod names;
 mod orphans;
 mod output;
 mod owners;
+mod preview;
 mod protect;
 mod release;
 mod resume;
@@ -52,6 +53,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Args),
+    Preview(preview::Args),
     Check(check::Args),
     Suspend(suspend::Args),
     Resume(resume::Args),
@@ -103,6 +105,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Abandon(args) => abandon::run(args).await,
         Command::Teardown(args) => teardown::run(args).await,
         Command::Rollout(args) => rollout::run(args).await,
+        Command::Preview(args) => preview::run(args).await,
         Command::Check(args) => check::run(&args),
         Command::Status(args) => status::run(args).await,
         Command::Explain(args) => explain::run(args).await,

@@ -87,6 +87,182 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 type: Opaque
 ---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-verdicts-0
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-verdicts-1
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-verdicts-2
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-verdicts-3
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-verdicts-4
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-verdicts-5
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-verdicts-6
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-verdicts-7
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-changes-0
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-changes-1
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-changes-2
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-changes-3
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-changes-4
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-changes-5
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-changes-6
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
+# The server fills it. It has no data here, so that an upgrade leaves the records.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-journal-changes-7
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -214,6 +390,26 @@ rules:
     resources: [leases]
     resourceNames: [helmfence-keeper]
     verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      - helmfence-journal-verdicts-0
+      - helmfence-journal-verdicts-1
+      - helmfence-journal-verdicts-2
+      - helmfence-journal-verdicts-3
+      - helmfence-journal-verdicts-4
+      - helmfence-journal-verdicts-5
+      - helmfence-journal-verdicts-6
+      - helmfence-journal-verdicts-7
+      - helmfence-journal-changes-0
+      - helmfence-journal-changes-1
+      - helmfence-journal-changes-2
+      - helmfence-journal-changes-3
+      - helmfence-journal-changes-4
+      - helmfence-journal-changes-5
+      - helmfence-journal-changes-6
+      - helmfence-journal-changes-7
+    verbs: [get, update]
   # Makes its Secret again if somebody deletes it.
   - apiGroups: [""]
     resources: [secrets]
@@ -612,6 +808,14 @@ webhooks:
             request.kind.kind == 'Namespace' || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') || (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
             ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : false)) :
           object.metadata.?labels[?'helmfence.dev/protect'] != oldObject.metadata.?labels[?'helmfence.dev/protect']
+          || (!(object.?spec.?suspend.orValue(false) == true) ? [] :
+              object.metadata.?managedFields.orValue([]).filter(e,
+              has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, e.manager.startsWith('helmfence-hold/')).map(e,
+                [e.manager, object.metadata.?annotations[?e.manager.replace('helmfence-hold/', 'hold.helmfence.dev/', 1)].orValue('')]))
+            != (!(oldObject.?spec.?suspend.orValue(false) == true) ? [] :
+              oldObject.metadata.?managedFields.orValue([]).filter(e,
+              has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, e.manager.startsWith('helmfence-hold/')).map(e,
+                [e.manager, oldObject.metadata.?annotations[?e.manager.replace('helmfence-hold/', 'hold.helmfence.dev/', 1)].orValue('')]))
           || request.kind.kind == 'Kustomization' &&
             ((request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') && (
               (("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)

@@ -1,4 +1,4 @@
-//! helmfence keeps Flux HelmReleases from being orphaned.
+//! helmfence keeps Flux from uninstalling or orphaning a release by accident.
 //!
 //! The product is the `helmfence` program. Its commands, flags and JSON output are the interface
 //! for other programs; [`run`] is the only item of this library that is meant for them.

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: helmfence
-description: An admission webhook that keeps Flux HelmReleases from being orphaned
+description: An admission webhook that keeps Flux from uninstalling or orphaning a release by accident
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -6,6 +6,9 @@ profile: flux
 # statefulKinds and rules.
 policy: {}
 
+# What to call this cluster in audit records, for logs that several clusters share.
+cluster: ""
+
 image:
   repository: helmfence
   # The chart's appVersion if empty.

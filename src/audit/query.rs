@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Record, Verdict};
+use super::{Record, Repeats, Verdict};
 use crate::kinds::Kind;
 use crate::policy::UserPattern;
 use crate::text::shorten;
@@ -67,6 +67,7 @@ impl Summary {
     /// Counts the record under each of its rules that the filter asks for.
     pub fn add(&mut self, record: &Record, filter: &Filter) {
         let short = |name: &str| shorten(name, LONGEST_NAME).into_owned();
+        let Repeats { count, first, .. } = record.repeats();
         // A stand-down can have no rule to name.
         let no_rule = record.rules.is_empty().then_some("");
         let rules = record.rules.iter().map(String::as_str).chain(no_rule);
@@ -85,8 +86,8 @@ impl Summary {
                 last: record.time,
                 last_subject: String::new(),
             });
-            group.count += 1;
-            group.first = group.first.min(record.time);
+            group.count = group.count.saturating_add(count);
+            group.first = group.first.min(first);
             if record.time >= group.last {
                 (group.last, group.last_subject) = (record.time, short(&subject(record)));
             }
@@ -120,32 +121,13 @@ pub fn subject(record: &Record) -> String {
 mod tests {
     use super::*;
 
-    fn record(second: i64, user: &str, verdict: Verdict, rules: &[&str]) -> Record {
-        Record {
-            kind: None,
-            version: Record::VERSION,
-            time: Timestamp::constant(second, 0),
-            uid: String::new(),
-            verdict,
-            rules: rules.iter().map(ToString::to_string).collect(),
-            namespace: "apps".into(),
-            name: format!("db{second}"),
-            operation: "UPDATE".into(),
-            user: user.into(),
-            field_manager: None,
-            holders: Vec::new(),
-            reason: String::new(),
-            dry_run: false,
-        }
-    }
-
     #[test]
     fn a_summary_counts_each_rule_whatever_the_order_and_puts_refusals_first() {
         let mut summary = Summary::default();
         for record in [
-            record(3, "bob", Verdict::Warned, &["a", "b"]),
-            record(1, "bob", Verdict::Warned, &["b"]),
-            record(2, "bob", Verdict::WouldDeny, &["b"]),
+            Record::example(3, "bob", Verdict::Warned, &["a", "b"]),
+            Record::example(1, "bob", Verdict::Warned, &["b"]),
+            Record::example(2, "bob", Verdict::WouldDeny, &["b"]),
         ] {
             summary.add(&record, &Filter::default());
         }
@@ -163,7 +145,10 @@ mod tests {
     fn a_summary_stops_growing_and_counts_what_it_leaves_out() {
         let mut summary = Summary::default();
         for user in (0..MOST_GROUPS + 2).chain([0]) {
-            summary.add(&record(0, &user.to_string(), Verdict::Denied, &["a"]), &Filter::default());
+            summary.add(
+                &Record::example(0, &user.to_string(), Verdict::Denied, &["a"]),
+                &Filter::default(),
+            );
         }
         assert_eq!(summary.ungrouped, 2);
         let groups = summary.into_groups();

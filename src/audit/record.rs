@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::clean_json;
 
-/// What helmfence did about a write that was not ordinary.
+/// What helmfence did about a write.
 #[derive(
     Clone,
     Copy,
@@ -33,6 +33,8 @@ pub enum Verdict {
     StoodDown,
     WouldDeny,
     WouldRepair,
+    /// No rule objected. Only a change to a hold or to protection has such a record.
+    Admitted,
 }
 
 impl Verdict {
@@ -51,6 +53,9 @@ pub struct Record {
     pub uid: String,
     pub verdict: Verdict,
     pub rules: Vec<String>,
+    /// What the operator calls the cluster, if anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
     /// Older records lack it, and are about a HelmRelease or, with no name, a namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
@@ -65,6 +70,26 @@ pub struct Record {
     /// An override's reason, or else what was at stake.
     pub reason: String,
     pub dry_run: bool,
+    /// Only in the journal, where the other fields are those of the last repeat.
+    #[serde(flatten)]
+    pub repeats: Option<Repeats>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repeats {
+    pub count: u64,
+    pub first: Timestamp,
+    pub last: Timestamp,
+}
+
+impl Repeats {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            count: self.count.saturating_add(other.count),
+            first: self.first.min(other.first),
+            last: self.last.max(other.last),
+        }
+    }
 }
 
 impl Record {
@@ -76,6 +101,10 @@ impl Record {
         } else {
             "HelmRelease"
         })
+    }
+
+    pub fn repeats(&self) -> Repeats {
+        self.repeats.unwrap_or(Repeats { count: 1, first: self.time, last: self.time })
     }
 
     pub fn to_line(&self) -> Vec<u8> {
@@ -95,6 +124,31 @@ impl Record {
             other => Some((key, other.to_string())),
         };
         fields.into_iter().filter_map(as_text).collect()
+    }
+}
+
+#[cfg(test)]
+impl Record {
+    /// An update of `apps/db` and its second, at that second.
+    pub fn example(second: i64, user: &str, verdict: Verdict, rules: &[&str]) -> Self {
+        Self {
+            version: Self::VERSION,
+            time: Timestamp::constant(second, 0),
+            uid: second.to_string(),
+            verdict,
+            rules: rules.iter().map(ToString::to_string).collect(),
+            cluster: None,
+            kind: None,
+            namespace: "apps".into(),
+            name: format!("db{second}"),
+            operation: "UPDATE".into(),
+            user: user.into(),
+            field_manager: None,
+            holders: Vec::new(),
+            reason: String::new(),
+            dry_run: false,
+            repeats: None,
+        }
     }
 }
 

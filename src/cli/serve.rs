@@ -21,13 +21,13 @@ use crate::http::{Rejections, Server, Shutdown};
 use crate::keeper::{self, Keeper};
 use crate::policy::parse_duration;
 use crate::tls::{Serving, dev};
-use crate::webhook::{self, Admission, Lines, probes, routes};
+use crate::webhook::{self, Admission, Journal, Lines, Records, probes, routes};
 use life::Life;
 use tls::TlsArgs;
 
 /// Run the admission webhook and the keeper
 ///
-/// Audit records go to stdout, and logs to stderr. Without --tls-cert or --dev, the replicas keep
+/// Audit records go to stdout and the journal, and logs to stderr. Without --tls-cert or --dev, the replicas keep
 /// their own certificate in a Secret, and its CA in the webhook configurations.
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,12 +37,15 @@ pub struct Args {
     /// Where to serve /healthz, /readyz and /metrics [default: port 8080, likewise]
     #[arg(long, value_name = "ADDRESS")]
     probe_listen: Option<SocketAddr>,
-    /// The namespace of the Secret, the Service and the keeper's Lease [default: the pod's or the context's]
+    /// The namespace of the Secret, the Service, the journal and the keeper's Lease [default: the pod's or the context's]
     #[arg(short, long, value_parser = args::namespace_name)]
     namespace: Option<String>,
     /// How long to keep answering after SIGTERM, while the Service stops sending reviews here
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
     shutdown_delay: Duration,
+    /// What to call this cluster in audit records
+    #[arg(long, value_name = "NAME")]
+    cluster_name: Option<String>,
     /// How to write logs
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub log_format: logging::Format,
@@ -104,10 +107,16 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "helmfence".to_owned());
     let identity = format!("{host}-{}", std::process::id());
     let (cache, changes) = Cache::watch(&cluster, &policy);
+    let journal = || Journal::start(&cluster, &namespace, &identity, &metrics.journal_failures);
+    let records = Records {
+        cluster: args.cluster_name.clone().filter(|name| !name.is_empty()),
+        stdout: Lines::start(std::io::stdout(), metrics.dropped_records.clone()),
+        journal: has_cluster.then(journal).unwrap_or_default(),
+        events: Events::start(&cluster, &identity, metrics.dropped_events.clone()),
+    };
     let admission = Arc::new(Admission {
         flux: Arc::new(FluxPresence::new(cluster.clone(), &policy)),
-        events: Events::start(&cluster, &identity, metrics.dropped_events.clone()),
-        audit_log: Lines::start(std::io::stdout(), metrics.dropped_records.clone()),
+        records,
         policy,
         cluster,
         cache,
@@ -134,7 +143,7 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
     };
     life.draining.spawn(reviews.run(listener));
     life.background.spawn(probes.run(probe_listener));
-    life.run(args.shutdown_delay, &admission.audit_log).await
+    life.run(args.shutdown_delay, &admission.records).await
 }
 
 fn keeper(admission: &Admission, identity: &str, registry: &mut Registry) -> Keeper {
@@ -147,7 +156,7 @@ fn keeper(admission: &Admission, identity: &str, registry: &mut Registry) -> Kee
         },
         flux: admission.flux.clone(),
         cache: admission.cache.clone(),
-        events: admission.events.clone(),
+        events: admission.records.events.clone(),
         metrics: keeper::Metrics::register(
             registry,
             admission.cache.clone(),

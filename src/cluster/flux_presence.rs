@@ -13,8 +13,9 @@ use super::{Cluster, Error};
 use crate::object::ObjectId;
 use crate::policy::{Policy, ServiceAccount};
 
-/// The least time between look-ups, which bounds the calls that a storm of refusals can cause.
-const PACE: Duration = Duration::from_millis(50);
+/// The least time between look-ups, which bounds the calls that a storm of refusals can cause. Each
+/// is up to two calls.
+const PACE: Duration = Duration::from_millis(100);
 
 /// helm-controller renews its Lease every few seconds. The rest allows for a clock that is off.
 const LEASE_SILENCE: SignedDuration = SignedDuration::from_mins(2);

@@ -1,14 +1,14 @@
 //! Calls that work alike for any kind of object.
 
 use http::StatusCode;
-use kube::Resource;
 use kube::api::{GetParams, ListParams, PatchParams, PostParams};
 use kube::core::{ListMeta, Request};
-use serde::de::DeserializeOwned;
+use kube::{Resource, ResourceExt};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::error::found;
-use super::{Cluster, Error};
+use super::{Cluster, Error, FIELD_MANAGER};
 use crate::kinds::{Kind, RECONCILED};
 use crate::object::PROTECT_LABEL;
 
@@ -69,6 +69,18 @@ impl Cluster {
     {
         let requests = requests::<K>(object.meta().namespace.as_deref());
         self.call(requests.create(&PostParams::default(), serde_json::to_vec(object)?)?).await
+    }
+
+    /// Fails with a conflict if the object has changed since it was read.
+    pub async fn replace<K>(&self, object: &K) -> Result<(), Error>
+    where
+        K: Resource<DynamicType = ()> + Serialize,
+    {
+        let (namespace, name) = (object.meta().namespace.as_deref(), object.name_any());
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false };
+        let request =
+            requests::<K>(namespace).replace(&name, &params, serde_json::to_vec(object)?)?;
+        self.call::<IgnoredAny>(request).await.map(drop)
     }
 
     /// A whole listing, page by page, of what `keep` makes of each item. `build` is

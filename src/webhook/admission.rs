@@ -6,12 +6,11 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::answer::Answer;
-use super::{Lines, Metrics, Review};
-use crate::audit::{Record, Verdict};
+use super::{Metrics, Records, Review};
 use crate::chart::{self, PROBE_NAME};
-use crate::cluster::{Cache, Cluster, Events, FluxPresence};
+use crate::cluster::{Cache, Cluster, FluxPresence};
 use crate::kinds::Kind;
-use crate::object::{Object, ObjectId};
+use crate::object::Object;
 use crate::policy::{Mode, Policy};
 use crate::rules::{Case, Facts, Judgement, Phase, Write, judge, source_change};
 
@@ -42,8 +41,7 @@ pub struct Admission {
     pub cluster: Cluster,
     pub flux: Arc<FluxPresence>,
     pub cache: Cache,
-    pub audit_log: Lines,
-    pub events: Events,
+    pub records: Records,
     pub metrics: Metrics,
 }
 
@@ -71,11 +69,12 @@ impl Admission {
         facts.dependents.extend(affected.iter().skip(1).map(|release| release.id.clone()));
         let judgement = self.judge(entry.phase(), review, write, facts, arrived).await;
         self.metrics.count_review(entry, &judgement, review, arrived.elapsed());
-        if let Some(verdict) = judgement.verdict {
-            let record = record(review, &write, verdict, &judgement);
-            answer.audit_annotations = record.annotations();
-            self.report(&record, &write, &judgement);
-        }
+        let judged = self.records.of_judgement(review, &write, &judgement);
+        let passes = entry != Entry::Mutating && judgement.refusal.is_none();
+        let changed = passes.then(|| self.records.of_changes(review, &write)).flatten();
+        // The API server's audit log has room for one record from each entry.
+        answer.audit_annotations =
+            judged.or(changed).map(|it| it.annotations()).unwrap_or_default();
         if let (Write::Update { new, .. }, Some(repaired)) = (write, &judgement.repaired) {
             answer.repair(&new.patch_to(repaired));
         }
@@ -121,28 +120,6 @@ impl Admission {
         affected.sort_by_cached_key(|it| (!self.policy.protects(it), it.id.clone()));
         affected
     }
-
-    fn report(&self, record: &Record, write: &Write, judgement: &Judgement) {
-        self.audit_log.write(record.to_line());
-        if record.verdict == Verdict::StoodDown {
-            tracing::warn!(release = ?write.object().id.to_string(), "STOOD DOWN: {}", record.reason);
-        }
-        if let Some(release) =
-            Some(write.object()).filter(|it| !record.dry_run && it.id.kind.row().is_namespaced)
-        {
-            let rules = record.rules.join(",");
-            let words = judgement.refusal.as_ref().unwrap_or(&record.reason).replace('\n', " ");
-            let manager =
-                record.field_manager.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
-            let note = format!(
-                "{} by {}{manager}, {} ({rules}): {words}",
-                record.operation,
-                record.user,
-                record.verdict.as_str()
-            );
-            self.events.post(release, &format!("{:?}", record.verdict), &rules, &note);
-        }
-    }
 }
 
 /// The API server mutates before it compares versions. It then fails such a write, or, if its own
@@ -150,27 +127,4 @@ impl Admission {
 fn is_bound_to_conflict(write: &Write) -> bool {
     matches!(write, Write::Update { old, new, .. }
         if !new.resource_version.is_empty() && new.resource_version != old.resource_version)
-}
-
-fn record(review: &Review, write: &Write, verdict: Verdict, judgement: &Judgement) -> Record {
-    let (namespace, name) = match write.object().id.clone() {
-        ObjectId { kind: Kind::Namespace, name, .. } => (name, String::new()),
-        ObjectId { namespace, name, .. } => (namespace, name),
-    };
-    Record {
-        version: Record::VERSION,
-        time: Timestamp::now(),
-        uid: review.uid.clone(),
-        verdict,
-        rules: judgement.rules.iter().map(ToString::to_string).collect(),
-        kind: Some(write.object().id.kind.row().name.to_owned()),
-        namespace,
-        name,
-        operation: review.operation.clone(),
-        user: review.writer().user.to_owned(),
-        field_manager: review.field_manager.clone(),
-        holders: write.object().holders().into_iter().map(str::to_owned).collect(),
-        reason: judgement.reason.clone(),
-        dry_run: review.dry_run,
-    }
 }

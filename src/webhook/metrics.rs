@@ -16,8 +16,6 @@ use crate::metrics::{Counters, Labels, register, start_at_zero};
 use crate::object::KUSTOMIZE_MANAGER;
 use crate::rules::{Judgement, repair_ids, rule_ids};
 
-/// The verdict of a review that leaves no record.
-const ADMITTED: &str = "admitted";
 const DURATION_BUCKETS: [f64; 12] =
     [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 const OTHER_WRITER: &str = "other";
@@ -30,6 +28,7 @@ pub struct Metrics {
     duration: Family<Labels<1>, Histogram>,
     failed_look_ups: Counters<1>,
     pub dropped_records: Counter,
+    pub journal_failures: Counter,
     pub dropped_events: Counter,
     pub dropped_log_lines: Counter,
     pub rejections: Rejections,
@@ -44,6 +43,11 @@ impl Metrics {
             duration: Family::new_with_constructor(|| Histogram::new(DURATION_BUCKETS)),
             failed_look_ups: register(into, "lookup_failures", "Look-ups that failed or timed out"),
             dropped_records: register(into, "audit_records_dropped", "Records not written"),
+            journal_failures: register(
+                into,
+                "journal_failures",
+                "Failed attempts to write the journal",
+            ),
             dropped_events: register(into, "events_dropped", "Events not posted"),
             dropped_log_lines: register(into, "log_lines_dropped", "Log lines not written"),
             rejections: Rejections::register(into),
@@ -58,7 +62,8 @@ impl Metrics {
 
     fn start_at_zero(&self) {
         let all_but = |never: Verdict| {
-            let others = Verdict::VARIANTS.iter().filter(move |other| **other != never);
+            let others =
+                Verdict::VARIANTS.iter().filter(move |it| ![never, Verdict::Admitted].contains(it));
             Vec::from_iter(others.map(|verdict| verdict.as_str()))
         };
         let of_mutation = vec![Verdict::Repaired.as_str(), Verdict::StoodDown.as_str()];
@@ -69,7 +74,7 @@ impl Metrics {
         ] {
             let webhook = ("webhook", entry.name());
             self.duration.get_or_create_owned(&[webhook]);
-            for verdict in verdicts.into_iter().chain([ADMITTED]) {
+            for verdict in verdicts.into_iter().chain([Verdict::Admitted.as_str()]) {
                 self.reviews.get_or_create_owned(&[webhook, ("verdict", verdict)]);
             }
         }
@@ -95,7 +100,7 @@ impl Metrics {
         review: &Review,
         took: Duration,
     ) {
-        let verdict = ("verdict", judgement.verdict.map_or(ADMITTED, Verdict::as_str));
+        let verdict = ("verdict", judgement.verdict.unwrap_or(Verdict::Admitted).as_str());
         self.reviews.get_or_create(&[("webhook", entry.name()), verdict]).inc();
         self.duration.get_or_create(&[("webhook", entry.name())]).observe(took.as_secs_f64());
         let is_kustomize = review.field_manager.as_deref() == Some(KUSTOMIZE_MANAGER);

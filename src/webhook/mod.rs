@@ -8,14 +8,18 @@
 
 mod admission;
 mod answer;
+mod journal;
 mod lines;
 mod look_ups;
 mod metrics;
 pub mod probes;
+mod records;
 mod review;
 pub mod routes;
 
 pub use admission::{Admission, Entry};
+pub use journal::Journal;
 pub use lines::Lines;
 pub use metrics::Metrics;
+pub use records::Records;
 pub use review::Review;

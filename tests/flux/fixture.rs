@@ -18,7 +18,7 @@ pub struct Fixture<'a> {
 }
 
 pub async fn guard(values: Value) -> Guard {
-    let options = Options { watch_cache: true, audit_log: false, ..Options::default() };
+    let options = Options::like_production();
     Guard::start(&ControlPlane::start_with(options), HELMFENCE, values, &[]).await
 }
 

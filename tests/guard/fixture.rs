@@ -1,7 +1,7 @@
 //! What the tests share: a namespace on a guarded cluster, and who writes to it.
 
 use helmfence_harness::{
-    Actor, ControlPlane, Guard, HelmController, HelmRelease, Reply, Run, finalizers,
+    Actor, ControlPlane, Guard, HelmController, HelmRelease, Options, Reply, Run, finalizers,
 };
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -34,11 +34,22 @@ impl Fixture<'static> {
         )
         .await
     }
+
+    /// The same, for a test that counts records.
+    pub async fn counting() -> Self {
+        static GUARD: OnceCell<Guard> = OnceCell::const_new();
+        Self::on(GUARD.get_or_init(|| private_counting(json!({}))).await).await
+    }
 }
 
 /// A cluster for one test alone, with these chart values.
 pub async fn private(values: Value) -> Guard {
     Guard::start(&ControlPlane::start(), HELMFENCE, values, &[]).await
+}
+
+/// The same, for a test that counts calls or records.
+pub async fn private_counting(values: Value) -> Guard {
+    Guard::start(&ControlPlane::start_with(Options::counting()), HELMFENCE, values, &[]).await
 }
 
 impl<'a> Fixture<'a> {
@@ -142,14 +153,16 @@ impl<'a> Fixture<'a> {
         self.guard.wait_for_record(&self.namespace, name(release), matches).await
     }
 
-    /// Every record about the release so far. Records are written in order, so a refused dry run
-    /// on another release marks the end.
+    /// Every record of a rule or repair about the release so far. Records are written in order, so
+    /// a dry run on another release marks the end.
     pub async fn records(&self, release: &Value) -> Vec<Value> {
         let marker =
             self.suspend_as(&self.install(&self.plane.unique("marker")).await, "marker").await;
         self.alice.delete(&marker).dry_run().await.ok();
         self.record(&marker, "warned", "deleted-while-suspended").await;
-        self.guard.records_for(&self.namespace, name(release))
+        let mut records = self.guard.records_for(&self.namespace, name(release));
+        records.retain(|record| record["verdict"] != "admitted");
+        records
     }
 
     pub async fn events(&self, release: &Value) -> Vec<Value> {

@@ -16,7 +16,7 @@ async fn held_twice(fixture: &Fixture<'_>, name: &str) -> Value {
 
 #[tokio::test]
 async fn resuming_either_of_two_holds_leaves_the_release_suspended() {
-    let fixture = Fixture::shared().await;
+    let fixture = Fixture::counting().await;
     for (first, second) in [("freeze", "backup"), ("backup", "freeze")] {
         let release = held_twice(&fixture, first).await;
         assert!(has(&release, OWN_FENCE));
@@ -95,7 +95,7 @@ async fn a_selector_reaches_across_namespaces_and_no_selection_is_bad_usage() {
 
 #[tokio::test]
 async fn a_service_accounts_put_of_false_goes_through_and_the_holds_survive() {
-    let fixture = Fixture::shared().await;
+    let fixture = Fixture::counting().await;
     let robot = fixture.robot("ops", "backup").await;
     let release = fixture.install("db").await;
     let release = robot.put(&merged(&release, &set_suspend(true))).await.ok();
@@ -175,7 +175,7 @@ async fn a_reason_is_stored_as_typed_and_shown_as_text() {
 
 #[tokio::test]
 async fn a_dead_holders_share_is_removed_by_override_and_audited() {
-    let fixture = Fixture::shared().await;
+    let fixture = Fixture::counting().await;
     let release = fixture.install("db").await;
     fixture.alice.merge_patch(&release, set_suspend(true)).manager("old-operator").await.ok();
     fixture.hold(&release, "freeze", "why").await;

@@ -1,8 +1,7 @@
 //! The keeper and the own fence.
 
 use helmfence_harness::{
-    ControlPlane, FLUX_FINALIZER, Guard, Options, Port, Process, eventually, finalizers, http_get,
-    metric_sum,
+    FLUX_FINALIZER, Port, Process, eventually, finalizers, http_get, metric_sum,
 };
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -73,7 +72,7 @@ async fn deleting_the_namespace_of_held_releases_finishes_and_records_the_orphan
 
 #[tokio::test]
 async fn the_fence_goes_once_flux_has_handled_the_delete_even_by_skipping_it() {
-    let fixture = Fixture::shared().await;
+    let fixture = Fixture::counting().await;
     for (manifest, is_skipped) in [
         (fixture.manifest("plain"), false),
         (fixture.manifest("remote").kube_config("missing"), true),
@@ -241,8 +240,7 @@ async fn values_nested_to_the_api_servers_limit_stop_neither_the_rules_nor_the_k
 
 #[tokio::test]
 async fn the_keeper_outlasts_its_lease_a_refusal_and_a_restart_of_the_api_server() {
-    let plane = ControlPlane::start_with(Options { watch_cache: true, ..Options::default() });
-    let guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
+    let guard = private(json!({})).await;
     let fixture = Fixture::on(&guard).await;
     a_deleted_lease_comes_back(&fixture).await;
     a_refused_write_is_logged_counted_and_tried_again(&fixture).await;

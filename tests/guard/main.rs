@@ -5,6 +5,7 @@ mod decisions;
 mod eviction;
 mod fixture;
 mod holds;
+mod journal;
 mod keeper;
 mod outage;
 mod records;

@@ -7,7 +7,7 @@ use crate::fixture::*;
 
 #[tokio::test]
 async fn ordinary_writes_cause_no_call_and_an_outage_stops_only_unsafe_ones() {
-    let guard = private(json!({})).await;
+    let guard = private_counting(json!({})).await;
     let fixture = Fixture::on(&guard).await;
     ordinary_writes_cause_no_call(&fixture).await;
     admitted_writes_cause_no_look_up(&fixture).await;

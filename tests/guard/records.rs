@@ -8,7 +8,7 @@ use crate::writers::rebuilt;
 
 #[tokio::test]
 async fn a_refusal_leaves_one_record_annotations_and_an_event() {
-    let fixture = Fixture::shared().await;
+    let fixture = Fixture::counting().await;
     let release = fixture
         .flux
         .install(&fixture.manifest("db").values(json!({"password": "hunter2"})).build())
@@ -59,7 +59,7 @@ async fn a_refusal_leaves_one_record_annotations_and_an_event() {
 
 #[tokio::test]
 async fn a_loop_of_refusals_gets_one_event_and_a_dry_run_none() {
-    let fixture = Fixture::shared().await;
+    let fixture = Fixture::counting().await;
     let (looped, tried, last) = (
         fixture.fenced_delete("looped").await,
         fixture.fenced_delete("tried").await,
@@ -99,7 +99,7 @@ async fn a_loop_of_refusals_gets_one_event_and_a_dry_run_none() {
 
 #[tokio::test]
 async fn a_write_from_an_outdated_version_fails_and_is_not_recorded_as_repaired() {
-    let fixture = Fixture::shared().await;
+    let fixture = Fixture::counting().await;
     let outdated = fixture.install("db").await;
     fixture.alice.merge_patch(&outdated, json!({"spec": {"values": {"replicas": 3}}})).await.ok();
 

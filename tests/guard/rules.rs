@@ -292,7 +292,7 @@ async fn a_release_that_was_never_installed_is_not_guarded() {
 
 #[tokio::test]
 async fn a_resume_that_flux_sees_too_late_is_recorded_as_an_orphaning_and_one_in_time_is_not() {
-    let fixture = Fixture::shared().await;
+    let fixture = Fixture::counting().await;
     for (name, is_too_late) in [("late", true), ("in-time", false)] {
         let release = fixture.install(name).await;
         fixture.alice.merge_patch(&release, set_suspend(true)).manager("flux").await.ok();

@@ -300,7 +300,7 @@ async fn so_it_is_where_the_policy_sets_other_levels() {
 async fn hold_the_chart_against_the_rules(policy: Value, count: usize) -> BTreeSet<String> {
     let is_default = policy == json!({});
     let exempt = json!({"exempt": ["system:serviceaccount:tenant-?:*-cleanup"]});
-    let guard = private(json!({"policy": merged(&policy, &exempt)})).await;
+    let guard = private_counting(json!({"policy": merged(&policy, &exempt)})).await;
     let fixture = Fixture::on(&guard).await;
     let (robot, exempt) =
         (fixture.robot("ops", "backup").await, fixture.robot("tenant-a", "db-cleanup").await);

@@ -37,7 +37,7 @@ async fn an_override_needs_the_verb_and_counts_for_one_write() {
 
 #[tokio::test]
 async fn an_override_passes_the_repairs_too() {
-    let fixture = Fixture::shared().await;
+    let fixture = Fixture::counting().await;
     let release = fixture.install("db").await;
     let written = fixture
         .admin

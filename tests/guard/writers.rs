@@ -43,7 +43,7 @@ async fn flux_plunger_is_never_refused() {
 
 #[tokio::test]
 async fn the_flux_cli_and_headlamp_work_on_a_live_release() {
-    let fixture = Fixture::shared().await;
+    let fixture = Fixture::counting().await;
     let release = fixture.install("db").await;
     let running = fixture.flux.run(&fixture.namespace);
     let flux = async |args: &[&str]| {
@@ -153,7 +153,7 @@ async fn flux_migrate_and_a_restore_rewrite_managed_fields_freely() {
 
 #[tokio::test]
 async fn a_rebuilt_object_goes_through_and_is_repaired_if_it_changes_anything_else() {
-    let fixture = Fixture::shared().await;
+    let fixture = Fixture::counting().await;
     let api = fixture.robot("cozy-system", "cozystack-api").await;
     let release = fixture.install("db").await;
 

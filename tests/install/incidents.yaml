@@ -126,6 +126,14 @@ tests:
       - {series: 'helmfence_audit_records_dropped_total', values: 0x10 7x110}
     promql_expr_test:
       - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="HelmfenceAuditRecordsDropped"}', value: 1}]}
+  - name: The journal fails once, and later for good
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'helmfence_journal_failures_total', values: 0x5 1x25 2+1x90}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 40m}
+      - {expr: *firing, eval_time: 70m, exp_samples: [{labels: '{alertname="HelmfenceJournalFailing"}', value: 1}]}
   - name: A person's dry run is refused, and later a Kustomization's
     interval: 1m
     input_series:

@@ -45,12 +45,24 @@ async fn try_enforce_and_remove(helm: &str, kubernetes: Kubernetes) {
     let reply = unsafe_write().await;
     assert!(reply.is_ok() && reply.warns("suspended-during-uninstall"), "{reply}");
 
+    alice
+        .merge_patch(&leaving, json!({"metadata": {"labels": {"helmfence.dev/protect": "false"}}}))
+        .await
+        .ok();
+    let journal = async || admin.run(HELMFENCE, &["audit", "--rule=protection-changed"]).await;
+    let trial = eventually("the trial is in the journal", || async {
+        Some(journal().await).filter(|run| run.code == 0 && run.stdout.contains("alice"))
+    })
+    .await;
+
     let before = trust(&admin).await;
     assert_eq!(before.split_whitespace().count(), 4, "{before}");
     helm(&["upgrade", "helmfence", &chart, "--set=policy.mode=enforce"]).await;
     assert_eq!(trust(&admin).await, before);
     Report::finding(&admin, &[]).await;
     assert_eq!((node.starts(), trust(&admin).await), (2, before));
+    let kept = journal().await.ok();
+    assert_eq!((kept.stdout, kept.stderr), (trial.stdout, trial.stderr));
     assert!(unsafe_write().await.refused().contains("suspended-during-uninstall"));
     assert!(!node.logs().contains("forbidden"), "{}", node.logs());
 

@@ -108,6 +108,14 @@ groups:
         annotations:
           summary: helmfence dropped audit records.
           description: Its standard output is not read fast enough. Check the node's log pipeline.
+      - alert: HelmfenceJournalFailing
+        expr: sum(increase(helmfence_journal_failures_total[10m])) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: helmfence cannot write its journal.
+          description: New records wait in memory, and are lost if the pod ends. Run `helmfence audit` and `helmfence doctor`.
       - alert: HelmfenceKustomizationBlocked
         expr: sum by (rule) (increase(helmfence_refused_dry_runs_total{writer="kustomize-controller"}[15m])) > 0
         labels:

@@ -40,6 +40,13 @@ turn into a refusal.
   has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())
 {{- end }}
 
+{{/* The named holds, each with its note. */}}
+{{- define "helmfence.cel.holds" -}}
+(!{{ template "helmfence.cel.suspended" . }} ? [] :
+  {{ template "helmfence.cel.shares" . }}.filter(e, e.manager.startsWith('helmfence-hold/')).map(e,
+    [e.manager, {{ . }}.metadata.?annotations[?e.manager.replace('helmfence-hold/', 'hold.helmfence.dev/', 1)].orValue('')]))
+{{- end }}
+
 {{/* Holders are counted by name: of one manager's entries, only the first in this order counts. */}}
 {{- define "helmfence.cel.holderCount" -}}
 [{{ template "helmfence.cel.shares" . }}].map(shares, size(shares.filter(a, !shares.exists(b,

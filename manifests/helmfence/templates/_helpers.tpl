@@ -47,3 +47,12 @@ app.kubernetes.io/component: server
 {{- end }}
 {{- toYaml $policy }}
 {{- end }}
+
+{{/* The journal's ConfigMaps, as a JSON list. */}}
+{{- define "helmfence.journalNames" -}}
+{{- $names := list }}
+{{- range $section := list "verdicts" "changes" }}
+{{- range until 8 }}{{ $names = append $names (printf "helmfence-journal-%s-%d" $section .) }}{{ end }}
+{{- end }}
+{{- toJson $names }}
+{{- end }}

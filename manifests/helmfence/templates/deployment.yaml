@@ -70,6 +70,9 @@ spec:
             - --policy=/etc/helmfence/policy/policy.yaml
             - --log-format={{ .Values.logFormat }}
             - --shutdown-delay=5s
+            {{- with .Values.cluster }}
+            - {{ print "--cluster-name=" . | replace "$" "$$" | quote }}
+            {{- end }}
             {{- if $tlsSecret }}
             - --tls-cert=/etc/helmfence/tls/tls.crt
             - --tls-key=/etc/helmfence/tls/tls.key

@@ -86,6 +86,11 @@ rules:
     resources: [leases]
     resourceNames: [helmfence-keeper]
     verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      {{- include "helmfence.journalNames" . | fromJsonArray | toYaml | nindent 6 }}
+    verbs: [get, update]
   {{- if include "helmfence.selfManaged" . }}
   # Makes its Secret again if somebody deletes it.
   - apiGroups: [""]

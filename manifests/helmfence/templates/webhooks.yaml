@@ -86,6 +86,8 @@ webhooks:
           (request.operation == 'DELETE' ?
             {{- include "helmfence.cel.guardedDelete" $policy | nindent 12 }} :
           {{ template "helmfence.cel.protectLabel" "object" }} != {{ template "helmfence.cel.protectLabel" "oldObject" }}
+          || {{ include "helmfence.cel.holds" "object" | indent 12 | trim }}
+            != {{ include "helmfence.cel.holds" "oldObject" | indent 12 | trim }}
           || request.kind.kind == 'Kustomization' &&
             {{- include "helmfence.cel.guardedKustomization" $policy | nindent 12 }}
           || request.kind.kind == 'HelmRelease' &&

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::cli::exit::Exit;
 use crate::http::Shutdown;
-use crate::webhook::Lines;
+use crate::webhook::Records;
 
 /// With the chart's delay of 5 s, these two stay within its grace period of 30 s.
 const DRAIN_TIME: Duration = Duration::from_secs(15);
@@ -34,7 +34,7 @@ impl Life {
         })
     }
 
-    pub async fn run(mut self, delay: Duration, audit_log: &Lines) -> anyhow::Result<Exit> {
+    pub async fn run(mut self, delay: Duration, records: &Records) -> anyhow::Result<Exit> {
         let failure = tokio::select! {
             _ = self.signals.next() => None,
             Some(ended) = self.draining.join_next() => Some(ended),
@@ -48,7 +48,13 @@ impl Life {
             if timeout(DRAIN_TIME, self.draining.join_all()).await.is_err() {
                 tracing::warn!("cutting off the connections that are still open");
             }
-            let flushed = timeout(FLUSH_TIME, audit_log.flush()).await;
+            let (flushed, closed) = tokio::join!(
+                timeout(FLUSH_TIME, records.stdout.flush()),
+                timeout(FLUSH_TIME, records.journal.close())
+            );
+            if closed.is_err() {
+                tracing::warn!("the API server is slow: the journal may lack the last records");
+            }
             flushed
                 .inspect_err(|_| tracing::error!("stdout is stalled: audit records are lost"))
                 .is_ok()

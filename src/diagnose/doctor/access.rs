@@ -1,6 +1,7 @@
 //! What the server must be allowed to do. A test holds this list against the chart's roles.
 
 use super::{Evidence, Outcome, REINSTALL};
+use crate::audit::journal::ShardId;
 use crate::chart::{KEEPER_LEASE, NAME, OWN_SECRET};
 use crate::kinds::helmrelease::chart::SOURCE_GROUP;
 use crate::kinds::helmrelease::{GROUP, PLURAL};
@@ -13,6 +14,7 @@ pub fn permissions(namespace: &str, keeps_certificate: bool) -> Vec<Permission> 
     const KEEP: &str = "get list watch update patch";
     const ADMISSION: &str = "admissionregistration.k8s.io";
     let [crd, kustomization_crd] = [Kind::HelmRelease, Kind::Kustomization].map(Kind::resource);
+    let journal = Vec::from_iter(ShardId::all().map(|id| id.to_string()));
     let mut rules = vec![
         ("create", "authorization.k8s.io", "subjectaccessreviews", "", ""),
         ("create patch", "events.k8s.io", "events", "", ""),
@@ -34,6 +36,7 @@ pub fn permissions(namespace: &str, keeps_certificate: bool) -> Vec<Permission> 
         ("create", "coordination.k8s.io", "leases", namespace, ""),
         ("get patch", "coordination.k8s.io", "leases", namespace, KEEPER_LEASE),
     ];
+    rules.extend(journal.iter().map(|name| ("get update", "", "configmaps", namespace, &**name)));
     if keeps_certificate {
         rules.extend([
             ("create", "", "secrets", namespace, ""),

@@ -1,14 +1,14 @@
 //! Renders both sides of a change with the flux CLI, in private copies of their files.
 
 mod artifact;
-mod complaint;
+pub mod complaint;
 mod files;
 mod flux;
 pub mod git;
 mod origin;
 mod request;
 mod root;
-mod variables;
+pub mod variables;
 mod walk;
 
 use std::collections::BTreeMap;

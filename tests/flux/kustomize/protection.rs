@@ -54,6 +54,23 @@ async fn kubectl_deletes_no_protected_release_by_any_road() {
 }
 
 #[tokio::test]
+async fn a_kustomizations_ordinary_reconcile_causes_no_call() {
+    let guard = guard(json!({"policy": {"protect": "stateful"}})).await;
+    let fleet = Fleet::on(Fixture::on(&guard).await).await;
+    let tree = |replicas: u8| {
+        let releases = fleet.pair(|release, _| release.values(json!({"replicas": replicas})));
+        vec![("root", vec![fleet.ks("apps")]), ("apps", releases)]
+    };
+    let before = guard.calls().await;
+    fleet.deploy(&tree(1)).await;
+    for name in ["root", "apps"] {
+        fleet.reconcile(name).await;
+    }
+    fleet.deploy(&tree(2)).await;
+    assert_eq!(guard.calls().await.since(before).total(), 0);
+}
+
+#[tokio::test]
 async fn a_labelled_claim_or_namespace_is_kept_and_only_those_reach_the_server() {
     let guard = guard(json!({})).await;
     let it = Fixture::on(&guard).await;

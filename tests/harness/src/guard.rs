@@ -216,7 +216,13 @@ impl Guard {
 
     /// Sends a review straight to `/validate`, as the API server would.
     pub async fn review(&self, review: &Value) -> Value {
-        let mut config = kube::Config::new(self.url().parse().expect("a valid URL"));
+        self.review_at(self.address(), review).await
+    }
+
+    /// The same to another server that has this one's certificate.
+    pub async fn review_at(&self, address: SocketAddr, review: &Value) -> Value {
+        let mut config =
+            kube::Config::new(format!("https://{address}").parse().expect("a valid URL"));
         config.root_cert = Some(vec![self.authority.der()]);
         let request = http::Request::post("/validate").header("content-type", "application/json");
         let request = request.body(review.to_string().into_bytes()).expect("a valid request");

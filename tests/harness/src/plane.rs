@@ -29,8 +29,7 @@ pub struct Options {
     /// Whether to run kube-controller-manager. On by default; without it no namespace finishes
     /// deleting, no garbage is collected and no ClusterRole is aggregated.
     pub controller_manager: bool,
-    /// Whether the API server has its watch cache, as in production. Off by default: when the cache
-    /// lags, a write goes through admission twice, and no count of calls or records would be exact.
+    /// Whether the API server has its watch cache, as every real one does. On by default.
     pub watch_cache: bool,
     /// More flags for kube-apiserver.
     pub api_server_args: Vec<String>,
@@ -42,16 +41,22 @@ impl Default for Options {
             kubernetes: Kubernetes::from_env(),
             audit_log: true,
             controller_manager: true,
-            watch_cache: false,
+            watch_cache: true,
             api_server_args: Vec::new(),
         }
     }
 }
 
 impl Options {
-    /// For measuring: with the watch cache, and without the cost of an audit log.
+    /// For measuring: without the cost of an audit log.
     pub fn like_production() -> Self {
-        Self { audit_log: false, watch_cache: true, ..Self::default() }
+        Self { audit_log: false, ..Self::default() }
+    }
+
+    /// For a test that counts calls or records: when the watch cache lags, a write goes through
+    /// admission twice.
+    pub fn counting() -> Self {
+        Self { watch_cache: false, ..Self::default() }
     }
 }
 

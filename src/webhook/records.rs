@@ -1,0 +1,91 @@
+//! Makes a review's records, and sends them to stdout, the journal and an Event.
+
+use jiff::Timestamp;
+
+use super::{Journal, Lines, Review};
+use crate::audit::changes::{self, Changes};
+use crate::audit::{Record, Verdict};
+use crate::cluster::Events;
+use crate::kinds::Kind;
+use crate::object::{Object, ObjectId};
+use crate::rules::{Judgement, Write};
+
+pub struct Records {
+    /// What the operator calls the cluster.
+    pub cluster: Option<String>,
+    pub stdout: Lines,
+    pub journal: Journal,
+    pub events: Events,
+}
+
+impl Records {
+    /// `None` where no rule or repair had anything to say.
+    pub(super) fn of_judgement(
+        &self,
+        review: &Review,
+        write: &Write,
+        judgement: &Judgement,
+    ) -> Option<Record> {
+        let object = write.object();
+        let record =
+            self.keep(review, object, judgement.verdict?, &judgement.rules, &judgement.reason);
+        if record.verdict == Verdict::StoodDown {
+            tracing::warn!(release = ?object.id.to_string(), "STOOD DOWN: {}", record.reason);
+        }
+        if !record.dry_run && object.id.kind.row().is_namespaced {
+            self.post_event(&record, object, judgement.refusal.as_ref().unwrap_or(&record.reason));
+        }
+        Some(record)
+    }
+
+    /// For a write that passes. `None` where it leaves holds and protection as they are.
+    pub(super) fn of_changes(&self, review: &Review, write: &Write) -> Option<Record> {
+        let Write::Update { old, new, .. } = write else { return None };
+        let Changes { ids, reason } = changes::between(old, new)?;
+        Some(self.keep(review, old, Verdict::Admitted, &ids, &reason))
+    }
+
+    fn keep(
+        &self,
+        review: &Review,
+        object: &Object,
+        verdict: Verdict,
+        rules: &[&str],
+        reason: &str,
+    ) -> Record {
+        let (namespace, name) = match object.id.clone() {
+            ObjectId { kind: Kind::Namespace, name, .. } => (name, String::new()),
+            ObjectId { namespace, name, .. } => (namespace, name),
+        };
+        let record = Record {
+            version: Record::VERSION,
+            time: Timestamp::now(),
+            uid: review.uid.clone(),
+            verdict,
+            rules: rules.iter().map(ToString::to_string).collect(),
+            cluster: self.cluster.clone(),
+            kind: Some(object.id.kind.row().name.to_owned()),
+            namespace,
+            name,
+            operation: review.operation.clone(),
+            user: review.writer().user.to_owned(),
+            field_manager: review.field_manager.clone(),
+            holders: object.holders().into_iter().map(str::to_owned).collect(),
+            reason: reason.to_owned(),
+            dry_run: review.dry_run,
+            repeats: None,
+        };
+        self.stdout.write(record.to_line());
+        self.journal.add(record.clone());
+        record
+    }
+
+    fn post_event(&self, record: &Record, object: &Object, words: &str) {
+        let Record { operation, user, verdict, field_manager, .. } = record;
+        let (rules, words) = (record.rules.join(","), words.replace('\n', " "));
+        let manager = field_manager.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
+        let note =
+            format!("{operation} by {user}{manager}, {} ({rules}): {words}", verdict.as_str());
+        self.events.post(object, &format!("{verdict:?}"), &rules, &note);
+    }
+}

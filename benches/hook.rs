@@ -2,9 +2,10 @@
 
 mod common;
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use common::{HELMFENCE, MIB, create_installed, peak_memory, row, scaled};
+use common::{HELMFENCE, MIB, create_installed, peak_memory, percentile, row, scaled};
 use futures::{StreamExt, stream};
 use helmfence_harness::{
     Actor, ControlPlane, FLUX_FINALIZER, Guard, HelmRelease, Options, Process, eventually,
@@ -21,6 +22,8 @@ const CONCURRENCY: usize = 32;
 const WINDOW: Duration = Duration::from_secs(180);
 const MOST_MIB: f64 = 64.0;
 const LEAST_SHARE: f64 = 0.7;
+/// Whether the hook has the turn. Neither it nor the bare client is always first.
+const TURNS: [bool; 6] = [false, true, true, false, false, true];
 
 fn main() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -33,33 +36,40 @@ async fn measure(count: usize) {
     let (admin, account) = (plane.admin(), hook_account(&plane).await);
     plane.ensure_namespace(NAMESPACE).await;
 
-    eprintln!("installing and fencing {count} releases");
-    each(count, async |name| install(&admin, name).await).await;
-    each(count, async |name| fence(&admin, name).await).await;
-    eprintln!("releasing them with a bare client");
-    let began = Instant::now();
-    each(count, async |name| release(&account, name).await).await;
-    let bare = began.elapsed();
+    let few = count / 5;
+    eprintln!("releasing {few} fences with the hook and a bare client by turns");
+    each(0..few, async |name| install(&admin, name).await).await;
+    let (mut hook_rates, mut bare_rates) = (Vec::new(), Vec::new());
+    for is_hook in TURNS {
+        each(0..few, async |name| fence(&admin, name).await).await;
+        let began = Instant::now();
+        if is_hook {
+            run_hook(&account, few).await;
+        } else {
+            each(0..few, async |name| release(&account, name).await).await;
+        }
+        let rates = if is_hook { &mut hook_rates } else { &mut bare_rates };
+        rates.push((2 * few) as f64 / began.elapsed().as_secs_f64());
+    }
+    let [hook, bare] = [hook_rates, bare_rates].map(|rates| percentile(&rates, 0.5));
 
-    eprintln!("fencing them again, and releasing them with the hook");
-    each(count, async |name| fence(&admin, name).await).await;
+    eprintln!("releasing {count} fences with the hook");
+    each(few..count, async |name| install(&admin, name).await).await;
+    each(0..count, async |name| fence(&admin, name).await).await;
     let (took, mib) = run_hook(&account, count).await;
-
-    let rate = |time: Duration| (2 * count) as f64 / time.as_secs_f64();
-    let share = rate(took) / rate(bare);
     row(
         format!("Hook: time to release {count} fences"),
         format!("{took:.0?}"),
-        format!("{bare:.0?} (bare client)"),
+        "",
         format!("under {WINDOW:?}"),
         took < WINDOW,
     );
     row(
         "Hook: writes a second",
-        format!("{:.0}, {:.0}%", rate(took), share * 100.0),
-        format!("{:.0} (bare client)", rate(bare)),
+        format!("{hook:.0}, {:.0}%", hook / bare * 100.0),
+        format!("{bare:.0} (bare client)"),
         format!("{:.0}%", LEAST_SHARE * 100.0),
-        share >= LEAST_SHARE,
+        hook / bare >= LEAST_SHARE,
     );
     row(
         "Hook: peak memory",
@@ -81,12 +91,12 @@ async fn hook_account(plane: &ControlPlane) -> Actor {
     account
 }
 
-async fn each(count: usize, work: impl AsyncFn(&str)) {
+async fn each(numbers: Range<usize>, work: impl AsyncFn(&str)) {
     let work = |number| {
         let work = &work;
         async move { work(&format!("release-{number}")).await }
     };
-    stream::iter(0..count).for_each_concurrent(CONCURRENCY, work).await;
+    stream::iter(numbers).for_each_concurrent(CONCURRENCY, work).await;
 }
 
 /// About 7 KB, most of it values.

@@ -1,17 +1,19 @@
-//! The server's memory while its keeper follows 10,000 held releases, beside a tenth of them, and
+//! The server's memory while its keeper follows 300, 1,000 and 10,000 held releases, and
 //! with 10,000 Kustomizations as well.
 
 mod common;
 
 use std::time::{Duration, Instant};
 
-use common::{HELMFENCE, MIB, create_installed, peak_memory, row, scaled, values};
+use common::{
+    HELMFENCE, MIB, create_installed, figure, inventory, peak_memory, row, scaled, values,
+};
 use futures::{StreamExt, stream};
 use helmfence_harness::{
     Actor, ControlPlane, FLUX_FINALIZER, Guard, HelmRelease, Options, eventually, kustomization,
     metric_sum,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 const MOST_MIB: f64 = 64.0;
 const MOST_MIB_WITH_KUSTOMIZATIONS: f64 = 128.0;
@@ -25,12 +27,13 @@ async fn main() {
     plane.ensure_namespace("apps").await;
 
     let (_, idle) = follow(&guard, 0, 0).await;
-    let mut measured = Vec::new();
-    for range in [0..few, few..few * 10] {
+    let (typical, mut measured) = (few * 3 / 10, Vec::new());
+    for range in [0..typical, typical..few, few..few * 10] {
         eprintln!("creating releases up to {}", range.end);
         guard.kill().await;
         let create = async |number| {
-            let manifest = HelmRelease::new("apps", &format!("app-{number}"))
+            let name = format!("app-{number}");
+            let manifest = HelmRelease::new("apps", &name)
                 .label("app.kubernetes.io/part-of", "fleet")
                 .annotation("hold.helmfence.dev/backup", r#"{"reason":"nightly backup"}"#)
                 .finalizer("helmfence.dev/uninstall-fence")
@@ -38,18 +41,21 @@ async fn main() {
             let release =
                 create_installed(&admin, manifest.values(values(52)), "helmfence-hold/backup")
                     .await;
-            let own = format!("apps_app-{number}__PersistentVolumeClaim");
-            admin
-                .patch_status(&release, inventory(number, own))
-                .manager("helm-controller")
-                .await
-                .ok();
+            let status = inventory("apps", &name, INVENTORY_LENGTH, "_PersistentVolumeClaim");
+            admin.patch_status(&release, status).manager("helm-controller").await.ok();
         };
         stream::iter(range.clone()).for_each_concurrent(8, create).await;
         measured.push(follow(&guard, range.end, 0).await);
     }
     let size = admin.get(("apps", "app-0")).await.ok().to_string().len() as f64 / 1000.0;
-    let [(small_time, small), (large_time, large)] = measured[..] else { unreachable!() };
+    let [(_, usual), (small_time, small), (large_time, large)] = measured[..] else {
+        unreachable!()
+    };
+    figure(
+        format!("Keeper: peak memory for {typical} held releases of {size:.0} KB"),
+        format!("{:.0} MiB", usual / MIB),
+        format!("{:.0} MiB for none", idle / MIB),
+    );
     row(
         format!("Keeper: peak memory for {} held releases of {size:.0} KB", few * 10),
         format!("{:.0} MiB", large / MIB),
@@ -81,21 +87,14 @@ async fn main() {
     );
 }
 
-/// One entry that the rules go by, among others that they do not.
-fn inventory(number: usize, guarded: String) -> Value {
-    let others =
-        (1..INVENTORY_LENGTH).map(|entry| format!("apps_app-{number}-{entry}_apps_Deployment"));
-    let entries = others.chain([guarded]).map(|id| json!({"id": id, "v": "v1"}));
-    json!({"inventory": {"entries": Vec::from_iter(entries)}})
-}
-
 async fn create_kustomization(admin: &Actor, number: usize) {
-    let mut manifest = kustomization("apps", &format!("app-{number}"));
+    let name = format!("app-{number}");
+    let mut manifest = kustomization("apps", &name);
     manifest["metadata"]["finalizers"] = json!([FLUX_FINALIZER]);
     manifest["metadata"]["labels"] = json!({"kustomize.toolkit.fluxcd.io/name": "root", "kustomize.toolkit.fluxcd.io/namespace": "apps"});
     let created = admin.apply(&manifest, "kustomize-controller").await.ok();
     let mut status =
-        inventory(number, format!("apps_app-{number}_helm.toolkit.fluxcd.io_HelmRelease"));
+        inventory("apps", &name, INVENTORY_LENGTH, "helm.toolkit.fluxcd.io_HelmRelease");
     status["conditions"] = json!([{
         "type": "Ready",
         "status": "True",

@@ -33,6 +33,11 @@ pub fn row(
     );
 }
 
+/// A row with no target, and so no verdict.
+pub fn figure(measure: impl Display, result: impl Display, baseline: impl Display) {
+    println!("| {measure} | {result} | {baseline} | | |");
+}
+
 /// The value below which that share of the samples lies.
 pub fn percentile<T: Copy + PartialOrd>(samples: &[T], share: f64) -> T {
     let mut sorted = samples.to_vec();
@@ -59,6 +64,13 @@ fn memory(pid: u32, field: &str) -> Option<f64> {
 pub fn values(settings: usize) -> Value {
     Map::from_iter((0..settings).map(|key| (format!("setting{key}"), format!("{key:070}").into())))
         .into()
+}
+
+/// A status with an inventory of that length, in which the rules go by one entry.
+pub fn inventory(namespace: &str, name: &str, length: usize, guarded: &str) -> Value {
+    let others = (1..length).map(|entry| format!("{namespace}_{name}-{entry}_apps_Deployment"));
+    let ids = others.chain([format!("{namespace}_{name}_{guarded}")]);
+    json!({"inventory": {"entries": Vec::from_iter(ids.map(|id| json!({"id": id, "v": "v1"})))}})
 }
 
 /// Creates a release as it is once Flux has installed it, in two writes.

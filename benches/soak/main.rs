@@ -1,32 +1,36 @@
-//! `make soak`: ten minutes of random writers on 500 releases, while a replica is killed, the
-//! Service loses its endpoints and the API server restarts. It panics if the promise is broken.
+//! `make soak`: ten minutes of random writers on 500 releases and of careless commits, while a replica
+//! is killed, the Service loses its endpoints and the API server restarts. It panics if the promise is broken.
 
+mod accounting;
 #[path = "../common/mod.rs"]
 mod common;
+mod git;
 mod service;
 mod writers;
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use common::{HELMFENCE, MIB, percentile, resident_memory, row, scaled};
+use git::Git;
 use helmfence_harness::{ControlPlane, Guard, Options, Port, Process, eventually, finalizers};
 use serde_json::{Value, json};
 use service::Service;
+use tokio::sync::Mutex;
 use tokio::time::sleep;
 use writers::{FENCE, Fleet, NAMESPACE};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let api_server_args = vec!["--audit-log-maxsize=4000".to_owned()];
-    let options = Options { api_server_args, watch_cache: true, ..Options::default() };
+    let options = Options { api_server_args, ..Options::default() };
     let plane = ControlPlane::start_with(options);
     let guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
     let (survivor, port) = second_replica(&guard);
     let service = Service::start(&plane, [guard.address(), port.address()]).await;
     let fleet = Fleet::install(&plane, scaled(500)).await;
     eprintln!("helm-controller is {}", if fleet.flux.is_real() { "real" } else { "a stand-in" });
-    let flux = fleet.flux.run(NAMESPACE);
+    let (flux, _flux_for_git) = (fleet.flux.run(NAMESPACE), fleet.flux.run(git::NAMESPACE));
+    let (git, api_server) = (Git::deploy(&plane).await, Mutex::new(()));
 
     let end = Instant::now() + Duration::from_secs(scaled(600) as u64);
     let mut memory = Vec::new();
@@ -36,17 +40,22 @@ async fn main() {
             memory.push(resident_memory(survivor.pid()).expect("the second replica lives"));
         }
     };
-    let (faults, ..) =
-        tokio::join!(cause_faults(&guard, &service, end), fleet.write_at_random(end), sample);
+    let (faults, commits, ..) = tokio::join!(
+        cause_faults(&guard, &service, &api_server, end),
+        git.commit_at_random(&api_server, end),
+        fleet.write_at_random(end),
+        sample
+    );
 
     eprintln!("settling");
+    git.account(commits).await;
     settle(&fleet).await;
     flux.stop().await;
     let records = guard
         .records()
         .into_iter()
         .chain(survivor.stdout_lines().into_iter().map(|line| line.parse().unwrap()));
-    account_for_every_release(&plane, &fleet, records, faults).await;
+    accounting::every_release(&plane, &fleet, records, faults).await;
 
     // The first fifth is for warming up.
     let fifth = |index: usize| {
@@ -78,7 +87,12 @@ fn second_replica(guard: &Guard) -> (Process, Port) {
     (Process::spawn(&command), port)
 }
 
-async fn cause_faults(guard: &Guard, service: &Service, end: Instant) -> usize {
+async fn cause_faults(
+    guard: &Guard,
+    service: &Service,
+    api_server: &Mutex<()>,
+    end: Instant,
+) -> usize {
     let (pause, outage) = (Duration::from_secs(15), Duration::from_secs(3));
     let mut count = 0;
     while Instant::now() + pause < end {
@@ -92,6 +106,7 @@ async fn cause_faults(guard: &Guard, service: &Service, end: Instant) -> usize {
             }
             3 => {
                 eprintln!("restarting the API server");
+                let _is_down = api_server.lock().await;
                 guard.plane().restart_api_server().await;
             }
             _ => {
@@ -138,59 +153,4 @@ async fn settle(fleet: &Fleet) {
             .ok();
     }
     assert_eq!(terminating().await, [] as [Value; 0]);
-}
-
-async fn account_for_every_release(
-    plane: &ControlPlane,
-    fleet: &Fleet,
-    records: impl Iterator<Item = Value>,
-    faults: usize,
-) {
-    let is_orphaning = |record: &Value| record["rules"].to_string().contains("orphaned");
-    let mut recorded: BTreeSet<_> =
-        records.filter(is_orphaning).map(|record| record["name"].to_string()).collect();
-    // The API server's log has the records that a killed replica had not yet printed, and tells
-    // which writes passed because no replica answered.
-    let (mut failed_open, mut writes) = (BTreeSet::new(), 0);
-    let log = plane.audit_log();
-    for event in log.iter().filter(|event| event["objectRef"]["resource"] == "helmreleases") {
-        let (name, annotations) =
-            (event["objectRef"]["name"].to_string(), event["annotations"].to_string());
-        writes +=
-            usize::from(["patch", "update", "delete"].iter().any(|verb| event["verb"] == *verb));
-        if annotations.contains(r#"\"orphaned\""#) {
-            recorded.insert(name);
-        } else if annotations.contains("failed-open.validating") {
-            failed_open.insert(name);
-        }
-    }
-    let (mut uninstalled, mut with_record, mut in_outage, mut lost) = (0, 0, 0, Vec::new());
-    for release in fleet.every_release() {
-        let name = release["metadata"]["name"].to_string();
-        if fleet.admin.exists(&release).await {
-        } else if !fleet.flux.workloads_exist(&release).await {
-            uninstalled += 1;
-        } else if recorded.contains(&name) {
-            with_record += 1;
-        } else if failed_open.contains(&name) {
-            in_outage += 1;
-        } else {
-            lost.push(name);
-        }
-    }
-    row(
-        format!("Soak: releases that went, in {writes} writes and {faults} faults"),
-        format!("{} orphaned in silence, 0 stuck", lost.len()),
-        format!(
-            "{uninstalled} left nothing, {with_record} have a record, {in_outage} went while no replica answered"
-        ),
-        "none",
-        lost.is_empty(),
-    );
-    for event in &log {
-        if lost.contains(&event["objectRef"]["name"].to_string()) && event["verb"] != "get" {
-            eprintln!("{event}");
-        }
-    }
-    assert!(lost.is_empty() && uninstalled > 0 && with_record > 0, "{lost:?}");
 }

@@ -60,8 +60,8 @@ pub async fn measure(guard: &Guard) {
         let before = guard.calls().await;
         let times = times(guard, name, patch).await;
         // A few go through admission twice, when the API server's cache lags.
-        let calls = guard.calls().await.since(before).total() as usize;
-        assert_eq!(calls / times[0].len(), 1, "one call each");
+        let calls = guard.calls().await.since(before).total() as f64 / times[0].len() as f64;
+        assert!((1.0..=1.02).contains(&calls), "{calls} calls for each write, and not one");
         for (name, share) in [("Median", 0.5), ("p99", 0.99)] {
             let [ours, opa, cel, none] = times.each_ref().map(|times| percentile(times, share));
             row(
@@ -92,19 +92,22 @@ pub async fn measure(guard: &Guard) {
     );
 }
 
-/// A controller retries a refused write with no back-off, one at a time as controllers do for one
-/// object, while somebody else makes guarded writes.
+/// A controller's four workers each retry a refused write with no back-off, while somebody else
+/// makes guarded writes.
 pub async fn storm(guard: &Guard) {
     eprintln!("a storm of refusals");
     let (plane, admin) = (guard.plane(), guard.plane().admin());
     let (looping, writer) = (plane.user("looping-controller"), plane.user("alice"));
-    let (stuck, other) =
-        (release(&admin, "helmfence", "stuck").await, release(&admin, "helmfence", "other").await);
-    admin.delete(&stuck).await.ok();
+    let other = release(&admin, "helmfence", "other").await;
+    let mut stuck = Vec::new();
+    for worker in 0..4 {
+        stuck.push(release(&admin, "helmfence", &format!("stuck-{worker}")).await);
+        admin.delete(&stuck[worker]).await.ok();
+    }
     let strip = json!([{"op": "test", "path": "/metadata/finalizers/0", "value": FLUX_FINALIZER}, {"op": "remove", "path": "/metadata/finalizers/0"}]);
     let api_calls = async || {
         let metrics = plane.metrics().await;
-        ["serviceaccounts", "events", "subjectaccessreviews"]
+        ["serviceaccounts", "events", "subjectaccessreviews", "configmaps"]
             .map(|resource| {
                 metric_sum(&metrics, "apiserver_request_total", &[("resource", resource)])
             })
@@ -121,14 +124,14 @@ pub async fn storm(guard: &Guard) {
     let calls_before = api_calls().await;
     for _ in 0..5 {
         write(&mut calm).await;
-        let retry = async || loop {
-            looping.json_patch(&stuck, strip.clone()).await.refused();
+        let retry = async |stuck: &Value| loop {
+            looping.json_patch(stuck, strip.clone()).await.refused();
             refusals.set(refusals.get() + 1.0);
         };
         let began = Instant::now();
         tokio::select! {
             () = write(&mut stormy) => seconds += began.elapsed().as_secs_f64(),
-            _ = retry() => {}
+            _ = futures::future::join_all(stuck.iter().map(retry)) => {}
         }
     }
     let (calls, refusals) =
@@ -137,7 +140,7 @@ pub async fn storm(guard: &Guard) {
         "Storm: helmfence's API calls a second",
         format!("{calls:.0}"),
         format!("{refusals:.0} refusals a second"),
-        "bounded: 20 look-ups and 10 Events",
+        "at most 30",
         calls <= 30.0,
     );
     let (calm, stormy) = (percentile(&calm, 0.99), percentile(&stormy, 0.99));

@@ -1,5 +1,6 @@
 //! What the webhook costs, beside OPA, a CEL policy, a do-nothing server and no admission at all.
 
+mod capture;
 #[path = "../common/mod.rs"]
 mod common;
 mod do_nothing;
@@ -22,15 +23,15 @@ async fn main() {
     let opa = peers::register(&guard).await;
     eprintln!("checking that the peers give the same verdicts");
     peers::check_verdicts(&plane).await;
-    let reviews = peers::capture_reviews(&guard).await;
 
     latency::measure(&guard).await;
     latency::storm(&guard).await;
+    let reviews = capture::reviews(&guard).await;
 
     // Nothing else is to compete for the two cores.
     opa.process.kill().await;
     guard.kill().await;
     plane.stop_api_server().await;
     throughput::measure(&guard, &reviews).await;
-    growth::measure(&guard, &reviews[0]).await;
+    growth::measure(&guard, &reviews[0].review).await;
 }

@@ -1,14 +1,12 @@
 //! Puts each kind of admission in front of a namespace of its own, on one API server.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::Bytes;
 use helmfence_harness::{
     ControlPlane, FLUX_FINALIZER, Guard, HelmRelease, eventually, yaml_documents,
 };
 use serde_json::{Value, json};
 
-use crate::common::{create_installed, values};
-use crate::do_nothing::CAPTURED;
+use crate::common::create_installed;
 use crate::load::{Kind, Server};
 
 /// Also the names of their namespaces.
@@ -16,7 +14,7 @@ pub const PEERS: [&str; 4] = ["helmfence", "opa", "cel", "none"];
 pub const FENCE: &str = "flux-plunger.cozystack.io/uninstall-fence";
 /// OPA stamps the suspensions of a release with this label, and does not validate it.
 pub const STAMPED_BY_OPA: &str = "stamped-by-opa";
-const ALL_CORES: &str = "0,1";
+pub const ALL_CORES: &str = "0,1";
 
 fn only(namespace: &str) -> Value {
     json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}})
@@ -111,25 +109,4 @@ pub async fn check_verdicts(plane: &ControlPlane) {
             .await;
         }
     }
-}
-
-/// The API server's reviews of a resume, of about 14 KB and 400 KB.
-pub async fn capture_reviews(guard: &Guard) -> [Bytes; 2] {
-    let (plane, admin) = (guard.plane(), guard.plane().admin());
-    let capture = Server::start(Kind::DoNothing, guard, ALL_CORES).await;
-    plane.ensure_namespace("capture").await;
-    plane.apply_all(&[webhook(guard, "capture", format!("{}/capture", capture.url()))]).await;
-    let review_of = async |name: &str, settings| {
-        let manifest = HelmRelease::new("capture", name).values(values(settings));
-        let release = create_installed(&admin, manifest, "kustomize-controller").await;
-        admin.merge_patch(&release, json!({"spec": {"suspend": true}})).manager("flux").await.ok();
-        let file = guard.directory().join(CAPTURED);
-        eventually("a review is captured", || async {
-            let _ = std::fs::remove_file(&file);
-            admin.merge_patch(&release, json!({"spec": {"suspend": null}})).dry_run().await.ok();
-            std::fs::read(&file).ok().map(Bytes::from)
-        })
-        .await
-    };
-    [review_of("small", 52).await, review_of("large", 1900).await]
 }

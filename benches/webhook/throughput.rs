@@ -2,21 +2,22 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use helmfence_harness::Guard;
 
+use crate::capture::Captured;
 use crate::common::{peak_memory, percentile, row, scaled};
 use crate::load::{Kind, Server, pin_self};
 
 const CONNECTIONS: usize = 8;
 const ROUNDS: usize = 5;
+const SHARE_OF_NOTHING: f64 = 0.4;
 
-pub async fn measure(guard: &Guard, [small, large]: &[Bytes; 2]) {
+pub async fn measure(guard: &Guard, [small, large]: &[Captured; 2]) {
     pin_self("1");
-    for (review, times_opa, share_of_nothing, most_mb) in
-        [(small, 25.0, Some(0.4), 20.0), (large, 40.0, None, 40.0)]
+    for (Captured { review, entries }, times_opa, most_mb) in
+        [(small, 25.0, 20.0), (large, 40.0, 40.0)]
     {
-        let size = format!("{:.0} KB", review.len() as f64 / 1000.0);
+        let size = format!("{:.0} KB with {entries} entries", review.len() as f64 / 1000.0);
         eprintln!("throughput with reviews of {size}");
         let mut servers = Vec::new();
         for kind in [Kind::Helmfence, Kind::Opa, Kind::DoNothing] {
@@ -42,16 +43,9 @@ pub async fn measure(guard: &Guard, [small, large]: &[Bytes; 2]) {
             format!("{times_opa} times"),
             ours / opa >= times_opa,
         );
-        let target = share_of_nothing
-            .map_or("none set".to_owned(), |share| format!("{:.0}%", share * 100.0));
+        let target = format!("{:.0}%", SHARE_OF_NOTHING * 100.0);
         let result = format!("{:.0}% of the do-nothing server", ours / nothing * 100.0);
-        row(
-            &measure,
-            result,
-            format!("{nothing:.0}"),
-            target,
-            ours / nothing >= share_of_nothing.unwrap_or(0.0),
-        );
+        row(&measure, result, format!("{nothing:.0}"), target, ours / nothing >= SHARE_OF_NOTHING);
 
         let [ours, opa] =
             [0, 1].map(|index| peak_memory(servers[index].0.process.pid()).unwrap() / 1e6);

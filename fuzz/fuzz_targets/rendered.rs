@@ -1,0 +1,19 @@
+//! Takes the input as each text that `preview` reads: a file, a built object and a build's error.
+
+#![no_main]
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use helmfence::internals::{Policy, Profile, Resource, complaint, parse_yaml, variables};
+
+static POLICY: LazyLock<Policy> = LazyLock::new(|| Policy::of(Profile::Flux));
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    assert!(variables::used_in(text).all(|name| !name.is_empty()));
+    assert!(!complaint::explain(text, Path::new("/r")).contains(char::is_control));
+    let Ok(Some(document)) = parse_yaml(text) else { return };
+    if let Ok(Some(resource)) = Resource::read(&document, &Default::default(), "", &POLICY) {
+        _ = (resource.source(), resource.target_cluster(), resource.is_at_stake(&POLICY));
+    }
+});

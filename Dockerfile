@@ -11,7 +11,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
 FROM scratch
 ARG TARGETARCH
 LABEL org.opencontainers.image.title=helmfence \
-      org.opencontainers.image.description="Keeps Flux HelmReleases from being orphaned" \
+      org.opencontainers.image.description="Keeps Flux from uninstalling or orphaning a release by accident" \
       org.opencontainers.image.licenses=Apache-2.0
 COPY --from=build /out/${TARGETARCH}/helmfence /helmfence
 USER 65532:65532

@@ -12,7 +12,7 @@ CONDA_PROGRAM := $(shell c='$(CONDA)'; { [ ! -d "$$c" ] && command -v "$$c"; } |
 	command -v conda || command -v "$$c/bin/conda")
 NO_CONDA := micromamba, mamba or conda is needed: get one from https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
 
-.PHONY: demo bench soak conformance fuzz test test-current test-oldest lint generate check-image check-install \
+.PHONY: demo bench soak conformance e2e fuzz test test-current test-oldest lint generate check-image check-install \
 	tools tools-current tools-oldest tools-go
 
 test: test-current test-oldest
@@ -29,6 +29,10 @@ conformance:
 	@[ -x "$(HELM_CONTROLLER)" ] || { echo "set HELM_CONTROLLER to the path of a helm-controller binary" >&2; exit 1; }
 	$(MAKE) test-current .tools/kustomize-controller-1.7
 	KUSTOMIZE_CONTROLLER=.tools/kustomize-controller-1.7 cargo test --locked kustomize
+
+# The chart on a one-node cluster, from an old version's install to its removal. It needs root.
+e2e: tools-current
+	tests/e2e/run
 
 demo: tools-current .tools/kustomize-controller-1.9
 	cargo build --locked --bins --examples
@@ -54,7 +58,7 @@ lint: tools-current
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	.tools/current/bin/helm lint --strict --quiet manifests/helmfence
-	.tools/current/bin/shellcheck .ci/run scripts/*
+	.tools/current/bin/shellcheck .ci/run scripts/* tests/e2e/run tests/e2e/*.sh
 	.tools/current/bin/actionlint -shellcheck .tools/current/bin/shellcheck .github/workflows/*.yaml
 
 # Rewrites docs/cli.md, the chart's _cel-rules.tpl and manifests/install.yaml.

@@ -66,7 +66,8 @@ start_control_plane() {
   eventually "kube-apiserver is ready" kubectl get --raw /readyz
 
   daemon kube-controller-manager --kubeconfig="$kubeconfigs/controller-manager.conf" --leader-elect=false \
-    --secure-port=0 --use-service-account-credentials --root-ca-file="$pki/ca.crt"
+    --secure-port=0 --use-service-account-credentials --root-ca-file="$pki/ca.crt" \
+    --flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins
   daemon kube-scheduler --kubeconfig="$kubeconfigs/scheduler.conf" --leader-elect=false --secure-port=0
 }
 

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::chart::PROBE_NAME;
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::kinds::{Kind, PROTECTABLE};
-use crate::object::Object;
+use crate::object::{Object, WithoutStatus};
 use crate::rules::{Identity, Write, odd_label};
 use crate::text::without_values;
 
@@ -52,15 +52,15 @@ enum Subject {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a JSON object")]
-struct Envelope<T> {
+struct Envelope<Old, New> {
     api_version: String,
     kind: String,
-    request: Request<T>,
+    request: Request<Old, New>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a JSON object")]
-struct Request<T> {
+struct Request<Old, New> {
     uid: String,
     kind: GroupKind,
     operation: String,
@@ -69,8 +69,8 @@ struct Request<T> {
     user_info: Option<UserInfo>,
     dry_run: Option<bool>,
     options: Option<Options>,
-    object: Option<T>,
-    old_object: Option<T>,
+    object: Option<New>,
+    old_object: Option<Old>,
 }
 
 #[derive(Deserialize)]
@@ -86,7 +86,7 @@ struct Options {
     field_manager: Option<String>,
 }
 
-impl<T> Request<T> {
+impl<Old, New> Request<Old, New> {
     /// `None` for a subresource too.
     fn kind(&self) -> Option<Kind> {
         Kind::of(&self.kind.group, &self.kind.kind)
@@ -105,10 +105,12 @@ impl<T> Request<T> {
     }
 }
 
-fn request<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<Request<T>, String> {
+fn request<'a, Old: Deserialize<'a>, New: Deserialize<'a>>(
+    body: &'a [u8],
+) -> Result<Request<Old, New>, String> {
     // Checked once here, the encoding is not checked again for each key and string.
     let body = str::from_utf8(body).map_err(|error| error.to_string())?;
-    let envelope: Envelope<T> =
+    let envelope: Envelope<Old, New> =
         serde_json::from_str(body).map_err(|error| without_values(&error))?;
     if envelope.kind != "AdmissionReview" || envelope.api_version != "admission.k8s.io/v1" {
         return Err(format!("it is {:?} of {:?}", envelope.kind, envelope.api_version));
@@ -118,14 +120,15 @@ fn request<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<Request<T>, String>
 
 impl Review {
     pub fn read(body: &[u8]) -> Result<Self, Error> {
-        let mut request = match request::<Box<Object>>(body) {
+        let mut request = match request::<Box<Object>, WithoutStatus>(body) {
             Ok(request) => request,
             Err(cause) => return Self::read_without_objects(body, cause),
         };
         let is_probe = request.dry_run == Some(true) && request.name.as_deref() == Some(PROBE_NAME);
         let kind = request.kind();
         let is_guarded = kind.is_some_and(|kind| PROTECTABLE.contains(&kind));
-        let [old, new] = [request.old_object.take(), request.object.take()].map(|mut object| {
+        let new = request.object.take().map(|WithoutStatus(new)| new);
+        let [old, new] = [request.old_object.take(), new].map(|mut object| {
             object.as_mut()?.id.kind = kind?;
             object
         });
@@ -133,7 +136,9 @@ impl Review {
         let subject = match (kind, request.operation.as_str(), old, new) {
             (_, "CREATE", ..) if is_guarded && is_probe => Subject::Probe,
             (_, "CREATE", _, Some(new)) if is_guarded => Subject::Create(new),
-            (_, "UPDATE", Some(old), Some(new)) if is_guarded => {
+            (_, "UPDATE", Some(old), Some(mut new)) if is_guarded => {
+                // Only a write to the subresource changes the status, whatever this one sent.
+                new.status.clone_from(&old.status);
                 let only_finalizers =
                     old.finalizers != new.finalizers && !changes_more_than_finalizers(body);
                 Subject::Update { old, new, only_finalizers }
@@ -156,7 +161,7 @@ impl Review {
 
     /// Tells a body that is no review from a review whose objects are not shaped like the view.
     fn read_without_objects(body: &[u8], cause: String) -> Result<Self, Error> {
-        let request = request::<IgnoredAny>(body).map_err(Error::NotAReview)?;
+        let request = request::<IgnoredAny, IgnoredAny>(body).map_err(Error::NotAReview)?;
         match request.kind() {
             Some(Kind::HelmRelease | Kind::Kustomization) => {
                 Err(Error::UnreadableRelease { uid: request.uid, cause })
@@ -250,7 +255,7 @@ impl Content<'_> {
 
 /// A second pass, which only a write that changes finalizers pays for.
 fn changes_more_than_finalizers(body: &[u8]) -> bool {
-    match request::<Content>(body) {
+    match request::<Content, Content>(body) {
         Ok(Request { object: Some(new), old_object: Some(old), .. }) => {
             !old.parts().eq(new.parts())
         }
@@ -291,6 +296,14 @@ mod tests {
             };
             assert_eq!(only_finalizers, expected, "{new}");
         }
+    }
+
+    #[test]
+    fn the_status_that_an_update_sends_counts_for_nothing() {
+        let [old, new] = ["stored", "sent"].map(|it| json!({"status": {"storageNamespace": it}}));
+        let review = read(release_kind("v2"), old, new).unwrap();
+        let Some(Write::Update { new, .. }) = review.write() else { panic!("{review:?}") };
+        assert_eq!(new.status.storage_namespace.as_deref(), Some("stored"));
     }
 
     #[test]

@@ -12,6 +12,9 @@ old_cli() { "$work/old/helmfence" "$@"; }
 new_cli() { "$work/new/helmfence" "$@"; }
 system() { kubectl -n helmfence-system "$@"; }
 
+# audited RULE [AUDIT_FLAG...]: the names of the objects that have such a record.
+audited() { new_cli audit -o json "${@:2}" 2>> "$logs/audit.log" | jq -rs --arg rule "$1" 'map(select(.rules == [$rule]).name) | unique | join(" ")'; }
+
 # field RELEASE JQ_FILTER
 field() { kubectl -n apps get helmrelease "$1" -o json --show-managed-fields | jq -cr "$2"; }
 holders='[.metadata.managedFields[] | select(.fieldsV1."f:spec"."f:suspend") | .manager] | sort | join(" ")'
@@ -90,6 +93,7 @@ refuse_protected_delete() {
   step "Refuse the delete of a protected release"
   must new_cli protect vault -n apps
   expect_refusal protected-deleted kubectl -n apps delete helmrelease vault --wait=false
+  expect "the pods should have logged the refusal" vault "$(audited protected-deleted --pod-logs)"
 }
 
 replace_keeper_pod() {
@@ -126,6 +130,10 @@ upgrade_again() {
   upgrade --set policy.protect=stateful --set hook.enabled=true --set hook.fence="$plunger_fence" \
     --set hook.manager=flux-plunger --set hook.deployment=cozy-fluxcd/flux-plunger
   must new_cli doctor
+
+  expect "the new pods should not have logged the refusal" "" "$(audited protected-deleted --pod-logs)"
+  expect "the journal should outlast the pods" vault "$(audited protected-deleted)"
+  expect "the journal should have the new hold" mail "$(audited hold-taken)"
 }
 
 # expect_job NAME SUMMARY

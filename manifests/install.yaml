@@ -811,11 +811,11 @@ webhooks:
           || (!(object.?spec.?suspend.orValue(false) == true) ? [] :
               object.metadata.?managedFields.orValue([]).filter(e,
               has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, e.manager.startsWith('helmfence-hold/')).map(e,
-                [e.manager, object.metadata.?annotations[?e.manager.replace('helmfence-hold/', 'hold.helmfence.dev/', 1)].orValue('')]))
+                e.manager + '=' + object.metadata.?annotations[?e.manager.replace('helmfence-hold/', 'hold.helmfence.dev/', 1)].orValue('')))
             != (!(oldObject.?spec.?suspend.orValue(false) == true) ? [] :
               oldObject.metadata.?managedFields.orValue([]).filter(e,
               has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, e.manager.startsWith('helmfence-hold/')).map(e,
-                [e.manager, oldObject.metadata.?annotations[?e.manager.replace('helmfence-hold/', 'hold.helmfence.dev/', 1)].orValue('')]))
+                e.manager + '=' + oldObject.metadata.?annotations[?e.manager.replace('helmfence-hold/', 'hold.helmfence.dev/', 1)].orValue('')))
           || request.kind.kind == 'Kustomization' &&
             ((request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') && (
               (("finalizers.fluxcd.io" in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)

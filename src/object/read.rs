@@ -35,6 +35,7 @@ impl From<Document<IgnoredAny>> for WithoutStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
     pub name: String,
+    #[serde(deserialize_with = "null_as_default")]
     pub namespace: String,
     uid: String,
     resource_version: String,

@@ -44,7 +44,7 @@ turn into a refusal.
 {{- define "helmfence.cel.holds" -}}
 (!{{ template "helmfence.cel.suspended" . }} ? [] :
   {{ template "helmfence.cel.shares" . }}.filter(e, e.manager.startsWith('helmfence-hold/')).map(e,
-    [e.manager, {{ . }}.metadata.?annotations[?e.manager.replace('helmfence-hold/', 'hold.helmfence.dev/', 1)].orValue('')]))
+    e.manager + '=' + {{ . }}.metadata.?annotations[?e.manager.replace('helmfence-hold/', 'hold.helmfence.dev/', 1)].orValue('')))
 {{- end }}
 
 {{/* Holders are counted by name: of one manager's entries, only the first in this order counts. */}}

@@ -15,7 +15,9 @@ start_proxy() {
 send() {
   local answer type=application/json
   [ "$4" != PATCH ] || type=application/merge-patch+json
-  answer=$(curl --silent --show-error --include --max-time 60 -X "$4" -H "Content-Type: $type" --data "$6" \
+  # Under curl's own name, the API server would indent its answer.
+  answer=$(curl --silent --show-error --include --max-time 60 --user-agent writer \
+    -X "$4" -H "Content-Type: $type" --data "$6" \
     "http://127.0.0.1:8001/apis/helm.toolkit.fluxcd.io/v2/namespaces/apps/helmreleases$5" 2>&1) || true
   [[ $answer == "HTTP/1.1 $2"*"$3"* ]] || fail "$1: expected $2 with $3, at $(date -u +%T)" "$answer"
   echo "$1" >> "$work/writes"

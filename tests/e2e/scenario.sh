@@ -133,7 +133,7 @@ upgrade_again() {
 
   expect "the new pods should not have logged the refusal" "" "$(audited protected-deleted --pod-logs)"
   expect "the journal should outlast the pods" vault "$(audited protected-deleted)"
-  expect "the journal should have the new hold" mail "$(audited hold-taken)"
+  expect "the journal should have the new hold, and abandon's" "mail queue" "$(audited hold-taken)"
 }
 
 # expect_job NAME SUMMARY

@@ -90,8 +90,13 @@ impl<'a> Fleet<'a> {
         let revision = self.push(tree).await;
         for (name, _) in tree {
             self.until(&self.ks(name), "it has tried the commit", |it| {
-                it["status"]["lastAttemptedRevision"] == *revision
-                    && condition(it, "Ready")["status"] != "Unknown"
+                // Flux writes the conditions first, and the inventory with the rest of the status.
+                let field = match text(&condition(it, "Ready")["status"]) {
+                    "True" => "lastAppliedRevision",
+                    "False" => "lastAttemptedRevision",
+                    _ => return false,
+                };
+                it["status"][field] == *revision
             })
             .await;
         }

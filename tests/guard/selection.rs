@@ -33,7 +33,8 @@ enum Past {
     Fenced,
     Retargeted,
     Protected,
-    Stateful,
+    SharingAClaim,
+    WithOwnClaim,
     WithoutHistory,
     Deleted,
     PassedOver,
@@ -73,7 +74,7 @@ fn pasts() -> impl Strategy<Value = Vec<Past>> {
         (Fenced, 0.2),
         (Retargeted, 0.3),
         (Protected, 0.2),
-        (Stateful, 0.3),
+        (SharingAClaim, 0.3),
         (WithoutHistory, 0.25),
         (Deleted, 0.5),
         (PassedOver, 0.5),
@@ -136,7 +137,7 @@ async fn stage(fixture: &Fixture<'_>, name: &str, is_release: bool, pasts: &[Pas
         Vec::from_iter(foreign.into_iter().chain([FLUX_FINALIZER])).into();
     let object = admin.apply(&manifest, "creator").await.ok();
     let status = async |status| drop(admin.patch_object_status(&object, &status).await.ok());
-    let listing = |id| json!({"inventory": {"entries": [{"id": id, "v": "v1"}]}});
+    let listing = |id: &str| json!({"inventory": {"entries": [{"id": id, "v": "v1"}]}});
     match (is_installed, is_release) {
         (true, true) => fixture.flux.reconcile(&object).await.unwrap(),
         (true, false) => status(listing("apps_settings__ConfigMap")).await,
@@ -158,7 +159,10 @@ async fn stage(fixture: &Fixture<'_>, name: &str, is_release: bool, pasts: &[Pas
             Past::Protected => {
                 apply(|it| it.label("helmfence.dev/protect", "true"), "protector").await
             }
-            Past::Stateful => status(listing("apps_data__PersistentVolumeClaim")).await,
+            Past::SharingAClaim => status(listing("apps_data__PersistentVolumeClaim")).await,
+            Past::WithOwnClaim => {
+                status(listing(&format!("apps_{name}__PersistentVolumeClaim"))).await
+            }
             Past::WithoutHistory => status(json!({"history": null})).await,
             Past::Deleted => drop(admin.delete_object(&object).await),
             Past::PassedOver if is_release => drop(fixture.flux.reconcile(&object).await),
@@ -327,8 +331,12 @@ async fn hold_the_chart_against_the_rules(policy: Value, count: usize) -> BTreeS
 
     let mut runner = TestRunner::deterministic();
     let incidents = (pasts(), proptest::collection::vec((0..writers.len(), writes()), 20));
-    let incidents: Vec<_> =
-        (0..count).map(|_| incidents.new_tree(&mut runner).unwrap().current()).collect();
+    let random = (0..count).map(|_| incidents.new_tree(&mut runner).unwrap().current());
+    // Chance seldom leaves a release unsuspended and unprotected, as some rules need it.
+    let suspension = |writer| (writer, Write::Put(vec![Change::Suspend(Some(true))], None));
+    let plain = [Past::Deleted, Past::WithOwnClaim, Past::WithoutHistory]
+        .map(|past| (vec![past], Vec::from_iter((0..writers.len()).map(suspension))));
+    let incidents = Vec::from_iter(random.chain(plain));
     stream::iter(incidents.iter().enumerate())
         .for_each_concurrent(4, async |(index, (pasts, writes))| {
             let read = fixture

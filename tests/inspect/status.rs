@@ -50,7 +50,7 @@ async fn the_installed_policy_applies_to_those_who_may_read_it() {
     assert_says(&fixture.run(&args).await.ok().stdout, &["/db", "backup"]);
     let tenant = fixture.run_as(&fixture.plane.user("tenant"), &args).await.ok();
     assert_eq!(tenant.stdout, "");
-    assert_says(&tenant.stderr, &["No HelmRelease is suspended, fenced or terminating"]);
+    assert_says(&tenant.stderr, &["No HelmRelease is suspended, fenced, terminating or protected"]);
 }
 
 #[tokio::test]

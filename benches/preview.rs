@@ -64,7 +64,7 @@ fn generate(count: usize, parents: usize) -> Scratch {
             fs::create_dir_all(&folder).unwrap();
             fs::write(folder.join(format!("{file}.yaml")), object.to_string()).unwrap();
         };
-        write(".", "root", kustomization("cluster"));
+        write("", "root", kustomization("cluster"));
         for number in 0..count {
             let name = format!("app-{number}");
             let parent = number.checked_rem(parents).filter(|_| number >= parents);

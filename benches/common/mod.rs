@@ -84,7 +84,24 @@ pub async fn create_installed(admin: &Actor, manifest: HelmRelease, manager: &st
         "message": format!("Helm install succeeded for release {name} in {namespace}"),
         "lastTransitionTime": "2026-01-01T00:00:00Z",
     });
-    let status =
-        json!({"storageNamespace": namespace, "observedGeneration": 1, "conditions": [ready]});
+    let digest = format!("sha256:{:064}", 0);
+    let snapshot = json!({
+        "name": name,
+        "namespace": namespace,
+        "version": 1,
+        "status": "deployed",
+        "chartName": "app",
+        "chartVersion": "1.0.0",
+        "digest": digest,
+        "configDigest": digest,
+        "firstDeployed": "2026-01-01T00:00:00Z",
+        "lastDeployed": "2026-01-01T00:00:00Z",
+    });
+    let status = json!({
+        "storageNamespace": namespace,
+        "observedGeneration": 1,
+        "conditions": [ready],
+        "history": [snapshot],
+    });
     admin.patch_status(&release, status).manager("helm-controller").await.ok()
 }

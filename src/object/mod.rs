@@ -27,7 +27,7 @@ pub use hold::{Hold, HoldNote, Stamp};
 pub use id::{ObjectId, ResourceId};
 pub use inventory::Inventory;
 pub use managers::ManagerEntry;
-pub use read::{Metadata, OtherAnnotations, WithoutStatus, null_as_default};
+pub use read::{Metadata, OtherAnnotations, null_as_default};
 pub use tree::Tree;
 
 pub const FLUX_FINALIZER: &str = "finalizers.fluxcd.io";

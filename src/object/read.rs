@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use super::{ManagerEntry, Object, ObjectId, Spec, Status, managers};
@@ -13,22 +12,11 @@ use crate::text::without_values;
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "a HelmRelease")]
-pub struct Document<S = Status> {
+pub struct Document {
     kind: String,
     metadata: Metadata,
     spec: Option<Spec>,
-    status: Option<S>,
-}
-
-/// An object whose status is skipped, for less than it costs to read an inventory.
-#[derive(Deserialize)]
-#[serde(from = "Document<IgnoredAny>")]
-pub struct WithoutStatus(pub Box<Object>);
-
-impl From<Document<IgnoredAny>> for WithoutStatus {
-    fn from(Document { kind, metadata, spec, .. }: Document<IgnoredAny>) -> Self {
-        Self(Box::new(Document { kind, metadata, spec, status: None }.into()))
-    }
+    status: Option<Status>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -1,4 +1,6 @@
-//! Reads an AdmissionReview into the narrow view, in one pass over the body.
+//! Reads an AdmissionReview into the narrow view.
+
+mod trim;
 
 use std::collections::BTreeMap;
 
@@ -10,9 +12,10 @@ use serde_json::value::RawValue;
 use crate::chart::PROBE_NAME;
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::kinds::{Kind, PROTECTABLE};
-use crate::object::{Object, WithoutStatus};
+use crate::object::Object;
 use crate::rules::{Identity, Write, odd_label};
 use crate::text::without_values;
+use trim::trim;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -52,15 +55,15 @@ enum Subject {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a JSON object")]
-struct Envelope<Old, New> {
+struct Envelope<O> {
     api_version: String,
     kind: String,
-    request: Request<Old, New>,
+    request: Request<O>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a JSON object")]
-struct Request<Old, New> {
+struct Request<O> {
     uid: String,
     kind: GroupKind,
     operation: String,
@@ -69,8 +72,8 @@ struct Request<Old, New> {
     user_info: Option<UserInfo>,
     dry_run: Option<bool>,
     options: Option<Options>,
-    object: Option<New>,
-    old_object: Option<Old>,
+    object: Option<O>,
+    old_object: Option<O>,
 }
 
 #[derive(Deserialize)]
@@ -86,7 +89,7 @@ struct Options {
     field_manager: Option<String>,
 }
 
-impl<Old, New> Request<Old, New> {
+impl<O> Request<O> {
     /// `None` for a subresource too.
     fn kind(&self) -> Option<Kind> {
         Kind::of(&self.kind.group, &self.kind.kind)
@@ -105,12 +108,10 @@ impl<Old, New> Request<Old, New> {
     }
 }
 
-fn request<'a, Old: Deserialize<'a>, New: Deserialize<'a>>(
-    body: &'a [u8],
-) -> Result<Request<Old, New>, String> {
+fn request<'a, O: Deserialize<'a>>(body: &'a [u8]) -> Result<Request<O>, String> {
     // Checked once here, the encoding is not checked again for each key and string.
     let body = str::from_utf8(body).map_err(|error| error.to_string())?;
-    let envelope: Envelope<Old, New> =
+    let envelope: Envelope<O> =
         serde_json::from_str(body).map_err(|error| without_values(&error))?;
     if envelope.kind != "AdmissionReview" || envelope.api_version != "admission.k8s.io/v1" {
         return Err(format!("it is {:?} of {:?}", envelope.kind, envelope.api_version));
@@ -120,15 +121,14 @@ fn request<'a, Old: Deserialize<'a>, New: Deserialize<'a>>(
 
 impl Review {
     pub fn read(body: &[u8]) -> Result<Self, Error> {
-        let mut request = match request::<Box<Object>, WithoutStatus>(body) {
+        let mut request = match request::<Box<Object>>(&trim(body)) {
             Ok(request) => request,
             Err(cause) => return Self::read_without_objects(body, cause),
         };
         let is_probe = request.dry_run == Some(true) && request.name.as_deref() == Some(PROBE_NAME);
         let kind = request.kind();
         let is_guarded = kind.is_some_and(|kind| PROTECTABLE.contains(&kind));
-        let new = request.object.take().map(|WithoutStatus(new)| new);
-        let [old, new] = [request.old_object.take(), new].map(|mut object| {
+        let [old, new] = [request.old_object.take(), request.object.take()].map(|mut object| {
             object.as_mut()?.id.kind = kind?;
             object
         });
@@ -161,7 +161,7 @@ impl Review {
 
     /// Tells a body that is no review from a review whose objects are not shaped like the view.
     fn read_without_objects(body: &[u8], cause: String) -> Result<Self, Error> {
-        let request = request::<IgnoredAny, IgnoredAny>(body).map_err(Error::NotAReview)?;
+        let request = request::<IgnoredAny>(body).map_err(Error::NotAReview)?;
         match request.kind() {
             Some(Kind::HelmRelease | Kind::Kustomization) => {
                 Err(Error::UnreadableRelease { uid: request.uid, cause })
@@ -255,7 +255,7 @@ impl Content<'_> {
 
 /// A second pass, which only a write that changes finalizers pays for.
 fn changes_more_than_finalizers(body: &[u8]) -> bool {
-    match request::<Content, Content>(body) {
+    match request::<Content>(body) {
         Ok(Request { object: Some(new), old_object: Some(old), .. }) => {
             !old.parts().eq(new.parts())
         }

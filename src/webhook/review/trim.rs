@@ -41,7 +41,7 @@ pub fn trim(json: &[u8]) -> Vec<u8> {
     kept
 }
 
-/// Visits the position of each brace that is not in a string.
+/// Visits the position of each brace that is not in a string. It may leave out a pair with nothing in it.
 fn for_each_brace(json: &[u8], mut visit: impl FnMut(usize)) {
     let (blocks, rest) = json.as_chunks::<BLOCK>();
     let mut last = [b' '; BLOCK];
@@ -70,7 +70,10 @@ impl Scanner {
         let odd = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |odd, shift| odd ^ (odd << shift));
         let in_string = if self.ends_in_string { !odd } else { odd };
         self.ends_in_string = in_string.leading_ones() > 0;
-        (positions(block, b'{') | positions(block, b'}')) & !in_string
+        let (opening, closing) = (positions(block, b'{'), positions(block, b'}'));
+        // Managed fields are mostly these.
+        let empty = opening & (closing >> 1);
+        (opening | closing) & !(in_string | empty | empty << 1)
     }
 
     /// The bytes that follow a backslash which is not itself escaped.

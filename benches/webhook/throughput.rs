@@ -9,7 +9,7 @@ use crate::common::{peak_memory, percentile, row, scaled};
 use crate::load::{Kind, Server, pin_self};
 
 const CONNECTIONS: usize = 8;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 21;
 const SHARE_OF_NOTHING: f64 = 0.4;
 
 pub async fn measure(guard: &Guard, [small, large]: &[Captured; 2]) {
@@ -28,7 +28,7 @@ pub async fn measure(guard: &Guard, [small, large]: &[Captured; 2]) {
             for (server, rates) in &mut servers {
                 rates.push(
                     server
-                        .rate(review, CONNECTIONS, Duration::from_millis(scaled(2000) as u64))
+                        .rate(review, CONNECTIONS, Duration::from_millis(scaled(500) as u64))
                         .await,
                 );
             }

@@ -5,6 +5,10 @@ use axum::{Json, Router};
 use helmfence::internals::{Bodies, Files, Rejections, Server, Serving, Shutdown};
 use serde_json::{Value, json};
 
+/// The same as helmfence's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Followed by the address. The certificate is in the working directory.
 pub const FLAG: &str = "--do-nothing";
 pub const CAPTURED: &str = "review.json";

@@ -1,18 +1,29 @@
 //! `status.inventory`: the objects that a HelmRelease or a Kustomization has applied.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 
 use super::{ObjectId, ResourceId};
 use crate::kinds::Kind;
 
-/// The ids, a line each. One string costs a review and a cache far less than thousands.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Written<'de>")]
-pub struct Inventory(Box<str>);
+pub struct Inventory(Form);
 
-#[derive(Deserialize)]
+#[derive(Clone, Debug)]
+enum Form {
+    Parsed(Ids),
+    /// JSON, and its ids once somebody has asked for them.
+    Unparsed(Arc<(Box<[u8]>, OnceLock<Ids>)>),
+}
+
+/// A line each. One string costs a cache far less than thousands.
+type Ids = Box<str>;
+
+#[derive(Default, Deserialize)]
 struct Written<'a> {
     #[serde(borrow)]
     entries: Option<Vec<WrittenEntry<'a>>>,
@@ -24,10 +35,33 @@ struct WrittenEntry<'a> {
     id: Cow<'a, str>,
 }
 
+impl Written<'_> {
+    fn ids(&self) -> Ids {
+        Vec::from_iter(self.entries.iter().flatten().map(|entry| &*entry.id)).join("\n").into()
+    }
+}
+
 impl From<Written<'_>> for Inventory {
     fn from(written: Written) -> Self {
-        let ids = Vec::from_iter(written.entries.iter().flatten().map(|entry| &*entry.id));
-        Self(ids.join("\n").into())
+        Self(Form::Parsed(written.ids()))
+    }
+}
+
+impl PartialEq for Inventory {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            // Repairs compare an object with its copy, which is no reason to parse.
+            (Form::Unparsed(one), Form::Unparsed(other)) if Arc::ptr_eq(one, other) => true,
+            _ => self.ids() == other.ids(),
+        }
+    }
+}
+
+impl Eq for Inventory {}
+
+impl Hash for Inventory {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.ids().hash(state);
     }
 }
 
@@ -62,13 +96,30 @@ impl<'a> Entry<'a> {
 }
 
 impl Inventory {
+    /// For a stored object, whose schema the API server has checked. Anything else lists nothing.
+    pub fn unparsed(json: &[u8]) -> Self {
+        Self(Form::Unparsed(Arc::new((json.into(), OnceLock::new()))))
+    }
+
+    fn ids(&self) -> &str {
+        match &self.0 {
+            Form::Parsed(ids) => ids,
+            Form::Unparsed(shared) => {
+                let (json, ids) = &**shared;
+                ids.get_or_init(|| {
+                    serde_json::from_slice::<Written>(json).unwrap_or_default().ids()
+                })
+            }
+        }
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.0.lines().filter_map(Entry::parse)
+        self.ids().lines().filter_map(Entry::parse)
     }
 
     pub fn retain(&mut self, keep: impl Fn(Entry) -> bool) {
-        let kept = self.0.lines().filter(|id| Entry::parse(id).is_some_and(&keep));
-        self.0 = Vec::from_iter(kept).join("\n").into();
+        let kept = self.ids().lines().filter(|id| Entry::parse(id).is_some_and(&keep));
+        self.0 = Form::Parsed(Vec::from_iter(kept).join("\n").into());
     }
 
     pub fn lists(&self, id: &ObjectId) -> bool {

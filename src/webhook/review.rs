@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use crate::chart::PROBE_NAME;
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::kinds::{Kind, PROTECTABLE};
-use crate::object::Object;
+use crate::object::{Inventory, Object};
 use crate::rules::{Identity, Write, odd_label};
 use crate::text::without_values;
 use trim::trim;
@@ -121,10 +121,14 @@ fn request<'a, O: Deserialize<'a>>(body: &'a [u8]) -> Result<Request<O>, String>
 
 impl Review {
     pub fn read(body: &[u8]) -> Result<Self, Error> {
-        let mut request = match request::<Box<Object>>(&trim(body)) {
+        let trimmed = trim(body);
+        let mut request = match request::<Box<Object>>(&trimmed.json) {
             Ok(request) => request,
             Err(cause) => return Self::read_without_objects(body, cause),
         };
+        if let (Some(old), Some(inventory)) = (&mut request.old_object, trimmed.inventory) {
+            old.status.inventory = Some(Inventory::unparsed(inventory));
+        }
         let is_probe = request.dry_run == Some(true) && request.name.as_deref() == Some(PROBE_NAME);
         let kind = request.kind();
         let is_guarded = kind.is_some_and(|kind| PROTECTABLE.contains(&kind));
@@ -304,6 +308,19 @@ mod tests {
         let review = read(release_kind("v2"), old, new).unwrap();
         let Some(Write::Update { new, .. }) = review.write() else { panic!("{review:?}") };
         assert_eq!(new.status.storage_namespace.as_deref(), Some("stored"));
+    }
+
+    #[test]
+    fn an_inventory_reads_alike_from_a_review_and_from_an_object() {
+        let ids = ["apps_data__PersistentVolumeClaim", "_a<\"}__b_rbac.authorization.k8s.io_Role"];
+        let entries = ids.map(|id| json!({"id": id, "v": "v1"}));
+        for (inventory, count) in [(json!({"entries": entries}), 2), (json!({}), 0)] {
+            let old = json!({"status": {"inventory": inventory}});
+            let review = read(release_kind("v2"), old.clone(), json!({})).unwrap();
+            let Some(Write::Update { new, .. }) = review.write() else { panic!("{review:?}") };
+            assert_eq!(new.entries().count(), count);
+            assert_eq!(new.status, Object::deserialize(old).unwrap().status);
+        }
     }
 
     #[test]

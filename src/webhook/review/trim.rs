@@ -1,44 +1,78 @@
-//! Empties the large parts of a review that the view does not read, before it is parsed.
+//! Empties the parts of a review that the view does not read, before it is parsed.
 //!
 //! They are most of a review, and serde_json skips them token by token. Finding the brace that ends
 //! one, 64 bytes at a time, is several times faster.
 
-use wide::u8x16;
+use wide::u8x64;
 
 const BLOCK: usize = 64;
+/// Room for what is left of a usual review.
+const USUAL_LENGTH: usize = 8 << 10;
 
-/// The review with `{}` for Helm values, for their managed fields, and for the new object's status.
-///
+pub struct Trimmed<'a> {
+    /// The review, with `{}` for each part.
+    pub json: Vec<u8>,
+    /// The old object's `status.inventory`, which is one of them: few reviews need it.
+    pub inventory: Option<&'a [u8]>,
+}
+
+struct Part {
+    start: usize,
+    depth: usize,
+    is_inventory: bool,
+}
+
 /// It goes by the API server's compact form. JSON in another form keeps those parts, and reads alike.
-pub fn trim(json: &[u8]) -> Vec<u8> {
-    let (mut kept, mut kept_from) = (Vec::new(), 0);
-    let (mut depth, mut is_in_new_object, mut emptied_at_depth) = (0_isize, false, None);
+pub fn trim(json: &[u8]) -> Trimmed<'_> {
+    let (mut kept, mut kept_from) = (Vec::with_capacity(USUAL_LENGTH), 0);
+    let (mut path, mut depth) = ([&[][..]; 5], 0_usize);
+    let (mut emptied, mut inventory) = (None::<Part>, None);
     for_each_brace(json, |at| {
         if json[at] == b'}' {
-            if emptied_at_depth.take_if(|it| *it == depth).is_some() {
+            depth = depth.saturating_sub(1);
+            if let Some(part) = emptied.take_if(|part| part.depth == depth) {
                 kept_from = at;
+                if part.is_inventory {
+                    inventory = Some(&json[part.start..=at]);
+                }
             }
-            depth -= 1;
             return;
+        }
+        if emptied.is_none() {
+            let key = key_at_end(&json[..at]);
+            let parents = path.get(..depth).unwrap_or_default();
+            let is_inventory =
+                matches!((parents, key), ([_, _, b"oldObject", b"status"], b"inventory"));
+            if is_inventory || is_unread(parents, key) {
+                kept.extend_from_slice(&json[kept_from..=at]);
+                (kept_from, emptied) = (json.len(), Some(Part { start: at, depth, is_inventory }));
+            } else if let Some(step) = path.get_mut(depth) {
+                *step = key;
+            }
         }
         depth += 1;
-        if emptied_at_depth.is_some() {
-            return;
-        }
-        let follows = |key: &[u8]| matches!(json[..at].strip_suffix(key), Some([.., b'{' | b',']));
-        // The review, its request, an object, a part of the object.
-        if depth == 3 {
-            is_in_new_object = follows(br#""object":"#);
-        } else if follows(br#""values":"#)
-            || follows(br#""f:values":"#)
-            || (depth == 4 && is_in_new_object && follows(br#""status":"#))
-        {
-            kept.extend_from_slice(&json[kept_from..=at]);
-            (kept_from, emptied_at_depth) = (json.len(), Some(depth));
-        }
     });
     kept.extend_from_slice(&json[kept_from..]);
-    kept
+    Trimmed { json: kept, inventory }
+}
+
+/// `parents` are the keys from the top down, and none for a part that lies deep.
+fn is_unread(parents: &[&[u8]], key: &[u8]) -> bool {
+    matches!(
+        (parents, key),
+        (_, b"values" | b"f:values" | b"f:chart" | b"f:status")
+            | ([_, _], b"resource" | b"requestKind" | b"requestResource")
+            | ([_, _, b"object"], b"status")
+    )
+}
+
+/// The key whose value comes next. Empty in a list, or where the key has a quote in it.
+fn key_at_end(json: &[u8]) -> &[u8] {
+    let Some(json) = json.strip_suffix(b"\":") else { return &[] };
+    match json.iter().rposition(|&byte| byte == b'"').map(|quote| json.split_at(quote)) {
+        Some(([.., b'{' | b','], [_, key @ ..])) => key,
+        _ => &[],
+    }
 }
 
 /// Visits the position of each brace that is not in a string. It may leave out a pair with nothing in it.
@@ -67,7 +101,8 @@ impl Scanner {
     fn braces(&mut self, block: &[u8; BLOCK]) -> u64 {
         let quotes = positions(block, b'"') & !self.escaped(positions(block, b'\\'));
         // A byte is in a string if an odd number of quotes lead up to it.
-        let odd = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |odd, shift| odd ^ (odd << shift));
+        let spread = |odd: u64, by: u32| odd ^ (odd << by);
+        let odd = spread(spread(spread(spread(spread(spread(quotes, 1), 2), 4), 8), 16), 32);
         let in_string = if self.ends_in_string { !odd } else { odd };
         self.ends_in_string = in_string.leading_ones() > 0;
         let (opening, closing) = (positions(block, b'{'), positions(block, b'}'));
@@ -90,10 +125,9 @@ impl Scanner {
     }
 }
 
+#[inline(always)]
 fn positions(block: &[u8; BLOCK], byte: u8) -> u64 {
-    block.as_chunks::<16>().0.iter().rev().fold(0, |mask, &lanes| {
-        mask << 16 | u64::from(u8x16::from_array(lanes).simd_eq(u8x16::splat(byte)).to_bitmask())
-    })
+    u8x64::from_array(*block).simd_eq(u8x64::splat(byte)).to_bitmask()
 }
 
 #[cfg(test)]
@@ -104,17 +138,23 @@ mod tests {
 
     use super::*;
 
-    fn review(name: &str, values: &Value, sent_status: &Value) -> Value {
+    fn review(name: &str, unread: &Value, inventory: &Value) -> Value {
+        let kept = json!({"kept": name});
         let object = |status: &Value| {
-            let managed = json!([{"fieldsV1": {"f:spec": {"f:values": values}}}]);
+            let fields =
+                json!({"f:spec": {"f:chart": unread, "f:values": unread}, "f:status": unread});
             json!({
-                "metadata": {"name": name, "managedFields": managed},
-                "spec": {"values": values, "x\"values": {"kept": name}},
+                "metadata": {"name": name, "managedFields": [{"fieldsV1": fields}]},
+                "resource": kept,
+                "spec": {"values": unread, "x\"values": kept, "inventory": kept},
                 "status": status,
             })
         };
-        let stored = json!({"object": {"status": {"kept": name}}});
-        json!({"request": {"object": object(sent_status), "oldObject": object(&stored)}})
+        let stored = json!({"inventory": inventory, "object": {"status": kept, "inventory": kept}});
+        json!({"request": {
+            "kind": kept, "object": object(unread), "oldObject": object(&stored),
+            "requestKind": unread, "requestResource": unread, "resource": unread,
+        }})
     }
 
     /// Dense in the bytes that matter, and long enough to put them at each edge of a block.
@@ -137,11 +177,14 @@ mod tests {
 
         #[test]
         fn it_empties_those_parts_and_keeps_every_other_byte(
-            name in text(), values in object(), status in object(),
+            name in text(), unread in object(), inventory in object(),
         ) {
-            let trimmed = trim(review(&name, &values, &status).to_string().as_bytes());
+            let whole = review(&name, &unread, &inventory).to_string();
+            let trimmed = trim(whole.as_bytes());
             let expected = review(&name, &json!({}), &json!({})).to_string();
-            prop_assert_eq!(String::from_utf8(trimmed).unwrap(), expected);
+            prop_assert_eq!(String::from_utf8(trimmed.json).unwrap(), expected);
+            let inventory = inventory.to_string();
+            prop_assert_eq!(trimmed.inventory.unwrap_or(b"{}"), inventory.as_bytes());
         }
     }
 
@@ -150,7 +193,7 @@ mod tests {
         let whole = review("a", &json!({"b": {"c": "}"}}), &json!({"d": 1})).to_string();
         for length in 0..whole.len() {
             let trimmed = trim(&whole.as_bytes()[..length]);
-            assert!(serde_json::from_slice::<Value>(&trimmed).is_err(), "{length}");
+            assert!(serde_json::from_slice::<Value>(&trimmed.json).is_err(), "{length}");
         }
     }
 }

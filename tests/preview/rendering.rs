@@ -87,6 +87,28 @@ async fn siblings_that_are_built_together_keep_their_own_objects_children_and_fa
 }
 
 #[tokio::test]
+async fn a_parent_among_siblings_still_selects_its_children_by_their_group() {
+    let it = Checkout::new().await;
+    let sibling = kustomization("sibling", json!({"path": "apps", "namePrefix": "other-"}));
+    it.put("cluster/more.yaml", &[sibling, kustomization("parent", json!({}))]);
+    it.put("parent/child.yaml", &[kustomization("child", json!({"path": "empty"}))]);
+    it.put("parent/folder.yaml", &[settings("ConfigMap", "data", json!({"path": "child"}))]);
+    let replacement = json!({
+        "source": {"kind": "ConfigMap", "fieldPath": "data.path"},
+        "targets": [{"select": {"group": "kustomize.toolkit.fluxcd.io"}, "fieldPaths": ["spec.path"]}],
+    });
+    let overlay =
+        json!({"resources": ["child.yaml", "folder.yaml"], "replacements": [replacement]});
+    it.write("parent/kustomization.yaml", overlay.to_string());
+    it.put("empty/all.yaml", &[]);
+    it.put("child/all.yaml", &[release("deep").build()]);
+    it.commit().await;
+    it.put("child/all.yaml", &[]);
+
+    assert_eq!(it.findings("").await, "uninstall deep");
+}
+
+#[tokio::test]
 async fn variables_come_from_a_config_map_that_a_sibling_applies() {
     let it = Checkout::new().await;
     it.put("cluster/apps.yaml", &[reading("ConfigMap"), kustomization("settings", json!({}))]);

@@ -15,27 +15,34 @@ use super::{Error, Files, files_in, variables, within};
 const IGNORED_BY_DEFAULT: &str = "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip .github/ \
     .circleci/ .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml \
     codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml";
+/// The fields of a `kustomization.yaml` that select objects after `patches` has run, and remote bases.
+const SIGNS_OF_LATE_SELECTORS: &str = "configurations crds fields patchesjson6902 replacements \
+    transformers validators vars :// git@ github.com";
 
 pub struct Artifact {
     pub root: PathBuf,
     /// The variables that its files use without a default.
     pub variables: BTreeSet<String>,
+    /// Whether a build may go by an object's API group after its patches.
+    pub selects_late: bool,
 }
 
 impl Artifact {
     /// `own` is this side of the repository under review.
     pub fn write(origin: &Origin, own: &Files, root: PathBuf) -> Result<Self, Error> {
         fs::create_dir_all(&root).map_err(Error::at(&root))?;
-        let mut used = BTreeSet::new();
+        let (mut used, mut selects_late) = (BTreeSet::new(), false);
         for (name, file) in files(origin, own)? {
             let (contents, copy) = (fs::read(&file).map_err(Error::at(&file))?, root.join(&name));
-            used.extend(variables::used_in(&String::from_utf8_lossy(&contents)).map(String::from));
+            let text = String::from_utf8_lossy(&contents);
+            used.extend(variables::used_in(&text).map(String::from));
+            selects_late |= may_select_late(&name, &text);
             let folder = copy.parent().unwrap_or(&root);
             fs::create_dir_all(folder)
                 .and_then(|()| fs::write(&copy, contents))
                 .map_err(Error::at(&name))?;
         }
-        Ok(Self { root, variables: used })
+        Ok(Self { root, variables: used, selects_late })
     }
 
     /// The name in the `Chart.yaml` of one of its folders.
@@ -45,6 +52,14 @@ impl Artifact {
             crate::yaml::parse(text.trim_start_matches('\u{feff}')).ok()??;
         Some(chart["name"].as_str()?.to_owned())
     }
+}
+
+/// It errs towards yes, which only costs time.
+fn may_select_late(name: &Path, text: &str) -> bool {
+    let has_sign = |line: String| SIGNS_OF_LATE_SELECTORS.split(' ').any(|it| line.contains(it));
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    name.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"))
+        && lines.map(str::to_lowercase).any(has_sign)
 }
 
 fn files(origin: &Origin, own: &Files) -> Result<Files, Error> {

@@ -2,8 +2,8 @@
 //!
 //! Starting the flux CLI takes far longer than a small build, so many Kustomizations are built in one
 //! run: as the children of a made-up parent, with `--recursive`. A patch hides their own children from
-//! that recursion, which would not know their sources or variables. A Kustomization that turns out to
-//! have children is built again alone, with no such patch.
+//! that recursion, which would not know their sources or variables. Where that patch could change the
+//! result, a Kustomization that turns out to have children is built again alone.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -32,6 +32,8 @@ pub struct Job {
     /// From there.
     pub path: PathBuf,
     pub spec: Value,
+    /// See [`Artifact::selects_late`](super::artifact::Artifact::selects_late).
+    pub selects_late: bool,
 }
 
 /// The documents of a build, or why there are none.
@@ -59,9 +61,10 @@ impl Flux<'_> {
                 }
             } else if let Some(outputs) = self.together(batch).await? {
                 for (entry, documents) in batch.chunks(1).zip(outputs) {
-                    match documents.iter().any(|it| it["apiVersion"] == HIDDEN) {
+                    let (place, job) = entry[0];
+                    match job.selects_late && documents.iter().any(is_hidden) {
                         true => pending.push(entry),
-                        false => done(entry[0].0, Ok(documents)),
+                        false => done(place, Ok(documents.into_iter().map(unhide).collect())),
                     }
                 }
             } else {
@@ -147,6 +150,17 @@ impl Flux<'_> {
         }
         Ok(documents(&self.stand_ins.restore(&String::from_utf8_lossy(&output.stdout))))
     }
+}
+
+fn is_hidden(document: &Value) -> bool {
+    document["apiVersion"] == HIDDEN
+}
+
+fn unhide(mut document: Value) -> Value {
+    if is_hidden(&document) {
+        document["apiVersion"] = Kind::Kustomization.api_version().into();
+    }
+    document
 }
 
 /// The name plays no part in a build, except in the labels, which are set again afterwards.

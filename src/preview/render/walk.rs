@@ -189,7 +189,8 @@ impl<'a> Walker<'a> {
         if !substitute.is_empty() {
             spec["postBuild"] = json!({"substitute": substitute});
         }
-        Ok(Ok(Job { root: artifact.root.clone(), path: request.path.clone(), spec }))
+        let (root, path) = (artifact.root.clone(), request.path.clone());
+        Ok(Ok(Job { root, path, spec, selects_late: artifact.selects_late }))
     }
 
     /// Reads the name of each chart that is a folder of a source at hand.

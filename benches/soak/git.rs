@@ -46,6 +46,13 @@ pub struct Git {
     _controller: KustomizeController,
 }
 
+/// Flux makes a twin that was still going at the revert again only when the interval has passed.
+fn child(name: &str) -> Value {
+    let mut child = kustomization(NAMESPACE, name);
+    child["spec"]["interval"] = "20s".into();
+    child
+}
+
 /// The repository with one accident to one pair, or to its folder.
 fn tree(accident: Accident, victim: usize) -> Vec<(String, Vec<Value>)> {
     let home = victim % FOLDERS.len();
@@ -73,7 +80,7 @@ fn tree(accident: Accident, victim: usize) -> Vec<(String, Vec<Value>)> {
         Accident::FolderRenamed => folders[home].0 += "-new",
         _ => {}
     }
-    let root = folders.iter().map(|(name, _)| kustomization(NAMESPACE, name)).collect();
+    let root = folders.iter().map(|(name, _)| child(name)).collect();
     folders.push(("root".to_owned(), root));
     folders
 }
@@ -147,17 +154,19 @@ impl Git {
         self.commit(Accident::Reverted, 0).await;
         let twins =
             eventually("the revert brings back the Kustomizations and the twins", || async {
+                let mut conditions = Vec::new();
                 for name in FOLDERS {
                     let read = self.admin.get_object(&kustomization(NAMESPACE, name)).await;
                     if !read.is_ok() || !read.body["metadata"]["deletionTimestamp"].is_null() {
                         return Err(read.to_string());
                     }
+                    conditions.push(read.body["status"]["conditions"].to_string());
                 }
                 let uids = self.uids("twin").await;
                 if uids.iter().flatten().all(Value::is_string) {
                     Ok(uids)
                 } else {
-                    Err(format!("{uids:?}"))
+                    Err(format!("{uids:?}, under {}", conditions.join(" and ")))
                 }
             })
             .await;

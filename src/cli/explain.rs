@@ -142,8 +142,10 @@ fn print(explanation: &Explanation) -> io::Result<()> {
     let (fate, causes): (Vec<_>, Vec<_>) =
         explanation.causes.iter().partition(|cause| cause.id == ON_DELETE);
     causes.iter().try_for_each(|cause| table::prose(0, &cause.text))?;
-    if let Some(what) = &explanation.waits_for {
-        table::prose(0, &format!("It waits for {what}."))?;
+    let is_said = |words: &String| causes.iter().any(|cause| cause.text.contains(words));
+    let wait = explanation.waits_for.as_ref().map(|what| format!("waits for {what}."));
+    if let Some(words) = wait.filter(|words| !is_said(words)) {
+        table::prose(0, &format!("It {words}"))?;
     }
     fate.iter().try_for_each(|cause| table::prose(0, &cause.text))?;
     for remedy in &explanation.remedies {

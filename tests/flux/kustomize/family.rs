@@ -161,6 +161,8 @@ async fn a_deleted_parent_chart_names_the_child_that_it_waits_for() {
     it.admin.delete(&parent).await.ok();
     let report = it.explain().await;
     assert!(text(&report["waitsFor"]).contains("/child (still being deleted)"), "{report:#}");
+    let explained = it.run("explain db").await;
+    assert_eq!(explained.stdout.matches("waits for HelmRelease").count(), 1, "{explained}");
     assert_ends(&it.follow(&report, "see what HelmRelease").await, 0, &["example.com/slow"]);
 }
 

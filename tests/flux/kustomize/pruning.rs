@@ -134,11 +134,9 @@ async fn a_deleted_renamed_or_bypassed_kustomization_heals_with_no_command() {
         text(&fleet.record(ns, "apps", "stateful-deleted", "warned").await["reason"])
             .contains("/twin")
     );
-    assert_ends(
-        &it.run("explain ks/apps").await,
-        0,
-        &["waits for HelmRelease", "/db (protected", "abandon ks/apps"],
-    );
+    let explained = it.run("explain ks/apps").await;
+    assert_ends(&explained, 0, &["/db (protected", "abandon ks/apps"]);
+    assert_eq!(explained.stdout.matches("waits for HelmRelease").count(), 1, "{explained}");
     assert_ends(&it.run("status").await, 0, &["pruning", "not in Git"]);
     fleet.deploy(&under("apps")).await;
     assert_eq!(fleet.uids(ns, "db").await, db, "after the revert");

@@ -121,12 +121,7 @@ impl HelmController {
             Some(program) => Some(Arc::new(Real::start(plane, &program, &actor, &journal).await)),
             None => None,
         };
-        Self {
-            plane: plane.clone(),
-            stand_in: StandIn { actor, journal: journal.clone() },
-            journal,
-            real,
-        }
+        Self { plane: plane.clone(), stand_in: StandIn::new(actor, journal.clone()), journal, real }
     }
 
     /// Whether this is Flux's own controller.

@@ -19,6 +19,7 @@ mod pass;
 mod release;
 mod uninstall;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
@@ -36,15 +37,23 @@ const MANAGER: &str = "helm-controller";
 pub(super) struct StandIn {
     pub actor: Actor,
     pub journal: Arc<Mutex<Journal>>,
+    /// A controller never works on one release twice at once, though a test and the background both ask.
+    locks: Arc<Mutex<HashMap<ReleaseRef, Arc<tokio::sync::Mutex<()>>>>>,
 }
 
 impl StandIn {
+    pub fn new(actor: Actor, journal: Arc<Mutex<Journal>>) -> Self {
+        Self { actor, journal, locks: Arc::default() }
+    }
+
     pub fn begin(&self, object: &Value) -> Pass {
         Pass::new(self.clone(), object.clone())
     }
 
     /// Makes passes, each from a fresh read, for as long as one asks for another.
     pub async fn reconcile(&self, release: &ReleaseRef) -> Outcome {
+        let lock = self.locks.lock().unwrap().entry(release.clone()).or_default().clone();
+        let _working = lock.lock().await;
         loop {
             let outcome = match target::read(&self.actor, &release.path()).await {
                 Ok(Some(object)) => self.begin(&object).outcome().await,

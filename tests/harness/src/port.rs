@@ -1,7 +1,9 @@
 //! Loopback ports that parallel test processes do not take from each other.
 
 use std::hash::{BuildHasher, RandomState};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+
+use tokio::net::TcpSocket;
 
 /// A TCP port on 127.0.0.1, reserved until this is dropped, even while no server listens on it.
 #[derive(Debug)]
@@ -20,7 +22,10 @@ impl Port {
                 let number = 12_000 + (random.hash_one(attempt) % 18_000) as u16;
                 let address = SocketAddr::from((Ipv4Addr::LOCALHOST, number));
                 let _lock = UdpSocket::bind(address).ok()?;
-                TcpListener::bind(address).ok()?;
+                // It must not listen: a child that another thread forks keeps it open until its exec.
+                let probe = TcpSocket::new_v4().ok()?;
+                probe.set_reuseaddr(true).ok()?;
+                probe.bind(address).ok()?;
                 Some(Self { address, _lock })
             })
             .expect("no free port on 127.0.0.1")

@@ -5,20 +5,13 @@ use helmfence_harness::{
     Actor, ControlPlane, FLUX_FINALIZER, HelmController, HelmRelease, Method, Step, condition,
     eventually, finalizers, is_observed,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 const FENCE: &str = "example.com/fence";
 
 async fn fixture() -> (String, Actor, HelmController) {
     let plane = ControlPlane::shared();
     (plane.namespace("apps").await, plane.user("alice"), HelmController::new(plane).await)
-}
-
-/// The reasons in a release's conditions. The real controller may make one more pass after an
-/// install, and that can leave `Reconciling` on a release that was deleted meanwhile.
-fn reasons(release: &Value) -> Vec<&Value> {
-    let conditions = release["status"]["conditions"].as_array().unwrap().iter();
-    conditions.filter(|it| it["type"] != "Reconciling").map(|it| &it["reason"]).collect()
 }
 
 #[tokio::test]
@@ -82,7 +75,7 @@ async fn missing_credentials_skip_the_uninstall_and_leave_no_condition() {
         assert!(flux.workloads_exist(&release).await);
         assert_eq!(finalizers(&after), [FENCE]);
         assert_eq!(after["status"]["storageNamespace"], ns);
-        assert_eq!(reasons(&after), ["InstallSucceeded"; 2]);
+        assert_eq!(after["status"]["conditions"], release["status"]["conditions"]);
     }
 }
 
@@ -121,9 +114,7 @@ async fn a_late_pass_overwrites_the_finalizer_list_and_goes_on_after_a_failed_wr
 
     pass.run_through(Step::Work).await;
     assert!(!flux.workloads_exist(&db).await);
-    let unwritten = alice.get(&db).await.ok();
-    assert_eq!(unwritten["status"]["history"], db["status"]["history"]);
-    assert_eq!(reasons(&unwritten), reasons(&db));
+    assert_eq!(alice.get(&db).await.ok()["status"], db["status"]);
 
     alice.merge_patch(&db, json!({"metadata": {"finalizers": [FLUX_FINALIZER]}})).await.ok();
     pass.finish().await.unwrap_err();

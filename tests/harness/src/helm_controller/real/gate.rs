@@ -23,7 +23,7 @@ pub(super) struct Gate {
 }
 
 /// The controller is shown a request to reconcile, which it acknowledges in a pass's last write.
-struct SinglePass {
+pub(super) struct SinglePass {
     request: String,
     _ended: oneshot::Sender<()>,
 }
@@ -78,12 +78,12 @@ impl Gate {
         end
     }
 
-    /// Ends a single pass, if this is its acknowledgement.
-    pub fn acknowledge(&mut self, release: &ReleaseRef, request: &Value) {
-        if self.passes.get(release).is_some_and(|pass| *request == *pass.request) {
-            self.passes.remove(release);
-            self.hide(release);
-        }
+    /// Hides the release, if this acknowledges its single pass. That ends when the result is dropped.
+    pub fn acknowledge(&mut self, release: &ReleaseRef, request: &Value) -> Option<SinglePass> {
+        self.passes.get(release).filter(|pass| *request == *pass.request)?;
+        let pass = self.passes.remove(release);
+        self.hide(release);
+        pass
     }
 
     /// False for a version that is older than the known one.

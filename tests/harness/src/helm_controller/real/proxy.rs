@@ -58,10 +58,10 @@ impl Proxy {
             {
                 match self.helm_error(namespace, query) {
                     Some(message) => Ok(failure(StatusCode::INTERNAL_SERVER_ERROR, &message)),
-                    None => Ok(self.forward(request).await?.0),
+                    None => self.forward(request).await,
                 }
             }
-            _ => Ok(self.forward(request).await?.0),
+            _ => self.forward(request).await,
         }
     }
 
@@ -72,20 +72,23 @@ impl Proxy {
     }
 
     async fn write_status(&self, request: Request, release: &ReleaseRef) -> Result<Response> {
-        let (response, sent) = self.forward(request).await?;
+        let (head, body) = request.into_parts();
+        let sent = to_bytes(body, usize::MAX).await?;
         let status = &serde_json::from_slice::<Value>(&sent)?["status"];
+        // Before the write: once that is answered, a release still in the cache can get another pass.
+        let _pass =
+            self.gate.lock().unwrap().acknowledge(release, &status["lastHandledReconcileAt"]);
+        let response = self.forward(Request::from_parts(head, sent.into())).await?;
         self.journal.lock().unwrap().observe(release, items(&status["conditions"]));
-        self.gate.lock().unwrap().acknowledge(release, &status["lastHandledReconcileAt"]);
         Ok(response)
     }
 
-    /// Gives the answer, and the body that was sent.
-    async fn forward(&self, request: Request) -> Result<(Response, Vec<u8>)> {
+    async fn forward(&self, request: Request) -> Result<Response> {
         let (mut head, body) = request.into_parts();
         let body = to_bytes(body, usize::MAX).await?.to_vec();
         head.headers.remove(HOST);
-        let request = http::Request::from_parts(head, body.clone().into());
-        Ok((self.actor.client().send(request).await?.map(Body::new), body))
+        let request = http::Request::from_parts(head, body.into());
+        Ok(self.actor.client().send(request).await?.map(Body::new))
     }
 }
 

@@ -679,13 +679,17 @@ webhooks:
               && ((['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
                 object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
                 || object.?spec.?chartRef != oldObject.?spec.?chartRef
-                || ['chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])))
+                || ([object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
+                  ? ['url', 'chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])
+                  : object.?spec.?chart != oldObject.?spec.?chart)))
               && !((size(oldObject.?status.?history.orValue([])) > 0) && oldObject.status.history.all(installed,
                 object.spec.?storageNamespace.orValue(request.namespace) == oldObject.status.storageNamespace
                 && object.spec.?targetNamespace.orValue(request.namespace) == installed.namespace
                 && object.spec.?releaseName.orValue(object.spec.?targetNamespace.optMap(n, n + '-').orValue('') + request.name) == installed.name
-                && object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
-                && object.spec.chart.spec.chart == installed.chartName))
+                && [object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
+                && (object.spec.?chart.?spec.?url.orValue('').endsWith('/' + installed.chartName)
+                  || object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
+                    && object.spec.chart.spec.?chart.orValue('') == installed.chartName)))
               && object.metadata.?labels[?'helmfence.dev/protect'].orValue('').lowerAscii() != 'false')
           && (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
           ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : false)
@@ -796,10 +800,8 @@ webhooks:
       - name: guarded-and-not-strict
         expression: |
           request.kind.group == 'source.toolkit.fluxcd.io' ?
-            (request.kind.kind == 'HelmChart'
-              ? !oldObject.metadata.?labels[?'helm.toolkit.fluxcd.io/name'].hasValue()
-                  || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
-              : true)
+            (!oldObject.metadata.?labels[?'helm.toolkit.fluxcd.io/name'].hasValue()
+              || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
             && ['url', 'chart', 'sourceRef'].exists(field, object.?spec[?field] != oldObject.?spec[?field]) :
           request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe'
             || !(object.metadata.?labels[?'helmfence.dev/protect'].orValue('true').lowerAscii() in ['true', 'false']) :
@@ -854,8 +856,10 @@ webhooks:
                   object.spec.?storageNamespace.orValue(request.namespace) == oldObject.status.storageNamespace
                   && object.spec.?targetNamespace.orValue(request.namespace) == installed.namespace
                   && object.spec.?releaseName.orValue(object.spec.?targetNamespace.optMap(n, n + '-').orValue('') + request.name) == installed.name
-                  && object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
-                  && object.spec.chart.spec.chart == installed.chartName))
+                  && [object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
+                  && (object.spec.?chart.?spec.?url.orValue('').endsWith('/' + installed.chartName)
+                    || object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
+                      && object.spec.chart.spec.?chart.orValue('') == installed.chartName)))
                 || [oldObject.metadata.?managedFields.orValue([]).filter(e,
               has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue())].exists(shares,
                   size(shares) > 1 || shares.exists(e, e.manager.startsWith('helmfence-hold/'))))
@@ -868,7 +872,9 @@ webhooks:
               || (['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
               object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
               || object.?spec.?chartRef != oldObject.?spec.?chartRef
-              || ['chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])))))
+              || ([object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
+                ? ['url', 'chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])
+                : object.?spec.?chart != oldObject.?spec.?chart)))))
           && !((request.kind.kind != 'CustomResourceDefinition' && !has(oldObject.metadata.deletionTimestamp) && (false
             // protected-deleted
             || request.kind.kind in ["HelmRelease","Kustomization","Namespace","PersistentVolumeClaim"] && (request.operation == 'DELETE'
@@ -880,13 +886,17 @@ webhooks:
               && ((['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
                 object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
                 || object.?spec.?chartRef != oldObject.?spec.?chartRef
-                || ['chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])))
+                || ([object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
+                  ? ['url', 'chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])
+                  : object.?spec.?chart != oldObject.?spec.?chart)))
               && !((size(oldObject.?status.?history.orValue([])) > 0) && oldObject.status.history.all(installed,
                 object.spec.?storageNamespace.orValue(request.namespace) == oldObject.status.storageNamespace
                 && object.spec.?targetNamespace.orValue(request.namespace) == installed.namespace
                 && object.spec.?releaseName.orValue(object.spec.?targetNamespace.optMap(n, n + '-').orValue('') + request.name) == installed.name
-                && object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
-                && object.spec.chart.spec.chart == installed.chartName))
+                && [object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
+                && (object.spec.?chart.?spec.?url.orValue('').endsWith('/' + installed.chartName)
+                  || object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
+                    && object.spec.chart.spec.?chart.orValue('') == installed.chartName)))
               && object.metadata.?labels[?'helmfence.dev/protect'].orValue('').lowerAscii() != 'false')
           && (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
           ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : false)

@@ -89,7 +89,10 @@ impl Plan {
             (Some(first), _) => {
                 let protected = some_of_any_kind(&losses.protected);
                 (
-                    format!("would take with it what is protected: {protected}."),
+                    format!(
+                        "would take with it what is protected: {protected}.{}",
+                        losses.how_to_keep(release)
+                    ),
                     advice::unprotect(first),
                 )
             }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::args::{Connection, NamespaceArgs, OutputArgs};
 use super::exit::{Exit, bad_input};
 use super::{input, output};
-use crate::cluster::{Cluster, Scope, retried};
+use crate::cluster::{Cluster, Scope, Surveyor, retried};
 use crate::diagnose::conclude::adoption::{Adoption, Source};
 use crate::kinds::helmrelease::HelmTarget;
 use crate::kinds::helmrelease::storage::{self, Record, Revision};
@@ -86,7 +86,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
             adoption.version()
         ));
     }
-    if storage::is_unfinished(&record.status) {
+    if Surveyor::new(&cluster).blocks_adoption(&record).await {
         output::note(format!(
             "Helm's record is stuck in {}. First follow: helmfence orphans -n {}",
             record.status, record.storage_namespace

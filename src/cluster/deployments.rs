@@ -1,4 +1,4 @@
-//! Stops a controller: its Deployment's scale, and the pods that are left.
+//! A controller's Deployment: its version, its scale, and the pods that are left.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use serde_json::json;
 use super::error::found;
 use super::objects::{requests, under};
 use super::{Cluster, Error, FIELD_MANAGER, Scope};
+use crate::kinds::helmrelease::HelmController;
 use crate::name;
 
 /// What Kubernetes gives a pod that names none.
@@ -48,6 +49,13 @@ pub struct Workload {
 }
 
 impl Cluster {
+    pub async fn helm_controller(&self) -> Result<HelmController, Error> {
+        let labels = Some("app.kubernetes.io/part-of=flux".to_owned());
+        let (scope, requests) =
+            (Scope { labels, ..Scope::default() }, requests::<Deployment>(None));
+        Ok(HelmController::of(&self.list(&scope, |params| requests.list(params), Some).await?))
+    }
+
     pub async fn workload(&self, id: &DeploymentId) -> Result<Option<Workload>, Error> {
         let Some(deployment) = self.get::<Deployment>(Some(&id.namespace), &id.name).await? else {
             return Ok(None);

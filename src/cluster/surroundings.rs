@@ -15,7 +15,8 @@ use tokio::sync::{Mutex, OnceCell};
 use super::{ApiKinds, Cluster, Error, retried};
 use crate::forecast::{Credential, Seen, Surroundings, source_to_look_up};
 use crate::kinds::Kind;
-use crate::kinds::helmrelease::storage::Record;
+use crate::kinds::helmrelease::HelmController;
+use crate::kinds::helmrelease::storage::{Record, is_unfinished};
 use crate::object::{Object, ObjectId};
 
 /// By kind and namespace. `None` where one could not be made.
@@ -25,6 +26,7 @@ type Listings = HashMap<(Kind, Option<String>), Option<Vec<Rc<Object>>>>;
 pub struct Surveyor<'a> {
     cluster: &'a Cluster,
     kinds: OnceCell<Option<ApiKinds>>,
+    helm_controller: OnceCell<HelmController>,
     /// By the namespace that was listed. `None` is all.
     others: Mutex<HashMap<Option<String>, others::Listing>>,
     listings: Mutex<Listings>,
@@ -34,8 +36,8 @@ pub struct Surveyor<'a> {
 
 impl<'a> Surveyor<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        let (kinds, others, listings, objects, unseen) = Default::default();
-        Self { cluster, kinds, others, listings, objects, unseen }
+        let (kinds, helm_controller, others, listings, objects, unseen) = Default::default();
+        Self { cluster, kinds, helm_controller, others, listings, objects, unseen }
     }
 
     /// What could not be read so far, each with its cause.
@@ -90,8 +92,25 @@ impl<'a> Surveyor<'a> {
             around.missing_credential = self.missing_credential(release).await;
             around.record = self.record(release).await;
             around.objects = self.objects(release, around.record.found()).await;
+            let is_stuck = around.record.found().is_some_and(|it| is_unfinished(&it.status));
+            let mut objects = around.objects.iter().flatten();
+            if is_stuck || objects.any(|it| it.is_disowned || it.namesake.is_some()) {
+                around.helm_controller = self.helm_controller().await;
+            }
         }
         around
+    }
+
+    /// Whether this revision may have to be deleted before Flux can adopt its Helm release.
+    pub async fn blocks_adoption(&self, record: &Record) -> bool {
+        is_unfinished(&record.status) && self.helm_controller().await != HelmController::From1_7
+    }
+
+    async fn helm_controller(&self) -> HelmController {
+        let what = || "helm-controller's version".to_owned();
+        let look =
+            async || self.look(what(), || self.cluster.helm_controller()).await.unwrap_or_default();
+        *self.helm_controller.get_or_init(look).await
     }
 
     /// A remote cluster's storage cannot be seen.

@@ -14,6 +14,8 @@ pub enum Change {
     Target(HelmTarget),
     /// To the chart of this name. `None` where the chart has changed and its name cannot be told.
     Chart(Option<String>),
+    /// To whichever chart this source will have. The spec is as it was, and the source is not there.
+    MissingSource(ObjectId),
 }
 
 impl Change {
@@ -26,7 +28,12 @@ impl Change {
         Self::of_chart(release, wanted, around)
     }
 
-    /// The same for the chart alone.
+    /// Whether it is sure to make Flux uninstall.
+    pub fn is_certain(&self) -> bool {
+        matches!(self, Self::Target(_) | Self::Chart(Some(_)))
+    }
+
+    /// What it changes of the chart alone.
     pub fn of_chart(release: &Object, wanted: &Object, around: &Surroundings) -> Option<Self> {
         if wanted.changes_chart_in_place() {
             return None;
@@ -36,6 +43,12 @@ impl Change {
             Some((id, seen)) if source_of(release, wanted).as_ref() == Some(id) => seen,
             _ => &Seen::Unknown,
         };
+        if *source == Seen::Missing
+            && wanted.spec.chart_ref == release.spec.chart_ref
+            && let Some(id) = wanted.referenced_source()
+        {
+            return Some(Self::MissingSource(id));
+        }
         match (chart_name(release, wanted, source), installed_name(release)) {
             (Some(name), Some(installed)) => {
                 (name != installed).then(|| Self::Chart(Some(name.into())))
@@ -47,7 +60,7 @@ impl Change {
 
 /// The source to read, if the spec of `wanted` does not itself show that the chart is the installed one.
 pub fn source_to_look_up(release: &Object, wanted: &Object) -> Option<ObjectId> {
-    let named = wanted.spec.chart.as_ref().and_then(|template| template.spec.name());
+    let named = wanted.named_chart();
     let is_settled =
         wanted.changes_chart_in_place() || named.is_some() && named == installed_name(release);
     source_of(release, wanted).filter(|source| !is_settled && source.is_well_formed())
@@ -62,7 +75,7 @@ fn source_of(release: &Object, wanted: &Object) -> Option<ObjectId> {
 
 /// While the history is empty, the spec from before a write has to do.
 fn installed_name(release: &Object) -> Option<&str> {
-    release.installed_chart().or_else(|| release.spec.chart.as_ref()?.spec.name())
+    release.installed_chart().or_else(|| release.named_chart())
 }
 
 fn chart_name<'a>(
@@ -70,25 +83,19 @@ fn chart_name<'a>(
     wanted: &'a Object,
     source: &'a Seen<ChartSource>,
 ) -> Option<&'a str> {
-    let template = wanted.spec.chart.as_ref().map(|template| &template.spec);
     match source {
-        Seen::Found(source) if template.is_none_or(|it| it.is_same_chart(&source.spec.chart)) => {
+        Seen::Found(source) if wanted.chart_location().is_none_or(|it| it == source.location()) => {
             source.chart_name(release.status.latest.as_ref())
         }
-        _ => template?.name(),
+        _ => wanted.named_chart(),
     }
 }
 
 /// Whether anything shows that the chart comes from somewhere else than the installed one did.
 fn has_other_reference(release: &Object, wanted: &Object, source: &Seen<ChartSource>) -> bool {
-    match (&wanted.spec.chart, source) {
-        (Some(template), Seen::Found(last_used)) => {
-            !template.spec.is_same_chart(&last_used.spec.chart)
-        }
-        (Some(template), _) => {
-            release.spec.chart.as_ref().is_none_or(|old| !old.spec.is_same_chart(&template.spec))
-        }
-        (None, Seen::Missing) => true,
+    match (wanted.chart_location(), source) {
+        (Some(location), Seen::Found(last_used)) => location != last_used.location(),
+        (Some(location), _) => Some(location) != release.chart_location(),
         (None, _) => {
             wanted.spec.chart_ref != release.spec.chart_ref
                 || (wanted.spec.chart_ref.is_some() && release.generated_source().is_some())

@@ -127,7 +127,8 @@ fn running(release: &Object, around: &Surroundings) -> Option<Running> {
         }
         None => {
             announced.is_some_and(|running| running.action == Action::Reconciliation)
-                && Change::of(release, release, around).is_some()
+                && Change::of(release, release, around)
+                    .is_some_and(|change| !matches!(change, Change::MissingSource(_)))
         }
     };
     let uninstall = Running { action: Action::Uninstall, on_failure: OnFailure::Nothing };
@@ -140,8 +141,12 @@ impl Outcome {
         matches!(self, Self::Uninstall | Self::UninstallOnResume | Self::Reinstall(_))
     }
 
+    pub fn reinstall(&self) -> Option<&Change> {
+        if let Self::Reinstall(change) = self { Some(change) } else { None }
+    }
+
     pub fn is_reinstall(&self) -> bool {
-        matches!(self, Self::Reinstall(_))
+        self.reinstall().is_some()
     }
 }
 

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Change, Forecast, Outcome, Seen, Surroundings};
+use super::{Forecast, Outcome, Seen, Surroundings};
+use crate::kinds::helmrelease::HelmController;
 use crate::object::{Object, ResourceId};
 
 /// An object that a Helm release lists.
@@ -15,6 +16,8 @@ pub struct Resource {
     pub is_kept: Option<bool>,
     /// Whether its template names no namespace, if that is known.
     pub follows_target: Option<bool>,
+    /// The live object no longer has Helm's marks of this release.
+    pub is_disowned: bool,
     /// Whoever else manages it or lists it.
     pub other_owner: Option<String>,
     pub namesake: Option<Namesake>,
@@ -25,6 +28,7 @@ pub struct Resource {
 pub struct Namesake {
     pub uid: String,
     pub owner: String,
+    pub is_disowned: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -79,7 +83,7 @@ pub(super) fn fates(
         may_be_replaced || forecast.running.is_some_and(|running| running.may_uninstall());
     // A restart before a first install or an adoption has written a history makes Flux skip it.
     let is_uncertain = match &forecast.outcome {
-        Outcome::Reinstall(Change::Chart(None)) => true,
+        Outcome::Reinstall(change) if !change.is_certain() => true,
         // What is running goes by the spec that it began with.
         _ if may_be_uninstalled && forecast.uninstalls_in.is_some() => true,
         _ => release.status.latest.is_none(),
@@ -93,6 +97,12 @@ pub(super) fn fates(
     if (may_be_replaced || forecast.outcome.uninstalls()) && objects.iter().any(is_misplaced) {
         return None;
     }
+    // Whether Helm deletes an object that it has found.
+    let accepts = |is_disowned: bool| match around.helm_controller {
+        HelmController::Unknown if is_disowned => None,
+        HelmController::From1_7 => Some(!is_disowned),
+        _ => Some(true),
+    };
     let mut fated = Vec::new();
     for object in objects {
         let is_deleted = match object.is_kept {
@@ -108,11 +118,18 @@ pub(super) fn fates(
             _ => Some(false),
         };
         let namespace = object.id.namespace.as_ref();
-        let fate = match fate(is_deleted, is_sought_elsewhere.map(|elsewhere| !elsewhere)) {
+        let is_found = is_sought_elsewhere.map(|elsewhere| !elsewhere);
+        let fate = match fate([is_deleted, is_found, accepts(object.is_disowned)]) {
             _ if namespace.is_some_and(|it| around.terminating_namespaces.contains(it)) => {
                 Fate::Goes
             }
-            Fate::Stays if may_be_uninstalled && object.is_kept != Some(true) => Fate::Unknown,
+            Fate::Stays
+                if may_be_uninstalled
+                    && object.is_kept != Some(true)
+                    && accepts(object.is_disowned) != Some(false) =>
+            {
+                Fate::Unknown
+            }
             fate => fate,
         };
         if object.uid != Seen::Missing {
@@ -121,22 +138,23 @@ pub(super) fn fates(
                 (object.other_owner.clone().or(claimant), object.uid.found().cloned());
             fated.push(Fated { id: object.id.clone(), fate, owner, uid });
         }
-        fated.extend(namesake(object, forecast, self::fate(is_deleted, is_sought_elsewhere)));
+        if let Some(Namesake { uid, owner, is_disowned }) = object.namesake.clone() {
+            let fate = self::fate([is_deleted, is_sought_elsewhere, accepts(is_disowned)]);
+            let id = ResourceId { namespace: forecast.uninstalls_in.clone(), ..object.id.clone() };
+            let namesake = Fated { id, fate, owner: Some(owner), uid: Some(uid) };
+            fated.extend((fate != Fate::Stays).then_some(namesake));
+        }
     }
     Some(fated)
 }
 
-/// `None` is not known.
-fn fate(is_deleted: Option<bool>, is_the_one: Option<bool>) -> Fate {
-    match (is_deleted, is_the_one) {
-        (Some(true), Some(true)) => Fate::Goes,
-        (Some(false), _) | (_, Some(false)) => Fate::Stays,
-        _ => Fate::Unknown,
+/// It goes if all of these hold. `None` is not known.
+fn fate(conditions: [Option<bool>; 3]) -> Fate {
+    if conditions.contains(&Some(false)) {
+        Fate::Stays
+    } else if conditions.contains(&None) {
+        Fate::Unknown
+    } else {
+        Fate::Goes
     }
-}
-
-fn namesake(object: &Resource, forecast: &Forecast, fate: Fate) -> Option<Fated> {
-    let Namesake { uid, owner } = object.namesake.clone().filter(|_| fate != Fate::Stays)?;
-    let id = ResourceId { namespace: forecast.uninstalls_in.clone(), ..object.id.clone() };
-    Some(Fated { id, fate, owner: Some(owner), uid: Some(uid) })
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Resource;
+use crate::kinds::helmrelease::HelmController;
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::kinds::helmrelease::storage::Record;
 use crate::object::{Object, ObjectId};
@@ -22,6 +23,7 @@ pub struct Surroundings {
     pub are_claimants_unknown: bool,
     /// What the Helm release has installed.
     pub objects: Option<Vec<Resource>>,
+    pub helm_controller: HelmController,
 }
 
 /// The answer to a look-up. One that failed never counts as absence.

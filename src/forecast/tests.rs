@@ -4,9 +4,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::*;
+use crate::kinds::Kind;
 use crate::kinds::helmrelease::ActionSpec;
+use crate::kinds::helmrelease::HelmController;
 use crate::kinds::helmrelease::chart::ChartSource;
 use crate::object::FLUX_FINALIZER;
+use crate::object::ObjectId;
 use crate::object::ResourceId;
 use crate::object::fixture::*;
 use crate::policy::Profile;
@@ -56,7 +59,7 @@ fn removing_a_fence_costs_the_uninstall_unless_flux_still_has_the_release() {
 fn helm_chart(path: &str, name: &str) -> ChartSource {
     let spec = json!({"chart": path, "sourceRef": {"kind": "GitRepository", "name": "charts"}});
     ChartSource::deserialize(
-        json!({"kind": "HelmChart", "spec": spec, "status": {"observedChartName": name}}),
+        json!({"kind": "HelmChart", "metadata": {"namespace": "apps"}, "spec": spec, "status": {"observedChartName": name}}),
     )
     .unwrap()
 }
@@ -71,6 +74,13 @@ fn a_charts_name_comes_from_the_spec_or_its_source_or_cannot_be_told() {
         release.status.helm_chart = Some("apps/apps-db".into());
         release
     };
+    let from_url = |chart| {
+        let mut release = installed().with_oci_chart(chart);
+        release.status.helm_chart = Some("OCIRepository/apps/apps-db".into());
+        release
+    };
+    let generated = ObjectId::new(Kind::OciRepository, "apps", "apps-db");
+    assert_eq!(from_url("mysql").generated_source(), Some(generated));
     let mut in_place = installed().with_chart("HelmRepository", "mysql");
     in_place.spec.upgrade = ActionSpec::deserialize(json!({"chartNameChangeStrategy": "InPlaceUpdate"})).unwrap();
     let mut mirrored = oci("chart");
@@ -92,6 +102,9 @@ fn a_charts_name_comes_from_the_spec_or_its_source_or_cannot_be_told() {
         ("a folder that changed during a hold", in_git("./b"), in_git("./b"), Found(helm_chart("./a", "postgres")), Some(None)),
         ("a folder taken back", in_git("./b"), in_git("./a"), Found(helm_chart("./a", "postgres")), None),
         ("renamed in its Chart.yaml", in_git("./a"), in_git("./a"), Found(helm_chart("./a", "pg")), named("pg")),
+        ("to a URL of the same chart", installed(), installed().with_oci_chart("postgres"), Unknown, None),
+        ("another URL", installed().with_oci_chart("postgres"), installed().with_oci_chart("mysql"), Unknown, named("mysql")),
+        ("a URL that changed during a hold", from_url("mysql"), from_url("mysql"), Found(oci_repository("postgres")), named("mysql")),
         ("while the history is empty", installed().without_history(), installed().with_chart("HelmRepository", "mysql"), Unknown, named("mysql")),
     ] {
         let chart_source = source_to_look_up(&release, &wanted).map(|id| (id, source));
@@ -111,7 +124,7 @@ fn each_object_has_a_fate_and_what_is_not_known_says_so() {
         follows_target: Some(true),
         ..Resource::default()
     };
-    let namesake = || Some(Namesake { uid: "2".into(), owner: "HelmRelease data/other".into() });
+    let namesake = || Some(Namesake { uid: "2".into(), owner: "HelmRelease data/other".into(), is_disowned: true });
     let moved = || installed().aimed_at("data");
     for (name, release, object, expected) in [
         ("plain", installed(), claim(), vec![Goes]),
@@ -124,9 +137,22 @@ fn each_object_has_a_fate_and_what_is_not_known_says_so() {
         ("retargeted, with no manifest", moved(), Resource { follows_target: None, namesake: namesake(), ..claim() }, vec![Unknown, Unknown]),
         ("a first install under way", installed().without_history().running_action("install"), claim(), vec![Unknown]),
     ] {
-        let around = Surroundings { objects: Some(vec![object]), ..Surroundings::default() };
+        let around = Surroundings { objects: Some(vec![object]), helm_controller: HelmController::Before1_7, ..Surroundings::default() };
         let fates = of(&release, Event::Delete, &around).objects.unwrap().into_iter().map(|object| object.fate);
         assert_eq!(Vec::from_iter(fates), expected, "{name}");
+    }
+    for (helm_controller, taken_over, retargeted) in [
+        (HelmController::Before1_7, Goes, vec![Stays, Goes]),
+        (HelmController::From1_7, Stays, vec![Stays]),
+        (HelmController::Unknown, Unknown, vec![Stays, Unknown]),
+    ] {
+        let fates = |release, object| {
+            let around = Surroundings { objects: Some(vec![object]), helm_controller, ..Surroundings::default() };
+            Vec::from_iter(of(&release, Event::Delete, &around).objects.unwrap().iter().map(|it| it.fate))
+        };
+        assert_eq!(fates(installed(), claim()), [Goes]);
+        assert_eq!(fates(installed(), Resource { is_disowned: true, ..claim() }), [taken_over]);
+        assert_eq!(fates(moved(), Resource { namesake: namesake(), ..claim() }), retargeted);
     }
 }
 

@@ -44,15 +44,23 @@ impl Forecast {
         let (new, installed) = (self.uninstalls_in.as_ref()?, &self.target.target_namespace);
         Some(format!(
             "Flux uninstalls in the new target namespace {new}: objects whose templates name no \
-             namespace stay in {installed} with no owner, and objects of the same names in {new} are \
-             deleted, whoever owns them."
+             namespace stay in {installed} with no owner. Before helm-controller 1.7, objects of the \
+             same names in {new} are deleted, whoever owns them."
         ))
     }
 
     /// Why resuming a live release is no plain upgrade, and what it does.
     pub fn pending_reinstall(&self, release: &Object) -> Option<String> {
         let Outcome::Reinstall(change) = &self.outcome else { return None };
-        let first = format!("It changes {}. {}", change.describe(release), self.reinstall(change));
+        let why = match change {
+            Change::MissingSource(id) => {
+                format!(
+                    "Its chart's source, {id:#}, is missing, so the chart's name cannot be told. Create that source first."
+                )
+            }
+            _ => format!("It changes {}.", change.describe(release)),
+        };
+        let first = format!("{why} {}", self.reinstall(change));
         let sentences =
             [first].into_iter().chain(self.misdirection()).chain(self.objects_in_words());
         Some(Vec::from_iter(sentences).join(" "))
@@ -61,7 +69,7 @@ impl Forecast {
     /// What Flux does about a change.
     pub fn reinstall(&self, change: &Change) -> String {
         let target = &self.target;
-        let condition = if *change == Change::Chart(None) { "If that name differs, " } else { "" };
+        let condition = if change.is_certain() { "" } else { "If that name differs, " };
         let volumes = if self.uninstalls_in.is_some() { "" } else { ", with its volumes," };
         format!(
             "{condition}Flux uninstalls Helm release {target}{volumes} before it installs anew."
@@ -98,7 +106,9 @@ impl Change {
                 format!("its Helm release from {} to {target}", release.target())
             }
             Self::Chart(Some(name)) => format!("its chart{from} to {name}"),
-            Self::Chart(None) => format!("its chart{from} to one whose name cannot be told yet"),
+            Self::Chart(None) | Self::MissingSource(_) => {
+                format!("its chart{from} to one whose name cannot be told yet")
+            }
         }
     }
 }

@@ -94,6 +94,13 @@ impl Object {
         self
     }
 
+    /// With `helm.sh/resource-policy`, which this field manager has set.
+    pub fn kept_by(mut self, manager: &str) -> Self {
+        let key = crate::kinds::helmrelease::storage::RESOURCE_POLICY;
+        self.entry_mut(manager, true).annotations.push(key.into());
+        self.annotated(key, "keep")
+    }
+
     pub fn labelled(mut self, key: &str, value: &str) -> Self {
         self.labels.insert(key.to_owned(), value.to_owned());
         self
@@ -137,10 +144,18 @@ impl Object {
         self
     }
 
-    pub fn with_chart(mut self, source_kind: &str, chart: &str) -> Self {
-        let spec =
-            json!({"spec": {"chart": chart, "sourceRef": {"kind": source_kind, "name": "charts"}}});
-        self.spec.chart = Some(ChartTemplate::deserialize(spec).unwrap().into());
+    pub fn with_chart(self, source_kind: &str, chart: &str) -> Self {
+        let source = json!({"kind": source_kind, "name": "charts"});
+        self.with_template(json!({"spec": {"chart": chart, "sourceRef": source}}))
+    }
+
+    pub fn with_oci_chart(self, chart: &str) -> Self {
+        let url = format!("oci://registry.example/charts/{chart}");
+        self.with_template(json!({"kind": "OCIRepository", "spec": {"url": url}}))
+    }
+
+    pub fn with_template(mut self, template: serde_json::Value) -> Self {
+        self.spec.chart = Some(ChartTemplate::from(template).into());
         self.spec.chart_ref = None;
         self
     }

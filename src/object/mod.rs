@@ -110,7 +110,7 @@ pub struct Status {
     /// The newest entry of `status.history`.
     #[serde(rename = "history", deserialize_with = "read::newest")]
     pub latest: Option<Snapshot>,
-    /// `NAMESPACE/NAME` of the HelmChart that Flux last made from `spec.chart`.
+    /// The source that Flux last made from `spec.chart`, as `[OCIRepository/]NAMESPACE/NAME`.
     pub helm_chart: Option<Box<str>>,
     pub last_attempted_release_action: Option<Action>,
     pub failures: i64,

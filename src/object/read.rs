@@ -82,7 +82,7 @@ pub(super) fn is_kept_annotation(key: &str) -> bool {
         super::hold::NOTE_PREFIX,
         "config.kubernetes.io/",
         "kustomize.toolkit.fluxcd.io/",
-        "helm.sh/resource-policy",
+        crate::kinds::helmrelease::storage::RESOURCE_POLICY,
     ];
     prefixes.iter().any(|prefix| key.starts_with(prefix))
 }

@@ -1,7 +1,7 @@
 //! The commands that messages suggest. Each works when pasted into a POSIX shell.
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Write, override_value};
 use crate::kinds::helmrelease::HelmTarget;
@@ -102,7 +102,7 @@ pub fn before_reinstall(release: &Object, holder: &str, is_protected: bool) -> V
     }
     change_back(release)
         .into_iter()
-        .chain([Advice::new("have Flux reinstall it", command)])
+        .chain([Advice::new("resume it and accept a reinstall", command)])
         .collect()
 }
 
@@ -236,7 +236,7 @@ pub(super) fn force(write: &Write, rule: &str, now: Timestamp) -> Advice {
 fn patch_source(new: &ChartSource, override_value: &str) -> String {
     let spec = match &new.spec.url {
         Some(url) => json!({"url": url}),
-        None => json!({"chart": new.spec.chart.chart}),
+        None => json!({"chart": new.spec.chart}),
     };
     let patch =
         json!({"metadata": {"annotations": {OVERRIDE_ANNOTATION: override_value}}, "spec": spec});
@@ -261,17 +261,29 @@ fn patch(old: &Object, new: &Object, override_value: &str) -> String {
         patch["metadata"]["finalizers"] = json!(new.finalizers);
     }
     let (before, after) = (&old.spec, &new.spec);
+    let template = |it: &Object| json!(it.spec.chart.as_ref().map(|chart| chart.to_json()));
     for (field, before, after) in [
         ("suspend", json!(before.suspend), json!(after.suspend)),
         ("releaseName", json!(before.release_name), json!(after.release_name)),
         ("targetNamespace", json!(before.target_namespace), json!(after.target_namespace)),
         ("storageNamespace", json!(before.storage_namespace), json!(after.storage_namespace)),
-        ("chart", json!(before.chart), json!(after.chart)),
+        ("chart", template(old), template(new)),
         ("chartRef", json!(before.chart_ref), json!(after.chart_ref)),
     ] {
         if before != after {
-            patch["spec"][field] = after;
+            patch["spec"][field] = replacing(&before, after);
         }
     }
     merge_patch(&old.id, &patch)
+}
+
+/// `after`, as a merge patch that also removes the fields which only `before` has.
+fn replacing(before: &Value, mut after: Value) -> Value {
+    if let (Some(before), Some(after)) = (before.as_object(), after.as_object_mut()) {
+        for (key, old) in before {
+            let new = after.entry(key).or_insert(Value::Null);
+            *new = replacing(old, new.take());
+        }
+    }
+    after
 }

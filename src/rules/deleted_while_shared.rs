@@ -8,7 +8,7 @@ pub const RULE: Rule =
 fn check(case: &Case) -> Option<Finding> {
     let (old, Shared { what, with, .. }) = (case.delete()?, case.facts.losses.shared.first()?);
     Some(Finding {
-        stake: format!("shares {what} with {with:#}. Its uninstall would destroy that for both."),
+        stake: format!("shares {what} with {with:#}. Its uninstall could destroy that for both."),
         advice: vec![advice::abandon(&old.id)],
     })
 }

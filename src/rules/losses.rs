@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::forecast::{Event, Surroundings, forecast};
 use crate::kinds::Kind;
-use crate::kinds::helmrelease::storage::is_marked_keep;
 use crate::object::inventory::Entry;
 use crate::object::{Object, ObjectId};
 use crate::policy::Policy;
@@ -90,6 +89,17 @@ impl Losses {
         let (protected, stateful) = (Vec::from_iter(protected), Vec::from_iter(stateful));
         Self { protected, stateful, shared: shared(deleted, others, policy) }
     }
+
+    /// A sentence, after a space, on how a release can be uninstalled and leave its protected claims.
+    pub fn how_to_keep(&self, deleted: &Object) -> &'static str {
+        if deleted.is_release() && self.protected.iter().any(|it| it.kind == Kind::VolumeClaim) {
+            " An uninstall leaves a claim only if the chart's template has the annotation \
+             helm.sh/resource-policy: keep, which the values or a post-renderer can add. On the \
+             live claim alone it does not count."
+        } else {
+            ""
+        }
+    }
 }
 
 fn contains(container: &ObjectId, id: &ObjectId) -> bool {
@@ -116,7 +126,7 @@ fn is_installed_in(release: &Object, namespace: &ObjectId) -> bool {
 pub fn goes_with(child: &Object, parent: &ObjectId) -> bool {
     match parent.kind {
         Kind::Kustomization => child.is_pruned_by(parent),
-        _ => !is_marked_keep(&child.annotations),
+        _ => !child.has_keep_in_template(),
     }
 }
 

@@ -14,8 +14,9 @@ fn check(case: &Case) -> Option<Finding> {
     let advice = protected.iter().take(MOST_SUGGESTED).map(advice::unprotect);
     (case.write.is_delete() && !protected.is_empty()).then(|| Finding {
         stake: format!(
-            "cannot go without destroying what is protected, or its storage or workloads: {}.",
-            message::some_of_any_kind(protected)
+            "cannot go without destroying what is protected, or its storage or workloads: {}.{}",
+            message::some_of_any_kind(protected),
+            case.facts.losses.how_to_keep(old),
         ),
         advice: advice.chain(old.is_release().then(|| advice::abandon(&old.id))).collect(),
     })
@@ -48,7 +49,8 @@ fn a_container_is_refused_for_what_it_would_take() {
         ("its namespace, with Flux gone", Deny, delete_namespace("apps").among([db()]).without_flux()),
         ("another CRD", Off, crd("kustomizations.kustomize").among([db()])),
         ("the claim's release", Deny, delete(installed().stateful()).among([claim()])),
-        ("which Helm keeps", Off, delete(installed().stateful()).among([claim().annotated("helm.sh/resource-policy", "Keep")])),
+        ("which its template keeps", Off, delete(installed().stateful()).among([claim().kept_by("helm-controller")])),
+        ("which is marked keep by hand", Deny, delete(installed().stateful()).among([claim().kept_by("kubectl-annotate")])),
         ("which is suspended", Off, delete(installed().stateful().suspended_by("flux")).among([claim()])),
         ("a parent chart", Deny, delete(parent(&db())).with_policy("protect: stateful").among([installed().stateful()])),
         ("a chart with the claim's namespace", Deny, delete(tenant).among([far])),

@@ -17,9 +17,11 @@ fn asks(case: &Case) -> Option<Question> {
 
 fn check(case: &Case) -> Option<Finding> {
     let (old, new) = live_resume(case)?;
-    let pending = case.forecast(old, Event::Update(new)).pending_reinstall(old)?;
+    let forecast = case.forecast(old, Event::Update(new));
+    let (pending, what) = (forecast.pending_reinstall(old)?, forecast.outcome.reinstall()?);
+    let what = if what.is_certain() { "a reinstall" } else { "a possible reinstall" };
     Some(Finding {
-        stake: format!("is resumed into a reinstall. {pending}"),
+        stake: format!("is resumed into {what}. {pending}"),
         advice: advice::change_back(old).into_iter().chain([advice::abandon(&old.id)]).collect(),
     })
 }

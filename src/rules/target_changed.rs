@@ -15,13 +15,8 @@ fn asks(case: &Case) -> Option<Question> {
 }
 
 fn has_new_chart(old: &Object, new: &Object) -> bool {
-    let name = |release: &Object| release.spec.chart.as_ref()?.spec.name().map(str::to_owned);
-    let is_same_template = match (&old.spec.chart, &new.spec.chart) {
-        (Some(a), Some(b)) => {
-            a.spec.is_same_chart(&b.spec) || name(old).is_some() && name(old) == name(new)
-        }
-        (a, b) => a == b,
-    };
+    let is_same_template = old.chart_location() == new.chart_location()
+        || old.named_chart().is_some() && old.named_chart() == new.named_chart();
     !is_same_template || old.spec.chart_ref != new.spec.chart_ref
 }
 
@@ -91,7 +86,7 @@ pub fn source_change(release: &Object, old: &ChartSource, new: &ChartSource) -> 
     let (before, after) = (old.chart_name(None), new.chart_name(None));
     let is_same = match after {
         Some(_) => after == before || after == release.installed_chart(),
-        None => old.spec.chart.is_same_chart(&new.spec.chart),
+        None => old.location() == new.location(),
     };
     (is_affected && !is_same).then(|| Change::Chart(after.map(str::to_owned)))
 }
@@ -102,12 +97,17 @@ pub fn source_change(release: &Object, old: &ChartSource, new: &ChartSource) -> 
 fn only_a_change_of_the_effective_names_or_of_the_charts_name_counts() {
     use super::testing::*;
     use crate::object::Spec;
+    use serde_json::json;
     let change = |edit: fn(&mut Spec)| update(installed(), |mut r| { edit(&mut r.spec); r });
     let mut moving = installed();
     moving.spec.storage_namespace = Some("elsewhere".into());
     let chart = |kind, name| update(installed(), move |r| r.with_chart(kind, name));
     let to_oci = || update(installed(), |r| r.with_chart_ref("OCIRepository", "chart"));
     let never_stored = installed().without_history().reporting("Released", "False", "InstallFailed");
+    let oci = |chart| installed().with_oci_chart(chart);
+    let folder_in = |namespace| installed().with_template(json!({"spec": {"chart": "./db", "sourceRef": {"kind": "GitRepository", "name": "git", "namespace": namespace}}}));
+    let unknown = |place| installed().with_template(json!({"kind": "Future", "spec": {"place": place}}));
+    let unknown_ref = |kind| installed().with_chart_ref(kind, "chart");
     table(&RULE, [
         ("name", Warn, change(|spec| spec.release_name = Some("pg".into()))),
         ("storage", Warn, change(|spec| spec.storage_namespace = Some("data".into()))),
@@ -128,6 +128,13 @@ fn only_a_change_of_the_effective_names_or_of_the_charts_name_counts() {
         ("another chart", Warn, chart("HelmRepository", "mysql")),
         ("a chart taken back", Off, update(installed().with_chart("HelmRepository", "mysql"), |_| installed())),
         ("a folder", Warn, chart("GitRepository", "./charts/postgres")),
+        ("another URL", Warn, update(oci("postgres"), |_| oci("mysql"))),
+        ("the same chart at a URL", Off, update(installed(), |_| oci("postgres"))),
+        ("a folder of another namespace's source", Warn, update(folder_in(""), |_| folder_in("other"))),
+        ("its own namespace spelt out", Off, update(folder_in(""), |_| folder_in("apps"))),
+        ("a template of an unknown kind", Warn, update(unknown("a"), |_| unknown("b"))),
+        ("one that stays as it is", Off, update(unknown("a"), |r| r.suspended_by("flux"))),
+        ("from one unknown kind of source to another", Warn, update(unknown_ref("Future"), |_| unknown_ref("Later"))),
         ("a source that is not there", Warn, to_oci()),
         ("a source of another chart", Warn, to_oci().with_source(oci_repository("mysql"))),
         ("a source of the same chart", Off, to_oci().with_source(oci_repository("postgres"))),

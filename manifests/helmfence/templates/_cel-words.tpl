@@ -73,31 +73,38 @@ turn into a refusal.
 (!{{ template "helmfence.cel.suspended" "oldObject" }} && {{ template "helmfence.cel.suspended" "object" }})
 {{- end }}
 
+{{/* Any change to a chart template of another kind counts. */}}
+{{- define "helmfence.cel.hasKnownChartKind" -}}
+[object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
+{{- end }}
+
 {{- define "helmfence.cel.retargets" -}}
 (['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
   object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
   || object.?spec.?chartRef != oldObject.?spec.?chartRef
-  || ['chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field]))
+  || ({{ template "helmfence.cel.hasKnownChartKind" }}
+    ? ['url', 'chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])
+    : object.?spec.?chart != oldObject.?spec.?chart))
 {{- end }}
 
 {{- define "helmfence.cel.hasHistory" }}(size(oldObject.?status.?history.orValue([])) > 0){{ end }}
 
-{{/* Only a chart in a HelmRepository shows its name, and a Helm name that Flux shortens never matches. */}}
+{{/* Only a chart in a HelmRepository or at a URL shows its name, and a Helm name that Flux shortens never matches. */}}
 {{- define "helmfence.cel.asksForWhatIsInstalled" -}}
 ({{ template "helmfence.cel.hasHistory" }} && oldObject.status.history.all(installed,
   object.spec.?storageNamespace.orValue(request.namespace) == oldObject.status.storageNamespace
   && object.spec.?targetNamespace.orValue(request.namespace) == installed.namespace
   && object.spec.?releaseName.orValue(object.spec.?targetNamespace.optMap(n, n + '-').orValue('') + request.name) == installed.name
-  && object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
-  && object.spec.chart.spec.chart == installed.chartName))
+  && {{ template "helmfence.cel.hasKnownChartKind" }}
+  && (object.spec.?chart.?spec.?url.orValue('').endsWith('/' + installed.chartName)
+    || object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
+      && object.spec.chart.spec.?chart.orValue('') == installed.chartName)))
 {{- end }}
 
 {{/* For an OCIRepository or a HelmChart. Those that Flux makes for a release are not referred to. */}}
 {{- define "helmfence.cel.movesSource" -}}
-(request.kind.kind == 'HelmChart'
-  ? !oldObject.metadata.?labels[?'helm.toolkit.fluxcd.io/name'].hasValue()
-      || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
-  : true)
+(!oldObject.metadata.?labels[?'helm.toolkit.fluxcd.io/name'].hasValue()
+  || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
 && ['url', 'chart', 'sourceRef'].exists(field, object.?spec[?field] != oldObject.?spec[?field])
 {{- end }}
 

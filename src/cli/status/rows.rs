@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use crate::cli::table::{self, Table, Text, Tone};
 use crate::diagnose::conclude::{Holder, OnDelete, State, Summary};
+use crate::forecast::Change;
 use crate::kinds::Kind;
 use crate::kinds::helmrelease::{OnFailure, Running};
 use crate::object::{HoldNote, ResourceId};
@@ -47,7 +48,11 @@ pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Time
         };
         state += &format!(", {} running{remedy}", running.action);
     }
-    state += if summary.pending_reinstall.is_some() { ", reinstall pending" } else { "" };
+    state += match summary.pending_reinstall {
+        Some(Change::MissingSource(_)) => ", chart source missing",
+        Some(_) => ", reinstall pending",
+        None => "",
+    };
     state += if summary.detached.is_some() { ", not in Git" } else { "" };
     let is_at_risk = summary.detached.is_some()
         || summary.pending_reinstall.is_some()

@@ -7,8 +7,8 @@ use super::Surveyor;
 use crate::cluster::workloads::Partial;
 use crate::cluster::{ApiKind, ApiKinds};
 use crate::forecast::{Fated, Namesake, Resource, Seen};
-use crate::kinds::helmrelease::ownership::other_owner;
-use crate::kinds::helmrelease::storage::{self, Listed, Record, is_marked_keep};
+use crate::kinds::helmrelease::ownership::{belongs_to, is_applied_by_chart, other_owner};
+use crate::kinds::helmrelease::storage::{self, Listed, RESOURCE_POLICY, Record};
 use crate::object::{Object, ResourceId};
 
 const CALLS_AT_ONCE: usize = 8;
@@ -90,7 +90,10 @@ impl Surveyor<'_> {
             (Some(template), _) => Some(template.is_kept),
             // An inventory does not say whether a CRD is from `crds/`, which an uninstall leaves.
             (None, Some(live)) if id.kind != "CustomResourceDefinition" => {
-                Some(live.annotations.as_ref().is_some_and(is_marked_keep))
+                match live.annotations.as_ref().is_some_and(|it| it.contains_key(RESOURCE_POLICY)) {
+                    true => is_applied_by_chart(live, RESOURCE_POLICY).then_some(true),
+                    false => Some(false),
+                }
             }
             (None, _) => None,
         };
@@ -98,10 +101,11 @@ impl Surveyor<'_> {
             None => self.others(release, |all| all.other_lister(release, &id)).await,
             owner => owner,
         };
+        let is_disowned = live.is_some_and(|live| !belongs_to(live, &target));
         let uid = Seen::from(read.map(|found| found.map(|it| it.uid.unwrap_or_default())));
         let follows_target = template.map(|template| !template.names_namespace);
         let namesake = self.namesake(release, kind, &id).await;
-        Resource { id, uid, is_kept, follows_target, other_owner, namesake }
+        Resource { id, uid, is_kept, follows_target, is_disowned, other_owner, namesake }
     }
 
     async fn namesake(
@@ -116,6 +120,7 @@ impl Surveyor<'_> {
         }
         let live = self.live(kind, &ResourceId { namespace: Some(wanted), ..id.clone() }).await??;
         let owner = other_owner(&live, (None, None)).unwrap_or_else(|| "somebody else".to_owned());
-        Some(Namesake { uid: live.uid?, owner })
+        let is_disowned = !belongs_to(&live, &release.target());
+        Some(Namesake { uid: live.uid?, owner, is_disowned })
     }
 }

@@ -16,7 +16,7 @@ pub use state::{Holder, OnDelete, State, Summary};
 /// For one of [`Summary::risks`].
 pub fn describe_risk(risk: &str) -> String {
     format!(
-        "Protection does not cover this: {risk}. Give its volume claims the annotation helm.sh/resource-policy: keep."
+        "Protection does not cover this: {risk}. Have its chart give its volume claims the annotation helm.sh/resource-policy: keep, through its values or a post-renderer."
     )
 }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Remedy;
 use crate::kinds::helmrelease::ownership::helm_names;
-use crate::kinds::helmrelease::storage::{Revision, Strings, is_marked_keep, labelled_owner};
+use crate::kinds::helmrelease::storage::{RESOURCE_POLICY, Revision, Strings, labelled_owner};
 use crate::object::{Object, ObjectId, ResourceId};
 
 /// What the HelmReleases that could be read lay claim to.
@@ -95,7 +95,7 @@ impl Origin {
 pub fn outlives_uninstall(kind: &str, annotations: &Strings) -> bool {
     ["CustomResourceDefinition", "Namespace"].contains(&kind)
         || annotations.contains_key("helm.sh/hook")
-        || is_marked_keep(annotations)
+        || annotations.contains_key(RESOURCE_POLICY)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -145,6 +145,9 @@ pub struct Orphan {
     /// The Secret of its newest revision.
     #[serde(skip)]
     pub secret: Option<String>,
+    /// Whether an adoption fails on that revision, because it is unfinished and Flux may not unlock it.
+    #[serde(skip)]
+    pub is_stuck: bool,
     pub chart: Option<String>,
     pub installed_at: Option<Timestamp>,
     /// Less those that are gone.

@@ -101,8 +101,9 @@ fn note(unseen: &mut BTreeMap<String, BTreeSet<String>>, kind: &ApiKind, error: 
 fn sighting(kind: &ApiKind, metadata: ObjectMeta) -> Option<(Origin, Labelled)> {
     let is_managed = other_tool(&metadata).is_some();
     let (mut labels, annotations) = (metadata.labels?, metadata.annotations.unwrap_or_default());
-    // Flux puts its labels on the HelmChart that it makes for a release, which is no workload.
-    let is_fluxs_own = kind.kind == "HelmChart" && helm_names(&annotations).0.is_none();
+    // Flux puts its labels on the source that it makes for a release, which is no workload.
+    let is_fluxs_own = ["HelmChart", "OCIRepository"].contains(&&*kind.kind)
+        && helm_names(&annotations).0.is_none();
     if is_managed
         || is_fluxs_own
         || metadata.deletion_timestamp.is_some()

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use serde::Serialize;
 
 use super::objects::{Labelled, Objects};
-use crate::cluster::{Cluster, Error, Scope, retried};
+use crate::cluster::{Cluster, Error, Scope, Surveyor, retried};
 use crate::diagnose::conclude::orphans::{Claims, Doubt, Origin, Orphan};
 use crate::diagnose::conclude::unmanaged::Unmanaged;
 use crate::kinds::helmrelease::storage::{self, Listed, Record, Revision};
@@ -161,6 +161,7 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         let orphan = Orphan {
+            is_stuck: Surveyor::new(self.cluster).blocks_adoption(&newest).await,
             helm_release: owner,
             release_name: Some(newest.release_name),
             target_namespace: Some(revision.target_namespace),

@@ -1,6 +1,7 @@
 //! Where a release's chart comes from, and what can be told of its name without fetching it.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Snapshot;
 use crate::kinds::Kind;
@@ -8,7 +9,7 @@ use crate::object::{Metadata, OVERRIDE_ANNOTATION, Object, ObjectId};
 
 pub const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub enum SourceKind {
     HelmRepository,
     HelmChart,
@@ -16,10 +17,11 @@ pub enum SourceKind {
     OciRepository,
     GitRepository,
     Bucket,
-    ExternalArtifact,
     #[default]
-    #[serde(other)]
-    Other,
+    #[serde(rename = "")]
+    Unnamed,
+    #[serde(untagged)]
+    Other(Box<str>),
 }
 
 /// `spec.chartRef`, or a chart's `sourceRef`.
@@ -31,35 +33,79 @@ pub struct SourceRef {
     pub namespace: Option<Box<str>>,
 }
 
-/// `spec.chart`
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
-#[serde(default)]
+/// `spec.chart`, from which Flux makes a HelmChart or an OCIRepository.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "Value")]
 pub struct ChartTemplate {
-    pub spec: ChartSpec,
+    /// `None` where it is of a kind or a shape that helmfence does not know.
+    pub spec: Option<ChartSpec>,
+    /// All of it, for the command that repeats a refused write.
+    json: Box<str>,
 }
 
+impl From<Value> for ChartTemplate {
+    fn from(template: Value) -> Self {
+        let spec = ChartSpec::deserialize(&template["spec"]).ok();
+        let spec = spec.filter(|spec| match template["kind"].as_str() {
+            None | Some("" | "HelmChart") => spec.url.is_none() && !spec.chart.is_empty(),
+            Some("OCIRepository") => spec.url.is_some(),
+            Some(_) => false,
+        });
+        Self { spec, json: template.to_string().into() }
+    }
+}
+
+impl ChartTemplate {
+    pub fn to_json(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+}
+
+/// The spec of an OCIRepository or a HelmChart.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ChartSpec {
+    /// Only an OCIRepository has this, and only a HelmChart the other two.
+    pub url: Option<Box<str>>,
     /// A name in a HelmRepository, and a path in any other source.
     pub chart: Box<str>,
     pub source_ref: SourceRef,
-    /// For the command that repeats a refused write.
-    version: Option<Box<str>>,
 }
 
 impl ChartSpec {
-    /// `None` for a path: only the `Chart.yaml` there has the name.
-    pub fn name(&self) -> Option<&str> {
-        (self.source_ref.kind == SourceKind::HelmRepository).then(|| last_segment(&self.chart))
+    fn location<'a>(&'a self, own_namespace: &'a str) -> Location<'a> {
+        let SourceRef { kind, name, namespace } = &self.source_ref;
+        let namespace = namespace.as_deref().filter(|it| !it.is_empty()).unwrap_or(own_namespace);
+        let chart = self.chart.trim_start_matches("./").trim_end_matches('/');
+        let in_source = Location::InSource { kind, namespace, name, chart };
+        self.url.as_deref().map_or(in_source, Location::Url)
     }
+}
 
-    /// A HelmChart's `sourceRef` has no namespace, so that is left out.
-    pub fn is_same_chart(&self, other: &Self) -> bool {
-        let path =
-            |spec: &Self| spec.chart.trim_start_matches("./").trim_end_matches('/').to_owned();
-        let (own, others) = (&self.source_ref, &other.source_ref);
-        path(self) == path(other) && own.kind == others.kind && own.name == others.name
+/// Where a chart is, whichever version of it is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location<'a> {
+    Url(&'a str),
+    InSource {
+        kind: &'a SourceKind,
+        namespace: &'a str,
+        name: &'a str,
+        chart: &'a str,
+    },
+    /// As JSON, so that any change to it counts as one of the chart.
+    Unreadable(&'a str),
+}
+
+impl<'a> Location<'a> {
+    /// `None` for a path: only the `Chart.yaml` there has the name.
+    pub fn chart_name(self) -> Option<&'a str> {
+        match self {
+            Self::Url(path)
+            | Self::InSource { kind: SourceKind::HelmRepository, chart: path, .. } => {
+                path.trim_end_matches('/').rsplit('/').next()
+            }
+            Self::InSource { .. } | Self::Unreadable(_) => None,
+        }
     }
 }
 
@@ -69,18 +115,8 @@ impl ChartSpec {
 pub struct ChartSource {
     kind: String,
     metadata: Metadata,
-    pub spec: SourceSpec,
+    pub spec: ChartSpec,
     status: SourceStatus,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-pub struct SourceSpec {
-    /// Only an OCIRepository's.
-    pub url: Option<String>,
-    /// Only a HelmChart's.
-    #[serde(flatten)]
-    pub chart: ChartSpec,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -101,6 +137,10 @@ impl ChartSource {
     pub fn id(&self) -> ObjectId {
         let kind = Kind::named(&self.kind).unwrap_or(Kind::OciRepository);
         ObjectId::new(kind, &self.metadata.namespace, &self.metadata.name)
+    }
+
+    pub fn location(&self) -> Location<'_> {
+        self.spec.location(&self.metadata.namespace)
     }
 
     /// As it is before source-controller has looked at its spec.
@@ -126,15 +166,22 @@ impl ChartSource {
             let installed = installed.filter(is_installed).map(|snapshot| &*snapshot.chart_name);
             status.observed_chart_name.as_deref().or(installed)
         });
-        fetched.or(self.spec.url.as_deref().map(last_segment)).or(self.spec.chart.name())
+        fetched.or(self.location().chart_name())
     }
 }
 
-fn last_segment(location: &str) -> &str {
-    location.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
-}
-
 impl Object {
+    /// What `spec.chart` says.
+    pub fn chart_location(&self) -> Option<Location<'_>> {
+        let ChartTemplate { spec, json } = self.spec.chart.as_deref()?;
+        Some(spec.as_ref().map_or(Location::Unreadable(json), |it| it.location(&self.id.namespace)))
+    }
+
+    /// The chart's name, where `spec.chart` itself shows it.
+    pub fn named_chart(&self) -> Option<&str> {
+        self.chart_location()?.chart_name()
+    }
+
     /// The OCIRepository or HelmChart that `spec.chartRef` names.
     pub fn referenced_source(&self) -> Option<ObjectId> {
         let SourceRef { kind, name, namespace } = self.spec.chart_ref.as_deref()?;
@@ -147,10 +194,14 @@ impl Object {
         Some(ObjectId::new(kind, namespace.unwrap_or(&self.id.namespace), &**name))
     }
 
-    /// The HelmChart that Flux last made from `spec.chart`. It does not follow a suspended release.
+    /// The source that Flux last made from `spec.chart`. It does not follow a suspended release.
     pub fn generated_source(&self) -> Option<ObjectId> {
-        let (namespace, name) = self.status.helm_chart.as_deref()?.split_once('/')?;
-        Some(ObjectId::new(Kind::HelmChart, namespace, name))
+        let (kind, path) = match self.status.helm_chart.as_deref()?.split_once('/')? {
+            ("OCIRepository", path) => (Kind::OciRepository, path),
+            _ => (Kind::HelmChart, self.status.helm_chart.as_deref()?),
+        };
+        let (namespace, name) = path.split_once('/')?;
+        Some(ObjectId::new(kind, namespace, name))
     }
 
     pub fn installed_chart(&self) -> Option<&str> {

@@ -5,6 +5,7 @@ pub mod chart;
 pub mod ownership;
 pub mod storage;
 mod target;
+mod version;
 
 use serde::Deserialize;
 
@@ -12,6 +13,7 @@ use super::{Kind, Row};
 use crate::object::{Condition, Object, ObjectId};
 pub use action::{Action, ActionSpec, OnFailure, Running};
 pub use target::HelmTarget;
+pub use version::HelmController;
 
 pub const GROUP: &str = "helm.toolkit.fluxcd.io";
 pub const KIND: &str = "HelmRelease";
@@ -60,6 +62,13 @@ impl Object {
     /// The HelmRelease whose chart contains it.
     pub fn parent_chart(&self) -> Option<ObjectId> {
         storage::labelled_owner(&self.labels)
+    }
+
+    /// Whether the uninstall of its chart is sure to leave it. That reads Helm's stored manifest, so
+    /// an annotation counts only if helm-controller has applied it.
+    pub fn has_keep_in_template(&self) -> bool {
+        let mut applied = self.managers.iter().filter(|it| it.manager == CHART_MANAGER);
+        applied.any(|it| it.annotations.iter().any(|key| key == storage::RESOURCE_POLICY))
     }
 
     /// The settings with which an upgrade can lose data, which protection does not prevent.

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::storage::{Strings, labelled_owner};
+use super::{CHART_MANAGER, HelmTarget};
 
 /// The label or annotation by which each marks what it applies.
 const MARKS: [(&str, &str); 7] = [
@@ -21,6 +22,23 @@ pub fn helm_names(annotations: &Strings) -> (Option<&String>, Option<&String>) {
         annotations.get("meta.helm.sh/release-name"),
         annotations.get("meta.helm.sh/release-namespace"),
     )
+}
+
+/// Helm's own test of ownership.
+pub fn belongs_to(metadata: &ObjectMeta, target: &HelmTarget) -> bool {
+    let manager = metadata.labels.as_ref().and_then(|it| it.get("app.kubernetes.io/managed-by"));
+    let own = (Some(&target.release_name), Some(&target.target_namespace));
+    manager.is_some_and(|it| it == "Helm")
+        && metadata.annotations.as_ref().map(helm_names) == Some(own)
+}
+
+/// Whether the annotation comes from a chart's template, and was not only added to the live object.
+pub fn is_applied_by_chart(metadata: &ObjectMeta, annotation: &str) -> bool {
+    let entries = metadata.managed_fields.iter().flatten();
+    let applied = entries.filter(|it| it.manager.as_deref() == Some(CHART_MANAGER));
+    applied.flat_map(|it| &it.fields_v1).any(|fields| {
+        fields.0["f:metadata"]["f:annotations"].get(format!("f:{annotation}")).is_some()
+    })
 }
 
 /// The tool other than Helm that applies the object. Taking one over leaves Helm's marks on it.

@@ -77,11 +77,8 @@ pub struct Template {
 
 pub type Strings = BTreeMap<String, String>;
 
-pub fn is_marked_keep(annotations: &Strings) -> bool {
-    annotations
-        .get("helm.sh/resource-policy")
-        .is_some_and(|it| it.trim().eq_ignore_ascii_case("keep"))
-}
+/// With this annotation in its template, whatever the value, an uninstall leaves an object.
+pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 /// The HelmRelease that Flux's two labels name.
 pub fn labelled_owner(labels: &Strings) -> Option<ObjectId> {
@@ -145,7 +142,8 @@ impl Revision {
         });
         self.owner = self.owner.take().or_else(|| labelled_owner(&labels));
         let namespace = namespace.filter(|namespace| is_namespace(namespace));
-        let (names_namespace, is_kept) = (namespace.is_some(), is_marked_keep(&annotations));
+        let (names_namespace, is_kept) =
+            (namespace.is_some(), annotations.contains_key(RESOURCE_POLICY));
         let namespace = namespace.or_else(|| Some(self.target_namespace.clone()));
         let group = api_version.rsplit_once('/').unwrap_or_default().0.to_owned();
         let id = ResourceId { group, kind, namespace, name };

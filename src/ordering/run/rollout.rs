@@ -73,7 +73,8 @@ impl Rollout {
         let wanted = manifest.or(hold.and(Some(release)))?;
         let around = surveyor.chart(release, wanted).await;
         let forecast = forecast(release, forecast::Event::Update(wanted), &writer.policy, &around);
-        let words = format!("would be reinstalled. {}", forecast.pending_reinstall(release)?);
+        let would = if forecast.outcome.reinstall()?.is_certain() { "would" } else { "may" };
+        let words = format!("{would} be reinstalled. {}", forecast.pending_reinstall(release)?);
         let problem = Problem::about(&release.id, Kind::Reinstall, words);
         if writer.policy.protects(release) && wanted.protect_label() != Some(false) {
             return Some(

@@ -47,7 +47,7 @@ pub fn release(resource: &Resource, side: &Index) -> Object {
 
 /// `None` where the files do not tell.
 pub fn chart_name(release: &Resource, side: &Index) -> Option<String> {
-    let named = || Some(release.object.spec.chart.as_ref()?.spec.name()?.to_owned());
+    let named = || release.object.named_chart().map(str::to_owned);
     let referenced = || Some(chart_source(release, side)?.1.found()?.chart_name(None)?.to_owned());
     release.folder_chart.clone().or_else(named).or_else(referenced)
 }

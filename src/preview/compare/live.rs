@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use super::report::LiveFacts;
 use super::{Effect, Finding};
 use crate::kinds::Kind;
-use crate::kinds::helmrelease::storage::is_marked_keep;
 use crate::object::{Object, ObjectId};
 use crate::policy::Policy;
 
@@ -32,7 +31,7 @@ pub fn add(findings: &mut [Finding], cluster: &[Object], policy: &Policy) {
         let suspended = above.chain([object]).filter(|it| it.is_suspended());
         let is_lost = |claim: &&&Object| {
             let is_kept = object.is_release()
-                && is_marked_keep(&claim.annotations)
+                && claim.has_keep_in_template()
                 && !lost_namespaces.contains(&claim.id.namespace);
             finding.effect != Effect::Unmanaged && belongs_to(claim, object) && !is_kept
         };

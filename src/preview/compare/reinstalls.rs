@@ -75,7 +75,7 @@ fn forecast_of(sides: &Sides, old: &Resource, new: &Resource) -> Forecast {
     if let Some((name, template)) = new.folder_chart.as_ref().zip(new.object.spec.chart.as_ref()) {
         // Flux reads a folder's name into the HelmChart that it makes for the release.
         release.status.helm_chart = Some(old.key.path().into());
-        let chart = json!({"spec": template.spec, "status": {"observedChartName": name}});
+        let chart = json!({"metadata": {"namespace": release.id.namespace}, "spec": template.spec, "status": {"observedChartName": name}});
         around.chart_source = release.generated_source().zip(parsed(&chart).map(Seen::Found));
     }
     forecast(&release, Event::Update(&new.object), sides.policy, &around)

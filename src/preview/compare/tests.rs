@@ -201,6 +201,8 @@ fn only_other_names_reinstall() {
         ("to OCI", old(), oci("oci://r/postgres"), ""),
         ("the source's URL", oci("oci://r/postgres"), oci("oci://r/mysql"), "reinstall db"),
         ("the source's registry", oci("oci://r/postgres"), oci("oci://s/postgres"), ""),
+        ("to a URL in the release", old(), to(json!({"chart": {"kind": "OCIRepository", "spec": {"url": "oci://r/postgres"}}})), ""),
+        ("another chart's URL in the release", old(), to(json!({"chart": {"kind": "OCIRepository", "spec": {"url": "oci://r/mysql"}}})), "reinstall db"),
         ("not applied", old(), at_root([marked(hr("db", chart("mysql")), "ssa", "IfNotPresent")]), ""),
         ("to a variable", old(), to(json!({"releaseName": "${NAME}"})), "unknown db"),
         ("renamed to a variable", old(), at_root([hr("${NAME}", json!({}))]), "unknown db"),

@@ -113,7 +113,7 @@ pub fn before_deletion(effect: Effect, route: &[Edge], successor: Option<&Succes
 pub fn before_reinstall(old: &Resource, change: &Change) -> String {
     let way = match change {
         Change::Target(_) => format!("To keep the Helm release, set {}.", helm_names(old)),
-        Change::Chart(_) => {
+        Change::Chart(_) | Change::MissingSource(_) => {
             "To upgrade in place, set upgrade.chartNameChangeStrategy: InPlaceUpdate, \
                              which needs helm-controller 1.6."
                 .into()

@@ -197,9 +197,10 @@ impl<'a> Walker<'a> {
     fn name_charts(&mut self, build: &mut Build) -> Result<(), Error> {
         let Ok(resources) = build else { return Ok(()) };
         for release in Rc::make_mut(resources).values_mut() {
-            let Some(template) = &release.object.spec.chart else { continue };
-            let chart = &template.spec;
-            if chart.source_ref.kind != SourceKind::HelmRepository
+            let template = release.object.spec.chart.as_ref();
+            let Some(chart) = template.and_then(|it| it.spec.as_ref()) else { continue };
+            if chart.url.is_none()
+                && chart.source_ref.kind != SourceKind::HelmRepository
                 && let Ok(origin) =
                     self.origin(&release.referenced_source(&json!(chart.source_ref)))
             {

@@ -2,7 +2,8 @@
 
 use super::causes::cause;
 use super::{Cause, Subject};
-use crate::forecast::{Credential, Outcome, Seen, Skip, list};
+use crate::forecast::{Change, Credential, Outcome, Seen, Skip, list};
+use crate::kinds::helmrelease::HelmController;
 
 impl Subject<'_> {
     pub(super) fn obstacles(&self) -> impl Iterator<Item = Cause> {
@@ -43,8 +44,11 @@ impl Subject<'_> {
         let (target, uninstall) = (&self.target, &self.forecast.uninstall);
         if let Some(record) = self.stuck_record() {
             let outlook = match record.status.as_str() {
+                "uninstalling" if self.around.helm_controller == HelmController::From1_7 => {
+                    "An uninstall was cut off, perhaps after it removed objects. Flux unlocks it when it next reconciles"
+                }
                 "uninstalling" => {
-                    "An uninstall was cut off, perhaps after it removed objects. Flux cannot upgrade it in that state"
+                    "An uninstall was cut off, perhaps after it removed objects. Before helm-controller 1.7, Flux cannot upgrade it in that state"
                 }
                 _ => {
                     "An action was cut off, unless somebody is running helm. Helm refuses to upgrade it, until Flux next reconciles and unlocks it"
@@ -69,9 +73,14 @@ impl Subject<'_> {
         let Some(pending) = self.forecast.resume.pending_reinstall(self.release) else {
             return Some(cause("uninstall-misdirected", self.forecast.uninstall.misdirection()?));
         };
+        let change = self.forecast.resume.outcome.reinstall()?;
+        if let Change::MissingSource(_) = change {
+            return Some(cause("chart-source-missing", pending));
+        }
+        let will = if change.is_certain() { "will" } else { "may" };
         let is_suspended = self.release.is_suspended();
         let when = if is_suspended { "it is resumed" } else { "Flux next gets to it" };
-        Some(cause("reinstall-pending", format!("It will be reinstalled when {when}. {pending}")))
+        Some(cause("reinstall-pending", format!("It {will} be reinstalled when {when}. {pending}")))
     }
 
     /// Those of a shared Helm release are all shared, which is said once.

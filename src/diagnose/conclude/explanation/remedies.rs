@@ -6,6 +6,8 @@ use super::{Presence, Subject};
 use crate::chart;
 use crate::diagnose::conclude::{Remedy, State, remedies_outside_git};
 use crate::forecast::{Outcome, Skip};
+use crate::kinds::helmrelease::HelmController;
+use crate::kinds::helmrelease::storage::Record;
 use crate::object::{FLUX_FINALIZER, OWN_FENCE};
 use crate::rules::advice;
 use crate::text::shell_word;
@@ -16,8 +18,11 @@ const RESUMES: &str =
 impl Subject<'_> {
     pub(super) fn remedies(&self) -> Vec<Remedy> {
         let state = self.summary.state;
-        let mut remedies =
-            Vec::from_iter([self.wait(), self.change_back(), self.unstick()].into_iter().flatten());
+        let mut remedies = Vec::from_iter(
+            [self.wait(), self.change_back(), self.unlock(), self.delete_record()]
+                .into_iter()
+                .flatten(),
+        );
         if state == State::Suspended {
             remedies.extend(self.resumes());
         }
@@ -69,18 +74,33 @@ impl Subject<'_> {
         Some(Remedy { advice, effect: format!("Keeps Helm release {}.", self.target) })
     }
 
-    /// Flux unlocks a pending record by itself, and finishes the uninstall of a deleted release.
-    fn unstick(&self) -> Option<Remedy> {
+    /// Whether a reconcile unlocks the stuck record, with `None` where that depends on a version that
+    /// is not known. Flux finishes the uninstall of a deleted release anyway.
+    fn is_unlocked_by_flux(&self) -> Option<(&Record, Option<bool>)> {
         let record = self.stuck_record().filter(|_| !self.release.is_terminating())?;
-        if record.status == "uninstalling" {
-            let mut remedy = Remedy::delete_record(&record.storage_namespace, &record.secret);
-            remedy.effect += " When Flux next reconciles, it installs what is missing.";
-            return Some(remedy);
-        }
-        let effect = "Flux marks that revision as failed, and upgrades again.";
+        let unlocks = match self.around.helm_controller {
+            _ if record.status != "uninstalling" => Some(true),
+            HelmController::From1_7 => Some(true),
+            HelmController::Before1_7 => Some(false),
+            HelmController::Unknown => None,
+        };
+        Some((record, unlocks))
+    }
+
+    fn unlock(&self) -> Option<Remedy> {
+        let (_, unlocks) = self.is_unlocked_by_flux()?;
+        let mut effect = "Flux marks that revision as failed, and upgrades again.".to_owned();
+        effect += if unlocks.is_none() { " It needs helm-controller 1.7." } else { "" };
         let remedy =
             Remedy::new("have Flux unlock it", advice::wake_flux(&self.release.id), effect);
-        (!self.release.is_suspended()).then_some(remedy)
+        (unlocks != Some(false) && !self.release.is_suspended()).then_some(remedy)
+    }
+
+    fn delete_record(&self) -> Option<Remedy> {
+        let (record, unlocks) = self.is_unlocked_by_flux()?;
+        let mut remedy = Remedy::delete_record(&record.storage_namespace, &record.secret);
+        remedy.effect += " When Flux next reconciles, it installs what is missing.";
+        (unlocks != Some(true)).then_some(remedy)
     }
 
     fn resumes(&self) -> Vec<Remedy> {

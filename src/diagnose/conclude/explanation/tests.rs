@@ -52,7 +52,7 @@ fn each_situation_has_its_causes_and_remedies() {
         (held().aimed_at("data").deleted(), quiet(), "deleted-suspended fenced uninstall-misdirected on-delete", "patch abandon"),
         (Object { generation: 2, ..held().running_action("upgrade") }, record("pending-upgrade"), "suspended running fenced on-delete", "suspend resume abandon uninstall"),
         (installed(), record("pending-upgrade"), "active record-stuck on-delete", "annotate"),
-        (installed(), record("uninstalling"), "active record-stuck on-delete", "delete"),
+        (installed(), record("uninstalling"), "active record-stuck on-delete", "annotate delete"),
         (own_release, quiet(), "uninstall-failed", "abandon annotate release patch"),
         (installed().deleted(), quiet(), "uninstalling", "logs abandon"),
         (installed().with("x").deleted().passed_over().uninstalled(), quiet(), "uninstalled foreign-finalizer", "patch"),

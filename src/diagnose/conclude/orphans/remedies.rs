@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::{Doubt, ObjectState, Orphan};
 use crate::diagnose::conclude::Remedy;
-use crate::kinds::helmrelease::storage::is_unfinished;
 use crate::text::shell_word;
 
 impl Doubt {
@@ -60,7 +59,7 @@ impl Orphan {
     }
 
     fn stuck_status(&self) -> Option<&str> {
-        self.helm_status.as_deref().filter(|status| is_unfinished(status))
+        self.helm_status.as_deref().filter(|_| self.is_stuck)
     }
 
     fn unstick(&self) -> Option<Remedy> {

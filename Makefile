@@ -4,6 +4,15 @@ PINS_current := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 ku
 PINS_oldest := kubernetes-server=1.30.3 kubernetes-helm=3.19.0
 PINS_go := go-nocgo=1.26.3
 
+# Flux 2.10 needs Go 1.27, which the pinned Go fetches. No optimization and less garbage collection save minutes.
+GO := GOROOT= GOGC=400 GOTOOLCHAIN=go1.27.3 CGO_ENABLED=0 "$(CURDIR)/.tools/go/bin/go"
+GO_BUILD := build -trimpath -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
+
+# Of the binary that HELM_CONTROLLER names.
+ifdef HELM_CONTROLLER
+export HELM_CONTROLLER_VERSION ?= 1.5.5
+endif
+
 BENCHES ?= webhook hook keeper status plan preview
 FUZZ_SECONDS ?= 600
 
@@ -13,39 +22,38 @@ CONDA_PROGRAM := $(shell c='$(CONDA)'; { [ ! -d "$$c" ] && command -v "$$c"; } |
 NO_CONDA := micromamba, mamba or conda is needed: get one from https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
 
 .PHONY: demo bench soak conformance e2e fuzz test test-current test-oldest lint generate check-image check-install \
-	tools tools-current tools-oldest tools-go
+	tools tools-current tools-oldest tools-go tools-flux
 
 test: test-current test-oldest
 
 test-current: tools
 	cargo test --locked
 
-# The guard's tests again, on the oldest Kubernetes that the chart admits.
+# The tests of the chart's CEL again, on the oldest Kubernetes that it admits.
 test-oldest: tools
-	HELMFENCE_TEST_KUBERNETES=oldest cargo test --locked --test guard
+	HELMFENCE_TEST_KUBERNETES=oldest cargo test --locked --test integration -- guard::selection guard::outage guard::rules
 
-# Every test against the real helm-controller, and those that use kustomize-controller on its older version too.
-conformance:
-	@[ -x "$(HELM_CONTROLLER)" ] || { echo "set HELM_CONTROLLER to the path of a helm-controller binary" >&2; exit 1; }
-	$(MAKE) test-current .tools/kustomize-controller-1.7
-	KUSTOMIZE_CONTROLLER=.tools/kustomize-controller-1.7 cargo test --locked kustomize
+# The tests that use kustomize-controller, on version 1.7. With an older helm-controller, the whole suite.
+conformance: tools .tools/kustomize-controller-1.7
+	KUSTOMIZE_CONTROLLER=.tools/kustomize-controller-1.7 cargo test --locked --test integration -- \
+		$(if $(HELM_CONTROLLER),--skip since_2_10,kustomize:: preview::)
 
 # The chart on a one-node cluster, from an old version's install to its removal. It needs root.
 e2e: tools-current
 	tests/e2e/run
 
-demo: tools-current .tools/kustomize-controller-1.9
+demo: tools-current tools-flux
 	cargo build --locked --bins --examples
 	cargo run --locked --quiet --example demo
 
-bench: tools-current
+bench: tools-current tools-flux
 	cargo bench --locked --no-run $(BENCHES:%=--bench %)
 	@printf '| Measure | Result | Baseline | Target | Met |\n|---|---|---|---|---|\n'
 	@cargo bench --locked --quiet $(BENCHES:%=--bench %)
 
-soak: tools-current .tools/kustomize-controller-1.9
-	HELMFENCE_TEST_SEQUENCES=200 cargo test --locked --test flux -- --nocapture random_sequences proper_uninstalls
-	HELMFENCE_TEST_CHANGES=100 cargo test --locked --test preview -- --nocapture random_changes
+soak: tools-current tools-flux
+	HELMFENCE_TEST_SEQUENCES=200 cargo test --locked --test integration -- --nocapture random_sequences proper_uninstalls
+	HELMFENCE_TEST_CHANGES=100 cargo test --locked --test integration -- --nocapture random_changes
 	cargo bench --locked --bench soak
 
 fuzz: .tools/cargo-fuzz
@@ -63,18 +71,25 @@ lint: tools-current
 
 # Rewrites docs/cli.md, the chart's _cel-rules.tpl and manifests/install.yaml.
 generate: tools-current
-	HELMFENCE_REWRITE=1 cargo test --locked --test install generated
+	HELMFENCE_REWRITE=1 cargo test --locked --test integration install::generated
 
 # These two compile everything again, which is why `make test` leaves them out.
 check-image check-install:
 	scripts/$@
 
-tools: tools-current tools-oldest .tools/promtool .tools/kustomize-controller-1.9
+tools: tools-current tools-oldest tools-flux .tools/promtool
 
-# Unoptimized, which shortens the build by minutes.
-.tools/kustomize-controller-%: tests/tools/kustomize-controller-%/go.mod | tools-go
-	GOROOT= "$(CURDIR)/.tools/go/bin/go" -C $(<D) build -trimpath -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' \
-		-o "$(CURDIR)/$@" github.com/fluxcd/kustomize-controller
+# Flux's three controllers, and their CRDs. The pins are compared by content, which a CI cache keeps.
+tools-flux:
+	@cmp -s tests/tools/flux/go.sum .tools/flux/go.sum || { \
+		$(MAKE) tools-go && echo "Building Flux's controllers into .tools/flux" && \
+		$(GO) -C tests/tools/flux $(GO_BUILD) -o "$(CURDIR)/.tools/flux/" tool && \
+		folders=$$($(GO) -C tests/tools/flux list -f '{{.Dir}}' tool) && \
+		for folder in $$folders; do cat "$$folder"/config/crd/bases/*.yaml || exit; done > .tools/flux/crds.yaml && \
+		cp tests/tools/flux/go.sum .tools/flux/go.sum; }
+
+.tools/kustomize-controller-1.7: tests/tools/kustomize-controller-1.7/go.mod | tools-go
+	$(GO) -C $(<D) $(GO_BUILD) -o "$(CURDIR)/$@" github.com/fluxcd/kustomize-controller
 	@touch $@
 
 .tools/promtool:

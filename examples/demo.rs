@@ -1,6 +1,5 @@
 //! `make demo`: a renamed folder without helmfence and with it, a refused orphaning, and more, on a
-//! real API server and kustomize-controller. flux-plunger is played by a stand-in, and so is
-//! helm-controller unless `HELM_CONTROLLER` names one.
+//! real API server with Flux's controllers. flux-plunger is played by a stand-in.
 
 use helmfence_harness::{
     Actor, ControlPlane, Guard, HelmController, HelmRelease, KustomizeController, Repository,
@@ -22,7 +21,7 @@ struct Demo {
 #[tokio::main]
 async fn main() {
     let binary = std::env::current_exe().unwrap().with_file_name("../helmfence");
-    println!("Starting etcd, kube-apiserver and kube-controller-manager on loopback.");
+    println!("Starting etcd, kube-apiserver, kube-controller-manager and Flux on loopback.");
     let plane = ControlPlane::start();
     plane.ensure_namespace(NAMESPACE).await;
     let demo = Demo {
@@ -32,9 +31,6 @@ async fn main() {
         flux: HelmController::new(&plane).await,
     };
     plane.grant_helmreleases(&demo.plunger).await;
-
-    let which = if demo.flux.is_real() { "the real one" } else { "a stand-in" };
-    println!("helm-controller is {which}.");
 
     heading("1. A folder is renamed, without helmfence");
     demo.rename_a_folder(&plane, "unguarded", false).await;
@@ -64,7 +60,7 @@ async fn main() {
     .await;
     demo.plunger.apply(&unfence, "flux-plunger").await.ok();
     demo.report(&db).await;
-    running.stop().await;
+    drop(running);
 
     heading("5. The hook, for when flux-plunger itself is removed");
     let queue = demo.delete_under_a_fence("queue").await;
@@ -86,9 +82,6 @@ impl Demo {
         let db = [HelmRelease::new(namespace, "db").claim("data").build()];
         let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": namespace, "name": "settings"}});
         let [old, new] = ["database", "postgres"].map(|folder| kustomization(namespace, folder));
-        let claim = format!(
-            "kubectl get pvc data -n {namespace} -o jsonpath='{{.metadata.uid}}{{\"\\n\"}}'"
-        );
         let is_ready = async |object: &Value| {
             condition(&self.admin.get_object(object).await.body, "Ready")["status"] == "True"
         };
@@ -99,7 +92,8 @@ impl Demo {
         println!(
             "Flux has installed the release db from the folder database/, with a volume claim."
         );
-        let before = show(&self.admin, &claim, 0).await;
+        let before = plane.data(namespace, "data").await;
+        println!("The application has written a file to its volume.");
 
         // As if it had to wait for a dependency, so that the old one surely prunes first.
         let mut late = new.clone();
@@ -126,14 +120,14 @@ impl Demo {
         })
         .await;
         println!("The new Kustomization has the release, and all is Ready.");
-        let is_kept = show(&self.admin, &claim, 0).await == before;
+        let is_kept = plane.data(namespace, "data").await == before;
         assert_eq!(is_kept, is_guarded);
         println!(
             "=> {}",
             if is_kept {
-                "It is the same claim. The data is kept."
+                "The volume still has the file."
             } else {
-                "It is a new, empty claim. The data is gone."
+                "The volume is a new one, and empty. The file is gone."
             }
         );
     }

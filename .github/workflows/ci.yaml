@@ -20,4 +20,8 @@ jobs:
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - uses: mamba-org/setup-micromamba@v2
       - uses: Swatinem/rust-cache@v2
+      - uses: actions/cache@v4
+        with:
+          path: .tools
+          key: tools-${{ runner.os }}-${{ hashFiles('Makefile', 'scripts/get-promtool', 'tests/tools/flux/go.sum') }}
       - run: .ci/run

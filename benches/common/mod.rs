@@ -5,7 +5,7 @@
 
 use std::fmt::Display;
 
-use helmfence_harness::{Actor, FLUX_FINALIZER, HelmRelease};
+use helmfence_harness::{Actor, FLUX_FINALIZER, HelmRelease, installed_status};
 use serde_json::{Map, Value, json};
 
 pub const HELMFENCE: &str = env!("CARGO_BIN_EXE_helmfence");
@@ -76,32 +76,5 @@ pub fn inventory(namespace: &str, name: &str, length: usize, guarded: &str) -> V
 /// Creates a release as it is once Flux has installed it, in two writes.
 pub async fn create_installed(admin: &Actor, manifest: HelmRelease, manager: &str) -> Value {
     let release = admin.apply(&manifest.finalizer(FLUX_FINALIZER).build(), manager).await.ok();
-    let (namespace, name) = (&release["metadata"]["namespace"], &release["metadata"]["name"]);
-    let ready = json!({
-        "type": "Ready",
-        "status": "True",
-        "reason": "InstallSucceeded",
-        "message": format!("Helm install succeeded for release {name} in {namespace}"),
-        "lastTransitionTime": "2026-01-01T00:00:00Z",
-    });
-    let digest = format!("sha256:{:064}", 0);
-    let snapshot = json!({
-        "name": name,
-        "namespace": namespace,
-        "version": 1,
-        "status": "deployed",
-        "chartName": "app",
-        "chartVersion": "1.0.0",
-        "digest": digest,
-        "configDigest": digest,
-        "firstDeployed": "2026-01-01T00:00:00Z",
-        "lastDeployed": "2026-01-01T00:00:00Z",
-    });
-    let status = json!({
-        "storageNamespace": namespace,
-        "observedGeneration": 1,
-        "conditions": [ready],
-        "history": [snapshot],
-    });
-    admin.patch_status(&release, status).manager("helm-controller").await.ok()
+    admin.patch_status(&release, installed_status(&release)).manager("helm-controller").await.ok()
 }

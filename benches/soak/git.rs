@@ -4,7 +4,8 @@
 use std::time::{Duration, Instant};
 
 use helmfence_harness::{
-    Actor, ControlPlane, HelmRelease, KustomizeController, Repository, eventually, kustomization,
+    Actor, ControlPlane, Data, HelmRelease, KustomizeController, Repository, eventually,
+    kustomization,
 };
 use proptest::sample::select;
 use proptest::strategy::{Strategy, ValueTree};
@@ -37,12 +38,16 @@ const ACCIDENTS: [Accident; 8] = {
     [Reverted, Removed, Renamed, Moved, Retargeted, FolderRemoved, FolderRenamed, DeletedByHand]
 };
 
+/// A HelmRelease's uid, and the file in its volume.
+type State = (Value, Data);
+
 pub struct Git {
+    plane: ControlPlane,
     admin: Actor,
     repository: Repository,
-    /// The uids of each HelmRelease and its claim at the start, the protected ones and the twins.
-    protected: Vec<[Value; 2]>,
-    twins: Vec<[Value; 2]>,
+    /// The protected releases and the twins at the start.
+    protected: Vec<Option<State>>,
+    twins: Vec<Option<State>>,
     _controller: KustomizeController,
 }
 
@@ -90,6 +95,7 @@ impl Git {
     pub async fn deploy(plane: &ControlPlane) -> Self {
         plane.ensure_namespace(NAMESPACE).await;
         let mut git = Self {
+            plane: plane.clone(),
             admin: plane.admin(),
             repository: Repository::create(plane, NAMESPACE).await,
             protected: Vec::new(),
@@ -100,8 +106,7 @@ impl Git {
         git.commit(Accident::Reverted, 0).await;
         let installed = async |prefix| {
             eventually("every release is installed", || async {
-                Some(git.uids(prefix).await)
-                    .filter(|uids| uids.iter().flatten().all(Value::is_string))
+                Some(git.states(prefix).await).filter(|states| states.iter().all(Option::is_some))
             })
             .await
         };
@@ -116,19 +121,16 @@ impl Git {
             .await;
     }
 
-    /// Null for what is gone or going.
-    async fn uids(&self, prefix: &str) -> Vec<[Value; 2]> {
-        let mut uids = Vec::new();
+    /// `None` where the HelmRelease or its claim is gone or going.
+    async fn states(&self, prefix: &str) -> Vec<Option<State>> {
+        let mut states = Vec::new();
         for name in (0..PAIRS).map(|pair| format!("{prefix}-{pair}")) {
-            let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"namespace": NAMESPACE, "name": name}});
-            let both =
-                [self.admin.get((NAMESPACE, &*name)).await, self.admin.get_object(&claim).await];
-            uids.push(both.map(|mut read| match read.body["metadata"]["deletionTimestamp"] {
-                Value::Null => read.body["metadata"]["uid"].take(),
-                _ => Value::Null,
-            }));
+            let metadata = self.admin.get((NAMESPACE, &*name)).await.body["metadata"].take();
+            let is_live = metadata["uid"].is_string() && metadata["deletionTimestamp"].is_null();
+            let uid = is_live.then(|| metadata["uid"].clone());
+            states.push(uid.zip(self.plane.data(NAMESPACE, &name).await));
         }
-        uids
+        states
     }
 
     /// Gives the number of commits. Whoever restarts the API server holds `api_server` meanwhile.
@@ -162,19 +164,19 @@ impl Git {
                     }
                     conditions.push(read.body["status"]["conditions"].to_string());
                 }
-                let uids = self.uids("twin").await;
-                if uids.iter().flatten().all(Value::is_string) {
-                    Ok(uids)
+                let states = self.states("twin").await;
+                if states.iter().all(Option::is_some) {
+                    Ok(states)
                 } else {
-                    Err(format!("{uids:?}, under {}", conditions.join(" and ")))
+                    Err(format!("{states:?}, under {}", conditions.join(" and ")))
                 }
             })
             .await;
-        let lost = |before: &[_], after: Vec<[Value; 2]>| {
+        let lost = |before: &[_], after: Vec<Option<State>>| {
             before.iter().zip(&after).filter(|(a, b)| a != b).count()
         };
         let (protected, twins) =
-            (lost(&self.protected, self.uids("db").await), lost(&self.twins, twins));
+            (lost(&self.protected, self.states("db").await), lost(&self.twins, twins));
         row(
             format!("Soak: protected releases lost, in {commits} careless commits"),
             format!("{protected} of {PAIRS}"),

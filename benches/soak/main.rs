@@ -28,7 +28,6 @@ async fn main() {
     let (survivor, port) = second_replica(&guard);
     let service = Service::start(&plane, [guard.address(), port.address()]).await;
     let fleet = Fleet::install(&plane, scaled(500)).await;
-    eprintln!("helm-controller is {}", if fleet.flux.is_real() { "real" } else { "a stand-in" });
     let (flux, _flux_for_git) = (fleet.flux.run(NAMESPACE), fleet.flux.run(git::NAMESPACE));
     let (git, api_server) = (Git::deploy(&plane).await, Mutex::new(()));
 
@@ -50,7 +49,7 @@ async fn main() {
     eprintln!("settling");
     git.account(commits).await;
     settle(&fleet).await;
-    flux.stop().await;
+    drop(flux);
     let records = guard
         .records()
         .into_iter()

@@ -1,8 +1,8 @@
-//! What helmfence assumes of helm-controller. The stand-in and the real one both have to pass.
+//! What helmfence assumes of helm-controller.
 
 use helmfence_harness::Action::{Installed, UninstallFailed, UninstalledNothing, Upgraded};
 use helmfence_harness::{
-    Actor, ControlPlane, FLUX_FINALIZER, HelmController, HelmRelease, Method, Step, condition,
+    Actor, ControlPlane, FLUX_FINALIZER, HelmController, HelmRelease, Method, Write, condition,
     eventually, finalizers, is_observed,
 };
 use serde_json::json;
@@ -110,18 +110,17 @@ async fn a_late_pass_overwrites_the_finalizer_list_and_goes_on_after_a_failed_wr
     let (ns, alice, flux) = fixture().await;
     let db = flux.install(&HelmRelease::new(&ns, "db").finalizer(FENCE).build()).await;
     alice.delete(&db).await.ok();
-    let mut pass = flux.begin(&alice.get(&db).await.ok());
-
-    pass.run_through(Step::Work).await;
+    let pass = flux.pause_before(Write::Conditions, &db).await;
     assert!(!flux.workloads_exist(&db).await);
     assert_eq!(alice.get(&db).await.ok()["status"], db["status"]);
 
     alice.merge_patch(&db, json!({"metadata": {"finalizers": [FLUX_FINALIZER]}})).await.ok();
-    pass.finish().await.unwrap_err();
+    pass.finish().await;
 
     // The outdated list would put the fence back, which a deleted object does not allow.
-    assert_eq!(pass.reply(Step::Finalizers).unwrap().code, 422);
-    assert!(pass.reply(Step::Status).unwrap().ok()["status"]["storageNamespace"].is_null());
+    let after = alice.get(&db).await.ok();
+    assert_eq!(finalizers(&after), [FLUX_FINALIZER]);
+    assert!(after["status"]["storageNamespace"].is_null());
 }
 
 #[tokio::test]
@@ -168,7 +167,7 @@ async fn a_request_wakes_the_controller_and_a_finalizer_change_does_not() {
 
     alice.shell(&format!("flux reconcile helmrelease db -n {ns}")).await.ok();
     assert_eq!(finalizers(&alice.get(&db).await.ok()), [FLUX_FINALIZER]);
-    running.stop().await;
+    drop(running);
 }
 
 #[tokio::test]

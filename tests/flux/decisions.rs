@@ -3,17 +3,20 @@
 use helmfence_harness::{HelmRelease, Process};
 use serde_json::json;
 
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 #[tokio::test]
-async fn neither_of_two_releases_that_share_a_volume_claim_is_uninstalled() {
+async fn a_release_is_not_uninstalled_where_helm_may_delete_a_claim_that_another_lists() {
     let it = Fixture::new().await;
     it.install(it.db()).await;
     it.install(HelmRelease::new(&it.ns, "second").claim("data")).await;
     let claim = it.claim().await;
     let _flux = it.flux.run(&it.ns);
 
-    for (name, other) in [("db", "second"), ("second", "db")] {
+    // `second` has taken the claim over. From Helm 4.3, only its own uninstall deletes that.
+    for (name, other) in
+        [("second", "db"), ("db", "second")].into_iter().take(if is_flux_2_10() { 1 } else { 2 })
+    {
         let shared = format!("PersistentVolumeClaim {0}/data (of HelmRelease {0}/{other})", it.ns);
         for command in ["uninstall", "teardown"] {
             let refused = it.run(&format!("{command} {name} --yes")).await;
@@ -23,7 +26,42 @@ async fn neither_of_two_releases_that_share_a_volume_claim_is_uninstalled() {
     // Somebody who may read only HelmReleases sees it in the inventories.
     let line = format!("helmfence uninstall db -n {} --yes", it.ns);
     assert_ends(&it.plane.user("alice").shell(&line).await, 1, &["(of HelmRelease"]);
+    if is_flux_2_10() {
+        assert_ends(&it.run("uninstall db --yes").await, 0, &["It leaves PersistentVolumeClaim"]);
+    }
     assert_eq!(it.claim().await, claim);
+}
+
+#[tokio::test]
+async fn a_protected_claim_outlives_an_uninstall_only_where_its_template_says_so() {
+    let it = Fixture::new().await;
+    let release = |annotations| {
+        let mut claim = helmfence_harness::volume_claim("data");
+        claim["metadata"]["labels"] = json!({"helmfence.dev/protect": "true"});
+        claim["metadata"]["annotations"] = annotations;
+        HelmRelease::new(&it.ns, "db").object(claim).build()
+    };
+    let db = it.flux.install(&release(json!({}))).await;
+    let data = it.claim().await;
+    let annotate = ["annotate", "pvc/data", "helm.sh/resource-policy=keep", "-n", &it.ns];
+    it.admin.kubectl(&annotate).await.ok();
+
+    let advice = ["is protected", "only if the chart's template has the annotation"];
+    let refusal = helmfence_harness::eventually("the cache has the claim", || async {
+        Some(it.admin.delete(&db).dry_run().await).filter(|reply| reply.code == 403)
+    });
+    let refusal = refusal.await.refused();
+    assert!(advice.iter().all(|words| refusal.contains(words)), "{refusal}");
+    assert_ends(&it.run("uninstall db --yes").await, 1, &advice);
+
+    it.set(&db, release(json!({"helm.sh/resource-policy": "keep"}))["spec"].take()).await;
+    it.settle(&db).await;
+    helmfence_harness::eventually("the delete passes", || async {
+        it.admin.delete(&db).await.is_ok()
+    })
+    .await;
+    it.settle(&db).await;
+    assert!(!it.admin.exists(&db).await && it.claim().await == data);
 }
 
 #[tokio::test]

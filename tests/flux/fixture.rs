@@ -1,7 +1,7 @@
 //! A namespace of its own for each test, on a guarded cluster with the watch cache of a real one.
 
 use helmfence_harness::{
-    Actor, ControlPlane, Guard, HelmController, HelmRelease, Method, Options, Run, eventually,
+    Actor, ControlPlane, Data, Guard, HelmController, HelmRelease, Options, Run, eventually,
 };
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -41,6 +41,11 @@ impl<'a> Fixture<'a> {
         let plane = guard.plane();
         let (ns, flux) = (plane.namespace("apps").await, HelmController::new(plane).await);
         Self { guard, plane, ns, admin: plane.admin(), flux }
+    }
+
+    /// With a helm-controller of its own, which the test may kill.
+    pub async fn with_private_flux(self) -> Self {
+        Self { flux: HelmController::private(self.plane).await, ..self }
     }
 
     /// `db`, with the volume claim `data` and its Helm name spelt out.
@@ -92,18 +97,13 @@ impl<'a> Fixture<'a> {
         self.run("explain db -o json").await.ok().json()
     }
 
-    /// The uid of the claim `data` here, unless it is gone or going.
-    pub async fn claim(&self) -> Option<String> {
+    /// The file in the volume of the claim `data` here, unless the claim is gone or going.
+    pub async fn claim(&self) -> Option<Data> {
         self.claim_in(&self.ns, "data").await
     }
 
-    pub async fn claim_in(&self, namespace: &str, name: &str) -> Option<String> {
-        let path = format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}");
-        let metadata = self.admin.request(Method::GET, &path).await.body["metadata"].take();
-        metadata["uid"]
-            .as_str()
-            .filter(|_| metadata["deletionTimestamp"].is_null())
-            .map(String::from)
+    pub async fn claim_in(&self, namespace: &str, name: &str) -> Option<Data> {
+        self.plane.data(namespace, name).await
     }
 
     /// Reconciles until Flux succeeds, as its retries would.
@@ -174,4 +174,9 @@ pub fn assert_ends(run: &Run, code: i32, phrases: &[&str]) {
         run.code == code && phrases.iter().all(is_said),
         "expected exit {code} and {phrases:?}, got {run}"
     );
+}
+
+/// False where `make conformance` runs an older helm-controller.
+pub fn is_flux_2_10() -> bool {
+    helmfence_harness::helm_controller_version() >= [1, 7, 0]
 }

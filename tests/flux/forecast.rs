@@ -1,9 +1,11 @@
 //! The forecast's table: put a release in a state, ask, let the controller act, and compare.
 
-use helmfence_harness::{Background, HelmRelease, eventually, oci_repository, volume_claim};
+use helmfence_harness::{
+    Background, HelmRelease, Repository, chart_files, eventually, oci_repository, volume_claim,
+};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 /// The state, the event, the outcome with its cause, and what is forecast for the claim.
 type Row = (&'static str, &'static str, &'static str, &'static str);
@@ -11,9 +13,12 @@ type Row = (&'static str, &'static str, &'static str, &'static str);
 #[tokio::test]
 #[rustfmt::skip]
 async fn the_forecast_of_a_delete_is_what_flux_does() {
+    let disowned = if is_flux_2_10() { "stays" } else { "goes" };
     check(&[
         ("installed", "delete", "uninstall", "goes"),
         ("marked Keep", "delete", "uninstall", "stays"),
+        ("marked delete", "delete", "uninstall", "stays"),
+        ("marked keep by hand", "delete", "uninstall", "goes"),
         ("suspended", "delete", "orphan suspended", "stays"),
         ("held", "delete", "wait", "stays"),
         ("held", "uninstall", "uninstall", "goes"),
@@ -26,7 +31,9 @@ async fn the_forecast_of_a_delete_is_what_flux_does() {
         ("renamed", "uninstall", "uninstall", "goes"),
         ("retargeted", "uninstall", "uninstall", "stays"),
         ("retargeted, and names its namespace", "uninstall", "uninstall", "goes"),
-        ("its claim is taken over", "delete", "uninstall", "goes"),
+        ("its claim is taken over", "delete", "uninstall", disowned),
+        ("its claim has lost Helm's label", "delete", "uninstall", disowned),
+        ("its claim is tracked by Argo CD", "delete", "uninstall", "goes"),
     ])
     .await;
 }
@@ -67,7 +74,14 @@ async fn the_forecast_of_a_failed_or_unfinished_action_is_what_flux_does() {
 
 async fn check(rows: &[Row]) {
     for &(state, event, outcome, fate) in rows {
-        let it = Fixture::new().await;
+        let mut it = Fixture::new().await;
+        if state.contains("cut off") {
+            it = it.with_private_flux().await;
+        }
+        let _git = match state {
+            "another folder" => Some(charts_in_git(&it).await),
+            _ => None,
+        };
         let (db, at_work) = stage(&it, state).await;
         let before = it.claim().await;
         let forecast = it.explain().await["forecast"][event].take();
@@ -89,6 +103,13 @@ async fn check(rows: &[Row]) {
             assert_eq!(it.claim().await, before, "{state}, {event}");
         }
     }
+}
+
+async fn charts_in_git(it: &Fixture<'_>) -> Repository {
+    let git = Repository::create(it.plane, &it.ns).await;
+    git.commit_files(&[chart_files("charts/app", "app"), chart_files("other", "other")].concat())
+        .await;
+    git
 }
 
 /// A controller that waits for this hook, which will end as the flag says.
@@ -127,8 +148,9 @@ async fn stage(it: &Fixture<'_>, state: &str) -> (Value, AtWork) {
         async |name, chart| it.plane.apply_all(&[oci_repository(&it.ns, name, chart)]).await;
     let db = match state {
         "installed" => it.install(it.db()).await,
-        "marked Keep" => {
-            it.install(with_claim("annotations", json!({"helm.sh/resource-policy": "Keep"}))).await
+        "marked Keep" | "marked delete" => {
+            let policy = json!({"helm.sh/resource-policy": state.strip_prefix("marked ")});
+            it.install(with_claim("annotations", policy)).await
         }
         "its account is gone" => it.install(it.db().spec("serviceAccountName", "gone")).await,
         "held" => held_then(it.db(), json!({})).await,
@@ -187,7 +209,16 @@ async fn stage(it: &Fixture<'_>, state: &str) -> (Value, AtWork) {
 
 /// The states that begin with a plain install.
 async fn disturb(it: &Fixture<'_>, db: &Value, state: &str) {
+    let kubectl =
+        async |line| _ = it.admin.shell(&format!("kubectl {line} -n {}", it.ns)).await.ok();
     match state {
+        "marked keep by hand" => kubectl("annotate pvc/data helm.sh/resource-policy=keep").await,
+        "its claim has lost Helm's label" => {
+            kubectl("label pvc/data app.kubernetes.io/managed-by-").await
+        }
+        "its claim is tracked by Argo CD" => {
+            kubectl("annotate pvc/data argocd.argoproj.io/tracking-id=db").await
+        }
         "suspended" => it.set(db, json!({"suspend": true})).await,
         "without a finalizer" => it.force(db, json!({"metadata": {"finalizers": null}})).await,
         "with only a foreign finalizer" => {
@@ -222,7 +253,7 @@ async fn stage_action(it: &Fixture<'_>, state: &str) -> (Value, AtWork) {
             helmfence_harness::is_observed(&it.get(&db).await)
         })
         .await;
-        running.stop().await;
+        drop(running);
         (db, None)
     };
     let upgrading = async |strategy: &str| {

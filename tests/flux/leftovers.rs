@@ -3,7 +3,7 @@
 use helmfence_harness::{HelmRelease, Method, eventually, volume_claim};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 async fn orphan(it: &Fixture<'_>) -> Value {
     let run = it.run("orphans -o json").await;
@@ -69,15 +69,19 @@ async fn an_orphan_whose_record_is_stuck_can_be_adopted_by_the_way_that_is_given
         ("pre-upgrade", "pending-upgrade"),
         ("pre-delete", "uninstalling"),
     ] {
-        let it = Fixture::new().await;
+        let it = Fixture::new().await.with_private_flux().await;
         cut_off(&it, event).await;
         let claim = it.claim().await;
         it.run("abandon db --reason test --yes --no-wait").await.ok();
 
         let orphan = orphan(&it).await;
-        assert!(text(&orphan["adopt"]).contains(&format!("stuck in {status}")), "{orphan}");
-        it.follow(&orphan, "delete the stuck revision").await;
-        it.install(it.db()).await;
+        assert_eq!(orphan["helmStatus"], status);
+        let is_told = text(&orphan["adopt"]).contains(&format!("stuck in {status}"));
+        assert_eq!(is_told, !is_flux_2_10(), "{orphan}");
+        if is_told {
+            it.follow(&orphan, "delete the stuck revision").await;
+        }
+        it.settle(&it.create(it.db()).await).await;
 
         assert_eq!(it.claim().await, claim, "{status}");
         it.run("orphans").await.ok();
@@ -86,15 +90,23 @@ async fn an_orphan_whose_record_is_stuck_can_be_adopted_by_the_way_that_is_given
 
 #[tokio::test]
 async fn a_live_release_whose_record_is_stuck_uninstalling_is_mended_by_the_way_that_is_given() {
-    let it = Fixture::new().await;
+    let it = Fixture::new().await.with_private_flux().await;
     let db = cut_off(&it, "pre-delete").await;
     let claim = it.claim().await;
     it.set(&db, json!({"releaseName": "db"})).await;
-    it.flux.reconcile(&db).await.unwrap_err();
+    let way = if is_flux_2_10() {
+        it.hold().await;
+        it.settle(&db).await;
+        "give up only hold freeze"
+    } else {
+        it.flux.reconcile(&db).await.unwrap_err();
+        "delete the stuck revision"
+    };
 
     let report = it.explain().await;
     assert!(cause(&report, "record-stuck").contains("stuck in uninstalling"));
-    it.follow(&report, "delete the stuck revision").await;
+    assert_eq!(report["ways"].to_string().contains("delete secret"), !is_flux_2_10());
+    it.follow(&report, way).await;
     it.flux.reconcile(&db).await.unwrap();
     assert_eq!(it.claim().await, claim);
 }

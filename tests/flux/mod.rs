@@ -1,7 +1,6 @@
-//! What helmfence says of Flux, held against what the controllers then do to the volume claims.
-//!
-//! kustomize-controller is always the real one. helm-controller is under `make conformance`.
+//! What helmfence says of Flux, held against what the controllers then do to the files in volumes.
 
+mod controller;
 mod decisions;
 mod fixture;
 mod forecast;
@@ -12,4 +11,5 @@ mod reinstall;
 mod removal;
 mod running;
 mod sequences;
+mod since_2_10;
 mod skips;

@@ -3,7 +3,7 @@
 use helmfence_harness::{HelmRelease, Process, Run, eventually};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 /// Answers yes once `meanwhile` has happened, with Flux at work from then on.
 async fn confirm_after(it: &Fixture<'_>, line: &str, meanwhile: impl Future) -> Run {
@@ -13,7 +13,7 @@ async fn confirm_after(it: &Fixture<'_>, line: &str, meanwhile: impl Future) -> 
     let flux = it.flux.run(&it.ns);
     terminal.type_line("y");
     let run = command.finish().await;
-    flux.stop().await;
+    drop(flux);
     run
 }
 
@@ -26,7 +26,7 @@ async fn teardown_around(it: &Fixture<'_>, db: &Value, flags: &str, meanwhile: i
     meanwhile.await;
     let flux = it.flux.run(&it.ns);
     let run = command.finish().await;
-    flux.stop().await;
+    drop(flux);
     run
 }
 

@@ -1,9 +1,9 @@
 //! Changes for which Flux uninstalls before it installs.
 
-use helmfence_harness::{HelmRelease, eventually, oci_repository};
+use helmfence_harness::{HelmRelease, eventually, oci_repository, oci_url};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 #[tokio::test]
 async fn another_chart_is_refused_in_the_spec_and_through_another_reference() {
@@ -45,15 +45,22 @@ async fn another_chart_is_refused_through_the_source_in_use_and_no_other_change_
         "apiVersion": "source.toolkit.fluxcd.io/v1",
         "kind": "HelmChart",
         "metadata": {"namespace": it.ns, "name": "chart"},
-        "spec": {"interval": "1h", "chart": "app", "sourceRef": {"kind": "HelmRepository", "name": "charts"}},
+        "spec": {"interval": "1h", "chart": "app", "sourceRef": {"kind": "HelmRepository", "name": "registry"}},
     });
+    let registry = json!({
+        "apiVersion": "source.toolkit.fluxcd.io/v1",
+        "kind": "HelmRepository",
+        "metadata": {"namespace": it.ns, "name": "registry"},
+        "spec": {"type": "oci", "url": oci_url("charts"), "insecure": true},
+    });
+    it.plane.apply_all(&[registry]).await;
     for (name, source, field, same, other) in [
         (
             "db",
             oci_repository(&it.ns, "chart", "app"),
             "url",
-            "oci://mirror.example/app",
-            "oci://mirror.example/mysql",
+            &*oci_url("mirror/app"),
+            &*oci_url("mirror/mysql"),
         ),
         ("web", helm_chart, "chart", "mirror/app", "mysql"),
     ] {
@@ -162,7 +169,12 @@ async fn nothing_is_uninstalled_in_the_new_target_namespace_until_it_is_changed_
     let _flux = it.flux.run(&it.ns);
 
     let hit = format!("PersistentVolumeClaim {0}/data (of HelmRelease {0}/other)", there.ns);
-    assert!(cause(&it.explain().await, "objects-shared").contains(&hit));
+    let report = it.explain().await;
+    if is_flux_2_10() {
+        assert!(!report.to_string().contains("objects-shared"), "{report:#}");
+    } else {
+        assert!(cause(&report, "objects-shared").contains(&hit));
+    }
     assert_ends(
         &it.run("teardown db --yes --suspended=uninstall").await,
         1,
@@ -194,4 +206,29 @@ async fn what_a_change_of_the_target_namespace_leaves_behind_is_an_orphan() {
     it.follow(orphan, "remove it").await;
     assert!(it.claim().await.is_none() && new.is_some() && there.claim().await == new);
     assert!(it.flux.storage_exists(&db).await);
+}
+
+#[tokio::test]
+async fn a_held_release_whose_source_is_missing_stays_held_until_the_source_is_back() {
+    let it = Fixture::new().await;
+    let source = [oci_repository(&it.ns, "chart", "app")];
+    it.plane.apply_all(&source).await;
+    let db = it.install(it.db().chart_ref("OCIRepository", "chart")).await;
+    let data = it.claim().await;
+    it.hold().await;
+    it.admin.kubectl(&["delete", "ocirepository", "chart", "-n", &it.ns]).await.ok();
+
+    let missing = format!("OCIRepository {}/chart, is missing", it.ns);
+    for line in ["resume db --hold freeze", "rollout --hold freeze"] {
+        let refused = it.run(line).await;
+        assert_ends(&refused, 1, &[&missing]);
+        assert!(!refused.to_string().contains("changes its chart"), "{refused}");
+    }
+    assert!(cause(&it.explain().await, "chart-source-missing").contains(&missing));
+    assert_ends(&it.run("status").await, 0, &["chart source missing"]);
+
+    it.plane.apply_all(&source).await;
+    it.run("resume db --hold freeze").await.ok();
+    it.settle(&db).await;
+    assert_eq!(it.claim().await, data);
 }

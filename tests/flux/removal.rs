@@ -3,7 +3,7 @@
 use helmfence_harness::{Actor, eventually, finalizers};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 const CRD: &str = "helmreleases.helm.toolkit.fluxcd.io";
 
@@ -76,6 +76,7 @@ async fn where_flux_is_elsewhere_suspend_shows_the_stand_down_and_doctor_the_val
     assert_ends(&it.hold().await, 0, &["Warning: helmfence STOOD DOWN", "helmfence doctor"]);
 
     // A chart's Deployment has none of the labels of Flux's own manifests. At first there is none.
+    it.admin.kubectl(&["delete", "deployment", "helm-controller", "-n", "flux-system"]).await.ok();
     let labels = json!({"app": "flux"});
     let container =
         json!({"name": "manager", "image": "registry.example/fluxcd/helm-controller:v1"});

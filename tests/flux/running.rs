@@ -3,7 +3,7 @@
 use helmfence_harness::{Background, HelmRelease, Process, eventually};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 /// `db`, waiting for its pre-upgrade hook. A failure uninstalls it.
 async fn upgrading(it: &Fixture<'_>) -> (Value, Background) {
@@ -104,7 +104,7 @@ async fn abandon_waits_for_the_retry_of_an_uninstall_and_succeeds_only_if_that_f
 
 #[tokio::test]
 async fn abandon_gives_up_on_an_attempt_that_goes_on_and_finishes_after_a_restart() {
-    let it = Fixture::new().await;
+    let it = Fixture::new().await.with_private_flux().await;
     let (db, flux) = retrying_an_uninstall(&it).await;
     let claim = it.claim().await;
 
@@ -128,7 +128,7 @@ async fn abandon_works_while_flux_is_down() {
         "spec": {"holderIdentity": "crashed", "renewTime": "2020-01-01T00:00:00.000000Z"},
     });
     for sign in ["Helm's record", "--no-wait", "the Lease"] {
-        let it = Fixture::on(&guard).await;
+        let it = Fixture::on(&guard).await.with_private_flux().await;
         let db = if sign == "Helm's record" {
             let db = it.install(it.db()).await;
             it.admin.delete(&db).await.ok();

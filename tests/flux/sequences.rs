@@ -16,7 +16,7 @@ use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{RngAlgorithm, TestRng, TestRunner};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 const ROUNDS: usize = 6;
 /// The real controller looks at a hook every five seconds, so most of the time goes on waiting.
@@ -62,7 +62,7 @@ struct Sequence {
 
 impl Sequence {
     async fn new(seed: u64) -> Self {
-        let it = Fixture::new().await;
+        let it = Fixture::new().await.with_private_flux().await;
         let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed.to_le_bytes(); 4].concat());
         let mut dice = TestRunner::new_with_rng(Default::default(), rng);
         let other_ns = it.plane.namespace("data").await;
@@ -108,7 +108,7 @@ impl Sequence {
             }
             self.let_flux_act(false).await;
             let after = self.claims().await;
-            for (namespace, uid) in before {
+            for (namespace, data) in before {
                 let objects = forecast["objects"].as_array().into_iter().flatten();
                 let mut listed =
                     objects.filter(|it| it["name"] == "data" && it["namespace"] == *namespace);
@@ -117,7 +117,7 @@ impl Sequence {
                     forecast["objects"].is_null() && forecast["running"]["action"] == "install";
                 let unlisted = if is_unknown { "unknown" } else { "not listed" };
                 let fate = listed.next().map_or(unlisted, |claim| text(&claim["fate"]));
-                let stayed = after.get(&namespace) == Some(&uid);
+                let stayed = after.get(&namespace) == Some(&data);
                 let is_right = fate == "unknown" || stayed == (fate != "goes");
                 assert!(
                     is_right,
@@ -130,11 +130,11 @@ impl Sequence {
         fates
     }
 
-    async fn claims(&self) -> BTreeMap<String, String> {
+    async fn claims(&self) -> BTreeMap<String, helmfence_harness::Data> {
         let mut claims = BTreeMap::new();
         for namespace in [&self.it.ns, &self.other_ns] {
             claims.extend(
-                self.it.claim_in(namespace, "data").await.map(|uid| (namespace.clone(), uid)),
+                self.it.claim_in(namespace, "data").await.map(|data| (namespace.clone(), data)),
             );
         }
         claims
@@ -236,7 +236,7 @@ impl Sequence {
                 self.story.push(format!("Flux waits for {hook}"));
                 self.at_work = Some(at_work);
             }
-            None => at_work.stop().await,
+            None => drop(at_work),
         }
     }
 }
@@ -255,7 +255,7 @@ fn choose(mut explanation: Value, release: &Value, deletes: bool) -> Value {
 fn is_settled(release: &Value, request: &str) -> bool {
     let (status, ready) = (&release["status"], condition(release, "Ready"));
     let has_finalizer = finalizers(release).contains(&FLUX_FINALIZER);
-    // What a restart has left in `uninstalling` fails for ever.
+    // Before helm-controller 1.7, what a restart has left in `uninstalling` fails for ever.
     let is_stuck = ready["observedGeneration"] == release["metadata"]["generation"]
         && (ready["reason"] == "StateError"
             || text(&ready["message"]).contains("no deployed releases"));

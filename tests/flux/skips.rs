@@ -4,7 +4,7 @@ use futures::{StreamExt, stream};
 use helmfence_harness::{HelmRelease, Method, eventually};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 async fn failing_to_render(it: &Fixture<'_>) -> Value {
     let db = it.create(it.db().values(json!({"fail": "no password"}))).await;
@@ -64,7 +64,7 @@ async fn a_failed_adoption_is_an_orphan_with_a_record_whatever_keeps_it() {
 
 #[tokio::test]
 async fn a_first_install_that_a_restart_cut_off_is_an_orphan_with_a_record() {
-    let it = Fixture::new().await;
+    let it = Fixture::new().await.with_private_flux().await;
     let db = it.create(it.db().hook("post-install")).await;
     let flux = it.flux.run(&it.ns);
     it.hook("post-install").await;
@@ -138,7 +138,7 @@ async fn a_review_of_an_outdated_version_records_no_orphan_where_flux_has_uninst
     let warnings = async || it.guard.review(&review).await["response"]["warnings"].to_string();
 
     assert!(warnings().await.contains("[orphaned]"));
-    it.flux.begin(&outdated).run_through(helmfence_harness::Step::Conditions).await;
+    let _pass = it.flux.pause_before(helmfence_harness::Write::Finalizers, &db).await;
     assert_eq!(warnings().await, "null");
 }
 
@@ -162,7 +162,7 @@ async fn proper_uninstalls_under_a_service_account_are_never_recorded_as_orphans
         it.admin.wait_until_gone(release).await;
         assert!(!it.flux.workloads_exist(release).await);
     }
-    flux.stop().await;
+    drop(flux);
 
     assert!(!it.is_recorded_as_orphan("app-0").await);
     let mut records = it.guard.records();

@@ -3,7 +3,7 @@
 use helmfence_harness::{FLUX_FINALIZER, Reply, eventually};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::guard::fixture::*;
 
 /// Each "To PURPOSE: COMMAND" line.
 fn suggestions(words: &str) -> impl Iterator<Item = (&str, &str)> {

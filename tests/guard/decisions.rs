@@ -3,7 +3,7 @@
 use helmfence_harness::{Action, FLUX_FINALIZER, finalizers};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::guard::fixture::*;
 
 #[tokio::test]
 async fn uninstall_ends_in_an_uninstall_from_every_state_and_never_upgrades_first() {

@@ -3,7 +3,7 @@
 use helmfence_harness::{FLUX_FINALIZER, eventually, finalizers};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::guard::fixture::*;
 
 const SINCE: &str = "helmfence.dev/unreachable-since";
 const OTHER: &str = "example.com/other";

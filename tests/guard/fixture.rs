@@ -26,13 +26,7 @@ pub struct Fixture<'a> {
 impl Fixture<'static> {
     /// On the cluster that all tests share, with the default policy.
     pub async fn shared() -> Self {
-        static GUARD: OnceCell<Guard> = OnceCell::const_new();
-        Self::on(
-            GUARD
-                .get_or_init(|| Guard::start(ControlPlane::shared(), HELMFENCE, json!({}), &[]))
-                .await,
-        )
-        .await
+        Self::on(shared().await).await
     }
 
     /// The same, for a test that counts records.
@@ -40,6 +34,12 @@ impl Fixture<'static> {
         static GUARD: OnceCell<Guard> = OnceCell::const_new();
         Self::on(GUARD.get_or_init(|| private_counting(json!({}))).await).await
     }
+}
+
+/// The guarded cluster that the suites share.
+pub async fn shared() -> &'static Guard {
+    static GUARD: OnceCell<Guard> = OnceCell::const_new();
+    GUARD.get_or_init(|| private(json!({}))).await
 }
 
 /// A cluster for one test alone, with these chart values.

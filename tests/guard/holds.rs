@@ -3,8 +3,8 @@
 use helmfence_harness::{FLUX_FINALIZER, eventually, finalizers, metric_sum};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
-use crate::writers::rebuilt;
+use crate::guard::fixture::*;
+use crate::guard::writers::rebuilt;
 
 const FREEZE: &str = "helmfence-hold/freeze";
 const BACKUP: &str = "helmfence-hold/backup";

@@ -5,7 +5,7 @@ use std::time::Instant;
 use helmfence_harness::{ControlPlane, Guard, Options, Port, Process, Run, eventually, metric_sum};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::guard::fixture::*;
 
 const OWN_NAMESPACE: &str = "helmfence-system";
 

@@ -6,7 +6,7 @@ use helmfence_harness::{
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::guard::fixture::*;
 
 async fn wait_for_fence(fixture: &Fixture<'_>, release: &Value, is_wanted: bool) {
     eventually(&format!("own fence on {} is {is_wanted}", name(release)), || async {

@@ -3,7 +3,7 @@
 mod advice;
 mod decisions;
 mod eviction;
-mod fixture;
+pub mod fixture;
 mod holds;
 mod journal;
 mod keeper;

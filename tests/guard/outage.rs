@@ -3,7 +3,7 @@
 use helmfence_harness::{FLUX_FINALIZER, eventually};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::guard::fixture::*;
 
 #[tokio::test]
 async fn ordinary_writes_cause_no_call_and_an_outage_stops_only_unsafe_ones() {

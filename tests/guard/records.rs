@@ -3,8 +3,8 @@
 use helmfence_harness::{eventually, metric_sum};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
-use crate::writers::rebuilt;
+use crate::guard::fixture::*;
+use crate::guard::writers::rebuilt;
 
 #[tokio::test]
 async fn a_refusal_leaves_one_record_annotations_and_an_event() {

@@ -1,9 +1,9 @@
 //! Each rule, by each way of writing, and a near miss of each.
 
-use helmfence_harness::{Actor, FLUX_FINALIZER, Reply, eventually};
+use helmfence_harness::{Actor, FLUX_FINALIZER, Reply, Write, eventually};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::guard::fixture::*;
 
 /// The same change as a merge patch, a JSON patch and a PUT, as dry runs.
 async fn three_ways(writer: &Actor, release: &Value, patch: &Value) -> Vec<Reply> {
@@ -296,11 +296,17 @@ async fn a_resume_that_flux_sees_too_late_is_recorded_as_an_orphaning_and_one_in
     for (name, is_too_late) in [("late", true), ("in-time", false)] {
         let release = fixture.install(name).await;
         fixture.alice.merge_patch(&release, set_suspend(true)).manager("flux").await.ok();
-        let suspended = fixture.delete(&release).await;
-        let resumed = fixture.alice.merge_patch(&release, set_suspend(false)).await.ok();
+        fixture.delete(&release).await;
+        let resume = fixture.alice.merge_patch(&release, set_suspend(false));
 
-        let cached = if is_too_late { &suspended } else { &resumed };
-        fixture.flux.begin(cached).finish().await.unwrap();
+        if is_too_late {
+            let pass = fixture.flux.pause_before(Write::Finalizers, &release).await;
+            resume.await.ok();
+            pass.finish().await;
+        } else {
+            resume.await.ok();
+            fixture.flux.reconcile(&release).await.unwrap();
+        }
 
         assert!(!fixture.admin.exists(&release).await);
         assert_eq!(fixture.flux.workloads_exist(&release).await, is_too_late);

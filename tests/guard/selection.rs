@@ -15,7 +15,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::guard::fixture::*;
 
 const EXEMPT: &str = "system:serviceaccount:tenant-a:db-cleanup";
 const OTHER: &str = "example.com/other";
@@ -125,7 +125,7 @@ fn share(object: &Value, part: impl FnOnce(HelmRelease) -> HelmRelease) -> Value
     )
 }
 
-/// The test plays kustomize-controller, so that it can stop anywhere.
+/// The test writes the status itself: a hundred real installs would only cost time.
 async fn stage(fixture: &Fixture<'_>, name: &str, is_release: bool, pasts: &[Past]) -> Value {
     let (admin, is_installed) = (&fixture.admin, !pasts.contains(&Past::NeverInstalled));
     let mut manifest = match is_release {
@@ -139,7 +139,7 @@ async fn stage(fixture: &Fixture<'_>, name: &str, is_release: bool, pasts: &[Pas
     let status = async |status| drop(admin.patch_object_status(&object, &status).await.ok());
     let listing = |id: &str| json!({"inventory": {"entries": [{"id": id, "v": "v1"}]}});
     match (is_installed, is_release) {
-        (true, true) => fixture.flux.reconcile(&object).await.unwrap(),
+        (true, true) => status(helmfence_harness::installed_status(&object)).await,
         (true, false) => status(listing("apps_settings__ConfigMap")).await,
         (false, _) => {}
     }

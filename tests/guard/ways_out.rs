@@ -3,7 +3,7 @@
 use helmfence_harness::{FLUX_FINALIZER, eventually, metric_sum};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::guard::fixture::*;
 
 fn overriding(patch: Value, reason: &str) -> Value {
     merged(&patch, &json!({"metadata": {"annotations": {"helmfence.dev/override": reason}}}))
@@ -78,7 +78,7 @@ async fn levels_apply_and_a_refused_delete_has_a_way_through(fixture: &Fixture<'
     let stale = overriding(json!({}), "long ago 2020-01-01T00:00:00Z");
     fixture.admin.merge_patch(&release, stale).await.ok();
     let refusal = fixture.admin.delete(&release).await.refused();
-    fixture.admin.shell(crate::advice::command(&refusal, "do it anyway")).await.ok();
+    fixture.admin.shell(crate::guard::advice::command(&refusal, "do it anyway")).await.ok();
     fixture.record(&release, "overridden", "deleted-while-suspended").await;
 
     let doomed = Fixture::on(fixture.guard).await;
@@ -89,7 +89,7 @@ async fn levels_apply_and_a_refused_delete_has_a_way_through(fixture: &Fixture<'
         (reply.code == 403).then(|| reply.refused())
     })
     .await;
-    fixture.admin.shell(crate::advice::command(&refusal, "do it anyway")).await.ok();
+    fixture.admin.shell(crate::guard::advice::command(&refusal, "do it anyway")).await.ok();
     let record = doomed.record(&release, "warned", "deleted-while-suspended").await;
     assert!(record["user"].as_str().unwrap().ends_with("namespace-controller"), "{record}");
 }

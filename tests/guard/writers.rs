@@ -3,7 +3,7 @@
 use helmfence_harness::{FLUX_FINALIZER, eventually, finalizers};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::guard::fixture::*;
 
 fn no_finalizers() -> Value {
     json!({"metadata": {"finalizers": null}})
@@ -65,7 +65,7 @@ async fn the_flux_cli_and_headlamp_work_on_a_live_release() {
     flux(&["delete", "helmrelease", "db", "--silent"]).await;
 
     fixture.admin.wait_until_gone(&release).await;
-    running.stop().await;
+    drop(running);
     assert!(!fixture.flux.workloads_exist(&release).await);
     assert_eq!(fixture.records(&release).await, [] as [Value; 0]);
 }

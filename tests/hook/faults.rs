@@ -6,9 +6,9 @@ use helmfence_harness::{FLUX_FINALIZER, eventually, finalizers};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::fixture::{FENCE, HELMFENCE, OWN_FENCE, is_suspended, set_suspend};
-use crate::proxy::{Fault, Proxy, Verb};
-use crate::site::*;
+use crate::guard::fixture::{FENCE, HELMFENCE, OWN_FENCE, is_suspended, set_suspend};
+use crate::hook::proxy::{Fault, Proxy, Verb};
+use crate::hook::site::*;
 
 fn termination_message(proxy: &Proxy) -> String {
     fs::read_to_string(proxy.scratch.path().join("termination-log")).unwrap()

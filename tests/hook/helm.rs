@@ -8,9 +8,11 @@ use helmfence_harness::{
 };
 use serde_json::json;
 
-use crate::chart::COPY;
-use crate::fixture::{FENCE, Fixture, HELMFENCE, OWN_FENCE, PLUNGER, holders, partial, without};
-use crate::site::deployment;
+use crate::guard::fixture::{
+    FENCE, Fixture, HELMFENCE, OWN_FENCE, PLUNGER, holders, partial, without,
+};
+use crate::hook::chart::COPY;
+use crate::hook::site::deployment;
 
 /// The names of the accounts, roles and bindings that a hook left.
 async fn rights_left(admin: &Actor, instance: &str) -> String {
@@ -54,7 +56,7 @@ async fn uninstalling_a_chart_with_the_copied_file_releases_its_controllers_fenc
         let jobs = kubelet.finished();
         assert!(uninstall.code == 0 && jobs.len() == 1, "{uninstall}\n{jobs:?}");
         assert!(jobs[0].run.stdout.starts_with("scaled the plunger Deployment"), "{jobs:?}");
-        assert_eq!(jobs[0].termination_message, crate::site::ONE_OF_ONE);
+        assert_eq!(jobs[0].termination_message, crate::hook::site::ONE_OF_ONE);
         assert!(!fixture.admin.exists(&db).await && !fixture.flux.workloads_exist(&db).await);
         assert_eq!(rights_left(&fixture.admin, &home).await, "");
         let job = format!("job/{home}-unfence");

@@ -3,9 +3,6 @@
 
 mod chart;
 mod faults;
-#[allow(dead_code, reason = "shared with the guard's tests")]
-#[path = "../guard/fixture.rs"]
-mod fixture;
 mod helm;
 mod proxy;
 mod site;

@@ -6,8 +6,8 @@ use helmfence_harness::{Actor, Method, Process, Run, eventually, render_chart};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::fixture::{FENCE, Fixture, HELMFENCE, has};
-use crate::proxy::{Call, Fault, Proxy};
+use crate::guard::fixture::{FENCE, Fixture, HELMFENCE, has};
+use crate::hook::proxy::{Call, Fault, Proxy};
 
 /// For the tests in which the window has to run out.
 pub const SHORT: &[&str] = &["--retry-window=4s", "--deadline=100s"];

@@ -3,9 +3,9 @@
 use helmfence_harness::{HelmRelease, Method};
 use serde_json::json;
 
-use crate::fixture::{FENCE, PLUNGER};
-use crate::proxy::{Fault, Verb};
-use crate::site::*;
+use crate::guard::fixture::{FENCE, PLUNGER};
+use crate::hook::proxy::{Fault, Verb};
+use crate::hook::site::*;
 
 const POD_STAYS: &str = "plunger pods are still running, sweeping anyway: pod/stuck";
 

@@ -1,11 +1,13 @@
 //! What the sweep does to a release in each state, and what it says.
 
-use helmfence_harness::{Action, FLUX_FINALIZER, finalizers};
+use helmfence_harness::{Action, FLUX_FINALIZER, Write, finalizers};
 use serde_json::{Value, json};
 
-use crate::fixture::{FENCE, HELMFENCE, PLUNGER, holders, is_suspended, partial, set_suspend};
-use crate::proxy::{Fault, Verb};
-use crate::site::*;
+use crate::guard::fixture::{
+    FENCE, HELMFENCE, PLUNGER, holders, is_suspended, partial, set_suspend,
+};
+use crate::hook::proxy::{Fault, Verb};
+use crate::hook::site::*;
 
 const UNHANDLED: &str =
     "released FENCE from NS/db without an uninstall: helm-controller had not handled it";
@@ -129,11 +131,13 @@ async fn flux_dropping_its_finalizer_between_two_writes_makes_the_hook_wait_for_
     let site = Site::new().await;
     let db = site.delete(&site.fenced("db").await).await;
     let (flux, suspended) = (site.flux.clone(), db.clone());
+    let pass = std::sync::Mutex::new(Some(flux.pause_before(Write::Finalizers, &db).await));
     let proxy = site.intercepting(move |call| {
         let (flux, suspended) = (flux.clone(), suspended.clone());
+        let pass = pass.lock().unwrap().take_if(|_| (call.verb, call.nth) == (Verb::Write, 1));
         async move {
             match (call.verb, call.nth) {
-                (Verb::Write, 1) => flux.begin(&suspended).finish().await.unwrap(),
+                (Verb::Write, 1) => pass.unwrap().finish().await,
                 (Verb::Read, 1) => return Some(Fault::Status(500)),
                 (Verb::Read, 2) => flux.reconcile(&suspended).await.unwrap(),
                 _ => {}

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::fixture::HELMFENCE;
+use crate::guard::fixture::HELMFENCE;
 
 #[test]
 fn flags_that_cannot_work_are_exit_2_with_the_reason() {

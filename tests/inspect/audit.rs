@@ -6,7 +6,7 @@ use helmfence_harness::Scratch;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::inspect::fixture::*;
 
 pub fn record(name: &str, changes: Value) -> String {
     let mut record = json!({

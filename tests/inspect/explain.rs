@@ -1,7 +1,7 @@
 use helmfence_harness::{Method, eventually};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::inspect::fixture::*;
 
 fn causes(report: &Value) -> Vec<&str> {
     column(&report["causes"], "id")
@@ -122,7 +122,7 @@ async fn a_missing_kubeconfig_is_foretold_and_the_uninstall_runs_once_it_is_back
     let running = fixture.flux.run(&fixture.ns);
     fixture.follow(&skipped, "have Flux try the uninstall again, once the kubeconfig", "").await;
     eventually("the uninstall", || async { !fixture.flux.workloads_exist(&db).await }).await;
-    running.stop().await;
+    drop(running);
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use helmfence_harness::{ControlPlane, Guard, Options, eventually};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::inspect::fixture::*;
 
 #[tokio::test]
 async fn an_incident_under_the_guard_shows_in_status_explain_and_both_logs() {

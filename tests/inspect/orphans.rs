@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use helmfence_harness::{ControlPlane, HelmRelease, Method, Options, Process, Scratch, eventually};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::inspect::fixture::*;
 
 const TEMPLATE: &str = r#"
 {{- range $kind := list "ConfigMap" "Secret" }}

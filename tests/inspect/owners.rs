@@ -1,7 +1,7 @@
 use helmfence_harness::Method;
 use serde_json::{Map, Value, json};
 
-use crate::fixture::*;
+use crate::inspect::fixture::*;
 
 #[tokio::test]
 async fn hand_edits_to_a_deployment_show_alike_from_the_cluster_and_from_a_saved_file() {

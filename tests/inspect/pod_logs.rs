@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
-use crate::audit::record;
-use crate::fixture::*;
+use crate::inspect::audit::record;
+use crate::inspect::fixture::*;
 
 /// Answers each request for a log with one record, whose reason is what was asked for.
 async fn start_kubelet() -> u16 {

@@ -1,7 +1,7 @@
 use helmfence_harness::{Process, eventually};
 use serde_json::json;
 
-use crate::fixture::*;
+use crate::inspect::fixture::*;
 
 #[tokio::test]
 async fn status_lists_what_is_held_and_its_forecast_of_a_delete_comes_true() {

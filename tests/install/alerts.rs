@@ -5,7 +5,7 @@ use std::process::Command;
 use helmfence_harness::{Process, Scratch, render_chart, repository};
 use serde_json::{Value, json};
 
-use crate::{items, read};
+use crate::install::{items, read};
 
 const RULES: &str = "manifests/helmfence/monitoring/alerts.yaml";
 const DASHBOARD: &str = "manifests/helmfence/monitoring/dashboard.json";

@@ -4,7 +4,7 @@ use helmfence::internals::{Policy, Profile, command, rule_ids};
 use helmfence_harness::render_chart;
 use serde_json::{Value, json};
 
-use crate::{items, read};
+use crate::install::{items, read};
 
 async fn rendered(values: Value) -> Vec<Value> {
     render_chart(&values, &["--no-hooks"]).await.unwrap()

@@ -4,8 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use helmfence_harness::{Authority, ControlPlane, ENTRIES, Guard, HelmRelease, Method, eventually};
 use serde_json::json;
 
-use crate::report::Report;
-use crate::{HELMFENCE, NAMESPACE};
+use crate::install::report::Report;
+use crate::install::{HELMFENCE, NAMESPACE};
 
 const VALIDATING: &str =
     "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/helmfence";
@@ -53,12 +53,6 @@ async fn doctor_names_each_fault_and_changes_nothing() {
 
     // An account that exists, but is not the one that helm-controller runs as.
     plane.service_account("cozy-fluxcd", "flux").await;
-    admin
-        .shell(
-            "flux install --export --components=helm-controller | kubectl apply --server-side -f -",
-        )
-        .await
-        .ok();
     let report = Report::finding(&doctor, &["accounts", "mode"]).await;
     report.assert("accounts", "fix", "[system:serviceaccount:flux-system:helm-controller]");
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use clap_markdown::MarkdownOptions;
 use helmfence_harness::{Process, repository, tool};
 
-use crate::{NAMESPACE, read};
+use crate::install::{NAMESPACE, read};
 
 const HEAD: &str = "\
 # The chart with its default values and no hooks. `make generate` writes this file.

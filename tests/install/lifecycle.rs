@@ -9,9 +9,9 @@ use helmfence_harness::{
 };
 use serde_json::{Value, json};
 
-use crate::node::Node;
-use crate::report::Report;
-use crate::{HELMFENCE, NAMESPACE, alerts, items};
+use crate::install::node::Node;
+use crate::install::report::Report;
+use crate::install::{HELMFENCE, NAMESPACE, alerts, items};
 
 async fn kubectl(actor: &Actor, line: &str) -> Run {
     actor.shell(&format!("kubectl -n {NAMESPACE} {line}")).await.ok()
@@ -159,7 +159,7 @@ async fn the_plain_manifest_guards_and_doctor_finds_what_is_taken_from_it() {
     report.assert("ca", "detail", "no CA in the caBundle of mutating");
 
     // The way out, as the manual gives it, and then removal.
-    let manual = crate::read("docs/operations.md");
+    let manual = crate::install::read("docs/operations.md");
     for start in ["kubectl delete validatingwebhook", "helmfence release"] {
         admin.shell(manual.lines().find(|line| line.starts_with(start)).unwrap()).await.ok();
     }

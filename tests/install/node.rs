@@ -17,7 +17,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpStream, UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
-use crate::{HELMFENCE, NAMESPACE, items};
+use crate::install::{HELMFENCE, NAMESPACE, items};
 
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/helmfence-system/deployments/helmfence";
 const CORE: &str = "/api/v1/namespaces/helmfence-system";

@@ -5,7 +5,7 @@ use helmfence_harness::{
 };
 use serde_json::json;
 
-use crate::{HELMFENCE, read};
+use crate::install::{HELMFENCE, read};
 
 #[tokio::test]
 async fn a_dead_helmfence_blocks_neither_its_repair_nor_its_removal() {
@@ -14,16 +14,7 @@ async fn a_dead_helmfence_blocks_neither_its_repair_nor_its_removal() {
     let [source, release] =
         <[_; 2]>::try_from(yaml_documents(&read("manifests/flux.yaml"))).unwrap();
     render_chart(&release["spec"]["values"], &[]).await.unwrap();
-    admin.shell("flux install --export --components=source-controller | kubectl apply --server-side -f -").await.ok();
-    admin
-        .kubectl(&[
-            "wait",
-            "--for=condition=Established",
-            "crd/gitrepositories.source.toolkit.fluxcd.io",
-        ])
-        .await
-        .ok();
-    admin.apply(&source, "git").await.ok();
+    admin.apply(&source, "git").dry_run().await.ok();
 
     let harshest = json!({"policy": {
         "fenceSuspensions": "all",

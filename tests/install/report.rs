@@ -3,7 +3,7 @@
 use helmfence_harness::{Actor, eventually};
 use serde_json::Value;
 
-use crate::{HELMFENCE, items};
+use crate::install::{HELMFENCE, items};
 
 #[derive(Debug)]
 pub struct Report(Value);

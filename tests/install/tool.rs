@@ -4,7 +4,7 @@ use std::process::Command;
 
 use helmfence_harness::{Process, Run, Scratch, tool};
 
-use crate::HELMFENCE;
+use crate::install::HELMFENCE;
 
 async fn helmfence(args: &[&str]) -> Run {
     Process::run(Command::new(HELMFENCE).args(args), None).await

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::order::fixture::*;
 
 /// Each scalar as people write it in values, and as YAML 1.1 and 1.2 read it differently.
 const VALUES: &str = r#"
@@ -28,7 +28,7 @@ fn manifest(name: &str, rest: &str) -> String {
     format!(
         "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata:\n  name: {name}\n\
          spec:\n  interval: 1h\n  suspend: true\n  \
-         chart: {{spec: {{chart: app, sourceRef: {{kind: HelmRepository, name: charts}}}}}}\n{rest}"
+         chart: {{spec: {{chart: app, sourceRef: {{kind: HelmRepository, name: charts, namespace: flux-system}}}}}}\n{rest}"
     )
 }
 

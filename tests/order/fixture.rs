@@ -1,11 +1,9 @@
 //! What the tests share: a guarded cluster, and reading the command's events.
 
 use helmfence_harness::{
-    Actor, ControlPlane, Guard, HelmController, HelmRelease, Process, ReleaseRef, Run, Scratch,
-    eventually,
+    Actor, ControlPlane, HelmController, HelmRelease, Process, ReleaseRef, Run, Scratch, eventually,
 };
-use serde_json::{Value, json};
-use tokio::sync::OnceCell;
+use serde_json::Value;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_helmfence");
 
@@ -21,9 +19,7 @@ pub struct Fixture {
 
 impl Fixture {
     pub async fn new() -> Self {
-        static GUARD: OnceCell<Guard> = OnceCell::const_new();
-        let plane = ControlPlane::shared();
-        GUARD.get_or_init(|| Guard::start(plane, BINARY, json!({}), &[])).await;
+        let plane = crate::guard::fixture::shared().await.plane();
         Self {
             plane,
             admin: plane.admin(),

@@ -3,7 +3,7 @@
 use helmfence_harness::{Action, HelmRelease, Method};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::order::fixture::*;
 
 const MUTATION: &str = "config.kubernetes.io/apply-time-mutation";
 
@@ -67,7 +67,11 @@ async fn a_release_gets_host_and_port_from_a_service_and_goes_before_the_release
 
     assert_eq!(waves(&fixture.run("teardown -n NS --dry-run -o json").await), "web | db");
     fixture.run(&format!("teardown -f {file} --yes")).await.ok();
-    let log = fixture.flux.log().into_iter().map(|entry| (entry.release.name, entry.action));
+    let log = fixture
+        .flux
+        .log(&fixture.namespace)
+        .into_iter()
+        .map(|entry| (entry.release.name, entry.action));
     let (up, down) = (Action::Installed, Action::Uninstalled);
     let expected = [("db", up), ("web", up), ("web", down), ("db", down)];
     assert_eq!(Vec::from_iter(log), expected.map(|(name, action)| (name.to_owned(), action)));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::fixture::*;
+use crate::order::fixture::*;
 
 const APPLICATION_SET: &str = "
 apiVersion: argoproj.io/v1alpha1
@@ -42,7 +42,7 @@ async fn an_application_sets_steps_order_a_rollout_and_what_they_miss_is_left_al
     let _flux = fixture.flux.run(&fixture.namespace);
     fixture.run(&format!("rollout {input}")).await.ok();
     let installed: Vec<_> =
-        fixture.flux.log().into_iter().map(|entry| entry.release.name).collect();
+        fixture.flux.log(&fixture.namespace).into_iter().map(|entry| entry.release.name).collect();
     assert_eq!(installed, ["dev", "db", "web"]);
     assert_eq!(waves(&fixture.run(&format!("teardown {input} --dry-run")).await), "web | db | dev");
 }

@@ -3,7 +3,7 @@
 use helmfence_harness::{Action, HelmRelease, Method};
 use serde_json::json;
 
-use crate::fixture::*;
+use crate::order::fixture::*;
 
 #[tokio::test]
 async fn nothing_is_deleted_without_a_selection_or_without_yes() {

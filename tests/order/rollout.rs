@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::fixture::*;
+use crate::order::fixture::*;
 
 #[tokio::test]
 async fn no_release_of_a_diamond_resumes_before_its_dependencies_are_ready_even_after_a_kill() {

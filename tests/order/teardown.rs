@@ -3,7 +3,7 @@
 use helmfence_harness::{Action, HelmRelease, Method, eventually};
 use serde_json::json;
 
-use crate::fixture::*;
+use crate::order::fixture::*;
 
 #[tokio::test]
 async fn no_release_of_a_diamond_is_deleted_before_its_dependents_are_gone_even_after_a_kill() {

@@ -7,8 +7,8 @@ use helmfence_harness::{
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::fixture::*;
-use crate::fleet::{Fleet, ROOT};
+use crate::preview::fixture::*;
+use crate::preview::fleet::{Fleet, ROOT};
 
 pub struct GitOps {
     pub admin: Actor,

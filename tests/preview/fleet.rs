@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use helmfence_harness::{HelmRelease, volume_claim};
 use serde_json::{Value, json};
 
-use crate::fixture::{Checkout, kustomization, text};
+use crate::preview::fixture::{Checkout, kustomization, text};
 
 pub const ROOT: &str = "cluster";
 const NO_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";

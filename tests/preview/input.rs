@@ -5,7 +5,7 @@ use std::fs;
 use helmfence_harness::{Process, eventually};
 use serde_json::json;
 
-use crate::fixture::*;
+use crate::preview::fixture::*;
 
 #[tokio::test]
 async fn revisions_the_working_tree_and_folders_agree_and_nothing_is_written() {

@@ -3,7 +3,7 @@
 use helmfence_harness::repository;
 use serde_json::json;
 
-use crate::fixture::*;
+use crate::preview::fixture::*;
 
 #[tokio::test]
 async fn a_change_that_destroys_nothing_prints_one_line() {

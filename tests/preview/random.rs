@@ -10,9 +10,9 @@ use futures::{FutureExt, StreamExt, stream};
 use helmfence_harness::{Actor, Method, eventually};
 use serde_json::{Value, json};
 
-use crate::cluster::{GitOps, guard, list, preview};
-use crate::fixture::*;
-use crate::fleet::{Dice, Fleet};
+use crate::preview::cluster::{GitOps, guard, list, preview};
+use crate::preview::fixture::*;
+use crate::preview::fleet::{Dice, Fleet};
 
 const AT_ONCE: usize = 3;
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::preview::fixture::*;
 
 fn settings(kind: &str, field: &str, data: Value) -> Value {
     let metadata = json!({"namespace": "flux-system", "name": "settings"});

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::preview::fixture::*;
 
 fn from(kind: &str, source: &str, name: &str, path: &str) -> Value {
     kustomization(name, json!({"path": path, "sourceRef": {"kind": kind, "name": source}}))

@@ -8,7 +8,7 @@ use helmfence_harness::{
 };
 use serde_json::{Value, json};
 
-use crate::fleet::*;
+use crate::server::fleet::*;
 
 const FENCE: &str = "flux-plunger.cozystack.io/uninstall-fence";
 const ARGS: &[&str] = &["--tls-validity=30s", "--shutdown-delay=3s"];

@@ -5,10 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use helmfence_harness::{ControlPlane, Process, repository};
 
-use crate::HELMFENCE;
-use crate::client::*;
-use crate::fleet::wait_until_guarded;
-use crate::local::{Local, wait_for_log};
+use crate::server::HELMFENCE;
+use crate::server::client::*;
+use crate::server::fleet::wait_until_guarded;
+use crate::server::local::{Local, wait_for_log};
 
 #[tokio::test]
 async fn it_serves_quietly_with_no_cluster_and_keeps_its_certificate_for_the_next_run() {

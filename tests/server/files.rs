@@ -6,8 +6,8 @@ use helmfence_harness::{Authority, Process, eventually};
 use rcgen::{CertificateParams, KeyPair};
 use time::{Duration, OffsetDateTime};
 
-use crate::client::*;
-use crate::local::{Local, wait_for_log};
+use crate::server::client::*;
+use crate::server::local::{Local, wait_for_log};
 
 /// A certificate and its key.
 fn expiring_at(not_after: OffsetDateTime) -> (String, String) {

@@ -9,9 +9,9 @@ use helmfence_harness::{
 };
 use serde_json::{Value, json};
 
-use crate::HELMFENCE;
-use crate::local::Ports;
-use crate::service::Service;
+use crate::server::HELMFENCE;
+use crate::server::local::Ports;
+use crate::server::service::Service;
 
 pub const NAMESPACE: &str = "helmfence-system";
 pub const SECRET: &str = "/api/v1/namespaces/helmfence-system/secrets/helmfence-tls";

@@ -9,8 +9,8 @@ use helmfence_harness::{TIMEOUT, eventually};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::TcpStream;
 
-use crate::client::*;
-use crate::local::{Local, wait_for_log};
+use crate::server::client::*;
+use crate::server::local::{Local, wait_for_log};
 
 const LARGEST_BODY: usize = 8 << 20;
 

@@ -6,8 +6,8 @@ use std::process::Command;
 use helmfence_harness::{Authority, Port, Process, Scratch, eventually, http_get, metric_sum};
 use serde_json::json;
 
-use crate::HELMFENCE;
-use crate::client::Target;
+use crate::server::HELMFENCE;
+use crate::server::client::Target;
 
 /// The chart's memory limit, and a minute of processor time. No client may push a server past them.
 const CAPS: &str = "ulimit -d 196608; ulimit -t 60";

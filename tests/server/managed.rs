@@ -7,8 +7,8 @@ use helmfence_harness::{
 };
 use serde_json::{Value, json};
 
-use crate::fleet::*;
-use crate::local::{Local, wait_for_log};
+use crate::server::fleet::*;
+use crate::server::local::{Local, wait_for_log};
 
 #[tokio::test]
 async fn a_replica_that_cannot_get_a_certificate_is_alive_and_unready_and_says_why() {
@@ -134,8 +134,8 @@ async fn no_values_and_no_key_reach_the_fullest_log(
 
     // The Service may have chosen another replica.
     let target = fleet.ports[0].trusting(&authorities(secrets[1])[0]);
-    let review = crate::client::update(release, suspended).to_string();
-    let mut connection = target.connect(crate::client::HTTP2).await;
+    let review = crate::server::client::update(release, suspended).to_string();
+    let mut connection = target.connect(crate::server::client::HTTP2).await;
     connection.post("/mutate", review.clone()).await.response();
     let unreadable = review.replace(r#""suspend":true"#, r#""suspend":"hunter2""#);
     connection.post("/validate", unreadable).await.assert_rejected(400, "cannot be read");

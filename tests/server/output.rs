@@ -3,8 +3,8 @@
 use helmfence_harness::eventually;
 use serde_json::Value;
 
-use crate::client::*;
-use crate::local::{Local, wait_for_log};
+use crate::server::client::*;
+use crate::server::local::{Local, wait_for_log};
 
 /// Sends the review until the counter shows that the queue has overflowed.
 async fn overflow(local: &Local, review: &Value, counter: &str) {

@@ -3,8 +3,8 @@
 use helmfence::internals::{repair_ids, rule_ids};
 use serde_json::{Value, json};
 
-use crate::client::*;
-use crate::local::Local;
+use crate::server::client::*;
+use crate::server::local::Local;
 
 fn warns(response: &Value, rule: &str) -> bool {
     response["warnings"].to_string().contains(&format!("[{rule}]"))

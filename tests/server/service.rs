@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::local::Ports;
+use crate::server::local::Ports;
 
 /// As with real endpoints, news of a replica comes late.
 const PROBE_PERIOD: Duration = Duration::from_millis(200);

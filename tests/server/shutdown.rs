@@ -7,8 +7,8 @@ use nix::sys::signal::Signal;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use crate::client::*;
-use crate::local::Local;
+use crate::server::client::*;
+use crate::server::local::Local;
 
 async fn wait_until_closing(local: &Local) {
     let is_closed = || async { TcpStream::connect(local.target.address).await.is_err() };

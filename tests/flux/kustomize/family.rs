@@ -4,7 +4,7 @@ use helmfence_harness::HelmRelease;
 use serde_json::{Value, json};
 
 use super::fleet::*;
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 /// The last word of each row's name, up to the summary.
 fn names(stdout: &str) -> Vec<&str> {
@@ -76,8 +76,9 @@ async fn explain_follows_the_chain_up_to_what_keeps_git_away() {
         cause(&report, "source-suspended").contains("suspended by flux, at least since"),
         "{report:#}"
     );
-    assert!(report["ways"].to_string().contains("flux resume source git git"));
-    it.admin.patch_object(fleet.git.source(), &json!({"spec": {"suspend": null}})).await.ok();
+    let resume = format!("flux resume source git git -n {ns}");
+    assert!(report["ways"].to_string().contains(&resume), "{report:#}");
+    it.admin.shell(&resume).await.ok();
 
     let mut broken = fleet.stack();
     broken[0].1.push(json!({"apiVersion": "example.com/v1", "kind": "Unknown", "metadata": {"namespace": ns, "name": "x"}}));

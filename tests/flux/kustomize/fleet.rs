@@ -1,12 +1,12 @@
 //! A repository whose Kustomization `root` applies everything else, with both controllers running.
 
 use helmfence_harness::{
-    Background, HelmRelease, KustomizeController, Repository, condition, eventually, is_observed,
-    kustomization,
+    Background, Data, HelmRelease, KustomizeController, Repository, condition, eventually,
+    is_observed, kustomization,
 };
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 pub const PROTECT: &str = "helmfence.dev/protect";
 
@@ -144,17 +144,17 @@ impl<'a> Fleet<'a> {
         self.controller.reconcile(&self.ks(name)).await
     }
 
-    /// The uids of a release's HelmRelease and volume claim.
-    pub async fn uids(&self, namespace: &str, name: &str) -> [Option<String>; 2] {
+    /// The uid of a release's HelmRelease, and the file in its volume.
+    pub async fn state(&self, namespace: &str, name: &str) -> (Option<String>, Option<Data>) {
         let metadata = self.it.admin.get((namespace, name)).await.body["metadata"].take();
         let live = metadata["uid"].as_str().filter(|_| metadata["deletionTimestamp"].is_null());
-        [live.map(String::from), self.it.claim_in(namespace, name).await]
+        (live.map(String::from), self.it.claim_in(namespace, name).await)
     }
 
-    pub async fn claim_goes(&self, namespace: &str, name: &str, uid: &Option<String>) {
-        assert!(uid.is_some());
+    pub async fn claim_goes(&self, namespace: &str, name: &str, data: &Option<Data>) {
+        assert!(data.is_some());
         eventually(&format!("the claim {name} goes"), || async {
-            self.it.claim_in(namespace, name).await != *uid
+            self.it.claim_in(namespace, name).await != *data
         })
         .await;
     }

@@ -4,7 +4,7 @@ use helmfence_harness::{Scratch, eventually};
 use serde_json::{Value, json};
 
 use super::fleet::*;
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 #[tokio::test]
 async fn git_joins_and_leaves_a_suspension_during_a_hold() {
@@ -91,7 +91,7 @@ async fn what_adopt_prints_takes_an_orphan_over_and_keeps_every_uid() {
             .ok()
             .stdout
     };
-    let (before, line) = (uids().await, "adopt pg --source HelmRepository/charts");
+    let (before, line) = (uids().await, "adopt pg --source HelmRepository/flux-system/charts");
     assert_ends(&it.run(line).await, 1, &["is no orphan"]);
     let _flux = it.flux.run(ns);
     it.run("abandon db --reason why --yes").await.ok();
@@ -104,10 +104,8 @@ async fn what_adopt_prints_takes_an_orphan_over_and_keeps_every_uid() {
     assert_ends(&it.run(&with_file).await, 2, &["exists"]);
 
     it.paste(&adopted.stderr, "create that Secret").await.ok();
-    // Nothing binds a claim here, so Helm must not wait for it.
-    let mut manifest: Value = serde_saphyr::from_str(&adopted.stdout).unwrap();
+    let manifest: Value = serde_saphyr::from_str(&adopted.stdout).unwrap();
     assert_eq!(manifest["spec"]["chart"]["spec"]["version"], "1.0.0");
-    manifest["spec"]["upgrade"]["disableWait"] = true.into();
     it.admin.create(&manifest).await.ok();
     eventually("it is adopted", || async { is_ready(&it.get(&db).await) }).await;
     assert_eq!(uids().await, before);

@@ -5,7 +5,7 @@ use helmfence_harness::{
 };
 use serde_json::{Value, json};
 
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 struct GitOps {
     controller: KustomizeController,
@@ -40,7 +40,7 @@ impl GitOps {
 
 #[tokio::test]
 async fn what_a_suggested_command_writes_survives_a_reconcile_and_plain_kubectl_does_not() {
-    let it = Fixture::new().await;
+    let it = Fixture::new().await.with_private_flux().await;
     let (gitops, db) = GitOps::start(&it, it.db().hook("pre-delete")).await;
     let manual = include_str!("../../../docs/holds.md")
         .lines()

@@ -4,7 +4,7 @@ use helmfence_harness::{HelmRelease, Process, Run, eventually};
 use serde_json::{Value, json};
 
 use super::fleet::*;
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 fn events(run: &Run) -> Vec<Value> {
     run.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -165,7 +165,9 @@ async fn a_thaw_shows_what_was_failing_and_can_go_on_around_it() {
         it.install(release("blocked").depends_on(&broken)).await,
         it.install(release("free").depends_on(&sound)).await,
     );
-    it.set(&broken, json!({"values": {"fail": "on purpose"}})).await;
+    let invalid =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "Not valid"}});
+    it.set(&broken, json!({"values": {"objects": [invalid]}})).await;
     eventually("it has failed", || async {
         helmfence_harness::condition(&it.get(&broken).await, "Ready")["reason"] == "UpgradeFailed"
     })
@@ -178,7 +180,7 @@ async fn a_thaw_shows_what_was_failing_and_can_go_on_around_it() {
         &["/broken is already failing"],
     );
     assert_ends(
-        &it.run("rollout --hold freeze --keep-going --timeout 60s").await,
+        &it.run("rollout --hold freeze --keep-going").await,
         1,
         &["2 done, 1 failed, 1 not started"],
     );

@@ -6,7 +6,7 @@ use helmfence_harness::{
 use serde_json::json;
 
 use super::fleet::*;
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 #[tokio::test]
 async fn with_every_replica_down_a_protected_object_stays_and_its_label_can_be_lifted() {
@@ -26,7 +26,7 @@ async fn with_every_replica_down_a_protected_object_stays_and_its_label_can_be_l
             .contains("/child")
     );
     it.run(&format!("protect ks/root pvc/db ns/{ns}")).await.ok();
-    let uids = fleet.uids(ns, "db").await;
+    let uids = fleet.state(ns, "db").await;
 
     guard.kill().await;
     fleet.push(&vec![("root", vec![parent])]).await;
@@ -41,11 +41,11 @@ async fn with_every_replica_down_a_protected_object_stays_and_its_label_can_be_l
     let renamed = json!({"metadata": {"annotations": {"helmfence.dev/override": "why"}}, "spec": {"releaseName": "pg"}});
     assert!(it.admin.merge_patch(&db, renamed).await.message().contains("strict.helmfence.dev"));
     it.set(&db, json!({"maxHistory": 3})).await;
-    assert_eq!(fleet.uids(ns, "db").await, uids);
+    assert_eq!(fleet.state(ns, "db").await, uids);
 
     it.run("unprotect db pvc/db").await.ok();
     it.admin.delete(&db).await;
-    fleet.claim_goes(ns, "db", &uids[1]).await;
+    fleet.claim_goes(ns, "db", &uids.1).await;
 }
 
 #[tokio::test]

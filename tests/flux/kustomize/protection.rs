@@ -4,7 +4,7 @@ use helmfence_harness::{HelmRelease, eventually, volume_claim};
 use serde_json::json;
 
 use super::fleet::*;
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 #[tokio::test]
 async fn kubectl_deletes_no_protected_release_by_any_road() {
@@ -212,7 +212,7 @@ async fn a_waiting_kustomization_goes_by_abandon_or_with_its_namespace() {
             ("two", release("two")),
         ])
         .await;
-    let uids = [fleet.uids(&data, "one").await, fleet.uids(&data, "two").await];
+    let uids = [fleet.state(&data, "one").await, fleet.state(&data, "two").await];
 
     fleet.commit(&vec![("root", vec![fleet.ks("two")]), ("two", release("two"))]).await;
     let report = it.run("explain ks/one -o json").await.ok().json();
@@ -227,5 +227,5 @@ async fn a_waiting_kustomization_goes_by_abandon_or_with_its_namespace() {
 
     it.admin.delete_object(&namespace(&it.ns)).await.ok();
     fleet.gone(&namespace(&it.ns)).await;
-    assert_eq!([fleet.uids(&data, "one").await, fleet.uids(&data, "two").await], uids);
+    assert_eq!([fleet.state(&data, "one").await, fleet.state(&data, "two").await], uids);
 }

@@ -4,7 +4,7 @@ use helmfence_harness::{HelmRelease, condition, eventually, metric_sum};
 use serde_json::{Value, json};
 
 use super::fleet::*;
-use crate::fixture::*;
+use crate::flux::fixture::*;
 
 #[tokio::test]
 async fn a_release_that_leaves_git_stays_until_git_has_it_again_or_lifts_the_label() {
@@ -13,7 +13,7 @@ async fn a_release_that_leaves_git_stays_until_git_has_it_again_or_lifts_the_lab
     let (both, neither) =
         (vec![("root", fleet.pair(|it, _| it))], vec![("root", vec![fleet.settings("apps")])]);
     fleet.deploy(&both).await;
-    let (db, [_, twin]) = (fleet.uids(ns, "db").await, fleet.uids(ns, "twin").await);
+    let (db, (_, twin)) = (fleet.state(ns, "db").await, fleet.state(ns, "twin").await);
 
     fleet.commit(&neither).await;
     fleet.claim_goes(ns, "twin", &twin).await;
@@ -36,17 +36,17 @@ async fn a_release_that_leaves_git_stays_until_git_has_it_again_or_lifts_the_lab
     .await;
 
     fleet.deploy(&both).await;
-    assert_eq!(fleet.uids(ns, "db").await, db);
+    assert_eq!(fleet.state(ns, "db").await, db);
     assert_eq!(it.explain().await["detached"], Value::Null);
 
     let upgraded = fleet.pair(|it, name| it.claim(&format!("{name}-logs")));
     fleet.deploy(&vec![("root", upgraded)]).await;
-    assert!(it.claim_in(ns, "db-logs").await.is_some() && fleet.uids(ns, "db").await == db);
+    assert!(it.claim_in(ns, "db-logs").await.is_some() && fleet.state(ns, "db").await == db);
 
     fleet.deploy(&vec![("root", fleet.pair(|it, _| it.label(PROTECT, "false")))]).await;
     fleet.record(ns, "db", "protection-lifted", "warned").await;
     fleet.deploy(&neither).await;
-    fleet.claim_goes(ns, "db", &db[1]).await;
+    fleet.claim_goes(ns, "db", &db.1).await;
     fleet.record(ns, "db", "stateful-deleted", "warned").await;
 }
 
@@ -57,7 +57,7 @@ async fn a_rename_is_reverted_and_the_refusal_removes_what_it_created_without_ha
     let before = vec![("root", fleet.pair(|it, _| it))];
     for kept in ["nothing", "releaseName", "the claim's name"] {
         fleet.deploy(&before).await;
-        let (db, [_, twin]) = (fleet.uids(ns, "db").await, fleet.uids(ns, "twin").await);
+        let (db, (_, twin)) = (fleet.state(ns, "db").await, fleet.state(ns, "twin").await);
         let renamed = |name: &str| {
             let new = HelmRelease::new(ns, &format!("{name}-2"));
             match kept {
@@ -71,7 +71,7 @@ async fn a_rename_is_reverted_and_the_refusal_removes_what_it_created_without_ha
         fleet.commit(&vec![("root", vec![new.clone(), new_twin.clone()])]).await;
         fleet.ready(&new).await;
         fleet.claim_goes(ns, "twin", &twin).await;
-        assert_eq!(fleet.uids(ns, "db").await, db, "{kept}");
+        assert_eq!(fleet.state(ns, "db").await, db, "{kept}");
 
         fleet.commit(&vec![("root", vec![before[0].1[0].clone()])]).await;
         fleet.gone(&new_twin).await;
@@ -83,7 +83,7 @@ async fn a_rename_is_reverted_and_the_refusal_removes_what_it_created_without_ha
         it.admin.shell(&format!("{} --yes", commands[0].1)).await.ok();
         fleet.gone(&new).await;
         fleet.deploy(&before).await;
-        assert_eq!(fleet.uids(ns, "db").await, db, "{kept}");
+        assert_eq!(fleet.state(ns, "db").await, db, "{kept}");
     }
 }
 
@@ -97,20 +97,20 @@ async fn a_move_that_removes_the_namespace_too_keeps_both() {
     let before =
         vec![("root", vec![namespace(&old), db(&old), namespace(&twin_old), twin(&twin_old)])];
     fleet.deploy(&before).await;
-    let uids = fleet.uids(&old, "db").await;
+    let uids = fleet.state(&old, "db").await;
 
     fleet.commit(&vec![("root", vec![namespace(&new), db(&new), twin(&new)])]).await;
     fleet.ready(&db(&new)).await;
     fleet.record(&old, "", "protected-contents", "denied").await;
     fleet.record(&twin_old, "twin", "stateful-deleted", "warned").await;
     fleet.gone(&namespace(&twin_old)).await;
-    assert_eq!(fleet.uids(&old, "db").await, uids);
+    assert_eq!(fleet.state(&old, "db").await, uids);
 
     fleet.commit(&before).await;
     let refusal = fleet.it.admin.delete(&db(&new)).dry_run().await.refused();
     fleet.it.paste(&refusal.replace("--unprotect", "--unprotect --yes"), "uninstall it").await.ok();
     fleet.deploy(&before).await;
-    assert_eq!(fleet.uids(&old, "db").await, uids);
+    assert_eq!(fleet.state(&old, "db").await, uids);
 }
 
 #[tokio::test]
@@ -121,7 +121,7 @@ async fn a_deleted_renamed_or_bypassed_kustomization_heals_with_no_command() {
         vec![("root", vec![fleet.ks(name), fleet.settings("root")]), (name, fleet.pair(|it, _| it))]
     };
     fleet.deploy(&under("apps")).await;
-    let (db, [_, twin]) = (fleet.uids(ns, "db").await, fleet.uids(ns, "twin").await);
+    let (db, (_, twin)) = (fleet.state(ns, "db").await, fleet.state(ns, "twin").await);
 
     // A parent that waits is never Ready while its child is being deleted.
     it.admin
@@ -139,7 +139,7 @@ async fn a_deleted_renamed_or_bypassed_kustomization_heals_with_no_command() {
     assert_eq!(explained.stdout.matches("waits for HelmRelease").count(), 1, "{explained}");
     assert_ends(&it.run("status").await, 0, &["pruning", "not in Git"]);
     fleet.deploy(&under("apps")).await;
-    assert_eq!(fleet.uids(ns, "db").await, db, "after the revert");
+    assert_eq!(fleet.state(ns, "db").await, db, "after the revert");
     let record = fleet.record(ns, "apps", "flux-finalizer-removed", "overridden").await;
     assert!(
         text(&record["reason"]).starts_with("Git has it again")
@@ -155,7 +155,7 @@ async fn a_deleted_renamed_or_bypassed_kustomization_heals_with_no_command() {
     fleet.deploy(&only_db("apps")).await;
     fleet.deploy(&only_db("data")).await;
     fleet.gone(&fleet.ks("apps")).await;
-    assert_eq!(fleet.uids(ns, "db").await, db, "after the rename");
+    assert_eq!(fleet.state(ns, "db").await, db, "after the rename");
 
     // The new one comes late, so that the old one prunes first.
     let moved = |db: Vec<Value>| {
@@ -167,7 +167,7 @@ async fn a_deleted_renamed_or_bypassed_kustomization_heals_with_no_command() {
     };
     fleet.commit(&moved(vec![])).await;
     fleet.deploy(&moved(vec![fleet.pair(|it, _| it).remove(0)])).await;
-    assert_eq!(fleet.uids(ns, "db").await, db, "after the move");
+    assert_eq!(fleet.state(ns, "db").await, db, "after the move");
 }
 
 #[tokio::test]
@@ -185,7 +185,7 @@ async fn a_change_that_would_reinstall_stops_the_kustomization_also_behind_a_hol
     let [db, twin, _] =
         <[Value; 3]>::try_from(fleet.pair(|it, name| it.spec("releaseName", name))).unwrap();
     fleet.deploy(&tree(db.clone(), twin.clone())).await;
-    let (uids, mut changed_twin) = (fleet.uids(ns, "db").await, twin);
+    let (uids, mut changed_twin) = (fleet.state(ns, "db").await, twin);
 
     for (is_held, change) in [
         (false, json!({"chart": {"spec": {"chart": "other"}}})),
@@ -210,7 +210,7 @@ async fn a_change_that_would_reinstall_stops_the_kustomization_also_behind_a_hol
         if change["targetNamespace"].is_null() {
             fleet.claim_goes(ns, "twin", &claim).await;
         }
-        assert_eq!(fleet.uids(ns, "db").await, uids, "{change}");
+        assert_eq!(fleet.state(ns, "db").await, uids, "{change}");
     }
     assert!(it.claim_in(&elsewhere, "twin").await.is_some());
     fleet.record(ns, "twin", "target-changed", "warned").await;
@@ -221,5 +221,5 @@ async fn a_change_that_would_reinstall_stops_the_kustomization_also_behind_a_hol
         json!({"metadata": {"labels": {PROTECT: "false"}}, "spec": {"releaseName": "pg"}}),
     );
     fleet.deploy(&tree(meant, changed_twin)).await;
-    fleet.claim_goes(ns, "db", &uids[1]).await;
+    fleet.claim_goes(ns, "db", &uids.1).await;
 }

@@ -166,14 +166,14 @@ impl Actor {
             .body(MERGE_PATCH, &json!({"status": status}))
     }
 
-    /// Every change to the objects of one of Flux's kinds, after a listing. It outlasts errors.
+    /// Every change to the objects of a kind, after a listing. It outlasts errors.
     pub(crate) fn watch(
         &self,
         api_version: &str,
         kind: &str,
         namespace: Option<&str>,
     ) -> impl Stream<Item = Event<Value>> + use<> {
-        let (group, version) = api_version.split_once('/').expect("a kind with a group");
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
         let api: Api<DynamicObject> = match namespace {
             Some(namespace) => Api::namespaced_with(self.client(), namespace, &resource),
@@ -266,7 +266,7 @@ pub(crate) fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         let upper = name.to_string_lossy().to_uppercase();
-        let prefixes = ["KUBE", "HELM_", "FLUX_", "ETCD_", "XDG_"];
+        let prefixes = ["KUBE", "HELM_", "FLUX_", "ETCD_", "GIT_", "XDG_"];
         if upper.ends_with("_PROXY") || prefixes.iter().any(|prefix| upper.starts_with(prefix)) {
             command.env_remove(name);
         }

@@ -181,22 +181,24 @@ impl Guard {
 
     /// The audit records so far, oldest first. Panics if stdout has a line that is not JSON.
     pub fn records(&self) -> Vec<Value> {
-        let servers = self.servers.lock().unwrap().clone();
-        servers
-            .iter()
-            .flat_map(|server| server.stdout_lines())
-            .map(|line| {
-                serde_json::from_str(&line)
-                    .unwrap_or_else(|_| panic!("not an audit record: {line}"))
-            })
-            .collect()
+        self.records_with("")
     }
 
     /// The audit records about one release.
     pub fn records_for(&self, namespace: &str, name: &str) -> Vec<Value> {
-        let mut records = self.records();
+        let mut records = self.records_with(&format!(r#""namespace":"{namespace}""#));
         records.retain(|record| record["namespace"] == namespace && record["name"] == name);
         records
+    }
+
+    /// A shared server has thousands, and a wait reads them again and again.
+    fn records_with(&self, text: &str) -> Vec<Value> {
+        let servers = self.servers.lock().unwrap().clone();
+        let lines = servers.iter().flat_map(|server| server.stdout_lines());
+        let parse = |line: String| {
+            serde_json::from_str(&line).unwrap_or_else(|_| panic!("not an audit record: {line}"))
+        };
+        lines.filter(|line| line.contains(text)).map(parse).collect()
     }
 
     /// Waits for the first record about a release that `matches` accepts.

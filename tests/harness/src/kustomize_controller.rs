@@ -1,8 +1,8 @@
-//! Flux's real kustomize-controller, and a Git repository for it to apply.
+//! Flux's kustomize-controller.
 
 use serde_json::{Value, json};
 
-use crate::release::{REQUESTED_AT, SOURCE_API_VERSION, condition, text};
+use crate::release::{REQUESTED_AT, condition, text};
 use crate::servers::flux_controller;
 use crate::{ControlPlane, Process, Scratch, eventually, tools};
 
@@ -20,9 +20,10 @@ impl KustomizeController {
     pub async fn start(plane: &ControlPlane, namespace: &str) -> Self {
         let account = plane.service_account("flux-system", "kustomize-controller").await;
         let home = Scratch::create();
-        let mut command =
-            flux_controller(&tools::kustomize_controller(), home.path(), account.kubeconfig());
-        command.arg("--watch-all-namespaces=false").env("RUNTIME_NAMESPACE", namespace);
+        let program = tools::flux_controller("kustomize-controller");
+        let mut command = flux_controller(&program, home.path(), account.kubeconfig());
+        command.args(["--watch-all-namespaces=false", "--http-retry=0"]);
+        command.env("RUNTIME_NAMESPACE", namespace);
         Self { process: Process::spawn(&command), plane: plane.clone(), _home: home }
     }
 
@@ -42,49 +43,7 @@ impl KustomizeController {
     }
 }
 
-/// A GitRepository whose commits are served from memory.
-pub struct Repository {
-    plane: ControlPlane,
-    source: Value,
-}
-
-impl Repository {
-    /// Creates the GitRepository `git`, with no commit yet.
-    pub async fn create(plane: &ControlPlane, namespace: &str) -> Self {
-        let source = json!({
-            "apiVersion": SOURCE_API_VERSION,
-            "kind": "GitRepository",
-            "metadata": {"namespace": namespace, "name": "git"},
-            "spec": {"interval": "1h", "url": "https://git.example/fleet"},
-        });
-        Self { plane: plane.clone(), source: plane.admin().apply(&source, "git").await.ok() }
-    }
-
-    /// Replaces the whole tree with these folders, each with its objects, and gives the revision.
-    pub async fn commit(&self, folders: &[(&str, &[Value])]) -> String {
-        let file = |(folder, objects): &(&str, &[Value])| {
-            let documents = objects.iter().map(|object| format!("---\n{object}\n"));
-            (format!("{folder}/objects.yaml"), documents.collect())
-        };
-        let files = Vec::from_iter(folders.iter().map(file));
-        let status = self.plane.sources().artifacts.publish(&self.source, &files, "main");
-        self.plane.admin().patch_object_status(&self.source, &status).await.ok();
-        text(&status["artifact"]["revision"]).into()
-    }
-
-    /// Creates a [`kustomization`].
-    pub async fn kustomization(&self, name: &str) -> Value {
-        let manifest = kustomization(text(&self.source["metadata"]["namespace"]), name);
-        self.plane.admin().apply(&manifest, "git").await.ok()
-    }
-
-    /// The GitRepository.
-    pub fn source(&self) -> &Value {
-        &self.source
-    }
-}
-
-/// A Kustomization that applies and prunes the folder of the same name in a [`Repository`].
+/// A Kustomization that applies and prunes the folder of the same name in a [`Repository`](crate::Repository).
 pub fn kustomization(namespace: &str, name: &str) -> Value {
     json!({
         "apiVersion": "kustomize.toolkit.fluxcd.io/v1",

@@ -8,13 +8,17 @@ use anyhow::ensure;
 use futures::future::join_all;
 use http::Method;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use crate::actor::path_of;
+use crate::daemon::Daemon;
+use crate::helm_controller::Instance;
 use crate::rbac::{self, PEOPLE};
 use crate::release::{items, text};
 use crate::servers::Endpoint;
-use crate::sources::Sources;
-use crate::{Actor, Kubernetes, Process, condition, eventually, http_get, yaml_documents};
+use crate::sources::SourceController;
+use crate::{Actor, Kubernetes, Process, condition, eventually, http_get};
+use crate::{flux, volumes};
 
 /// The field manager of whatever the harness sets up.
 pub(crate) const MANAGER: &str = "helmfence-harness";
@@ -27,7 +31,7 @@ pub struct Options {
     /// Whether the API server keeps an audit log. On by default.
     pub audit_log: bool,
     /// Whether to run kube-controller-manager. On by default; without it no namespace finishes
-    /// deleting, no garbage is collected and no ClusterRole is aggregated.
+    /// deleting, no garbage is collected, no claim is bound and no ClusterRole is aggregated.
     pub controller_manager: bool,
     /// Whether the API server has its watch cache, as every real one does. On by default.
     pub watch_cache: bool,
@@ -66,7 +70,9 @@ pub struct ControlPlane(Arc<Running>);
 
 // Fields drop in this order: the servers stop before their files go.
 struct Running {
-    sources: OnceLock<Sources>,
+    helm_controller: OnceCell<Arc<Instance>>,
+    source_controller: OnceCell<SourceController>,
+    volume_janitor: OnceLock<Daemon>,
     controller_manager: OnceLock<Process>,
     api_server: Mutex<Arc<Process>>,
     _etcd: Process,
@@ -109,7 +115,9 @@ impl ControlPlane {
 
         let api_server_command = endpoint.api_server(&options);
         let plane = Self(Arc::new(Running {
-            sources: OnceLock::new(),
+            helm_controller: OnceCell::new(),
+            source_controller: OnceCell::new(),
+            volume_janitor: OnceLock::new(),
             controller_manager: OnceLock::new(),
             api_server: Mutex::new(Arc::new(Process::spawn(&api_server_command))),
             _etcd: etcd,
@@ -117,8 +125,8 @@ impl ControlPlane {
             admin: Actor::with_certificate(&endpoint, "admin", "system:masters"),
             endpoint,
         }));
-        let (flux, ()) = tokio::join!(plane.flux_manifests(), plane.wait_until_ready());
-        plane.install_flux(&flux).await;
+        let (flux, ()) = tokio::join!(flux::manifests(&plane.0.admin), plane.wait_until_ready());
+        plane.install_flux(flux).await;
         // Only now, because the garbage collector looks for new kinds just twice a minute.
         if options.controller_manager {
             plane.start_controller_manager(&options).await;
@@ -133,17 +141,6 @@ impl ControlPlane {
             self.0.admin.request(Method::GET, "/readyz").try_send().await?.into_result()
         })
         .await;
-    }
-
-    async fn flux_manifests(&self) -> Vec<Value> {
-        let components = "--components=source-controller,helm-controller,kustomize-controller";
-        let args = ["install", "--export", components];
-        let mut documents = yaml_documents(&self.0.admin.flux(&args).await.ok().stdout);
-        // These only concern pods, and none can run.
-        documents.retain(|document| {
-            !matches!(text(&document["kind"]), "Deployment" | "NetworkPolicy" | "ResourceQuota")
-        });
-        documents
     }
 
     async fn install_flux(&self, documents: &[Value]) {
@@ -166,6 +163,10 @@ impl ControlPlane {
 
     async fn start_controller_manager(&self, options: &Options) {
         let endpoint = &self.0.endpoint;
+        self.apply_all(&[volumes::default_class()]).await;
+        self.0
+            .volume_janitor
+            .get_or_init(|| volumes::clean_up_with(endpoint.clone(), self.admin()));
         let identity =
             Actor::with_certificate(endpoint, "system:kube-controller-manager", "system:masters");
         let command = endpoint.controller_manager(options, &identity);
@@ -195,9 +196,13 @@ impl ControlPlane {
         }
     }
 
-    /// Started on first use, because only the real controllers need it.
-    pub(crate) fn sources(&self) -> &Sources {
-        self.0.sources.get_or_init(|| Sources::start(self.admin()))
+    /// Flux's controllers start on first use.
+    pub(crate) async fn start_source_controller(&self) {
+        self.0.source_controller.get_or_init(|| SourceController::start(self)).await;
+    }
+
+    pub(crate) fn helm_controller(&self) -> &OnceCell<Arc<Instance>> {
+        &self.0.helm_controller
     }
 
     fn api_server(&self) -> Arc<Process> {
@@ -285,9 +290,15 @@ impl ControlPlane {
     /// The API server's audit events, one for each call, oldest first. An event may be written just
     /// after its response, so wait for the one that you expect.
     pub fn audit_log(&self) -> Vec<Value> {
+        self.audit_events_with("")
+    }
+
+    fn audit_events_with(&self, text: &str) -> Vec<Value> {
         let log = fs::read(self.0.endpoint.audit_log()).expect("the audit log is switched on");
-        log.split(|&byte| byte == b'\n')
-            .filter_map(|line| serde_json::from_slice::<Value>(line).ok())
+        String::from_utf8_lossy(&log)
+            .lines()
+            .filter(|line| line.contains(text))
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
             // A watch is logged when it begins and again when it ends.
             .filter(|event| event["verb"] != "watch" || event["stage"] == "ResponseStarted")
             .collect()
@@ -295,7 +306,7 @@ impl ControlPlane {
 
     /// The audit events of one user.
     pub fn calls_by(&self, user: &str) -> Vec<Value> {
-        let mut events = self.audit_log();
+        let mut events = self.audit_events_with(user);
         events.retain(|event| event["user"]["username"] == user);
         events
     }

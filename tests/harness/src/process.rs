@@ -159,7 +159,7 @@ impl Process {
         }
     }
 
-    fn last_words(&self) -> String {
+    pub(crate) fn last_words(&self) -> String {
         let stderr = self.stderr();
         let lines: Vec<_> = stderr.lines().collect();
         lines[lines.len().saturating_sub(30)..].join("\n")

@@ -68,7 +68,8 @@ pub struct HelmRelease(Value);
 impl HelmRelease {
     /// The smallest valid release.
     pub fn new(namespace: &str, name: &str) -> Self {
-        let source = json!({"kind": "HelmRepository", "name": "charts"});
+        let source =
+            json!({"kind": "HelmRepository", "name": "charts", "namespace": "flux-system"});
         Self::partial(namespace, name)
             .spec("interval", "10m")
             .spec("chart", json!({"spec": {"chart": "app", "sourceRef": source}}))
@@ -145,6 +146,12 @@ impl HelmRelease {
         self.spec("chartRef", json!({"kind": kind, "name": name}))
     }
 
+    /// Takes the chart from this place in the test registry. It needs helm-controller 1.7.
+    pub fn oci_chart(self, path: &str) -> Self {
+        let spec = json!({"url": crate::oci_url(path), "insecure": true});
+        self.spec("chart", json!({"kind": "OCIRepository", "spec": spec}))
+    }
+
     /// Adds a dependency.
     pub fn depends_on(mut self, release: impl Into<ReleaseRef>) -> Self {
         let ReleaseRef { namespace, name } = release.into();
@@ -186,13 +193,34 @@ pub fn volume_claim(name: &str) -> Value {
     })
 }
 
-/// An OCIRepository whose artifact is the test chart under this name.
-pub fn oci_repository(namespace: &str, name: &str, chart: &str) -> Value {
+/// The status that helm-controller gives a release of the chart `app` once it has installed it.
+pub fn installed_status(release: &Value) -> Value {
+    let (namespace, name) = (&release["metadata"]["namespace"], &release["metadata"]["name"]);
+    let ready = json!({
+        "type": "Ready",
+        "status": "True",
+        "reason": "InstallSucceeded",
+        "message": format!("Helm install succeeded for release {name} in {namespace}"),
+        "lastTransitionTime": "2026-01-01T00:00:00Z",
+    });
+    let digest = format!("sha256:{:064}", 0);
+    let snapshot = json!({
+        "name": name,
+        "namespace": namespace,
+        "version": 1,
+        "status": "deployed",
+        "chartName": "app",
+        "chartVersion": "1.0.0",
+        "digest": digest,
+        "configDigest": digest,
+        "firstDeployed": "2026-01-01T00:00:00Z",
+        "lastDeployed": "2026-01-01T00:00:00Z",
+    });
     json!({
-        "apiVersion": SOURCE_API_VERSION,
-        "kind": "OCIRepository",
-        "metadata": {"namespace": namespace, "name": name},
-        "spec": {"interval": "1h", "url": format!("oci://registry.example/charts/{chart}")},
+        "storageNamespace": namespace,
+        "observedGeneration": 1,
+        "conditions": [ready],
+        "history": [snapshot],
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::json;
@@ -53,9 +54,8 @@ impl Endpoint {
             "--unsafe-no-fsync",
             "--logger=zap",
             "--log-level=error",
-            // A single member need not wait a second to elect itself.
-            "--heartbeat-interval=20",
-            "--election-timeout=100",
+            "--heartbeat-interval=100",
+            "--election-timeout=500",
             &format!("--listen-client-urls={client}"),
             &format!("--advertise-client-urls={client}"),
             &format!("--listen-peer-urls={peer}"),
@@ -116,7 +116,10 @@ impl Endpoint {
     pub fn controller_manager(&self, options: &Options, identity: &Actor) -> Command {
         let mut command = self.server(options.kubernetes.program("kube-controller-manager"));
         command.arg("--kubeconfig").arg(identity.kubeconfig()).args([
-            "--controllers=namespace,garbagecollector,clusterrole-aggregation,serviceaccount,pvc-protection",
+            "--controllers=namespace,garbagecollector,clusterrole-aggregation,serviceaccount",
+            "--controllers=persistentvolume-binder,pvc-protection,pv-protection,statefulset",
+            "--enable-hostpath-provisioner",
+            "--pvclaimbinder-sync-period=2s",
             // Webhooks then see the namespace controller and the garbage collector by their real names.
             "--use-service-account-credentials",
             "--leader-elect=false",
@@ -130,22 +133,30 @@ impl Endpoint {
     fn server(&self, program: PathBuf) -> Command {
         let mut command = isolated(program, self.scratch.path());
         // Memory is cheaper than the time that Go spends collecting it during start-up.
-        command.current_dir(self.scratch.path()).env("GOGC", "400");
+        command.current_dir(self.scratch.path()).env("GOGC", "200");
         command
     }
 }
 
-/// Either of Flux's controllers, with quick retries and no listener: by default they listen on every
+/// Any of Flux's controllers, with quick retries and no listener: by default they listen on every
 /// address.
 pub(crate) fn flux_controller(program: &Path, home: &Path, kubeconfig: &Path) -> Command {
     let mut command = isolated(program, home);
-    command.env("KUBECONFIG", kubeconfig).env("TMPDIR", home).args([
+    command.env("KUBECONFIG", kubeconfig).env("TMPDIR", home).env("GOGC", "200");
+    // Go uses no proxy for loopback, so this fails only a URL that leads off the machine.
+    command.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, closed_url())));
+    command.args([
         "--metrics-addr=0",
         "--health-addr=0",
         "--min-retry-delay=100ms",
         "--max-retry-delay=1s",
         "--requeue-dependency=250ms",
-        "--http-retry=0",
     ]);
     command
+}
+
+/// A loopback port where nothing listens.
+pub(crate) fn closed_url() -> String {
+    static CLOSED: LazyLock<Port> = LazyLock::new(Port::reserve);
+    format!("http://{}", CLOSED.address())
 }

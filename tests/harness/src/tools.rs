@@ -58,25 +58,32 @@ pub fn tool(name: &str) -> PathBuf {
     }
 }
 
-/// The real helm-controller, if `HELM_CONTROLLER` names one.
-pub(crate) fn helm_controller() -> Option<PathBuf> {
-    program_in("HELM_CONTROLLER")
+/// The pinned one, unless a variable such as `HELM_CONTROLLER` names another. A relative path counts
+/// from the root of the checkout, where `make` runs.
+pub(crate) fn flux_controller(name: &str) -> PathBuf {
+    let variable = name.to_uppercase().replace('-', "_");
+    let given = env::var_os(&variable).filter(|path| !path.is_empty());
+    let path = repository().join(given.unwrap_or_else(|| format!(".tools/flux/{name}").into()));
+    assert!(path.is_file(), "{} is missing: run `make tools`, or set {variable}", path.display());
+    path
 }
 
-/// The one that `KUSTOMIZE_CONTROLLER` names, or else the newer of the pinned ones.
-pub(crate) fn kustomize_controller() -> PathBuf {
-    program_in("KUSTOMIZE_CONTROLLER").unwrap_or_else(|| {
-        let path = repository().join(".tools/kustomize-controller-1.9");
-        assert!(path.is_file(), "{} is missing: run `make tools`", path.display());
-        path
-    })
+/// The CRDs of the pinned controllers.
+pub(crate) fn flux_crds() -> String {
+    let path = repository().join(".tools/flux/crds.yaml");
+    std::fs::read_to_string(&path)
+        .unwrap_or_else(|error| panic!("{}: {error}: run `make tools`", path.display()))
 }
 
-/// A relative path counts from the root of the checkout, where `make` runs.
-fn program_in(variable: &str) -> Option<PathBuf> {
-    let path = repository().join(env::var_os(variable).filter(|path| !path.is_empty())?);
-    assert!(path.is_file(), "{variable} names {}, which is no file", path.display());
-    Some(path)
+/// The major, minor and patch version of the helm-controller that runs.
+pub fn helm_controller_version() -> [u32; 3] {
+    let given = env::var("HELM_CONTROLLER_VERSION").ok().filter(|it| !it.is_empty());
+    let version = given.unwrap_or_else(|| {
+        let pins = include_str!("../../tools/flux/go.mod").split_once("/helm-controller v");
+        pins.and_then(|(_, rest)| rest.split_whitespace().next()).expect("a pinned version").into()
+    });
+    let numbers = version.split('.').map(|it| it.parse().ok()).collect::<Option<Vec<_>>>();
+    numbers.and_then(|it| it.try_into().ok()).expect("HELM_CONTROLLER_VERSION is such as 1.5.5")
 }
 
 /// A `PATH` that begins with the built `helmfence` and the pinned programs.

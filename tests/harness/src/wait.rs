@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-/// How long any one wait may take. Generous, because a loaded machine is no reason to fail.
-pub const TIMEOUT: Duration = Duration::from_secs(120);
+/// How long any one wait may take: enough for a loaded machine, and soon over when a test fails.
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The answer of a check in [`eventually`]: a `bool`, an `Option` or a `Result`.
 pub trait Outcome {
@@ -48,7 +48,7 @@ where
     F: Future<Output = O>,
 {
     let deadline = Instant::now() + TIMEOUT;
-    let mut pause = Duration::from_millis(5);
+    let mut pause = Duration::from_millis(10);
     let mut last = String::from("no answer");
     while Instant::now() < deadline {
         match timeout_at(deadline, check()).await.map(O::settle) {
@@ -57,7 +57,7 @@ where
             Err(_) => break,
         }
         sleep(pause).await;
-        pause = (pause * 3 / 2).min(Duration::from_millis(100));
+        pause = (pause * 3 / 2).min(Duration::from_millis(200));
     }
     panic!("waited {TIMEOUT:?} in vain for: {what}\nlast seen: {last}");
 }

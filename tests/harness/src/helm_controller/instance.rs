@@ -1,89 +1,75 @@
-//! Flux's own helm-controller, behind a proxy that decides which HelmReleases it sees.
+//! One helm-controller process, behind a proxy that decides which HelmReleases it sees.
 //!
 //! ```text
 //! helm-controller ─► proxy ─► API server, with the token of flux-system/helm-controller
 //!        ▲             │
-//!        └─ its watch ─┴─ gate ◄─ the test
+//!        └─ its watch ─┴─ gate ◄─ the tests
 //! ```
 //!
 //! It is much like a shard that is told by label which releases are its own, but leaves no label.
 
-mod gate;
-mod proxy;
-
-use std::path::Path;
 use std::pin::pin;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
-use tokio::time::timeout;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
 
-use self::gate::Gate;
-use super::{Journal, anonymous_kubeconfig, target};
-use crate::release::{API_VERSION, is_observed, is_terminating, text};
+use super::proxy::Proxy;
+use super::{anonymous_kubeconfig, target};
+use crate::daemon::Daemon;
+use crate::release::{API_VERSION, SOURCE_API_VERSION, is_observed, is_terminating, text};
 use crate::servers::flux_controller;
-use crate::{Actor, ControlPlane, Port, Process, ReleaseRef, Scratch, TIMEOUT, condition};
+use crate::{ControlPlane, Process, ReleaseRef, Scratch, TIMEOUT, condition, tools};
 
-pub(super) struct Real {
+pub(crate) struct Instance {
     process: Mutex<Arc<Process>>,
     command: Command,
-    gate: Arc<Mutex<Gate>>,
-    actor: Actor,
-    port: Port,
-    _tasks: JoinSet<()>,
+    pub(super) proxy: Arc<Proxy>,
+    pub(super) url: String,
+    _daemons: [Daemon; 2],
     _home: Scratch,
 }
 
-impl Real {
-    pub async fn start(
-        plane: &ControlPlane,
-        program: &Path,
-        actor: &Actor,
-        journal: &Arc<Mutex<Journal>>,
-    ) -> Self {
-        plane.sources();
-        let (port, gate, mut tasks) =
-            (Port::reserve(), Arc::<Mutex<Gate>>::default(), JoinSet::new());
-        let listener = TcpListener::bind(port.address()).await.expect("listen on loopback");
-        let proxy =
-            proxy::Proxy { actor: actor.clone(), gate: gate.clone(), journal: journal.clone() };
-        tasks.spawn(proxy.serve(listener));
-        let (events, fed) = (actor.watch(API_VERSION, "HelmRelease", None), gate.clone());
-        tasks.spawn(async move {
-            let mut events = pin!(events);
+impl Instance {
+    pub(super) async fn start(plane: &ControlPlane) -> Arc<Self> {
+        let actor = plane.service_account("flux-system", "helm-controller").await;
+        let proxy = Arc::new(Proxy::new(actor));
+        let (server, address) = Daemon::serve(proxy.clone().router());
+        let fed = proxy.clone();
+        let watch = Daemon::spawn(async move {
+            let mut events = pin!(fed.actor.watch(API_VERSION, "HelmRelease", None));
             while let Some(event) = events.next().await {
-                fed.lock().unwrap().follow(event);
+                fed.gate().follow(event);
             }
         });
 
-        let home = Scratch::create();
-        let server = format!("http://{}", port.address());
-        let kubeconfig = home.write("kubeconfig", anonymous_kubeconfig(&server));
-        let mut command = flux_controller(program, home.path(), &kubeconfig);
+        let (home, url) = (Scratch::create(), format!("http://{address}"));
+        let kubeconfig = home.write("kubeconfig", anonymous_kubeconfig(&url));
+        let program = tools::flux_controller("helm-controller");
+        let mut command = flux_controller(&program, home.path(), &kubeconfig);
+        // A test that has ended may leave a worker waiting for a hook.
+        command.args(["--concurrent=64", "--http-retry=0"]);
         // The proxy answers a listing and then a watch, and not the two in one.
         command.env("KUBE_FEATURE_WatchListClient", "false");
         let process = Mutex::new(Arc::new(Process::spawn(&command)));
-        Self { process, command, gate, actor: actor.clone(), port, _tasks: tasks, _home: home }
-    }
-
-    pub fn url(&self) -> String {
-        format!("http://{}", self.port.address())
+        plane.start_source_controller().await;
+        Arc::new(Self { process, command, proxy, url, _daemons: [server, watch], _home: home })
     }
 
     /// Lets it make one pass after another, until it is done or fails.
-    pub async fn reconcile(&self, release: &ReleaseRef) -> Result<()> {
+    pub(super) async fn reconcile(&self, release: &ReleaseRef) -> Result<()> {
         let passes = async {
-            let mut current = target::read(&self.actor, &release.path()).await?;
+            let mut current = target::read(&self.proxy.actor, &release.path()).await?;
             while let Some(before) = current {
                 let has_begun = is_terminating(&before)
                     || crate::finalizers(&before).contains(&crate::FLUX_FINALIZER);
-                let pass = self.gate.lock().unwrap().open_for_one_pass(before);
+                let pass = self.proxy.gate().open_for_one_pass(before);
                 _ = pass.await;
-                current = target::read(&self.actor, &release.path()).await?;
+                current = target::read(&self.proxy.actor, &release.path()).await?;
                 let Some(after) = current.as_ref().filter(|_| has_begun) else { continue };
                 let ready = condition(after, "Ready");
                 let is_idle = is_terminating(after) || after["spec"]["suspend"] == true;
@@ -96,36 +82,35 @@ impl Real {
                 if is_idle || is_stalled || !goes_on.contains(&text(&ready["reason"])) {
                     bail!("{}: {}", ready["reason"], ready["message"]);
                 }
+                self.wait_for_chart(after).await?;
             }
             Ok(())
         };
-        let log = || self.process.lock().unwrap().stderr();
+        let log = || self.process.lock().unwrap().last_words();
         timeout(TIMEOUT, passes).await.with_context(|| format!("no end of passes:\n{}", log()))?
     }
-}
 
-pub(super) struct Background {
-    real: Arc<Real>,
-    namespace: String,
-}
-
-impl Background {
-    pub fn start(real: Arc<Real>, namespace: &str) -> Self {
-        real.gate.lock().unwrap().open_namespace(namespace);
-        Self { real, namespace: namespace.into() }
+    /// Each further pass until then would only cost writes.
+    async fn wait_for_chart(&self, release: &Value) -> Result<()> {
+        let Some((namespace, name)) = text(&release["status"]["helmChart"]).split_once('/') else {
+            return Ok(());
+        };
+        let path = format!("/apis/{SOURCE_API_VERSION}/namespaces/{namespace}/helmcharts/{name}");
+        while target::read(&self.proxy.actor, &path)
+            .await?
+            .is_some_and(|chart| !is_observed(&chart))
+        {
+            sleep(Duration::from_millis(50)).await;
+        }
+        Ok(())
     }
 
-    pub async fn kill(self) {
-        let real = self.real.clone();
-        let process = real.process.lock().unwrap().clone();
+    pub(super) async fn kill(&self) {
+        let process = self.process.lock().unwrap().clone();
         process.kill().await;
-        drop(self);
-        *real.process.lock().unwrap() = Arc::new(Process::spawn(&real.command));
     }
-}
 
-impl Drop for Background {
-    fn drop(&mut self) {
-        self.real.gate.lock().unwrap().close_namespace(&self.namespace);
+    pub(super) fn restart(&self) {
+        *self.process.lock().unwrap() = Arc::new(Process::spawn(&self.command));
     }
 }

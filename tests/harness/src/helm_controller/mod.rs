@@ -1,151 +1,107 @@
-//! Flux's helm-controller under a test's control: the real one where `HELM_CONTROLLER` names its
-//! binary, and otherwise a stand-in. Both pass the same tests.
+//! Flux's helm-controller under a test's control.
 //!
-//! Either does nothing until it is told to reconcile one release, or to run in a namespace. Every
-//! chart is the same: a ConfigMap named after the Helm release, and what `values.objects` lists. It
-//! fails to render where `values.fail` is set.
+//! It does nothing until it is told to reconcile one release, or to run in a namespace. The charts
+//! `app`, `mysql` and `other` are the same: a ConfigMap named after the Helm release, and what
+//! `values.objects` lists. They fail to render where `values.fail` is set.
 
-mod real;
-mod stand_in;
+mod gate;
+mod instance;
+mod journal;
+mod proxy;
 mod target;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
 
-use self::real::Real;
-use self::stand_in::StandIn;
-pub use self::stand_in::{Pass, Step};
+pub(crate) use self::instance::Instance;
+pub use self::journal::{Action, Entry};
+pub use self::proxy::Write;
 use self::target::Target;
-use crate::release::text;
-use crate::{Actor, ControlPlane, Port, ReleaseRef, tools};
-
-/// One thing that the controller did to a Helm release.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    /// The HelmRelease that it acted for.
-    pub release: ReleaseRef,
-    /// What it did.
-    pub action: Action,
-}
-
-/// What the controller reports in the `Released` condition. A report that repeats counts once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    /// Made the storage and the workloads.
-    Installed,
-    /// Changed a stored release, or adopted it.
-    Upgraded,
-    /// Removed the storage and the workloads.
-    Uninstalled,
-    /// Reported a successful uninstall, but found no storage and removed nothing.
-    UninstalledNothing,
-    /// Tried to uninstall and reported a failure.
-    UninstallFailed,
-}
-
-/// What a test and its controller share.
-#[derive(Default)]
-struct Journal {
-    log: Vec<Entry>,
-    /// The message of the latest `Released` condition.
-    reported: HashMap<ReleaseRef, String>,
-    /// By storage namespace and Helm name.
-    helm_errors: HashMap<ReleaseRef, String>,
-}
-
-impl Journal {
-    /// Takes note of the conditions that the controller writes.
-    fn observe(&mut self, release: &ReleaseRef, conditions: &[Value]) {
-        let Some(released) = conditions.iter().find(|it| it["type"] == "Released") else { return };
-        let message = text(&released["message"]);
-        if self.reported.insert(release.clone(), message.into()).as_deref() == Some(message) {
-            return;
-        }
-        let action = match text(&released["reason"]) {
-            "InstallSucceeded" => Action::Installed,
-            "UpgradeSucceeded" => Action::Upgraded,
-            "UninstallSucceeded" if message.contains("not found") => Action::UninstalledNothing,
-            "UninstallSucceeded" => Action::Uninstalled,
-            "UninstallFailed" => Action::UninstallFailed,
-            _ => return,
-        };
-        self.log.push(Entry { release: release.clone(), action });
-    }
-}
+use crate::{Actor, ControlPlane, ReleaseRef, TIMEOUT};
 
 /// Acts as `flux-system/helm-controller`. Clones are the same controller.
 #[derive(Clone)]
 pub struct HelmController {
     plane: ControlPlane,
-    journal: Arc<Mutex<Journal>>,
-    stand_in: StandIn,
-    real: Option<Arc<Real>>,
+    instance: Arc<Instance>,
+    is_private: bool,
 }
 
 /// The controller at work in a namespace. It begins no further pass once this is dropped.
 #[must_use = "the controller stops when this is dropped"]
-pub struct Background(Worker);
-
-enum Worker {
-    StandIn(stand_in::Background),
-    Real(real::Background),
+pub struct Background {
+    controller: HelmController,
+    namespace: String,
 }
 
 impl Background {
-    /// Lets a pass that is under way end, and stops.
-    pub async fn stop(self) {
-        match self.0 {
-            Worker::StandIn(background) => background.stop().await,
-            Worker::Real(background) => drop(background),
-        }
-    }
-
-    /// Ends the controller in the middle of whatever it does. It can be told to run again.
+    /// Ends a [private](HelmController::private) controller in the middle of whatever it does. It
+    /// can be told to run again.
     pub async fn kill(self) {
-        match self.0 {
-            Worker::StandIn(background) => background.kill().await,
-            Worker::Real(background) => background.kill().await,
-        }
+        assert!(self.controller.is_private, "other tests share this helm-controller");
+        let instance = self.controller.instance.clone();
+        instance.kill().await;
+        drop(self);
+        instance.restart();
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.controller.instance.proxy.gate().close_namespace(&self.namespace);
+    }
+}
+
+/// A pass of which the proxy holds back one write.
+#[must_use = "the write is sent when this is dropped"]
+pub struct Paused {
+    resume: oneshot::Sender<()>,
+    ended: oneshot::Receiver<()>,
+}
+
+impl Paused {
+    /// Lets the write through, and waits until the pass is over.
+    pub async fn finish(self) {
+        drop(self.resume);
+        _ = timeout(TIMEOUT, self.ended).await.expect("the pass ends");
     }
 }
 
 impl HelmController {
-    /// A controller of its own for one test, on the current runtime.
+    /// The one that the tests on this plane share.
     pub async fn new(plane: &ControlPlane) -> Self {
-        let actor = plane.service_account("flux-system", "helm-controller").await;
-        let journal = Arc::<Mutex<Journal>>::default();
-        let real = match tools::helm_controller() {
-            Some(program) => Some(Arc::new(Real::start(plane, &program, &actor, &journal).await)),
-            None => None,
-        };
-        Self { plane: plane.clone(), stand_in: StandIn::new(actor, journal.clone()), journal, real }
+        let instance = plane.helm_controller().get_or_init(|| Instance::start(plane)).await;
+        Self { plane: plane.clone(), instance: instance.clone(), is_private: false }
     }
 
-    /// Whether this is Flux's own controller.
-    pub fn is_real(&self) -> bool {
-        self.real.is_some()
+    /// A process of its own, for a test that kills it.
+    pub async fn private(plane: &ControlPlane) -> Self {
+        Self { plane: plane.clone(), instance: Instance::start(plane).await, is_private: true }
     }
 
     /// Its identity.
     pub fn actor(&self) -> &Actor {
-        &self.stand_in.actor
+        &self.instance.proxy.actor
     }
 
-    /// Begins a pass from this copy of a release, however old, which a test can stop between two
-    /// writes. That is always the stand-in's. Nothing is written yet.
-    pub fn begin(&self, object: &Value) -> Pass {
-        self.stand_in.begin(object)
+    /// Begins one pass on a release as it is now, and returns when the pass has come to this write.
+    pub async fn pause_before(&self, write: Write, release: impl Into<ReleaseRef>) -> Paused {
+        let (release, proxy) = (release.into(), &self.instance.proxy);
+        let object = self.plane.admin().get(&release).await.ok();
+        let (arrived, resume) = proxy.pause_before(write, release);
+        let ended = proxy.gate().open_for_one_pass(object);
+        let arrived = timeout(TIMEOUT, arrived).await;
+        assert!(matches!(arrived, Ok(Ok(()))), "the pass did not come to its write of {write:?}");
+        Paused { resume, ended }
     }
 
     /// Reconciles a release until the controller is done with it or fails. One that is gone is done.
     pub async fn reconcile(&self, release: impl Into<ReleaseRef>) -> anyhow::Result<()> {
-        match &self.real {
-            Some(real) => real.reconcile(&release.into()).await,
-            None => self.stand_in.reconcile(&release.into()).await.into_result(),
-        }
+        self.instance.reconcile(&release.into()).await
     }
 
     /// Installs a release now, and returns it as it then is. If it does not exist, the administrator
@@ -161,7 +117,7 @@ impl HelmController {
         }
         let mut lent = None;
         if let Some(name) = manifest["spec"]["kubeConfig"]["secretRef"]["name"].as_str() {
-            let secret = kubeconfig(&release.namespace, name, &self.server());
+            let secret = kubeconfig(&release.namespace, name, &self.instance.url);
             if admin.get_object(&secret).await.code == 404 {
                 lent = Some(admin.apply(&secret, "harness").await.ok());
             }
@@ -177,10 +133,8 @@ impl HelmController {
 
     /// Reconciles the releases of one namespace in the background.
     pub fn run(&self, namespace: &str) -> Background {
-        Background(match &self.real {
-            Some(real) => Worker::Real(real::Background::start(real.clone(), namespace)),
-            None => Worker::StandIn(stand_in::Background::start(self.stand_in.clone(), namespace)),
-        })
+        self.instance.proxy.gate().open_namespace(namespace);
+        Background { controller: self.clone(), namespace: namespace.into() }
     }
 
     /// Whether the ConfigMap that this manifest or object describes exists.
@@ -192,28 +146,33 @@ impl HelmController {
 
     /// Whether Helm's storage has the release that this manifest or object describes.
     pub async fn storage_exists(&self, release: &Value) -> bool {
-        let revisions = Target::wanted(release).revisions(&self.plane.admin()).await;
-        !revisions.expect("read Helm's storage").is_empty()
+        let Target { name, storage, .. } = Target::wanted(release);
+        let path = format!("/api/v1/namespaces/{storage}/secrets");
+        let secrets = self.plane.admin().request(http::Method::GET, &path);
+        let found = secrets.query("labelSelector", &format!("owner=helm,name={name}")).await.ok();
+        !crate::release::items(&found["items"]).is_empty()
     }
 
-    /// Everything that it has done, in order.
-    pub fn log(&self) -> Vec<Entry> {
-        self.journal.lock().unwrap().log.clone()
+    /// Everything that it has done in a namespace, in order.
+    pub fn log(&self, namespace: &str) -> Vec<Entry> {
+        let mut log = self.instance.proxy.journal.lock().unwrap().log.clone();
+        log.retain(|entry| entry.release.namespace == namespace);
+        log
     }
 
     /// What it has done for one release, in order.
     pub fn actions(&self, release: impl Into<ReleaseRef>) -> Vec<Action> {
         let release = release.into();
-        let entries = self.log().into_iter().filter(|entry| entry.release == release);
+        let entries =
+            self.log(&release.namespace).into_iter().filter(|entry| entry.release == release);
         entries.map(|entry| entry.action).collect()
     }
 
     /// Writes a kubeconfig Secret that leads back to this cluster, or to a port where nothing listens.
     pub async fn set_kubeconfig(&self, namespace: &str, name: &str, is_reachable: bool) {
-        static CLOSED: std::sync::OnceLock<Port> = std::sync::OnceLock::new();
         let server = match is_reachable {
-            true => self.server(),
-            false => format!("http://{}", CLOSED.get_or_init(Port::reserve).address()),
+            true => self.instance.url.clone(),
+            false => crate::servers::closed_url(),
         };
         self.plane.apply_all(&[kubeconfig(namespace, name, &server)]).await;
     }
@@ -222,15 +181,11 @@ impl HelmController {
     /// reason is `UninstallFailed` for a deleted release, and `StateError` for a live one.
     pub fn set_helm_error(&self, release: &Value, message: Option<&str>) {
         let Target { name, storage, .. } = Target::wanted(release);
-        let errors = &mut self.journal.lock().unwrap().helm_errors;
+        let errors = &mut self.instance.proxy.helm_errors.lock().unwrap();
         match message {
             Some(message) => errors.insert((storage, name).into(), message.into()),
             None => errors.remove(&(storage, name).into()),
         };
-    }
-
-    fn server(&self) -> String {
-        self.real.as_ref().map_or_else(|| self.plane.url(), |real| real.url())
     }
 }
 

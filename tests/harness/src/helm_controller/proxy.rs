@@ -1,40 +1,72 @@
 //! Passes the controller's calls on to the API server, except its watch of HelmReleases.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
 use futures::StreamExt;
 use http::header::{CONTENT_TYPE, HOST};
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
+use tokio::sync::oneshot::{self, Receiver, Sender};
 
 use super::gate::Gate;
-use crate::helm_controller::Journal;
+use super::journal::Journal;
 use crate::release::{API_VERSION, items};
 use crate::{Actor, ReleaseRef};
 
-#[derive(Clone)]
+/// The writes to a HelmRelease with which a pass ends, in order. Each is sent even if the one before failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Write {
+    /// `status.conditions`.
+    Conditions,
+    /// The whole list, with no lock.
+    Finalizers,
+    /// The rest of the status.
+    Status,
+}
+
 pub(super) struct Proxy {
     pub actor: Actor,
-    pub gate: Arc<Mutex<Gate>>,
-    pub journal: Arc<Mutex<Journal>>,
+    pub journal: Mutex<Journal>,
+    /// By storage namespace and Helm name.
+    pub helm_errors: Mutex<HashMap<ReleaseRef, String>>,
+    gate: Mutex<Gate>,
+    pauses: Mutex<HashMap<(ReleaseRef, Write), Pause>>,
+}
+
+struct Pause {
+    arrived: Sender<()>,
+    resumed: Receiver<()>,
 }
 
 impl Proxy {
-    pub async fn serve(self, listener: TcpListener) {
-        let router = Router::new().fallback(async move |request: Request| {
+    pub fn new(actor: Actor) -> Self {
+        let (journal, helm_errors, gate, pauses) = Default::default();
+        Self { actor, journal, helm_errors, gate, pauses }
+    }
+
+    pub fn gate(&self) -> MutexGuard<'_, Gate> {
+        self.gate.lock().unwrap()
+    }
+
+    /// The first tells when the write has arrived. It is held until the second is dropped.
+    pub fn pause_before(&self, write: Write, release: ReleaseRef) -> (Receiver<()>, Sender<()>) {
+        let ((arrived, arrival), (resume, resumed)) = (oneshot::channel(), oneshot::channel());
+        self.pauses.lock().unwrap().insert((release, write), Pause { arrived, resumed });
+        (arrival, resume)
+    }
+
+    pub fn router(self: Arc<Self>) -> Router {
+        Router::new().fallback(async move |request: Request| {
             let answer = self.answer(request).await;
             answer.unwrap_or_else(|error| failure(StatusCode::BAD_GATEWAY, &format!("{error:#}")))
-        });
-        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        axum::serve(listener, router).await.expect("serve the proxy");
+        })
     }
 
     async fn answer(&self, request: Request) -> Result<Response> {
@@ -42,7 +74,7 @@ impl Proxy {
         let query = uri.query().unwrap_or_default();
         match Vec::from_iter(uri.path().split('/').skip(1))[..] {
             ["apis", _, _, "helmreleases"] if query.contains("watch=true") => {
-                let lines = self.gate.lock().unwrap().connect();
+                let lines = self.gate().connect();
                 Ok(as_json(StatusCode::OK, Body::from_stream(lines.map(Ok::<_, Infallible>))))
             }
             ["apis", _, _, "helmreleases"] => {
@@ -52,6 +84,12 @@ impl Proxy {
             }
             ["apis", _, _, "namespaces", namespace, "helmreleases", name, "status"] => {
                 self.write_status(request, &(namespace, name).into()).await
+            }
+            ["apis", _, _, "namespaces", namespace, "helmreleases", name]
+                if request.method() == Method::PATCH =>
+            {
+                self.pause(Write::Finalizers, &(namespace, name).into()).await;
+                self.forward(request).await
             }
             ["api", "v1", "namespaces", namespace, "secrets"]
                 if request.method() == Method::GET =>
@@ -68,19 +106,28 @@ impl Proxy {
     /// Helm looks for a release's revisions by the label `name`.
     fn helm_error(&self, namespace: &str, query: &str) -> Option<String> {
         let name = query.split_once("name%3D")?.1.split(['%', '&']).next()?;
-        self.journal.lock().unwrap().helm_errors.get(&(namespace, name).into()).cloned()
+        self.helm_errors.lock().unwrap().get(&(namespace, name).into()).cloned()
     }
 
     async fn write_status(&self, request: Request, release: &ReleaseRef) -> Result<Response> {
         let (head, body) = request.into_parts();
         let sent = to_bytes(body, usize::MAX).await?;
         let status = &serde_json::from_slice::<Value>(&sent)?["status"];
+        let write = if status["conditions"].is_null() { Write::Status } else { Write::Conditions };
+        self.pause(write, release).await;
         // Before the write: once that is answered, a release still in the cache can get another pass.
-        let _pass =
-            self.gate.lock().unwrap().acknowledge(release, &status["lastHandledReconcileAt"]);
+        let _pass = self.gate().acknowledge(release, &status["lastHandledReconcileAt"]);
         let response = self.forward(Request::from_parts(head, sent.into())).await?;
         self.journal.lock().unwrap().observe(release, items(&status["conditions"]));
         Ok(response)
+    }
+
+    async fn pause(&self, write: Write, release: &ReleaseRef) {
+        let pause = self.pauses.lock().unwrap().remove(&(release.clone(), write));
+        if let Some(Pause { arrived, resumed }) = pause {
+            _ = arrived.send(());
+            _ = resumed.await;
+        }
     }
 
     async fn forward(&self, request: Request) -> Result<Response> {

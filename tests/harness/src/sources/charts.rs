@@ -1,0 +1,117 @@
+//! The test charts, packaged by Helm, and served both as a Helm repository and as a read-only OCI registry.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use axum::Router;
+use axum::response::{IntoResponse, Response};
+use http::{StatusCode, Uri};
+use serde_json::{Value, json};
+
+use crate::actor::isolated;
+use crate::daemon::Daemon;
+use crate::release::{SOURCE_API_VERSION, sha256};
+use crate::{Scratch, tool};
+
+const GENERIC: &str = include_str!("../../charts/generic.yaml");
+/// The name, the version and the one template of each.
+const CHARTS: &[(&str, &str, &str)] =
+    &[("app", OCI_TAG, GENERIC), ("mysql", OCI_TAG, GENERIC), ("other", OCI_TAG, GENERIC)];
+/// The one version that the registry has.
+const OCI_TAG: &str = "1.0.0";
+const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
+
+static SERVER: LazyLock<(Daemon, SocketAddr)> = LazyLock::new(|| {
+    let folder = std::sync::Arc::new(package());
+    Daemon::serve(Router::new().fallback(async move |uri: Uri| {
+        let answer = match uri.path().strip_prefix("/v2/") {
+            Some(path) => registry(folder.path(), path),
+            None => file(folder.path(), uri.path()).map(IntoResponse::into_response),
+        };
+        answer.ok_or(StatusCode::NOT_FOUND)
+    }))
+});
+
+pub(super) fn repository_url() -> String {
+    format!("http://{}", SERVER.1)
+}
+
+/// A location in the registry, which goes by the last segment alone. It needs `insecure: true`.
+pub fn oci_url(path: &str) -> String {
+    format!("oci://{}/{path}", SERVER.1)
+}
+
+/// An OCIRepository whose artifact is the test chart of this name.
+pub fn oci_repository(namespace: &str, name: &str, chart: &str) -> Value {
+    json!({
+        "apiVersion": SOURCE_API_VERSION,
+        "kind": "OCIRepository",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {"interval": "1h", "url": oci_url(&format!("charts/{chart}")), "insecure": true},
+    })
+}
+
+/// The generic chart under this name, as files in `folder`.
+pub fn chart_files(folder: &str, name: &str) -> Vec<(String, String)> {
+    files(folder, &(name, OCI_TAG, GENERIC))
+}
+
+fn files(folder: &str, (name, version, template): &(&str, &str, &str)) -> Vec<(String, String)> {
+    vec![
+        (format!("{folder}/Chart.yaml"), metadata(name, version)),
+        (format!("{folder}/templates/all.yaml"), (*template).to_owned()),
+    ]
+}
+
+fn metadata(name: &str, version: &str) -> String {
+    json!({"apiVersion": "v2", "name": name, "version": version}).to_string()
+}
+
+fn package() -> Scratch {
+    let scratch = Scratch::create();
+    let folders = CHARTS.iter().map(|chart| {
+        let folder = format!("{}-{}", chart.0, chart.1);
+        files(&folder, chart).iter().for_each(|(path, text)| _ = scratch.write(path, text));
+        folder
+    });
+    let package = Vec::from_iter(["package".to_owned()].into_iter().chain(folders));
+    for args in [package, ["repo", "index", "."].map(String::from).into()] {
+        let mut helm = isolated(tool("helm"), scratch.path());
+        let output = helm.current_dir(scratch.path()).args(args).output().expect("run helm");
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+    scratch
+}
+
+fn file(folder: &Path, path: &str) -> Option<Vec<u8>> {
+    fs::read(folder.join(Path::new(path).file_name()?)).ok()
+}
+
+/// Answers `REPOSITORY/manifests/…`, `REPOSITORY/blobs/DIGEST` and `REPOSITORY/tags/list`.
+fn registry(folder: &Path, path: &str) -> Option<Response> {
+    let [wanted, what, name] = Vec::from_iter(path.rsplit('/').take(3))[..] else {
+        return Some(StatusCode::OK.into_response());
+    };
+    let config = metadata(name, OCI_TAG).into_bytes();
+    let archive = file(folder, &format!("{name}-{OCI_TAG}.tgz"))?;
+    let digest = |bytes: &[u8]| format!("sha256:{}", sha256(bytes));
+    let describe = |kind: &str, bytes: &[u8]| json!({"mediaType": kind, "digest": digest(bytes), "size": bytes.len()});
+    let manifest = json!({
+        "schemaVersion": 2,
+        "mediaType": MANIFEST_TYPE,
+        "config": describe("application/vnd.cncf.helm.config.v1+json", &config),
+        "layers": [describe("application/vnd.cncf.helm.chart.content.v1.tar+gzip", &archive)],
+    });
+    let (kind, body) = match what {
+        "manifests" => (MANIFEST_TYPE, manifest.to_string().into_bytes()),
+        "tags" => ("application/json", json!({"tags": [OCI_TAG]}).to_string().into_bytes()),
+        _ => {
+            let blob = [config, archive].into_iter().find(|blob| digest(blob) == wanted)?;
+            ("application/octet-stream", blob)
+        }
+    };
+    let headers = [("content-type", kind.to_owned()), ("docker-content-digest", digest(&body))];
+    Some((headers, body).into_response())
+}

@@ -1,0 +1,13 @@
+//! The built binary against real control planes. One test binary links once, and lets the suites share them.
+
+mod check;
+mod flux;
+mod guard;
+mod hook;
+mod inspect;
+mod install;
+mod layout;
+mod limits;
+mod order;
+mod preview;
+mod server;

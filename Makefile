@@ -6,14 +6,14 @@ PINS_go := go-nocgo=1.26.3
 
 # Flux 2.10 needs Go 1.27, which the pinned Go fetches. No optimization and less garbage collection save minutes.
 GO := GOROOT= GOGC=400 GOTOOLCHAIN=go1.27.3 CGO_ENABLED=0 "$(CURDIR)/.tools/go/bin/go"
-GO_BUILD := build -trimpath -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
+GO_FLAGS := -trimpath -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
 
 # Of the binary that HELM_CONTROLLER names.
 ifdef HELM_CONTROLLER
 export HELM_CONTROLLER_VERSION ?= 1.5.5
 endif
 
-BENCHES ?= webhook hook keeper status plan preview
+BENCHES ?= webhook hook keeper volumes status plan preview
 FUZZ_SECONDS ?= 600
 
 # CONDA may name the program. GitHub's runners set it to an installation's folder.
@@ -21,7 +21,7 @@ CONDA_PROGRAM := $(shell c='$(CONDA)'; { [ ! -d "$$c" ] && command -v "$$c"; } |
 	command -v conda || command -v "$$c/bin/conda")
 NO_CONDA := micromamba, mamba or conda is needed: get one from https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
 
-.PHONY: demo bench soak conformance e2e fuzz test test-current test-oldest lint generate check-image check-install \
+.PHONY: demo bench soak conformance e2e fuzz test test-current test-oldest lint lint-go generate check-image check-install \
 	tools tools-current tools-oldest tools-go tools-flux
 
 test: test-current test-oldest
@@ -31,7 +31,7 @@ test-current: tools
 
 # The tests of the chart's CEL again, on the oldest Kubernetes that it admits.
 test-oldest: tools
-	HELMFENCE_TEST_KUBERNETES=oldest cargo test --locked --test integration -- guard::selection guard::outage guard::rules
+	HELMFENCE_TEST_KUBERNETES=oldest cargo test --locked --test integration -- guard::selection guard::outage guard::rules volumes::policies
 
 # The tests that use kustomize-controller, on version 1.7. With an older helm-controller, the whole suite.
 conformance: tools .tools/kustomize-controller-1.7
@@ -54,6 +54,7 @@ bench: tools-current tools-flux
 soak: tools-current tools-flux
 	HELMFENCE_TEST_SEQUENCES=200 cargo test --locked --test integration -- --nocapture random_sequences proper_uninstalls
 	HELMFENCE_TEST_CHANGES=100 cargo test --locked --test integration -- --nocapture random_changes
+	HELMFENCE_TEST_EVERY_ACCIDENT=1 cargo test --locked --test integration -- volumes::accidents
 	cargo bench --locked --bench soak
 
 fuzz: .tools/cargo-fuzz
@@ -62,12 +63,16 @@ fuzz: .tools/cargo-fuzz
 .tools/cargo-fuzz:
 	cargo install --locked --debug --root $@ cargo-fuzz
 
-lint: tools-current
+lint: tools-current lint-go
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	.tools/current/bin/helm lint --strict --quiet manifests/helmfence
 	.tools/current/bin/shellcheck .ci/run scripts/* tests/e2e/run tests/e2e/*.sh
 	.tools/current/bin/actionlint -shellcheck .tools/current/bin/shellcheck .github/workflows/*.yaml
+
+lint-go: tools-go
+	! .tools/go/bin/gofmt -d tests/tools/flux | grep .
+	$(GO) -C tests/tools/flux vet $(GO_FLAGS) ./provisioner
 
 # Rewrites docs/cli.md, the chart's _cel-rules.tpl and manifests/install.yaml.
 generate: tools-current
@@ -79,17 +84,18 @@ check-image check-install:
 
 tools: tools-current tools-oldest tools-flux .tools/promtool
 
-# Flux's three controllers, and their CRDs. The pins are compared by content, which a CI cache keeps.
+# Flux's three controllers with their CRDs, and a provisioner. A CI cache keeps contents, and not times.
+GO_SOURCES := tests/tools/flux/go.mod tests/tools/flux/provisioner/main.go
 tools-flux:
-	@cmp -s tests/tools/flux/go.sum .tools/flux/go.sum || { \
+	@cat $(GO_SOURCES) | cmp -s - .tools/flux/sources || { \
 		$(MAKE) tools-go && echo "Building Flux's controllers into .tools/flux" && \
-		$(GO) -C tests/tools/flux $(GO_BUILD) -o "$(CURDIR)/.tools/flux/" tool && \
+		$(GO) -C tests/tools/flux build $(GO_FLAGS) -o "$(CURDIR)/.tools/flux/" tool ./provisioner && \
 		folders=$$($(GO) -C tests/tools/flux list -f '{{.Dir}}' tool) && \
 		for folder in $$folders; do cat "$$folder"/config/crd/bases/*.yaml || exit; done > .tools/flux/crds.yaml && \
-		cp tests/tools/flux/go.sum .tools/flux/go.sum; }
+		cat $(GO_SOURCES) > .tools/flux/sources; }
 
 .tools/kustomize-controller-1.7: tests/tools/kustomize-controller-1.7/go.mod | tools-go
-	$(GO) -C $(<D) $(GO_BUILD) -o "$(CURDIR)/$@" github.com/fluxcd/kustomize-controller
+	$(GO) -C $(<D) build $(GO_FLAGS) -o "$(CURDIR)/$@" github.com/fluxcd/kustomize-controller
 	@touch $@
 
 .tools/promtool:

@@ -1,8 +1,8 @@
-//! `make demo`: a renamed folder without helmfence and with it, a refused orphaning, and more, on a
-//! real API server with Flux's controllers. flux-plunger is played by a stand-in.
+//! `make demo`: an upgrade that erases a volume, the same with helmfence, a refused prune and more, on
+//! a real API server with Flux's controllers. flux-plunger is played by a stand-in.
 
 use helmfence_harness::{
-    Actor, ControlPlane, Guard, HelmController, HelmRelease, KustomizeController, Repository,
+    Actor, ControlPlane, Data, Guard, HelmController, HelmRelease, KustomizeController, Repository,
     condition, eventually, kustomization,
 };
 use serde_json::{Value, json};
@@ -32,14 +32,26 @@ async fn main() {
     };
     plane.grant_helmreleases(&demo.plunger).await;
 
-    heading("1. A folder is renamed, without helmfence");
-    demo.rename_a_folder(&plane, "unguarded", false).await;
+    heading("1. A chart is upgraded, without helmfence");
+    let data = demo.upgrade_a_chart(&plane, "unguarded").await;
+    eventually("the provisioner erases the disk", || async { !data.survives() }).await;
+    println!("=> The old volume has been erased. The file is gone.");
 
-    heading("2. The same with helmfence, and policy.protect=stateful");
-    let guard = Guard::start(&plane, binary, json!({"policy": {"protect": "stateful"}}), &[]).await;
-    demo.rename_a_folder(&plane, "guarded", true).await;
+    heading("2. The same with helmfence");
+    let guard = Guard::start(&plane, binary, json!({}), &[]).await;
+    let data = demo.upgrade_a_chart(&plane, "guarded").await;
+    guard.wait_for_record("guarded", "notes", |record| record["rules"][0] == "volume-kept").await;
+    show(&demo.admin, "helmfence volume list -n guarded", 0).await;
+    show(&demo.admin, "helmfence volume restore notes --into notes-config -n guarded --yes", 0)
+        .await;
+    assert_eq!(plane.data("guarded", "notes-config").await, Some(data));
+    println!("=> The claim notes-config has the file.");
 
-    heading("3. A write that would orphan a release");
+    heading("3. A folder is renamed, with policy.protect=stateful");
+    guard.reconfigure(json!({"policy": {"protect": "stateful"}})).await;
+    demo.rename_a_folder(&plane, "shop").await;
+
+    heading("4. A write that would orphan a release");
     guard.reconfigure(json!({})).await;
     let db = demo.delete_under_a_fence("db").await;
     show(&demo.on_call, &unstick("db"), 1).await;
@@ -48,7 +60,7 @@ async fn main() {
     println!("Its audit record:\n{record}");
     show(&demo.admin, "helmfence status -n apps", 0).await;
 
-    heading("4. A clean uninstall");
+    heading("5. A clean uninstall");
     let running = demo.flux.run(NAMESPACE);
     let resume = HelmRelease::partial(NAMESPACE, "db").finalizer(FENCE).build();
     println!("flux-plunger ends its suspension, and gives up its fence once Flux has uninstalled.");
@@ -62,19 +74,44 @@ async fn main() {
     demo.report(&db).await;
     drop(running);
 
-    heading("5. The hook, for when flux-plunger itself is removed");
+    heading("6. The hook, for when flux-plunger itself is removed");
     let queue = demo.delete_under_a_fence("queue").await;
     let _running = demo.flux.run(NAMESPACE);
     show(&demo.admin, &format!("helmfence release --fence {FENCE}"), 0).await;
     demo.report(&queue).await;
 
-    heading("6. Git drops a release that somebody holds");
+    heading("7. Git drops a release that somebody holds");
     demo.prune_under_a_hold(&plane).await;
     println!("\nStopping the control plane.");
 }
 
 impl Demo {
-    async fn rename_a_folder(&self, plane: &ControlPlane, namespace: &str, is_guarded: bool) {
+    /// Gives the file that the application had before.
+    async fn upgrade_a_chart(&self, plane: &ControlPlane, namespace: &str) -> Data {
+        plane.ensure_namespace(namespace).await;
+        let values = json!({"class": "standard", "persistence": {"config": {"size": "1Gi"}}});
+        let [old, new] = ["1.0.0", "2.0.0"].map(|version| {
+            HelmRelease::new(namespace, "notes")
+                .chart("notes", version)
+                .values(values.clone())
+                .build()
+        });
+        self.flux.install(&old).await;
+        let data = plane.data(namespace, "notes").await.expect("the chart has a claim");
+        println!(
+            "Flux has installed notes 1.0.0, and the application has written a file to the claim notes."
+        );
+        self.admin.merge_patch(&new, json!({"spec": new["spec"]})).await.ok();
+        self.flux.reconcile(&new).await.expect("the upgrade succeeds");
+        println!(
+            "Flux has upgraded it to 2.0.0, which calls the claim notes-config. The release is Ready."
+        );
+        assert_ne!(plane.data(namespace, "notes-config").await.expect("so does this one"), data);
+        println!("That claim has a new volume, which is empty.");
+        data
+    }
+
+    async fn rename_a_folder(&self, plane: &ControlPlane, namespace: &str) {
         plane.ensure_namespace(namespace).await;
         let (_kustomize, _helm) =
             (KustomizeController::start(plane, namespace).await, self.flux.run(namespace));
@@ -102,16 +139,12 @@ impl Demo {
             "A commit renames the folder and its Kustomization to postgres. The old one prunes before the new one applies."
         );
         git.commit(&[("root", &[late, settings.clone()]), ("postgres", &db)]).await;
-        if is_guarded {
-            let explain = format!("helmfence explain ks/database -n {namespace}");
-            eventually("the old one waits", || async {
-                self.admin.shell(&explain).await.stdout.contains("was deleted")
-            })
-            .await;
-            show(&self.admin, &explain, 0).await;
-        } else {
-            self.admin.wait_until_gone(&db[0]).await;
-        }
+        let explain = format!("helmfence explain ks/database -n {namespace}");
+        eventually("the old one waits", || async {
+            self.admin.shell(&explain).await.stdout.contains("was deleted")
+        })
+        .await;
+        show(&self.admin, &explain, 0).await;
         git.commit(&[("root", &[new.clone(), settings]), ("postgres", &db)]).await;
         eventually("all is Ready again", || async {
             self.admin.get_object(&old).await.code == 404
@@ -120,16 +153,8 @@ impl Demo {
         })
         .await;
         println!("The new Kustomization has the release, and all is Ready.");
-        let is_kept = plane.data(namespace, "data").await == before;
-        assert_eq!(is_kept, is_guarded);
-        println!(
-            "=> {}",
-            if is_kept {
-                "The volume still has the file."
-            } else {
-                "The volume is a new one, and empty. The file is gone."
-            }
-        );
+        assert_eq!(plane.data(namespace, "data").await, before);
+        println!("=> Nothing was uninstalled, and the volume still has the file.");
     }
 
     async fn delete_under_a_fence(&self, name: &str) -> Value {

@@ -284,10 +284,34 @@ data:
       - system:serviceaccount:cozy-fluxcd:flux-plunger
     helmControllers:
     - system:serviceaccount:flux-system:helm-controller
+    keepVolumes:
+      atLeast: 1h
+      atMost: 7d
+      exceptClasses: []
     mode: enforce
     neverRefused:
     - system:serviceaccount:flux-system:flux-operator
+    protect: labelled
     rules: {}
+    statefulKinds:
+    - PersistentVolumeClaim
+    - PersistentVolume
+    - StatefulSet
+    - Namespace
+    - CustomResourceDefinition
+    - Cluster.postgresql.cnpg.io
+    - PostgresCluster.postgres-operator.crunchydata.com
+    - postgresql.acid.zalan.do
+    - MariaDB.k8s.mariadb.com
+    - InnoDBCluster.mysql.oracle.com
+    - PerconaXtraDBCluster.pxc.percona.com
+    - PerconaServerMongoDB.psmdb.percona.com
+    - MongoDBCommunity.mongodbcommunity.mongodb.com
+    - RedisFailover.databases.spotahome.com
+    - Elasticsearch.elasticsearch.k8s.elastic.co
+    - ClickHouseInstallation.clickhouse.altinity.com
+    - Kafka.kafka.strimzi.io
+    - RabbitmqCluster.rabbitmq.com
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -337,9 +361,16 @@ rules:
   - apiGroups: [kustomize.toolkit.fluxcd.io]
     resources: [kustomizations]
     verbs: [get, list, watch, patch, override]
-  # Protected claims. The server asks only for those that have the label.
+  # Protected claims, and those whose volumes are kept.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
+    verbs: [get, list, watch]
+  # The admission policy helmfence-volume-writes confines these patches.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
     verbs: [list, watch]
   # The own fence gives way when a namespace or the CRD is deleted.
   - apiGroups: [""]
@@ -490,7 +521,7 @@ spec:
         app.kubernetes.io/version: 0.1.0
       annotations:
         # The server reads its policy once, so a change must roll the pods.
-        checksum/policy: "4c00eef13ba5eac58d12db09d6c62a8ae197de08aa789b3bd9c2584841137aee"
+        checksum/policy: "250ad28a96062c42773614349e4fa0ad77a7409371fd7de32147ced33d7d6437"
     spec:
       serviceAccountName: helmfence
       enableServiceLinks: false
@@ -786,6 +817,11 @@ webhooks:
         resources: [namespaces, persistentvolumeclaims]
         operations: [CREATE, UPDATE, DELETE]
         scope: "*"
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [persistentvolumes]
+        operations: [UPDATE]
+        scope: Cluster
       - apiGroups: [apiextensions.k8s.io]
         apiVersions: [v1]
         resources: [customresourcedefinitions]
@@ -799,6 +835,11 @@ webhooks:
     matchConditions:
       - name: guarded-and-not-strict
         expression: |
+          request.kind.kind == 'PersistentVolume' ?
+            (request.userInfo.username != 'system:serviceaccount:helmfence-system:helmfence'
+            && (object.metadata.?labels[?'helmfence.dev/kept'] != oldObject.metadata.?labels[?'helmfence.dev/kept']
+              || ['helmfence.dev/keep-until', 'helmfence.dev/restore'].exists(key,
+                object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))) :
           request.kind.group == 'source.toolkit.fluxcd.io' ?
             (!oldObject.metadata.?labels[?'helm.toolkit.fluxcd.io/name'].hasValue()
               || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
@@ -966,3 +1007,159 @@ webhooks:
             || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$"))
           && !authorizer.group('helm.toolkit.fluxcd.io').resource('helmreleases')
             .namespace(request.namespace).name(request.name).check('override').allowed()))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helmfence-keep-volumes
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [persistentvolumes/status]
+        operations: [UPDATE]
+  matchConditions:
+    - name: release
+      expression: oldObject.?status.?phase.orValue('') == 'Bound' && object.?status.?phase.orValue('') == 'Released'
+  validations:
+    - expression: |
+        oldObject.spec.persistentVolumeReclaimPolicy != 'Delete'
+        || oldObject.metadata.?annotations[?'helmfence.dev/let-go'].orValue('') == oldObject.spec.?claimRef.?uid.orValue('')
+      reason: Forbidden
+      message: "The volume of a deleted claim waits until helmfence has kept it. If that lasts, run: helmfence doctor"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helmfence-volume-deletes
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [persistentvolumes]
+        operations: [DELETE]
+  matchConditions:
+    - name: by-a-person
+      expression: |
+        !request.userInfo.username.matches('^system:(serviceaccount:|node:|kube-controller-manager$)')
+        && !(false)
+    - name: provisioned
+      expression: oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].hasValue()
+  variables:
+    - name: claim
+      expression: oldObject.spec.?claimRef.?namespace.orValue('NAMESPACE') + '/' + oldObject.spec.?claimRef.?name.orValue('CLAIM')
+  validations:
+    - expression: "!(oldObject.metadata.?labels[?'helmfence.dev/kept'].orValue('') == 'true')"
+      reason: Forbidden
+      messageExpression: >-
+        'helmfence keeps this volume, and deleting the object would leak its disk. To get the data back: helmfence volume restore '
+        + variables.claim + ' --volume ' + oldObject.metadata.name + ' ; to erase it: helmfence volume purge '
+        + variables.claim + ' --volume ' + oldObject.metadata.name
+    - expression: oldObject.?status.?phase.orValue('') != 'Bound' || oldObject.spec.persistentVolumeReclaimPolicy != 'Delete'
+      reason: Forbidden
+      messageExpression: >-
+        'This volume is bound, and deleting the object could leak its disk. To erase it, delete its claim and then run: helmfence volume purge '
+        + variables.claim
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helmfence-volume-writes
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [persistentvolumes]
+        operations: [UPDATE]
+  matchConditions:
+    - name: by-helmfence
+      expression: request.userInfo.username in ['system:serviceaccount:helmfence-system:helmfence', 'system:serviceaccount:helmfence-system:helmfence-removal']
+  variables:
+    - name: marks
+      expression: "['helmfence.dev/kept', 'helmfence.dev/keep-until', 'helmfence.dev/claim', 'helmfence.dev/restore', 'helmfence.dev/let-go']"
+    - name: both
+      expression: "[[dyn(oldObject), dyn(object)], [dyn(object), dyn(oldObject)]]"
+    - name: policies
+      expression: "[oldObject.spec.persistentVolumeReclaimPolicy, object.spec.persistentVolumeReclaimPolicy]"
+  validations:
+    - expression: |
+        variables.both.all(it,
+          it[0].spec.all(field, field in ['persistentVolumeReclaimPolicy', 'claimRef'] || it[0].spec[?field] == it[1].spec[?field])
+          && ['finalizers', 'ownerReferences'].all(field, it[0].metadata[?field] == it[1].metadata[?field])
+          && ['labels', 'annotations'].all(field, it[0].metadata[?field].orValue({}).all(key,
+            key in variables.marks || it[0].metadata[field][?key] == it[1].metadata[?field][?key])))
+      reason: Forbidden
+      message: helmfence may change only a volume's reclaim policy and its own marks.
+    - expression: |
+        variables.policies == ['Delete', 'Retain']
+        || (variables.policies == ['Retain', 'Delete'] || variables.policies[0] == variables.policies[1])
+          && ((oldObject.metadata.?labels[?'helmfence.dev/kept'].orValue('') == 'true')
+            || variables.policies[0] == variables.policies[1] && !(object.metadata.?labels[?'helmfence.dev/kept'].orValue('') == 'true'))
+      reason: Forbidden
+      message: helmfence may keep only a volume that has Delete, and give Delete only to one that it has kept.
+    - expression: |
+        object.spec.?claimRef == oldObject.spec.?claimRef
+        || oldObject.metadata.?annotations[?'helmfence.dev/restore'].hasValue()
+          && !object.metadata.?annotations[?'helmfence.dev/restore'].hasValue()
+          && object.spec.?claimRef.?uid.orValue('') != '' && variables.policies == ['Retain', 'Retain']
+      reason: Forbidden
+      message: helmfence may change a volume's claimRef only to undo a reservation.
+    - expression: |
+        !object.metadata.?annotations[?'helmfence.dev/restore'].hasValue()
+        || object.metadata.?annotations[?'helmfence.dev/restore'] == oldObject.metadata.?annotations[?'helmfence.dev/restore']
+      reason: Forbidden
+      message: Only a person's command may reserve a volume.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helmfence-keep-volumes
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: helmfence-keep-volumes
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helmfence-volume-deletes
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: helmfence-volume-deletes
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helmfence-volume-writes
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: helmfence-volume-writes
+  validationActions: [Deny]

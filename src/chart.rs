@@ -12,6 +12,8 @@ pub const POLICY_KEY: &str = "policy.yaml";
 /// Where a server keeps its own certificate.
 pub const OWN_SECRET: &str = "helmfence-tls";
 pub const KEEPER_LEASE: &str = "helmfence-keeper";
+/// The admission policy that makes the volume of a deleted claim wait, and its binding.
+pub const KEEP_VOLUMES_POLICY: &str = "helmfence-keep-volumes";
 
 pub const STRICT_ENTRY: &str = "strict.helmfence.dev";
 pub const LENIENT_ENTRY: &str = "lenient.helmfence.dev";

@@ -25,6 +25,8 @@ mod preview;
 mod rules;
 mod text;
 mod tls;
+mod volume_controller;
+mod volumes;
 mod webhook;
 mod yaml;
 

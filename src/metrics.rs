@@ -1,7 +1,9 @@
 //! What the server's metrics have in common. Every label value is one of helmfence's own words.
 
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::{Metric, Registry};
 
 pub type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -16,4 +18,15 @@ pub fn register<M: Metric + Clone + Default>(into: &mut Registry, name: &str, he
 /// `increase()` cannot see the first count of a series that begins at 1.
 pub fn start_at_zero(family: &Counters<1>, label: &'static str, values: &[&'static str]) {
     values.iter().for_each(|value| drop(family.get_or_create(&[(label, value)])));
+}
+
+/// Each is a name, its help and its value.
+pub fn encode_gauges<'a>(
+    mut encoder: DescriptorEncoder,
+    gauges: impl IntoIterator<Item = (&'a str, &'a str, i64)>,
+) -> std::fmt::Result {
+    gauges.into_iter().try_for_each(|(name, help, value)| {
+        let gauge = ConstGauge::new(value);
+        gauge.encode(encoder.encode_descriptor(name, help, None, gauge.metric_type())?)
+    })
 }

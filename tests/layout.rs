@@ -12,6 +12,7 @@ const LAYERS: [&[&str]; 8] = [
     &[
         "webhook",
         "keeper",
+        "volume_controller",
         "hook",
         "ordering::run",
         "diagnose::gather",
@@ -23,6 +24,7 @@ const LAYERS: [&[&str]; 8] = [
     &[
         "rules",
         "audit",
+        "volumes",
         "ordering::plan",
         "diagnose::conclude",
         "diagnose::doctor",

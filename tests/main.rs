@@ -11,3 +11,4 @@ mod limits;
 mod order;
 mod preview;
 mod server;
+mod volumes;

@@ -23,5 +23,5 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: .tools
-          key: tools-${{ runner.os }}-${{ hashFiles('Makefile', 'scripts/get-promtool', 'tests/tools/flux/go.sum') }}
+          key: tools-${{ runner.os }}-${{ hashFiles('Makefile', 'scripts/get-promtool', 'tests/tools/flux/**') }}
       - run: .ci/run

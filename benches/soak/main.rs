@@ -1,7 +1,8 @@
-//! `make soak`: ten minutes of random writers on 500 releases and of careless commits, while a replica
-//! is killed, the Service loses its endpoints and the API server restarts. It panics if the promise is broken.
+//! `make soak`: ten minutes of random writers on 500 releases, of careless commits and of lost claims,
+//! while a replica is killed, the Service loses its endpoints and the API server restarts. It panics if the promise is broken.
 
 mod accounting;
+mod claims;
 #[path = "../common/mod.rs"]
 mod common;
 mod git;
@@ -10,6 +11,7 @@ mod writers;
 
 use std::time::{Duration, Instant};
 
+use claims::Claims;
 use common::{HELMFENCE, MIB, percentile, resident_memory, row, scaled};
 use git::Git;
 use helmfence_harness::{ControlPlane, Guard, Options, Port, Process, eventually, finalizers};
@@ -30,6 +32,7 @@ async fn main() {
     let fleet = Fleet::install(&plane, scaled(500)).await;
     let (flux, _flux_for_git) = (fleet.flux.run(NAMESPACE), fleet.flux.run(git::NAMESPACE));
     let (git, api_server) = (Git::deploy(&plane).await, Mutex::new(()));
+    let claims = Claims::fill(&plane).await;
 
     let end = Instant::now() + Duration::from_secs(scaled(600) as u64);
     let mut memory = Vec::new();
@@ -39,16 +42,24 @@ async fn main() {
             memory.push(resident_memory(survivor.pid()).expect("the second replica lives"));
         }
     };
-    let (faults, commits, ..) = tokio::join!(
-        cause_faults(&guard, &service, &api_server, end),
-        git.commit_at_random(&api_server, end),
-        fleet.write_at_random(end),
-        sample
-    );
-
-    eprintln!("settling");
-    git.account(commits).await;
-    settle(&fleet).await;
+    let soak = async {
+        let (faults, commits, losses, ..) = tokio::join!(
+            cause_faults(&guard, &service, &api_server, end),
+            git.commit_at_random(&api_server, end),
+            claims.lose_at_random(end),
+            fleet.write_at_random(end),
+            sample
+        );
+        eprintln!("settling");
+        git.account(commits).await;
+        settle(&fleet).await;
+        claims.account(losses).await;
+        faults
+    };
+    let faults = tokio::select! {
+        faults = soak => faults,
+        () = claims.follow_folders() => unreachable!(),
+    };
     drop(flux);
     let records = guard
         .records()

@@ -1,9 +1,9 @@
 # The built-in policy to start from: flux or cozystack. See profiles/.
 profile: flux
 
-# Laid over the profile: lists replace, and rules merge by key. The keys are mode,
+# Laid over the profile: lists replace, and rules and keepVolumes merge by key. The keys are mode,
 # helmControllers, fences, exempt, neverRefused, fenceSuspensions, evictUnreachableAfter, protect,
-# statefulKinds and rules.
+# statefulKinds, keepVolumes and rules.
 policy: {}
 
 # What to call this cluster in audit records, for logs that several clusters share.
@@ -107,6 +107,7 @@ hook:
     limits:
       memory: 128Mi
 
-# A pre-delete Job that stops the server and takes helmfence's own fence off every release.
+# A pre-delete Job that stops the server, takes helmfence's own fence off every release, and
+# retains the kept volumes for good.
 removalHook:
   enabled: true

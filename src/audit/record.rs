@@ -33,7 +33,7 @@ pub enum Verdict {
     StoodDown,
     WouldDeny,
     WouldRepair,
-    /// No rule objected. Only a change to a hold or to protection has such a record.
+    /// No rule objected. Only a change to a hold, to protection or to a kept volume has such a record.
     Admitted,
 }
 

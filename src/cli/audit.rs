@@ -35,9 +35,9 @@ pub struct Args {
     /// Only records from this long ago (90m, 7d), this UTC date, or this RFC 3339 time on
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
     since: Option<Timestamp>,
-    /// Only these rules or repairs, or hold-taken, hold-released or protection-changed
+    /// Only these rules or repairs, or hold-taken, hold-released, protection-changed, or volume-kept, -expired, -retained, -reserved or -restored
     #[arg(long, value_delimiter = ',', hide_possible_values = true)]
-    #[arg(value_parser = PossibleValuesParser::new([rule_ids(), repair_ids(), changes::IDS.into()].concat()))]
+    #[arg(value_parser = PossibleValuesParser::new([rule_ids(), repair_ids(), changes::IDS.into(), crate::volumes::changes::IDS.into()].concat()))]
     rule: Vec<String>,
     /// Only this writer; * and ? are wildcards. May be repeated
     #[arg(long)]

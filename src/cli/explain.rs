@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::args::{ClusterArgs, NamespaceArgs};
 use super::exit::{Exit, bad_input};
 use super::names::{KindArgs, Names};
+use super::volume::remarks::KeptVolumes;
 use super::{output, table};
 use crate::cluster::{Cluster, Scope, left_in, retried};
 use crate::diagnose::conclude::explanation::{Explanation, ON_DELETE, explain};
@@ -38,6 +39,8 @@ pub struct Args {
 struct ReleaseReport {
     #[serde(flatten)]
     explanation: Explanation,
+    #[serde(flatten)]
+    volumes: KeptVolumes,
     unseen: Vec<String>,
 }
 
@@ -50,6 +53,8 @@ struct NamespaceReport<'a> {
     remaining: Vec<String>,
     releases: Vec<Explanation>,
     kustomizations: Vec<Explanation>,
+    #[serde(flatten)]
+    volumes: KeptVolumes,
     unseen: Vec<String>,
 }
 
@@ -64,10 +69,15 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let names = Names { kind: args.kind, ..Names::new(&cluster, &args.namespace, RECONCILED) };
     let release = names.object(&args.name).await?;
     let explanation = explain(&release, &policy, &survey.context(&release).await, Timestamp::now());
-    let report = ReleaseReport { explanation, unseen: survey.unseen() };
-    args.common
-        .output
-        .print(&report, |it| print(&it.explanation).map(|()| print_unseen(&it.unseen)))?;
+    let volumes = match release.spec.kube_config {
+        Some(_) => KeptVolumes::default(),
+        None => KeptVolumes::of(&cluster, Some(&release.target().target_namespace)).await,
+    };
+    let report = ReleaseReport { explanation, volumes, unseen: survey.unseen() };
+    args.common.output.print(&report, |it| {
+        print(&it.explanation)?;
+        print_remarks(&it.volumes, &it.unseen)
+    })?;
     Ok(Exit::Success)
 }
 
@@ -105,6 +115,7 @@ async fn explain_namespace<'a>(
         remaining,
         releases,
         kustomizations,
+        volumes: KeptVolumes::of(cluster, Some(name)).await,
         unseen,
     })
 }
@@ -134,8 +145,7 @@ fn print_namespace(report: &NamespaceReport) -> io::Result<()> {
         output::line("")?;
         print(explanation)?;
     }
-    print_unseen(&report.unseen);
-    Ok(())
+    print_remarks(&report.volumes, &report.unseen)
 }
 
 fn print(explanation: &Explanation) -> io::Result<()> {
@@ -155,6 +165,8 @@ fn print(explanation: &Explanation) -> io::Result<()> {
     Ok(())
 }
 
-fn print_unseen(unseen: &[String]) {
+fn print_remarks(volumes: &KeptVolumes, unseen: &[String]) -> io::Result<()> {
+    volumes.lines().iter().try_for_each(|line| output::line("").and(output::line(line)))?;
     unseen.iter().for_each(|gap| output::note(format!("Not checked: {gap}")));
+    Ok(())
 }

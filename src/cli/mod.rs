@@ -29,6 +29,7 @@ mod suspend;
 mod table;
 mod teardown;
 mod uninstall;
+mod volume;
 mod waves;
 
 use std::process::ExitCode;
@@ -37,7 +38,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use exit::Exit;
 
-/// Keeps Flux from losing a release by accident.
+/// Keeps Flux from losing a release or its data by accident.
 #[derive(Parser)]
 #[command(
     name = "helmfence",
@@ -55,6 +56,7 @@ enum Command {
     Serve(serve::Args),
     Preview(preview::Args),
     Check(check::Args),
+    Volume(volume::Args),
     Suspend(suspend::Args),
     Resume(resume::Args),
     Protect(protect::Args),
@@ -97,6 +99,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Doctor(args) => doctor::run(args).await,
         Command::Completions(args) => completions::run(&args),
         Command::Serve(args) => serve::run(args).await,
+        Command::Volume(args) => volume::run(args).await,
         Command::Suspend(args) => suspend::run(args).await,
         Command::Resume(args) => resume::run(args).await,
         Command::Protect(args) => protect::run(args, true).await,

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::args::{self, WriterArgs};
 use super::exit::{Exit, bad_input, is_bad_input};
 use super::output;
+use super::volume::remarks::retain_all;
 use crate::actions::Writer;
 use crate::actions::unfence::Fence;
 use crate::cluster::deployments::DeploymentId;
@@ -19,6 +20,7 @@ use crate::hook::{Hook, Line, Report, Schedule};
 use crate::object::{FLUX_FINALIZER, Hold, OWN_FENCE};
 use crate::policy::{Policy, parse_duration};
 
+const NOT_RETAINED: &str = "could not retain every volume";
 const LONGEST_DEADLINE: Duration = Duration::from_hours(24);
 /// The hook's writes are judged as a stranger's, whatever its account, which spares it a look-up.
 const WRITER: &str = "helmfence-hook";
@@ -48,6 +50,9 @@ pub struct Args {
     /// How long to wait for the controller's pods to go [default: their grace period + 15s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pod_wait: Option<Duration>,
+    /// For the removal of helmfence: also keep the volumes that wait, and let no kept volume expire
+    #[arg(long)]
+    retain_volumes: bool,
     /// Where to write the summary too, if that file exists
     #[arg(
         long,
@@ -170,6 +175,16 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
             let (deployment, pod_wait) = (args.deployment.as_ref(), args.pod_wait);
             let hook = Hook { writer, fence, deployment, pod_wait, schedule, report: &report };
             hook.run(&terminated).await;
+            // Last, because a volume that begins to wait after this is lost with the admission policy.
+            if args.retain_volumes {
+                let retain =
+                    retain_all(&hook.writer.cluster, dry_run, |it| print(Line::Report(it)));
+                match hook.schedule.bound(retain, &terminated).await {
+                    Ok(true) => {}
+                    Ok(false) => report.fail(NOT_RETAINED, "see the lines above"),
+                    Err(interruption) => report.fail(NOT_RETAINED, interruption),
+                }
+            }
         }
         Err(failure) => report.fail_untouched(failure),
     }

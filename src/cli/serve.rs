@@ -1,4 +1,4 @@
-//! `helmfence serve`: puts the webhook, the probes, the certificates and the keeper together.
+//! `helmfence serve`: puts the webhook, the probes, the certificates and the controllers together.
 
 mod life;
 mod tls;
@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use super::args::{self, Connection, PolicyArgs};
 use super::exit::Exit;
@@ -19,13 +20,15 @@ use crate::chart;
 use crate::cluster::{Cache, Candidacy, Cluster, Events, FluxPresence};
 use crate::http::{Rejections, Server, Shutdown};
 use crate::keeper::{self, Keeper};
+use crate::metrics::register;
 use crate::policy::parse_duration;
 use crate::tls::{Serving, dev};
+use crate::volume_controller::VolumeController;
 use crate::webhook::{self, Admission, Journal, Lines, Records, probes, routes};
 use life::Life;
 use tls::TlsArgs;
 
-/// Run the admission webhook and the keeper
+/// Run the admission webhook, the keeper and the volume controller
 ///
 /// Audit records go to stdout and the journal, and logs to stderr. Without --tls-cert or --dev, the replicas keep
 /// their own certificate in a Secret, and its CA in the webhook configurations.
@@ -110,22 +113,32 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
     let journal = || Journal::start(&cluster, &namespace, &identity, &metrics.journal_failures);
     let records = Records {
         cluster: args.cluster_name.clone().filter(|name| !name.is_empty()),
+        own_user: format!("system:serviceaccount:{namespace}:{}", chart::NAME),
         stdout: Lines::start(std::io::stdout(), metrics.dropped_records.clone()),
         journal: has_cluster.then(journal).unwrap_or_default(),
         events: Events::start(&cluster, &identity, metrics.dropped_events.clone()),
     };
     let admission = Arc::new(Admission {
         flux: Arc::new(FluxPresence::new(cluster.clone(), &policy)),
-        records,
+        records: records.into(),
         policy,
         cluster,
         cache,
         metrics,
     });
     let keeper = keeper(&admission, &identity, &mut registry);
+    let (policy, records) = (admission.policy.clone(), admission.records.clone());
+    let volumes = VolumeController::new(&admission.cluster, policy, records, &mut registry);
+    let gauge = register(&mut registry, "keeper_leader", "1 on the replica that holds the Lease");
     if has_cluster {
-        let candidacy = Candidacy { namespace, lease: chart::KEEPER_LEASE, identity };
-        life.draining.spawn(keeper.run(changes, candidacy, life.shutdown.closing.clone()));
+        let ((leadership, is_leader), cluster) = (watch::channel(false), admission.cluster.clone());
+        let candidacy = Candidacy { namespace, lease: chart::KEEPER_LEASE, identity, gauge };
+        let closing = life.shutdown.closing.clone();
+        life.draining.spawn(async move { cluster.campaign(candidacy, leadership, closing).await });
+        if admission.policy.keeps_volumes() {
+            life.spawn_until_closing(volumes.run(is_leader.clone()));
+        }
+        life.spawn_until_closing(keeper.run(changes, is_leader));
     }
 
     let reviews = Server {

@@ -14,6 +14,7 @@ use super::args::{ClusterArgs, ScopeArgs, searched};
 use super::exit::Exit;
 use super::output;
 use super::selection::{CONCURRENCY, hold_name};
+use super::volume::remarks::KeptVolumes;
 use crate::cluster::{Scope, Surveyor, retried};
 use crate::diagnose::conclude::Summary;
 use crate::forecast::{Surroundings, source_to_look_up};
@@ -55,6 +56,8 @@ struct Listing {
     /// Only with `--all`.
     #[serde(skip_serializing_if = "Option::is_none")]
     unprotected_stateful: Option<usize>,
+    #[serde(flatten)]
+    volumes: KeptVolumes,
 }
 
 impl Args {
@@ -107,6 +110,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     }
     if args.hold.is_none() && scope.labels.is_none() {
         listing.protected = labelled(&surveyor, scope.namespace.as_deref(), &policy).await;
+        listing.volumes = KeptVolumes::of(&cluster, scope.namespace.as_deref()).await;
     }
     let is_exposed = |it: &&Summary| {
         it.protected.is_none() && !it.stateful.is_empty() && it.deleted_at.is_none()

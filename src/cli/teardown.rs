@@ -5,6 +5,7 @@ use clap::ArgGroup;
 use super::args::one_of;
 use super::exit::Exit;
 use super::output;
+use super::volume::remarks::before_deleting;
 use super::waves::{Extras, WaveArgs};
 use crate::ordering::plan::Plan;
 use crate::ordering::plan::hazards::{Consent, Suspended};
@@ -54,7 +55,10 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let mut teardown = Teardown::new(survey, consent, namespace.clone());
     let plan = teardown.plan(&inputs.writer, inputs.steps.as_ref()).await;
     let kustomizations = teardown.kustomization_plans();
-    let extras = Extras { delete_namespace: namespace, kustomizations, keeps_going: false };
+    let (writer, objects) = (&inputs.writer, teardown.objects_at_risk());
+    let remarks = before_deleting(&writer.cluster, &writer.policy, objects.iter()).await;
+    let extras =
+        Extras { delete_namespace: namespace, kustomizations, remarks, keeps_going: false };
     let work = args.waves.carry_out(&inputs, plan, extras, async |run, plan, summary| {
         if teardown.has_work(plan) {
             teardown.require_overrides(run.writer, plan).await?;

@@ -6,6 +6,7 @@ use anyhow::bail;
 
 use super::decision::Decision;
 use super::exit::{Exit, bad_input};
+use super::volume::remarks::before_deleting;
 use crate::actions::uninstall::{self, Outcome};
 use crate::actions::{Action, Plan, Refusal};
 use crate::cluster::Surveyor;
@@ -60,6 +61,8 @@ pub async fn run(Args { name, unprotect, decision, timeout }: Args) -> anyhow::R
         ),
     }];
     lines.extend(forecast.objects_in_words());
+    lines
+        .extend(before_deleting(&writer.cluster, &writer.policy, forecast.objects_at_risk()).await);
     if !plan.losses.stateful.is_empty() {
         let below = some_of(&plan.losses.stateful);
         lines.push(format!(

@@ -65,6 +65,8 @@ pub struct Inputs {
 pub struct Extras {
     pub delete_namespace: Option<String>,
     pub kustomizations: Vec<KustomizationPlan>,
+    /// Printed after the plan.
+    pub remarks: Vec<String>,
     pub keeps_going: bool,
 }
 
@@ -132,13 +134,14 @@ impl WaveArgs {
         }
         let progress = Progress::new(self.writer.is_json());
         let waves = plan.waves.iter().map(|wave| wave.releases.clone()).collect();
-        let Extras { delete_namespace, kustomizations, keeps_going } = extras;
+        let Extras { delete_namespace, kustomizations, remarks, keeps_going } = extras;
         progress.show(Event::Plan {
             waves,
             problems: plan.problems.clone(),
             delete_namespace,
             kustomizations,
         });
+        remarks.iter().for_each(if self.writer.is_json() { output::note } else { output::say });
         if self.writer.dry_run {
             return Ok(Exit::success_if(!plan.is_refused()));
         }

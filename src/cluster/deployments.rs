@@ -51,9 +51,7 @@ pub struct Workload {
 impl Cluster {
     pub async fn helm_controller(&self) -> Result<HelmController, Error> {
         let labels = Some("app.kubernetes.io/part-of=flux".to_owned());
-        let (scope, requests) =
-            (Scope { labels, ..Scope::default() }, requests::<Deployment>(None));
-        Ok(HelmController::of(&self.list(&scope, |params| requests.list(params), Some).await?))
+        Ok(HelmController::of(&self.list_typed(&Scope { labels, ..Scope::default() }, Some).await?))
     }
 
     pub async fn workload(&self, id: &DeploymentId) -> Result<Option<Workload>, Error> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{self as core, Secret};
+use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::api::PostParams;
 use serde::de::IgnoredAny;
@@ -17,12 +18,13 @@ use super::workloads::Partial;
 use super::{Cluster, Error, Scope, retried};
 use crate::chart::{NAME, OWN_SECRET, PROBE_NAME};
 use crate::diagnose::doctor::{
-    Entry, Evidence, Fenced, Permission, Probe, Seen, Workload, permissions,
+    Entry, Evidence, Fenced, Permission, Probe, Seen, Volumes, Workload, permissions,
 };
 use crate::kinds::Kind;
 use crate::kinds::helmrelease::{GROUP, KIND};
 use crate::object::Object;
 use crate::policy::{Mode, Policy, ServiceAccount};
+use crate::volumes::{Exception, State};
 
 const CONTROLLER: &str = "helm-controller";
 /// Longer than the API server's own limit on a write, so that its reason comes back.
@@ -88,7 +90,7 @@ impl Cluster {
             seen(|| self.get::<Secret>(Some(namespace), mounted.unwrap_or(OWN_SECRET))).await;
         let secret = secret.ok().flatten();
         let keeps_certificate = mounted.is_none() && (deployed.is_some() || secret.is_some());
-        let needed = permissions(namespace, keeps_certificate);
+        let needed = permissions(namespace, keeps_certificate, policy.keeps_volumes());
         Evidence {
             namespace: namespace.to_owned(),
             kubernetes,
@@ -100,10 +102,39 @@ impl Cluster {
             denied: seen(|| self.denied_to_server(namespace, &needed)).await,
             workload,
             entries,
+            keeps_volumes: policy.keeps_volumes(),
+            volumes: seen(|| self.volumes(policy)).await,
             certificate: secret.and_then(|secret| Some(secret.data?.remove("tls.crt")?.0)),
             probe: probe
                 .unwrap_or_else(|it| Probe { error: Some(it.to_string()), warnings: vec![] }),
         }
+    }
+
+    async fn volumes(&self, policy: &Policy) -> Result<Volumes, Error> {
+        let (waiting, mut kept): (Vec<_>, Vec<_>) = self
+            .volume_listing(None)
+            .await?
+            .unclaimed()
+            .into_iter()
+            .partition(|it| it.state == State::Waiting);
+        kept.retain(|it| it.state != State::Retained);
+        let mut still_waiting = Vec::new();
+        if !waiting.is_empty() {
+            // Each volume waits for a moment.
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            still_waiting = self.volume_listing(None).await?.unclaimed();
+            still_waiting.retain(|it| waiting.contains(it));
+        }
+        let excepted = |class: StorageClass| {
+            let name = class.metadata.name.clone()?;
+            Exception::of_class(&name, Some(&class), &policy.keep_volumes).map(|why| (name, why))
+        };
+        Ok(Volumes {
+            are_held_back: self.holds_back_volumes().await?,
+            waiting: still_waiting.iter().map(|it| it.claim_id().to_string()).collect(),
+            kept: kept.len(),
+            excepted_classes: self.list_typed(&Scope::default(), excepted).await?,
+        })
     }
 
     async fn probe(&self, namespace: &str) -> Result<Probe, Error> {
@@ -139,8 +170,7 @@ impl Cluster {
             let (namespace, name) = (deployment.metadata.namespace?, pod.service_account_name?);
             is_it.then_some(ServiceAccount { namespace, name })
         };
-        let deployments = requests::<Deployment>(None);
-        self.list(&Scope::default(), |params| deployments.list(params), account).await
+        self.list_typed(&Scope::default(), account).await
     }
 
     /// For a helm-controller that has no Deployment here.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use kube::client::Body;
 use kube_lease_manager::LeaseManagerBuilder;
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +24,8 @@ pub struct Candidacy {
     pub namespace: String,
     pub lease: &'static str,
     pub identity: String,
+    /// 1 while this replica leads.
+    pub gauge: Gauge,
 }
 
 impl Cluster {
@@ -33,6 +36,12 @@ impl Cluster {
         is_leader: watch::Sender<bool>,
         stop: CancellationToken,
     ) {
+        let announce = |leads: bool| {
+            candidacy.gauge.set(leads.into());
+            if is_leader.send_replace(leads) != leads {
+                tracing::info!(leads, "the keeper's Lease changed hands");
+            }
+        };
         // The manager makes the Lease only when it is built, so one that is deleted takes a new manager.
         while !stop.is_cancelled() {
             let missing = Arc::new(Notify::new());
@@ -53,12 +62,12 @@ impl Cluster {
             let (mut leadership, mut campaign) = manager.watch().await;
             loop {
                 tokio::select! {
-                    Ok(()) = leadership.changed() => { is_leader.send_replace(*leadership.borrow()); }
+                    Ok(()) = leadership.changed() => announce(*leadership.borrow()),
                     () = &mut is_missing => break,
                     () = stop.cancelled() => break,
                 }
             }
-            is_leader.send_replace(false);
+            announce(false);
             drop(leadership);
             _ = tokio::time::timeout(HAND_OVER_TIME, &mut campaign).await;
             campaign.abort();

@@ -17,6 +17,7 @@ pub mod manifests;
 mod objects;
 pub mod pod_logs;
 mod surroundings;
+pub mod volumes;
 mod watch;
 pub mod workloads;
 

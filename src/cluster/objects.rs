@@ -1,7 +1,7 @@
 //! Calls that work alike for any kind of object.
 
 use http::StatusCode;
-use kube::api::{GetParams, ListParams, PatchParams, PostParams};
+use kube::api::{DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions};
 use kube::core::{ListMeta, Request};
 use kube::{Resource, ResourceExt};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -38,6 +38,15 @@ pub(super) fn requests<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -
     Request::new(K::url_path(&(), namespace))
 }
 
+fn creation<K: Resource<DynamicType = ()> + Serialize>(
+    object: &K,
+    dry_run: bool,
+) -> Result<http::Request<Vec<u8>>, Error> {
+    let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run };
+    let requests = requests::<K>(object.meta().namespace.as_deref());
+    Ok(requests.create(&params, serde_json::to_vec(object)?)?)
+}
+
 pub(super) fn under(manager: &str) -> PatchParams {
     PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() }
 }
@@ -67,8 +76,45 @@ impl Cluster {
     where
         K: Resource<DynamicType = ()> + Serialize + DeserializeOwned,
     {
-        let requests = requests::<K>(object.meta().namespace.as_deref());
-        self.call(requests.create(&PostParams::default(), serde_json::to_vec(object)?)?).await
+        self.call(creation(object, false)?).await
+    }
+
+    /// A dry run of [`create`](Self::create).
+    pub async fn try_create<K: Resource<DynamicType = ()> + Serialize>(
+        &self,
+        object: &K,
+    ) -> Result<(), Error> {
+        self.call::<IgnoredAny>(creation(object, true)?).await.map(drop)
+    }
+
+    /// Fails with a conflict if the object has changed since it was read.
+    pub async fn delete_typed<K: Resource<DynamicType = ()>>(
+        &self,
+        object: &K,
+        dry_run: bool,
+    ) -> Result<(), Error> {
+        let only_this = Preconditions {
+            uid: object.uid(),
+            resource_version: object.resource_version().filter(|_| !dry_run),
+        };
+        let params =
+            DeleteParams { dry_run, ..DeleteParams::background().preconditions(only_this) };
+        let request = requests::<K>(object.meta().namespace.as_deref())
+            .delete(&object.name_any(), &params)?;
+        found(self.call::<IgnoredAny>(request).await).map(drop)
+    }
+
+    /// What `keep` makes of each object of one of Kubernetes' own kinds.
+    pub async fn list_typed<K, U>(
+        &self,
+        scope: &Scope,
+        keep: impl FnMut(K) -> Option<U>,
+    ) -> Result<Vec<U>, Error>
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned,
+    {
+        let requests = requests::<K>(scope.namespace.as_deref());
+        self.list(scope, |params| requests.list(params), keep).await
     }
 
     /// Fails with a conflict if the object has changed since it was read.

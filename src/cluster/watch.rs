@@ -1,6 +1,7 @@
 //! Follows objects as they change, keeping only the narrow view.
 
 use std::borrow::Cow;
+use std::fmt::Debug;
 
 use futures::{Stream, StreamExt};
 use kube::api::ObjectMeta;
@@ -9,6 +10,7 @@ use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::{Cluster, Error, Scope};
 use crate::kinds::Kind;
@@ -93,6 +95,18 @@ impl Cluster {
         watcher::watcher(api, config)
             .default_backoff()
             .modify(move |it: &mut Watched| it.object.id.kind = kind)
+    }
+
+    /// The same for all objects of one of Kubernetes' own kinds, with its errors logged.
+    pub fn watch_typed<K>(&self) -> impl Stream<Item = Event<K>> + Send + use<K>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        let config = watcher::Config::default().page_size(PAGE_SIZE);
+        let events = watcher::watcher(Api::all(self.client.clone()), config).default_backoff();
+        let log =
+            |error| tracing::warn!(error = %Error::from(error), "cannot watch {}", K::plural(&()));
+        events.filter_map(move |event| std::future::ready(event.map_err(log).ok()))
     }
 
     /// The present state of one object, and then every later one. The only error is a refusal by RBAC.

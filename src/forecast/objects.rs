@@ -56,6 +56,11 @@ impl Forecast {
         self.objects.iter().flatten().filter(move |object| object.fate == fate)
     }
 
+    /// The objects that go, or may.
+    pub fn objects_at_risk(&self) -> impl Iterator<Item = &ResourceId> {
+        self.objects.iter().flatten().filter(|it| it.fate != Fate::Stays).map(|it| &it.id)
+    }
+
     /// The objects of others that the uninstall deletes, or may.
     pub fn hit(&self) -> impl Iterator<Item = &Fated> {
         let objects = self.objects.iter().flatten().filter(|_| self.outcome.uninstalls());

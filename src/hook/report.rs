@@ -76,7 +76,7 @@ impl<'a> Report<'a> {
         self.record_failure(format!("{failure}; no fence was touched"));
     }
 
-    pub(super) fn fail(&self, line: &str, error: impl Display) {
+    pub fn fail(&self, line: &str, error: impl Display) {
         self.explain(format!("listing HelmReleases: {error}"));
         self.record_failure(line.to_owned());
     }

@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use strum::VariantNames;
 
@@ -16,14 +15,13 @@ use super::decide::Task;
 use crate::cluster::Cache;
 use crate::kinds::kustomization::Detached;
 use crate::kinds::{Kind, PROTECTABLE};
-use crate::metrics::{Counters, register, start_at_zero};
+use crate::metrics::{Counters, encode_gauges, register, start_at_zero};
 use crate::policy::Policy;
 
 #[derive(Clone)]
 pub struct Metrics {
     pub(super) writes: Counters<1>,
     pub(super) failures: Counter,
-    pub(super) leader: Gauge,
 }
 
 impl Metrics {
@@ -34,7 +32,6 @@ impl Metrics {
         Self {
             writes,
             failures: register(into, "keeper_failures", "Attempts that failed or were refused"),
-            leader: register(into, "keeper_leader", "1 on the replica that holds the Lease"),
         }
     }
 }
@@ -69,7 +66,7 @@ impl Census {
 }
 
 impl Collector for Census {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let now = Timestamp::now();
         let (mut releases, mut held, mut oldest, mut overdue) = (0_i64, 0, 0, 0);
         let mut kustomizations = 0;
@@ -85,7 +82,7 @@ impl Collector for Census {
                 oldest = now.duration_since(deleted).as_secs().max(oldest);
             }
         });
-        for (name, help, value) in [
+        let gauges = [
             ("releases", "HelmReleases in the cache.", releases),
             ("kustomizations", "Kustomizations in the cache.", kustomizations),
             ("held_deletes", "Deleted releases that wait for a decision.", held),
@@ -96,10 +93,7 @@ impl Collector for Census {
             ),
             ("refused_prunes", "Protected objects that have left Git.", self.refused_prunes()),
             ("overdue_holds", "Named holds past their --until.", overdue),
-        ] {
-            let gauge = ConstGauge::new(value);
-            gauge.encode(encoder.encode_descriptor(name, help, None, gauge.metric_type())?)?;
-        }
-        Ok(())
+        ];
+        encode_gauges(encoder, gauges)
     }
 }

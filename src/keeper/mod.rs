@@ -19,10 +19,9 @@ use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::ObjectRef;
 use tokio::sync::watch;
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
 use crate::actions::{self, Edit, Sent, Writer};
-use crate::cluster::{Cache, Candidacy, Changes, Events, FluxPresence, Watched};
+use crate::cluster::{Cache, Changes, Events, FluxPresence, Watched};
 use crate::kinds::{Kind, RECONCILED};
 use crate::object::{OWN_FENCE, Object, ObjectId};
 use crate::rules::advice;
@@ -60,21 +59,13 @@ impl BackOff {
 
 impl Keeper {
     /// `changes` are the cache's streams, which this keeps polled.
-    pub async fn run(
-        self,
-        changes: HashMap<Kind, Changes>,
-        candidacy: Candidacy,
-        stop: CancellationToken,
-    ) {
-        let ((leadership, is_leader), keeper) = (watch::channel(false), Arc::new(self));
+    pub async fn run(self, changes: HashMap<Kind, Changes>, is_leader: watch::Receiver<bool>) {
+        let keeper = Arc::new(self);
         let follow = |(kind, changes): (Kind, Changes)| match RECONCILED.contains(&kind) {
             true => keeper.clone().control(kind, changes, is_leader.clone()).boxed(),
             false => changes.for_each(|_| async {}).boxed(),
         };
-        tokio::join!(
-            stop.run_until_cancelled(join_all(changes.into_iter().map(follow))),
-            keeper.writer.cluster.campaign(candidacy, leadership, stop.clone())
-        );
+        join_all(changes.into_iter().map(follow)).await;
     }
 
     async fn control(
@@ -86,7 +77,7 @@ impl Keeper {
         let mut controller =
             Controller::for_stream_with(changes.map(Ok), self.cache.store(kind), kind)
                 .with_config(controller::Config::default().concurrency(CONCURRENCY))
-                .reconcile_all_on(self.elections(kind, is_leader.clone()));
+                .reconcile_all_on(elections(is_leader.clone()));
         // A waiting Kustomization is looked at every few seconds anyway.
         if kind == Kind::HelmRelease {
             controller = controller.reconcile_on(self.fenced_in_what_ends());
@@ -109,30 +100,6 @@ impl Keeper {
             Action::requeue(pause)
         };
         controller.run(reconcile, retry, self).for_each(|_| async {}).await;
-    }
-
-    /// Yields each time that this replica takes the lead.
-    fn elections(
-        &self,
-        kind: Kind,
-        is_leader: watch::Receiver<bool>,
-    ) -> impl Stream<Item = ()> + Send + use<> {
-        stream::unfold(
-            (is_leader, self.metrics.clone()),
-            move |(mut is_leader, metrics)| async move {
-                loop {
-                    is_leader.changed().await.ok()?;
-                    let leads = *is_leader.borrow_and_update();
-                    metrics.leader.set(leads.into());
-                    if kind == Kind::HelmRelease {
-                        tracing::info!(leads, "the keeper's Lease changed hands");
-                    }
-                    if leads {
-                        return Some(((), (is_leader, metrics)));
-                    }
-                }
-            },
-        )
     }
 
     fn fenced_in_what_ends(&self) -> impl Stream<Item = ObjectRef<Watched>> + Send + use<> {
@@ -192,4 +159,16 @@ impl Keeper {
         );
         self.events.post(release, "DeleteHeld", "AwaitDecision", &note);
     }
+}
+
+/// Yields each time that this replica takes the lead.
+fn elections(is_leader: watch::Receiver<bool>) -> impl Stream<Item = ()> + Send {
+    stream::unfold(is_leader, |mut is_leader| async {
+        while is_leader.changed().await.is_ok() {
+            if *is_leader.borrow_and_update() {
+                return Some(((), is_leader));
+            }
+        }
+        None
+    })
 }

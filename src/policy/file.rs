@@ -7,8 +7,8 @@ use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    FenceSuspensions, Level, ManagedFence, Mode, Policy, Protect, ServiceAccount, StatefulKind,
-    UserPattern,
+    FenceSuspensions, KeepVolumes, Level, ManagedFence, Mode, Policy, Protect, ServiceAccount,
+    StatefulKind, UserPattern,
 };
 use crate::object::{FLUX_FINALIZER, OWN_FENCE};
 use crate::yaml;
@@ -46,7 +46,18 @@ struct PolicyFile {
     evict_unreachable_after: Option<Duration>,
     protect: Option<Protect>,
     stateful_kinds: Option<Vec<StatefulKind>>,
+    keep_volumes: Option<KeepVolumesFile>,
     rules: Option<BTreeMap<String, Level>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct KeepVolumesFile {
+    #[serde(deserialize_with = "optional_duration")]
+    at_least: Option<Duration>,
+    #[serde(deserialize_with = "optional_duration")]
+    at_most: Option<Duration>,
+    except_classes: Option<Vec<String>>,
 }
 
 impl Policy {
@@ -58,7 +69,7 @@ impl Policy {
         Self::default().overlaid(text, &[]).expect("a test reads each built-in profile")
     }
 
-    /// This policy with a file on top: lists replace, and `rules` merges by key.
+    /// This policy with a file on top: lists replace, and `rules` and `keepVolumes` merge by key.
     pub fn overlaid(mut self, text: &str, known_rules: &[&str]) -> Result<Self, PolicyError> {
         let file = yaml::parse::<PolicyFile>(text)?.unwrap_or_default();
         self.mode = file.mode.unwrap_or(self.mode);
@@ -71,6 +82,12 @@ impl Policy {
             file.evict_unreachable_after.or(self.evict_unreachable_after);
         self.protect = file.protect.unwrap_or(self.protect);
         self.stateful_kinds = file.stateful_kinds.unwrap_or(self.stateful_kinds);
+        let (given, volumes) = (file.keep_volumes.unwrap_or_default(), self.keep_volumes);
+        self.keep_volumes = KeepVolumes {
+            at_least: given.at_least.unwrap_or(volumes.at_least),
+            at_most: given.at_most.unwrap_or(volumes.at_most),
+            except_classes: given.except_classes.unwrap_or(volumes.except_classes),
+        };
         self.rules.extend(file.rules.unwrap_or_default());
         self.validate(known_rules)?;
         Ok(self)

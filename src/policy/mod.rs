@@ -3,6 +3,7 @@
 mod accounts;
 mod file;
 mod protection;
+mod volumes;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use crate::object::{OWN_FENCE, Object};
 pub use accounts::{ServiceAccount, UserPattern, is_service_account};
 pub use file::{Profile, parse_duration};
 pub use protection::{Protect, Protection, StatefulKind};
+pub use volumes::KeepVolumes;
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -25,6 +27,7 @@ pub struct Policy {
     pub evict_unreachable_after: Option<Duration>,
     pub protect: Protect,
     pub stateful_kinds: Vec<StatefulKind>,
+    pub keep_volumes: KeepVolumes,
     /// Only the rules that the operator has set.
     pub rules: BTreeMap<String, Level>,
 }

@@ -41,7 +41,7 @@ pub struct Admission {
     pub cluster: Cluster,
     pub flux: Arc<FluxPresence>,
     pub cache: Cache,
-    pub records: Records,
+    pub records: Arc<Records>,
     pub metrics: Metrics,
 }
 
@@ -49,6 +49,10 @@ impl Admission {
     pub(super) async fn answer(&self, entry: Entry, review: &Review, arrived: Instant) -> Answer {
         let mut answer = Answer::admit(&review.uid);
         answer.warnings.extend(review.label_warning().filter(|_| entry != Entry::Mutating));
+        if let Some(change) = review.volume_change().filter(|_| !review.dry_run) {
+            answer.audit_annotations =
+                self.records.of_volume(change.clone(), Some(review)).annotations();
+        }
         let affected = self.affected_by_source(review);
         let through_source = review.source_update().zip(affected.first());
         let through_source =

@@ -9,10 +9,13 @@ use crate::cluster::Events;
 use crate::kinds::Kind;
 use crate::object::{Object, ObjectId};
 use crate::rules::{Judgement, Write};
+use crate::volumes;
 
 pub struct Records {
     /// What the operator calls the cluster.
     pub cluster: Option<String>,
+    /// Who the server is.
+    pub own_user: String,
     pub stdout: Lines,
     pub journal: Journal,
     pub events: Events,
@@ -27,8 +30,13 @@ impl Records {
         judgement: &Judgement,
     ) -> Option<Record> {
         let object = write.object();
-        let record =
-            self.keep(review, object, judgement.verdict?, &judgement.rules, &judgement.reason);
+        let record = self.keep(
+            Some(review),
+            object,
+            judgement.verdict?,
+            &judgement.rules,
+            &judgement.reason,
+        );
         if record.verdict == Verdict::StoodDown {
             tracing::warn!(release = ?object.id.to_string(), "STOOD DOWN: {}", record.reason);
         }
@@ -42,12 +50,18 @@ impl Records {
     pub(super) fn of_changes(&self, review: &Review, write: &Write) -> Option<Record> {
         let Write::Update { old, new, .. } = write else { return None };
         let Changes { ids, reason } = changes::between(old, new)?;
-        Some(self.keep(review, old, Verdict::Admitted, &ids, &reason))
+        Some(self.keep(Some(review), old, Verdict::Admitted, &ids, &reason))
+    }
+
+    /// With no review, it is the server's own write.
+    pub fn of_volume(&self, change: volumes::changes::Change, review: Option<&Review>) -> Record {
+        let claim = Object { id: change.claim, ..Object::default() };
+        self.keep(review, &claim, Verdict::Admitted, &[change.id], &change.reason)
     }
 
     fn keep(
         &self,
-        review: &Review,
+        review: Option<&Review>,
         object: &Object,
         verdict: Verdict,
         rules: &[&str],
@@ -60,19 +74,19 @@ impl Records {
         let record = Record {
             version: Record::VERSION,
             time: Timestamp::now(),
-            uid: review.uid.clone(),
+            uid: review.map(|it| it.uid.clone()).unwrap_or_default(),
             verdict,
             rules: rules.iter().map(ToString::to_string).collect(),
             cluster: self.cluster.clone(),
             kind: Some(object.id.kind.row().name.to_owned()),
             namespace,
             name,
-            operation: review.operation.clone(),
-            user: review.writer().user.to_owned(),
-            field_manager: review.field_manager.clone(),
+            operation: review.map_or("UPDATE", |it| &it.operation).to_owned(),
+            user: review.map_or(&*self.own_user, |it| it.writer().user).to_owned(),
+            field_manager: review.and_then(|it| it.field_manager.clone()),
             holders: object.holders().into_iter().map(str::to_owned).collect(),
             reason: reason.to_owned(),
-            dry_run: review.dry_run,
+            dry_run: review.is_some_and(|it| it.dry_run),
             repeats: None,
         };
         self.stdout.write(record.to_line());

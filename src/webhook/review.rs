@@ -15,6 +15,7 @@ use crate::kinds::{Kind, PROTECTABLE};
 use crate::object::{Inventory, Object};
 use crate::rules::{Identity, Write, odd_label};
 use crate::text::without_values;
+use crate::volumes;
 use trim::trim;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -48,6 +49,8 @@ enum Subject {
     Create(Box<Object>),
     Delete(Box<Object>),
     UpdateSource(Box<[ChartSource; 2]>),
+    /// Of the marks that keep it.
+    UpdateVolume(Box<volumes::changes::Change>),
     Probe,
     /// Another kind, or a subresource.
     Unguarded,
@@ -130,6 +133,9 @@ impl Review {
             old.status.inventory = Some(Inventory::unparsed(inventory));
         }
         let is_probe = request.dry_run == Some(true) && request.name.as_deref() == Some(PROBE_NAME);
+        if request.kind.group.is_empty() && request.kind.kind == "PersistentVolume" {
+            return Ok(request.into_review(volume_update(body)));
+        }
         let kind = request.kind();
         let is_guarded = kind.is_some_and(|kind| PROTECTABLE.contains(&kind));
         let [old, new] = [request.old_object.take(), request.object.take()].map(|mut object| {
@@ -180,6 +186,10 @@ impl Review {
         Some((&sources[0], &sources[1]))
     }
 
+    pub fn volume_change(&self) -> Option<&volumes::changes::Change> {
+        if let Subject::UpdateVolume(change) = &self.subject { Some(change) } else { None }
+    }
+
     /// `None` for a source, and for what helmfence does not guard.
     pub fn write(&self) -> Option<Write<'_>> {
         match &self.subject {
@@ -187,9 +197,7 @@ impl Review {
                 Some(Write::Update { old, new, only_finalizers: *only_finalizers })
             }
             Subject::Delete(old) => Some(Write::Delete(old)),
-            Subject::Create(_) | Subject::UpdateSource(_) | Subject::Probe | Subject::Unguarded => {
-                None
-            }
+            _ => None,
         }
     }
 
@@ -214,6 +222,12 @@ impl Review {
     pub fn is_probe(&self) -> bool {
         matches!(self.subject, Subject::Probe)
     }
+}
+
+fn volume_update(body: &[u8]) -> Subject {
+    let request = request::<volumes::Volume>(body).ok();
+    let change = request.and_then(|it| volumes::changes::between(&it.old_object?, &it.object?));
+    change.map_or(Subject::Unguarded, |change| Subject::UpdateVolume(change.into()))
 }
 
 fn source_update(kind: Option<Kind>, body: &[u8]) -> Subject {

@@ -5,8 +5,8 @@ declare work
 
 # build_images OLD_COMMIT TARGET_DIRECTORY: fills $work/old, $work/new and $work/images.
 build_images() {
-  local old_source=$2/e2e/$1
-  mkdir -p "$old_source" "$work"/{old,new,pause,images}
+  local program old_source=$2/e2e/$1
+  mkdir -p "$old_source" "$work"/{old,new,images}
   git archive "$1" | tar -x -C "$old_source"
   ln -s "$old_source/manifests/helmfence" "$work/old/chart"
   ln -s "$PWD/manifests/helmfence" "$work/new/chart"
@@ -14,11 +14,13 @@ build_images() {
   # Cargo could take one checkout's files for the other's. A profile setting keeps them apart.
   build_binary "$old_source" "$2" "$work/old" --config profile.dev.package.helmfence.codegen-units=16
   build_binary "$PWD" "$2" "$work/new"
-  cc -static -o "$work/pause/pause" tests/e2e/pause.c
 
   pack_image "$work/old/helmfence" old
   pack_image "$work/new/helmfence" new
-  pack_image "$work/pause/pause" latest
+  for program in pause notes; do
+    cc -static -Wall -Werror -o "$work/$program" "tests/e2e/$program.c"
+    pack_image "$work/$program" latest
+  done
 }
 
 # build_binary SOURCE TARGET_DIRECTORY DESTINATION [CARGO_FLAG...]

@@ -17,7 +17,8 @@ start_cluster() {
 
 isolate() {
   local directory setting
-  for directory in /run /var/lib /var/log; do mount -t tmpfs -o mode=755 tmpfs "$directory"; done
+  # The last is where the hostPath provisioner makes its folders.
+  for directory in /run /var/lib /var/log /tmp/hostpath_pv; do mount --mkdir -t tmpfs -o mode=755 tmpfs "$directory"; done
   mkdir -p /var/log/pods
   mount --make-rshared /
 
@@ -67,7 +68,7 @@ start_control_plane() {
 
   daemon kube-controller-manager --kubeconfig="$kubeconfigs/controller-manager.conf" --leader-elect=false \
     --secure-port=0 --use-service-account-credentials --root-ca-file="$pki/ca.crt" \
-    --flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins
+    --flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins --enable-hostpath-provisioner
   daemon kube-scheduler --kubeconfig="$kubeconfigs/scheduler.conf" --leader-elect=false --secure-port=0
 }
 

@@ -136,6 +136,36 @@ upgrade_again() {
   expect "the journal should have the new hold, and abandon's" "mail queue" "$(audited hold-taken)"
 }
 
+# The one pod of the application, and then the pod that wrote the file in its volume.
+notes() {
+  local pod file
+  pod=$(kubectl get pods -l app=notes -o 'jsonpath={.items[*].metadata.name}')
+  [[ $pod != *" "* ]] && file=$(kubectl logs "$pod") && [ -n "$file" ] && echo "$pod $file"
+}
+notes_volume() { kubectl get pvc notes -o 'jsonpath={.spec.volumeName}'; }
+
+restore_volume() {
+  step "Lose a pod's volume, and restore it"
+  local first second third file
+  must kubectl create -f tests/e2e/config/notes.yaml
+  eventually "a pod writes the file" notes
+  read -r first file <<< "$(notes)"
+  expect "the first pod should have written the file" "$first" "$file"
+
+  must kubectl delete -f tests/e2e/config/notes.yaml --cascade=foreground --timeout=2m
+  must kubectl create -f tests/e2e/config/notes.yaml
+  eventually "a second pod runs" notes
+  read -r second file <<< "$(notes)"
+  expect "the second pod should have found an empty volume" "$second" "$file"
+  empty_volume=$(notes_volume)
+
+  must new_cli volume restore default/notes --yes --timeout 2m
+  eventually "a third pod runs" notes
+  read -r third file <<< "$(notes)"
+  [[ $third != "$first" && $third != "$second" ]] || fail "the restore should have replaced pod $second"
+  expect "the third pod should read the first one's file" "$first" "$file"
+}
+
 # expect_job NAME SUMMARY
 expect_job() {
   expect "the Job $1 should have succeeded" 1 "$(system get job "$1" -o 'jsonpath={.status.succeeded}')"
@@ -158,13 +188,16 @@ uninstall() {
   must helm uninstall helmfence -n helmfence-system --wait
   expect_job helmfence-hook "released 1 of 1 fenced HelmReleases, 0 without an uninstall"
   expect_job helmfence-removal "released 2 of 2 fenced HelmReleases, 1 without an uninstall"
+  expect_job helmfence-removal "retained volume $empty_volume"
+  expect "the volume that the restore replaced should outlast helmfence" Retain \
+    "$(kubectl get pv "$empty_volume" -o 'jsonpath={.spec.persistentVolumeReclaimPolicy}')"
   expect "flux-plunger's fence is left" "" "$(fenced_by "$plunger_fence")"
   expect "helmfence's fence is left" "" "$(fenced_by "$own_fence")"
   expect "flux-plunger should be stopped" "" "$(kubectl -n cozy-fluxcd get pods --field-selector status.phase=Running -o name 2>&1)"
   expect "flux-plunger's suspension should be lifted" false "$(field web '.spec.suspend // false')"
   expect "a hold should outlast helmfence" helmfence-hold/freeze "$(field cache "$holders")"
   expect "objects of the chart are left" "" "$(kubectl get -A -l app.kubernetes.io/name=helmfence -o name \
-    validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings,roles,rolebindings,deployments 2>&1)"
+    validatingadmissionpolicies,validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings,roles,rolebindings,deployments 2>&1)"
   must kubectl delete namespace helmfence-system --timeout=3m
 }
 
@@ -183,4 +216,5 @@ refuse_protected_delete
 delete_pod_under_writes
 end_old_holds
 upgrade_again
+restore_volume
 uninstall

@@ -2,9 +2,9 @@
 
 mod controller;
 mod decisions;
-mod fixture;
+pub mod fixture;
 mod forecast;
-mod kustomize;
+pub mod kustomize;
 mod leftovers;
 mod races;
 mod reinstall;

@@ -98,12 +98,33 @@ async fn uninstalling_helmfence_while_no_server_answers_leaves_no_fence_and_star
         reply.message().contains("strict.helmfence.dev").then_some(()).ok_or(reply)
     })
     .await;
+    let mut claim = helmfence_harness::volume_claim("data");
+    claim["metadata"]["namespace"] = json!(apps);
+    plane.apply_all(std::slice::from_ref(&claim)).await;
+    let waiting = plane.data(&apps, "data").await.unwrap();
+    admin.kubectl(&["delete", "pvc", "data", "-n", &apps]).await.ok();
     let (kubelet, _flux) = (Kubelet::start(&plane, HOME, HELMFENCE), flux.run(&apps));
 
     let uninstall = admin.helm(&["uninstall", "helmfence", "-n", HOME]).await;
 
     let jobs = kubelet.finished();
     assert!(uninstall.code == 0 && jobs.len() == 2, "{uninstall}\n{jobs:?}");
+    assert!(
+        jobs[1].run.stdout.contains(&format!("retained volume {}", waiting.volume)),
+        "{jobs:?}"
+    );
+    let volume = [
+        "get",
+        "pv",
+        &waiting.volume,
+        "-o",
+        "jsonpath={.status.phase} {.spec.persistentVolumeReclaimPolicy}",
+    ];
+    eventually("the volume is released", || async {
+        admin.kubectl(&volume).await.stdout == "Released Retain"
+    })
+    .await;
+    assert!(waiting.survives());
     assert!(!admin.exists(&plunged).await && !flux.workloads_exist(&plunged).await);
     let abandoned = format!(
         "released {OWN_FENCE} from {apps}/deleted without an uninstall: it is still suspended, so \

@@ -152,3 +152,18 @@ tests:
       - {expr: *firing, eval_time: 15m}
       - {expr: *firing, eval_time: 24m, exp_samples: [{labels: '{alertname="HelmfencePruneRefused"}', value: 1}]}
       - {expr: *firing, eval_time: 40m}
+  - name: An old volume waits, is kept, nears its end, and is restored
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'helmfence_waiting_volumes', values: 1x14 0x105}
+      - {series: 'helmfence_kept_old_volumes', values: 0x14 1x45 0x60}
+      - {series: 'helmfence_expiring_old_volumes', values: 0x39 1x20 0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m}
+      - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="HelmfenceVolumesWaiting"}', value: 1}]}
+      - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="HelmfenceVolumeKept"}', value: 1}]}
+      - expr: *firing
+        eval_time: 50m
+        exp_samples: [{labels: '{alertname="HelmfenceVolumeKept"}', value: 1}, {labels: '{alertname="HelmfenceVolumeExpiring"}', value: 1}]
+      - {expr: *firing, eval_time: 70m}

@@ -132,3 +132,25 @@ groups:
         annotations:
           summary: A protected object has left Git, and helmfence has kept it.
           description: Flux no longer manages it. Run `helmfence status -A`.
+      - alert: HelmfenceVolumeKept
+        expr: max(helmfence_kept_old_volumes) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The claim of a volume that was over a day old has been deleted.
+          description: helmfence keeps the data for now. Run `helmfence volume list -A`.
+      - alert: HelmfenceVolumeExpiring
+        expr: max(helmfence_expiring_old_volumes) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: A kept volume that was over a day old will be erased within a day.
+          description: Restore, keep or purge it. Run `helmfence volume list -A`.
+      - alert: HelmfenceVolumesWaiting
+        expr: max(helmfence_waiting_volumes) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The volume of a deleted claim is neither kept nor released.
+          description: Its data is safe while it waits. Run `helmfence doctor`.

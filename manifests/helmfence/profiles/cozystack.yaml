@@ -40,4 +40,8 @@ statefulKinds:
   - ClickHouseInstallation.clickhouse.altinity.com
   - Kafka.kafka.strimzi.io
   - RabbitmqCluster.rabbitmq.com
+keepVolumes:
+  atLeast: 1h
+  atMost: 7d
+  exceptClasses: []
 rules: {}

@@ -94,6 +94,14 @@ of what is installed, and the end of an ordinary uninstall, are left out.
     && size({{ template "helmfence.cel.sharesOnlyIn" (list "oldObject" "object") }}) > 0))
 {{- end }}
 
+{{/* Takes the root context. These are only recorded, and the server records its own writes itself. */}}
+{{- define "helmfence.cel.changesVolumeMarks" -}}
+(request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:helmfence'
+&& (object.metadata.?labels[?'helmfence.dev/kept'] != oldObject.metadata.?labels[?'helmfence.dev/kept']
+  || ['helmfence.dev/keep-until', 'helmfence.dev/restore'].exists(key,
+    object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])))
+{{- end }}
+
 {{/* The DELETEs that a rule could have something to say about. */}}
 {{- define "helmfence.cel.guardedDelete" -}}
 (request.kind.kind == 'CustomResourceDefinition' ? oldObject.metadata.name.endsWith('.toolkit.fluxcd.io') :

@@ -35,6 +35,10 @@ app.kubernetes.io/component: server
 {{- /* Helm reads an unquoted `off` as false. */}}
 {{- $_ := set $policy.rules $rule (eq (toString $level) "false" | ternary "off" $level) }}
 {{- end }}
+{{- else if eq $key "keepVolumes" }}
+{{- range $name, $setting := $value }}
+{{- if not (kindIs "invalid" $setting) }}{{ $_ := set $policy.keepVolumes $name $setting }}{{ end }}
+{{- end }}
 {{- else if not (kindIs "invalid" $value) }}
 {{- $_ := set $policy $key $value }}
 {{- end }}
@@ -46,6 +50,12 @@ app.kubernetes.io/component: server
 {{- $seen = append $seen .finalizer }}
 {{- end }}
 {{- toYaml $policy }}
+{{- end }}
+
+{{/* Not empty if the volumes of deleted claims are kept. */}}
+{{- define "helmfence.keepsVolumes" -}}
+{{- $policy := include "helmfence.policy" . | fromYaml }}
+{{- if and (eq $policy.mode "enforce") (regexMatch "[1-9]" $policy.keepVolumes.atMost) }}true{{ end }}
 {{- end }}
 
 {{/* The journal's ConfigMaps, as a JSON list. */}}

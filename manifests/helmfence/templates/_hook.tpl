@@ -54,6 +54,14 @@ rules:
     resources: [configmaps]
     resourceNames: [helmfence-policy]
     verbs: [get]
+  {{- if .retainsVolumes }}
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, list, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -149,6 +157,9 @@ spec:
             {{- end }}
             {{- with $hook.deployment }}
             - {{ print "--deployment=" . | quote }}
+            {{- end }}
+            {{- if .retainsVolumes }}
+            - --retain-volumes
             {{- end }}
             - --deadline={{ $deadline }}s
             - --retry-window={{ $window }}s

@@ -35,10 +35,19 @@ rules:
   - apiGroups: [kustomize.toolkit.fluxcd.io]
     resources: [kustomizations]
     verbs: [get, list, watch, patch, override]
-  # Protected claims. The server asks only for those that have the label.
+  # Protected claims, and those whose volumes are kept.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
+    verbs: [get, list, watch]
+  {{- if include "helmfence.keepsVolumes" . }}
+  # The admission policy helmfence-volume-writes confines these patches.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
     verbs: [list, watch]
+  {{- end }}
   # The own fence gives way when a namespace or the CRD is deleted.
   - apiGroups: [""]
     resources: [namespaces]

@@ -64,6 +64,11 @@ webhooks:
         resources: [namespaces, persistentvolumeclaims]
         operations: [CREATE, UPDATE, DELETE]
         scope: "*"
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [persistentvolumes]
+        operations: [UPDATE]
+        scope: Cluster
       - apiGroups: [apiextensions.k8s.io]
         apiVersions: [v1]
         resources: [customresourcedefinitions]
@@ -79,6 +84,8 @@ webhooks:
     matchConditions:
       - name: guarded-and-not-strict
         expression: |
+          request.kind.kind == 'PersistentVolume' ?
+            {{- include "helmfence.cel.changesVolumeMarks" . | nindent 12 }} :
           request.kind.group == 'source.toolkit.fluxcd.io' ?
             {{- include "helmfence.cel.movesSource" . | nindent 12 }} :
           request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }}

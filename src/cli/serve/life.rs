@@ -34,6 +34,11 @@ impl Life {
         })
     }
 
+    pub fn spawn_until_closing(&mut self, work: impl Future<Output = ()> + Send + 'static) {
+        let closing = self.shutdown.closing.clone();
+        self.draining.spawn(async move { _ = closing.run_until_cancelled(work).await });
+    }
+
     pub async fn run(mut self, delay: Duration, records: &Records) -> anyhow::Result<Exit> {
         let failure = tokio::select! {
             _ = self.signals.next() => None,

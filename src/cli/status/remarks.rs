@@ -9,6 +9,7 @@ use crate::policy::Protection;
 use crate::rules::some_of;
 
 pub fn print(listing: &Listing) {
+    listing.volumes.lines().into_iter().for_each(note);
     if !listing.protected.is_empty() {
         note(format!(
             "Also protected: {}.",

@@ -10,7 +10,11 @@ use crate::kinds::{Kind, kustomization};
 /// An empty namespace or name stands for all.
 pub type Permission = k8s_openapi::api::authorization::v1::ResourceAttributes;
 
-pub fn permissions(namespace: &str, keeps_certificate: bool) -> Vec<Permission> {
+pub fn permissions(
+    namespace: &str,
+    keeps_certificate: bool,
+    keeps_volumes: bool,
+) -> Vec<Permission> {
     const KEEP: &str = "get list watch update patch";
     const ADMISSION: &str = "admissionregistration.k8s.io";
     let [crd, kustomization_crd] = [Kind::HelmRelease, Kind::Kustomization].map(Kind::resource);
@@ -23,7 +27,7 @@ pub fn permissions(namespace: &str, keeps_certificate: bool) -> Vec<Permission> 
         ("get", SOURCE_GROUP, "helmcharts", "", ""),
         ("get list watch patch override", GROUP, PLURAL, "", ""),
         ("get list watch patch override", kustomization::ROW.group, "kustomizations", "", ""),
-        ("list watch", "", "persistentvolumeclaims", "", ""),
+        ("get list watch", "", "persistentvolumeclaims", "", ""),
         ("get list watch", "", "namespaces", "", ""),
         ("get list watch", "apiextensions.k8s.io", "customresourcedefinitions", "", &crd),
         (
@@ -37,6 +41,12 @@ pub fn permissions(namespace: &str, keeps_certificate: bool) -> Vec<Permission> 
         ("get patch", "coordination.k8s.io", "leases", namespace, KEEPER_LEASE),
     ];
     rules.extend(journal.iter().map(|name| ("get update", "", "configmaps", namespace, &**name)));
+    if keeps_volumes {
+        rules.extend([
+            ("list watch patch", "", "persistentvolumes", "", ""),
+            ("list watch", "storage.k8s.io", "storageclasses", "", ""),
+        ]);
+    }
     if keeps_certificate {
         rules.extend([
             ("create", "", "secrets", namespace, ""),

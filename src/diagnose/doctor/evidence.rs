@@ -1,6 +1,6 @@
 //! What was seen of an installation.
 
-use super::{Permission, Probe};
+use super::{Permission, Probe, Volumes};
 use crate::object::ObjectId;
 use crate::policy::{Mode, ServiceAccount};
 use crate::text::shell_word;
@@ -29,6 +29,8 @@ pub struct Evidence {
     /// The PEM chain that the server is meant to present, if it could be read.
     pub certificate: Option<Vec<u8>>,
     pub probe: Probe,
+    pub keeps_volumes: bool,
+    pub volumes: Seen<Volumes>,
 }
 
 pub struct Fenced {

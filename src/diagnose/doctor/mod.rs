@@ -7,6 +7,7 @@ mod probe;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod volumes;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -17,6 +18,7 @@ use crate::policy::Mode;
 pub use access::{Permission, permissions};
 pub use evidence::{Entry, Evidence, Fenced, Seen, Workload};
 pub use probe::Probe;
+pub use volumes::Volumes;
 
 const OLDEST_KUBERNETES: (u32, u32) = (1, 30);
 const REINSTALL: &str =
@@ -92,6 +94,7 @@ pub fn examine(evidence: &Evidence, now: Timestamp) -> Vec<Check> {
     outcomes.extend(ENTRIES.map(|entry| (entry, probe::check(evidence, entry))));
     outcomes.extend([
         ("kinds", kinds(evidence)),
+        ("volumes", volumes::check(evidence)),
         ("version", version(evidence)),
         ("mode", mode(evidence)),
     ]);

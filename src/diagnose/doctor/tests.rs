@@ -55,6 +55,8 @@ fn healthy() -> Evidence {
         workload: replicas(2, 2),
         entries: Ok(ENTRIES.map(entry).into()),
         certificate: Some(certificate),
+        keeps_volumes: true,
+        volumes: Ok(Volumes { are_held_back: true, ..Volumes::default() }),
         probe: Probe { warnings: answers(env!("CARGO_PKG_VERSION"), "enforce"), error: None },
     }
 }

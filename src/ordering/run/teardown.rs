@@ -12,7 +12,8 @@ use crate::actions::uninstall::{self, Outcome};
 use crate::actions::{self, Action, Refusal, Writer, abandon};
 use crate::cluster::{Surveyor, retried};
 use crate::forecast;
-use crate::object::{Object, ObjectId};
+use crate::kinds::Kind;
+use crate::object::{Object, ObjectId, ResourceId};
 use crate::ordering::plan::hazards::{self, Consent};
 use crate::ordering::plan::{
     Direction, Plan, Problem, ProblemKind, Progress, Steps, Wave, with_descendants,
@@ -80,6 +81,16 @@ impl Teardown {
         self.namespace.is_some()
             || !self.kustomizations.is_empty()
             || self.doomed(plan).next().is_some()
+    }
+
+    /// What it deletes besides Flux's own objects, or may.
+    pub fn objects_at_risk(&self) -> Vec<ResourceId> {
+        let uninstalled = self.confirmed.values().filter(|it| it.terms.action == Action::Uninstall);
+        let installed = uninstalled.flat_map(|it| it.forecast.objects_at_risk()).cloned();
+        let applied = self.kustomization_plans().into_iter().flat_map(|it| it.deletes);
+        let namespace =
+            self.namespace.iter().map(|it| ObjectId::new(Kind::Namespace, "", it).resource());
+        installed.chain(applied).chain(namespace).collect()
     }
 
     pub fn kustomization_plans(&self) -> Vec<KustomizationPlan> {

@@ -1,7 +1,7 @@
 //! helmfence beside the real kustomize-controller. `make conformance` runs these on both of its versions.
 
 mod family;
-mod fleet;
+pub mod fleet;
 mod git;
 mod holds;
 mod ordering;

@@ -167,7 +167,7 @@ impl Actor {
     }
 
     /// Every change to the objects of a kind, after a listing. It outlasts errors.
-    pub(crate) fn watch(
+    pub fn watch(
         &self,
         api_version: &str,
         kind: &str,

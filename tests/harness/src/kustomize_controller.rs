@@ -20,7 +20,7 @@ impl KustomizeController {
     pub async fn start(plane: &ControlPlane, namespace: &str) -> Self {
         let account = plane.service_account("flux-system", "kustomize-controller").await;
         let home = Scratch::create();
-        let program = tools::flux_controller("kustomize-controller");
+        let program = tools::go_program("kustomize-controller");
         let mut command = flux_controller(&program, home.path(), account.kubeconfig());
         command.args(["--watch-all-namespaces=false", "--http-retry=0"]);
         command.env("RUNTIME_NAMESPACE", namespace);

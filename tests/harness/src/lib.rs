@@ -53,5 +53,5 @@ pub use scratch::Scratch;
 pub use sources::{Repository, chart_files, oci_repository, oci_url};
 pub use terminal::Terminal;
 pub use tools::{Kubernetes, helm_controller_version, repository, tool};
-pub use volumes::Data;
+pub use volumes::{Data, Provisioner};
 pub use wait::{Outcome, TIMEOUT, eventually};

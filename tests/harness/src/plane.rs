@@ -37,6 +37,8 @@ pub struct Options {
     pub watch_cache: bool,
     /// More flags for kube-apiserver.
     pub api_server_args: Vec<String>,
+    /// More CRDs, which the garbage collector then knows from its start.
+    pub crds: Vec<Value>,
 }
 
 impl Default for Options {
@@ -47,6 +49,7 @@ impl Default for Options {
             controller_manager: true,
             watch_cache: true,
             api_server_args: Vec::new(),
+            crds: Vec::new(),
         }
     }
 }
@@ -77,6 +80,7 @@ struct Running {
     api_server: Mutex<Arc<Process>>,
     _etcd: Process,
     api_server_command: Command,
+    kubernetes: Kubernetes,
     admin: Actor,
     endpoint: Arc<Endpoint>,
 }
@@ -122,14 +126,16 @@ impl ControlPlane {
             api_server: Mutex::new(Arc::new(Process::spawn(&api_server_command))),
             _etcd: etcd,
             api_server_command,
+            kubernetes: options.kubernetes,
             admin: Actor::with_certificate(&endpoint, "admin", "system:masters"),
             endpoint,
         }));
         let (flux, ()) = tokio::join!(flux::manifests(&plane.0.admin), plane.wait_until_ready());
-        plane.install_flux(flux).await;
+        plane.install(flux).await;
+        plane.install(&options.crds).await;
         // Only now, because the garbage collector looks for new kinds just twice a minute.
         if options.controller_manager {
-            plane.start_controller_manager(&options).await;
+            plane.start_controller_manager(&[]).await;
         }
         rbac::admit_people(&plane).await;
         plane
@@ -143,7 +149,7 @@ impl ControlPlane {
         .await;
     }
 
-    async fn install_flux(&self, documents: &[Value]) {
+    async fn install(&self, documents: &[Value]) {
         self.apply_all(documents).await;
         for crd in
             documents.iter().filter(|document| document["kind"] == "CustomResourceDefinition")
@@ -161,7 +167,8 @@ impl ControlPlane {
         }
     }
 
-    async fn start_controller_manager(&self, options: &Options) {
+    /// With these further flags, on a plane that was started without it.
+    pub async fn start_controller_manager(&self, args: &[&str]) {
         let endpoint = &self.0.endpoint;
         self.apply_all(&[volumes::default_class()]).await;
         self.0
@@ -169,8 +176,8 @@ impl ControlPlane {
             .get_or_init(|| volumes::clean_up_with(endpoint.clone(), self.admin()));
         let identity =
             Actor::with_certificate(endpoint, "system:kube-controller-manager", "system:masters");
-        let command = endpoint.controller_manager(options, &identity);
-        let process = self.0.controller_manager.get_or_init(|| Process::spawn(&command));
+        let mut command = endpoint.controller_manager(self.0.kubernetes, &identity);
+        let process = self.0.controller_manager.get_or_init(|| Process::spawn(command.args(args)));
         eventually("kube-controller-manager aggregates the admin role", || async {
             process.assert_running();
             let role = self.read(&rbac::cluster_role_path("admin")).await.ok()?;

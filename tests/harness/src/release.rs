@@ -105,14 +105,25 @@ impl HelmRelease {
         self.spec("kubeConfig", json!({"secretRef": {"name": secret}}))
     }
 
-    /// Has the chart render this object as it stands, besides its ConfigMap. Helm is told not to
-    /// wait, because nothing here becomes ready.
-    pub fn object(mut self, object: Value) -> Self {
+    /// Takes this chart of the test repository.
+    pub fn chart(mut self, name: &str, version: &str) -> Self {
+        let spec = &mut self.0["spec"]["chart"]["spec"];
+        (spec["chart"], spec["version"]) = (name.into(), version.into());
+        self
+    }
+
+    /// Tells Helm not to wait, because no pod here becomes ready.
+    pub fn without_waiting(mut self) -> Self {
         for action in ["install", "upgrade", "rollback", "uninstall"] {
             self.0["spec"][action]["disableWait"] = true.into();
         }
-        push(&mut self.0["spec"]["values"]["objects"], object);
         self
+    }
+
+    /// Has the chart render this object as it stands, besides its ConfigMap.
+    pub fn object(mut self, object: Value) -> Self {
+        push(&mut self.0["spec"]["values"]["objects"], object);
+        self.without_waiting()
     }
 
     /// Has the chart render a [`volume_claim`].

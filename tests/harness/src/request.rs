@@ -157,7 +157,8 @@ impl Reply {
         self.message().into()
     }
 
-    pub(crate) fn into_result(self) -> Result<Value> {
+    /// The body, or the refusal as an error.
+    pub fn into_result(self) -> Result<Value> {
         anyhow::ensure!(self.is_ok(), "{self}");
         Ok(self.body)
     }

@@ -113,8 +113,8 @@ impl Endpoint {
         command
     }
 
-    pub fn controller_manager(&self, options: &Options, identity: &Actor) -> Command {
-        let mut command = self.server(options.kubernetes.program("kube-controller-manager"));
+    pub fn controller_manager(&self, kubernetes: crate::Kubernetes, identity: &Actor) -> Command {
+        let mut command = self.server(kubernetes.program("kube-controller-manager"));
         command.arg("--kubeconfig").arg(identity.kubeconfig()).args([
             "--controllers=namespace,garbagecollector,clusterrole-aggregation,serviceaccount",
             "--controllers=persistentvolume-binder,pvc-protection,pv-protection,statefulset",

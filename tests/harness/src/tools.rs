@@ -60,7 +60,7 @@ pub fn tool(name: &str) -> PathBuf {
 
 /// The pinned one, unless a variable such as `HELM_CONTROLLER` names another. A relative path counts
 /// from the root of the checkout, where `make` runs.
-pub(crate) fn flux_controller(name: &str) -> PathBuf {
+pub(crate) fn go_program(name: &str) -> PathBuf {
     let variable = name.to_uppercase().replace('-', "_");
     let given = env::var_os(&variable).filter(|path| !path.is_empty());
     let path = repository().join(given.unwrap_or_else(|| format!(".tools/flux/{name}").into()));

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::daemon::Daemon;
 use crate::release::{is_terminating, text};
 use crate::servers::Endpoint;
-use crate::{Actor, ControlPlane, Method, eventually};
+use crate::{Actor, ControlPlane, Method, Process, Scratch, eventually, tools};
 
 const FILE: &str = "data";
 
@@ -61,6 +61,33 @@ impl ControlPlane {
             fs::write(&path, self.unique("data")).context("the volume has no folder")?;
         }
         Ok(Some(Data { volume, contents: fs::read_to_string(&path)?, path }))
+    }
+}
+
+/// A second provisioner, on sig-storage-lib-external-provisioner with its finalizer on. It runs until
+/// it is dropped.
+pub struct Provisioner {
+    _process: Process,
+    _folders: Scratch,
+}
+
+impl Provisioner {
+    /// The StorageClass that it serves.
+    pub const CLASS: &str = "folders";
+
+    /// Starts it, and creates its class.
+    pub async fn start(plane: &ControlPlane) -> Self {
+        let account = plane.service_account("kube-system", "provisioner").await;
+        plane.grant_cluster_role(&account, "system:persistent-volume-provisioner").await;
+        let rules = json!([{"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["update", "patch"]}]);
+        plane.grant_rules(&account, rules).await;
+        let mut class = default_class();
+        (class["metadata"], class["provisioner"]) =
+            (json!({"name": Self::CLASS}), "example.com/folders".into());
+        plane.apply_all(&[class]).await;
+        let folders = Scratch::create();
+        let mut command = account.command(tools::go_program("provisioner"));
+        Self { _process: Process::spawn(command.arg(folders.path())), _folders: folders }
     }
 }
 

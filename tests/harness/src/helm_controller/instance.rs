@@ -49,7 +49,7 @@ impl Instance {
 
         let (home, url) = (Scratch::create(), format!("http://{address}"));
         let kubeconfig = home.write("kubeconfig", anonymous_kubeconfig(&url));
-        let program = tools::flux_controller("helm-controller");
+        let program = tools::go_program("helm-controller");
         let mut command = flux_controller(&program, home.path(), &kubeconfig);
         // A test that has ended may leave a worker waiting for a hook.
         command.args(["--concurrent=64", "--http-retry=0"]);

@@ -16,9 +16,15 @@ use crate::release::{SOURCE_API_VERSION, sha256};
 use crate::{Scratch, tool};
 
 const GENERIC: &str = include_str!("../../charts/generic.yaml");
+const NOTES: &str = include_str!("../../charts/notes.yaml");
 /// The name, the version and the one template of each.
-const CHARTS: &[(&str, &str, &str)] =
-    &[("app", OCI_TAG, GENERIC), ("mysql", OCI_TAG, GENERIC), ("other", OCI_TAG, GENERIC)];
+const CHARTS: &[(&str, &str, &str)] = &[
+    ("app", OCI_TAG, GENERIC),
+    ("mysql", OCI_TAG, GENERIC),
+    ("other", OCI_TAG, GENERIC),
+    ("notes", OCI_TAG, NOTES),
+    ("notes", "2.0.0", NOTES),
+];
 /// The one version that the registry has.
 const OCI_TAG: &str = "1.0.0";
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";

@@ -23,7 +23,7 @@ impl SourceController {
     pub async fn start(plane: &ControlPlane) -> Self {
         let account = plane.service_account("flux-system", "source-controller").await;
         let (home, storage) = (Scratch::create(), Port::reserve());
-        let program = tools::flux_controller("source-controller");
+        let program = tools::go_program("source-controller");
         let mut command = flux_controller(&program, home.path(), account.kubeconfig());
         command.args([
             format!("--storage-addr={}", storage.address()),

@@ -1,0 +1,113 @@
+//! A guarded cluster with two provisioners, and what the tests do to claims.
+
+use helmfence_harness::{
+    ControlPlane, Data, Guard, Options, Provisioner, eventually, volume_claim,
+};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+pub use crate::flux::fixture::{Fixture, HELMFENCE, assert_ends, text};
+
+/// The in-tree provisioner's, and that of the one on the library.
+pub const CLASSES: [&str; 2] = ["standard", Provisioner::CLASS];
+
+pub struct Cluster {
+    pub guard: Guard,
+    _provisioner: Provisioner,
+}
+
+impl Cluster {
+    pub async fn start() -> Self {
+        let crds = vec![super::operator::crd()];
+        let plane = ControlPlane::start_with(Options { crds, ..Options::like_production() });
+        let values = json!({"policy": {"keepVolumes": {"exceptClasses": ["scratch"]}}});
+        let (guard, _provisioner) =
+            tokio::join!(Guard::start(&plane, HELMFENCE, values, &[]), Provisioner::start(&plane));
+        Self { guard, _provisioner }
+    }
+}
+
+pub async fn shared() -> Fixture<'static> {
+    static CLUSTER: OnceCell<Cluster> = OnceCell::const_new();
+    Fixture::on(&CLUSTER.get_or_init(Cluster::start).await.guard).await
+}
+
+pub fn claim(it: &Fixture<'_>, name: &str, class: &str) -> Value {
+    let mut claim = volume_claim(name);
+    claim["metadata"]["namespace"] = json!(it.ns);
+    claim["spec"]["storageClassName"] = class.into();
+    claim
+}
+
+/// Creates the claim, and writes the file.
+pub async fn fill(it: &Fixture<'_>, claim: &Value) -> Data {
+    it.admin.apply(claim, "test").await.ok();
+    let metadata = &claim["metadata"];
+    it.claim_in(text(&metadata["namespace"]), text(&metadata["name"])).await.unwrap()
+}
+
+pub async fn delete(it: &Fixture<'_>, claim: &Value) {
+    it.admin.delete_object(claim).await.ok();
+    eventually("the claim is gone", || async { it.admin.get_object(claim).await.code == 404 })
+        .await;
+}
+
+/// Fills a claim, deletes it, and waits until its volume is kept.
+pub async fn lose(it: &Fixture<'_>, claim: &Value) -> Data {
+    let data = fill(it, claim).await;
+    delete(it, claim).await;
+    kept(it, &data).await;
+    data
+}
+
+pub fn object_of(data: &Data) -> Value {
+    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": data.volume}})
+}
+
+pub async fn until(
+    it: &Fixture<'_>,
+    data: &Data,
+    what: &str,
+    holds: impl Fn(&Value) -> bool,
+) -> Value {
+    eventually(&format!("volume {} {what}", data.volume), || async {
+        let volume = it.admin.get_object(&object_of(data)).await.body;
+        if holds(&volume) { Ok(volume) } else { Err(volume) }
+    })
+    .await
+}
+
+pub async fn kept(it: &Fixture<'_>, data: &Data) -> Value {
+    let volume = until(it, data, "is kept", |volume| {
+        let until = text(&volume["metadata"]["annotations"]["helmfence.dev/keep-until"]);
+        volume["status"]["phase"] == "Released" && until.parse::<jiff::Timestamp>().is_ok()
+    });
+    let volume = volume.await;
+    assert!(data.survives() && policy(&volume) == "Retain", "{volume}");
+    volume
+}
+
+/// Waits until both its object and its folder are gone.
+pub async fn erased(it: &Fixture<'_>, data: &Data) {
+    until(it, data, "is erased", |volume| volume["code"] == 404 && !data.folder().exists()).await;
+}
+
+pub fn policy(volume: &Value) -> &str {
+    text(&volume["spec"]["persistentVolumeReclaimPolicy"])
+}
+
+pub fn has_marks(volume: &Value) -> bool {
+    ["labels", "annotations"]
+        .iter()
+        .any(|it| volume["metadata"][it].to_string().contains("helmfence.dev/"))
+}
+
+pub async fn annotate(it: &Fixture<'_>, data: &Data, key: &str, value: impl Into<Value>) {
+    let patch =
+        json!({"metadata": {"annotations": {format!("helmfence.dev/{key}"): value.into()}}});
+    it.admin.patch_object(&object_of(data), &patch).await.ok();
+}
+
+pub async fn recorded(it: &Fixture<'_>, claim: &str, rule: &str) -> Value {
+    it.guard.wait_for_record(&it.ns, claim, |record| record["rules"] == json!([rule])).await
+}

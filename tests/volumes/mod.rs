@@ -1,0 +1,8 @@
+//! Kept volumes, with both provisioners. The truth is the file in the volume.
+
+mod accidents;
+mod commands;
+mod fixture;
+mod lifetime;
+mod operator;
+mod policies;

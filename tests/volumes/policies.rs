@@ -1,0 +1,78 @@
+//! The admission policies that guard a volume's object, and confine the server.
+
+use serde_json::json;
+
+use super::fixture::*;
+
+#[tokio::test]
+async fn a_person_may_not_delete_the_object_of_a_bound_or_kept_volume_and_a_driver_may() {
+    let it = shared().await;
+    let (bound, kept) = (
+        fill(&it, &claim(&it, "bound", "standard")).await,
+        lose(&it, &claim(&it, "lost", "standard")).await,
+    );
+    let driver = it.plane.service_account(&it.ns, "driver").await;
+    it.plane.grant_cluster_role(&driver, "cluster-admin").await;
+
+    let mut refusal = String::new();
+    for data in [&bound, &kept] {
+        driver.delete_object(&object_of(data)).dry_run().await.ok();
+        refusal = it.admin.delete_object(&object_of(data)).await.refused();
+        assert!(refusal.contains(&format!("helmfence volume purge {}/", it.ns)), "{refusal}");
+    }
+    it.admin.shell(&format!("{} --yes", refusal.rsplit(": ").next().unwrap())).await.ok();
+    assert!(!kept.folder().exists() && bound.survives());
+}
+
+#[tokio::test]
+async fn the_server_can_neither_take_a_volume_nor_erase_one_that_it_has_not_kept() {
+    let it = shared().await;
+    let (bound, retained) = (
+        fill(&it, &claim(&it, "a", "standard")).await,
+        fill(&it, &claim(&it, "b", "standard")).await,
+    );
+    let kept = lose(&it, &claim(&it, "c", "standard")).await;
+    let policy = |policy: &str| json!({"spec": {"persistentVolumeReclaimPolicy": policy}});
+    it.admin.patch_object(&object_of(&retained), &policy("Retain")).await.ok();
+    let metadata = |field: &str, key: &str| json!({"metadata": {field: {key: "true"}}});
+
+    for (data, patch, is_allowed) in [
+        (&bound, policy("Retain"), true),
+        (&kept, policy("Delete"), true),
+        (&bound, metadata("annotations", "helmfence.dev/let-go"), true),
+        (&retained, policy("Delete"), false),
+        (&kept, policy("Recycle"), false),
+        (&retained, metadata("labels", "helmfence.dev/kept"), false),
+        (&kept, metadata("annotations", "helmfence.dev/restore"), false),
+        (&kept, metadata("labels", "other"), false),
+        (
+            &kept,
+            json!({"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": null}}}),
+            false,
+        ),
+        (&bound, json!({"metadata": {"finalizers": null}}), false),
+        (&bound, json!({"spec": {"mountOptions": null, "storageClassName": "other"}}), false),
+        (&kept, json!({"spec": {"claimRef": {"namespace": "mallory", "uid": null}}}), false),
+    ] {
+        let reply = it.guard.account().patch_object(&object_of(data), &patch).dry_run().await;
+        let is_confined = reply.code == 403 && reply.message().contains("helmfence-volume-writes");
+        assert!(if is_allowed { reply.is_ok() } else { is_confined }, "{patch}: {reply}");
+    }
+}
+
+#[tokio::test]
+async fn the_chart_renders_no_policy_and_grants_no_patch_where_volumes_are_not_kept() {
+    for policy in [json!({"mode": "observe"}), json!({"keepVolumes": {"atMost": "0s"}})] {
+        let rendered =
+            helmfence_harness::render_chart(&json!({"policy": policy}), &[]).await.unwrap();
+        let roles = rendered.iter().filter(|it| it["kind"] == "ClusterRole");
+        assert!(
+            !json!(Vec::from_iter(roles)).to_string().contains(r#""persistentvolumes""#),
+            "{policy}"
+        );
+        assert!(
+            !rendered.iter().any(|it| text(&it["kind"]).starts_with("ValidatingAdmission")),
+            "{policy}"
+        );
+    }
+}

@@ -1019,8 +1019,12 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [""]
+        scope: "*"
         apiVersions: [v1]
         resources: [persistentvolumes/status]
         operations: [UPDATE]
@@ -1045,8 +1049,12 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [""]
+        scope: "*"
         apiVersions: [v1]
         resources: [persistentvolumes]
         operations: [DELETE]
@@ -1084,8 +1092,12 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [""]
+        scope: "*"
         apiVersions: [v1]
         resources: [persistentvolumes]
         operations: [UPDATE]

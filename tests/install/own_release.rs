@@ -1,7 +1,7 @@
 //! helmfence as a HelmRelease under its own guard.
 
 use helmfence_harness::{
-    ControlPlane, Guard, HelmController, finalizers, render_chart, yaml_documents,
+    ControlPlane, Guard, HelmController, HelmRelease, finalizers, render_chart, yaml_documents,
 };
 use serde_json::json;
 
@@ -11,10 +11,12 @@ use crate::install::{HELMFENCE, read};
 async fn a_dead_helmfence_blocks_neither_its_repair_nor_its_removal() {
     let plane = ControlPlane::start();
     let (admin, flux) = (plane.admin(), HelmController::new(&plane).await);
-    let [source, release] =
+    let [source, mut release] =
         <[_; 2]>::try_from(yaml_documents(&read("manifests/flux.yaml"))).unwrap();
     render_chart(&release["spec"]["values"], &[]).await.unwrap();
     admin.apply(&source, "git").dry_run().await.ok();
+    // The guard is installed apart from it, so any chart will do.
+    release["spec"]["chart"] = HelmRelease::new("", "").build()["spec"]["chart"].take();
 
     let harshest = json!({"policy": {
         "fenceSuspensions": "all",

@@ -20,9 +20,14 @@ metadata:
     {{- include "helmfence.labels" (first .) | nindent 4 }}
 spec:
   failurePolicy: Fail
+  {{- /* The defaults are spelt out, because this is one value to a server-side apply, which would conflict with them. */}}
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [""]
+        scope: "*"
         apiVersions: [v1]
         resources: [{{ index . 2 }}]
         operations: [{{ index . 3 }}]

@@ -19,7 +19,7 @@ use crate::object::{FLUX_FINALIZER, Object};
 use crate::policy::{Mode, Policy};
 use crate::rules::{self, Facts, WANTED_BACK};
 
-/// A parent that has just pruned a Kustomization lists it until it has written its status.
+/// A parent that has just pruned a Kustomization writes its conditions first, and then its inventory.
 const BETWEEN_READS: Duration = Duration::from_secs(5);
 
 /// Since when each waiting Kustomization has been found in its parent's inventory, by uid.
@@ -38,7 +38,8 @@ impl WantedBack {
 
 /// Whether protection refuses the delete of something that it still has to prune.
 fn is_stuck(kustomization: &Object, others: &[&Object], policy: &Policy) -> bool {
-    kustomization.entries().filter_map(Entry::id).any(|id| {
+    let local = kustomization.entries().filter(|_| kustomization.spec.kube_config.is_none());
+    local.filter_map(Entry::id).any(|id| {
         // Only a labelled namespace is cached, and no CRD is.
         let cached = others.iter().find(|it| it.id == id);
         let unknown = Object { id, ..Object::default() };
@@ -49,9 +50,11 @@ fn is_stuck(kustomization: &Object, others: &[&Object], policy: &Policy) -> bool
 }
 
 /// A suspended parent would not create it again, and one whose own prune of it fails does not want to.
+/// In the middle of a pass, its inventory still lists what it has pruned.
 fn is_wanted_by(kustomization: &Object, parent: &Object) -> bool {
     let is_listed = parent.status.inventory.as_ref().is_some_and(|it| it.lists(&kustomization.id));
-    is_listed && !parent.is_suspended() && kustomization.detachment(Some(parent)).is_none()
+    let is_at_rest = !parent.is_suspended() && !parent.is_applying();
+    is_listed && is_at_rest && kustomization.detachment(Some(parent)).is_none()
 }
 
 impl Keeper {
@@ -111,8 +114,10 @@ mod tests {
             ("taken by another", &db, db.clone().protected().applied_from("data"), false),
             ("its namespace", &namespace, installed().protected(), true),
         ] {
-            let apps = kustomization("apps", &[listed]).deleted();
+            let mut apps = kustomization("apps", &[listed]).deleted();
             assert_eq!(is_stuck(&apps, &[&other], &Policy::of(Profile::Flux)), expected, "{name}");
+            apps.spec.kube_config = Some(Default::default());
+            assert!(!is_stuck(&apps, &[&other], &Policy::of(Profile::Flux)), "{name}, on another cluster");
         }
     }
 

@@ -171,6 +171,39 @@ async fn a_deleted_renamed_or_bypassed_kustomization_heals_with_no_command() {
 }
 
 #[tokio::test]
+async fn a_parents_slow_prune_is_not_taken_for_a_revert() {
+    let fleet = Fleet::new().await;
+    let (it, ns) = (&fleet.it, &fleet.it.ns);
+    let slow = with(fleet.settings("slow"), json!({"metadata": {"labels": {"slow": ns}}}));
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let webhook = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": ns},
+        "webhooks": [{
+            "name": "slow.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "failurePolicy": "Ignore", "timeoutSeconds": 10, "objectSelector": {"matchLabels": {"slow": ns}},
+            "clientConfig": {"url": format!("https://{}", silent.local_addr().unwrap())},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["DELETE"]}],
+        }],
+    });
+    it.admin.apply(&webhook, "test").await.ok();
+    let root = vec![fleet.settings("root"), fleet.ks("apps"), slow];
+    let db = fleet.release("db").label(PROTECT, "true").build();
+    fleet.deploy(&vec![("root", root.clone()), ("apps", vec![db])]).await;
+
+    let is_deleted = |it: &Value| it["metadata"]["deletionTimestamp"].is_string();
+    let (tree, apps) = (vec![("root", root[..1].to_vec())], fleet.ks("apps"));
+    let hold_up = async {
+        let call = tokio::time::timeout(helmfence_harness::TIMEOUT, silent.accept()).await.unwrap();
+        assert!(is_deleted(&it.admin.get_object(&apps).await.ok()));
+        call
+    };
+    let (_call, ()) = tokio::join!(hold_up, fleet.commit(&tree));
+    assert!(is_deleted(&it.admin.get_object(&apps).await.body));
+}
+
+#[tokio::test]
 async fn a_change_that_would_reinstall_stops_the_kustomization_also_behind_a_hold() {
     let fleet = Fleet::new().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);

@@ -101,12 +101,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Exit> {
     if args.files.is_empty() {
         let cluster = args.connection.open().await?;
         if !args.pod_logs {
-            match Journal::read(&cluster, &args.helmfence_namespace).await? {
-                Ok(journal) => return print(journal, report),
-                Err(cause) => {
-                    output::note(format!("{cause}, so this reads the server pods' logs."))
-                }
-            }
+            return print(Journal::read(&cluster, &args.helmfence_namespace).await?, report);
         }
         is_whole = logs::read_pods(&cluster, &args, &mut reader, &mut report).await?;
     } else if args.pod_logs {

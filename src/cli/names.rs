@@ -58,7 +58,7 @@ impl<'a> Names<'a> {
     }
 
     /// What a name can stand for: more than one object only with `--kind all`.
-    pub async fn ids(self, text: &str) -> anyhow::Result<Vec<ObjectId>> {
+    pub fn ids(self, text: &str) -> anyhow::Result<Vec<ObjectId>> {
         let default = self.namespace.or_default(self.cluster);
         let id = |kind: Kind, name: &str| {
             let (namespace, name) = match name.split_once('/') {
@@ -72,34 +72,9 @@ impl<'a> Names<'a> {
         let prefixed = text.split_once('/').and_then(|(word, rest)| {
             Some((*self.prefixes.iter().find(|kind| kind.answers_to(word))?, rest))
         });
-        let Some((kind, rest)) = prefixed else {
-            return self.kind.kinds().iter().map(|kind| id(*kind, text)).collect();
-        };
-        let meant = id(kind, rest)?;
-        // A namespace may be called `ks`.
-        let release = id(Kind::HelmRelease, text)
-            .ok()
-            .filter(|_| self.kind.kinds().contains(&Kind::HelmRelease));
-        match release {
-            Some(release) if self.exists(&release).await? => {
-                let is_aimed_elsewhere =
-                    self.namespace.namespace.as_ref().is_some_and(|it| *it != release.namespace);
-                if is_aimed_elsewhere && self.exists(&meant).await? {
-                    let (short, both) = (kind.row().short, format!("{release:#} or {meant:#}"));
-                    return Err(bad_input(format!(
-                        "{text} can be {both}; write hr/{release} or {short}/{meant}"
-                    )));
-                }
-                Ok(vec![release])
-            }
-            _ => Ok(vec![meant]),
-        }
-    }
-
-    async fn exists(self, id: &ObjectId) -> anyhow::Result<bool> {
-        match retried(|| self.cluster.read(id)).await {
-            Err(error) if error.is_forbidden() => Ok(false),
-            found => Ok(found?.is_some()),
+        match prefixed {
+            Some((kind, rest)) => Ok(vec![id(kind, rest)?]),
+            None => self.kind.kinds().iter().map(|kind| id(*kind, text)).collect(),
         }
     }
 
@@ -107,7 +82,7 @@ impl<'a> Names<'a> {
     pub async fn objects(self, names: &[String]) -> anyhow::Result<Vec<Object>> {
         let mut objects: Vec<Object> = Vec::new();
         for name in names {
-            let (ids, mut found) = (self.ids(name).await?, Vec::new());
+            let (ids, mut found) = (self.ids(name)?, Vec::new());
             for id in &ids {
                 found.extend(retried(|| self.cluster.read(id)).await?);
             }

@@ -111,7 +111,7 @@ impl WaveArgs {
         let (names, mut ids) =
             (Names::new(cluster, &self.scope.namespace, RECONCILED), BTreeSet::new());
         for name in &self.names {
-            ids.extend(names.ids(name).await?);
+            ids.extend(names.ids(name)?);
         }
         Ok(Selection::Names(ids))
     }

@@ -74,9 +74,18 @@ async fn add_pod(fixture: &Fixture, name: &str, component: &str, last_state: Val
 }
 
 #[tokio::test]
-async fn with_no_file_audit_reads_each_server_pod_also_before_its_restart() {
+async fn with_the_flag_audit_reads_each_server_pod_also_before_its_restart() {
     let fixture = Fixture::new().await;
-    let args = ["audit", "--helmfence-namespace", &fixture.ns, "--since=2020-01-01", "-ojson"];
+    let args = [
+        "audit",
+        "--helmfence-namespace",
+        &fixture.ns,
+        "--since=2020-01-01",
+        "-ojson",
+        "--pod-logs",
+    ];
+    let unasked = fixture.admin.run(BINARY, &args[..5]).await;
+    assert!(unasked.code == 1 && unasked.stderr.contains("has no journal"), "{unasked}");
     let none = fixture.admin.run(BINARY, &args).await;
     assert!(none.code == 1 && none.stderr.contains("no helmfence server pod"), "{none}");
 

@@ -1,5 +1,6 @@
 //! Reads the journal, and says from when it is complete.
 
+use anyhow::bail;
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -20,20 +21,23 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// The inner error says why there is none to read: an older chart, or no right to its ConfigMaps.
-    pub async fn read(cluster: &Cluster, namespace: &str) -> Result<Result<Self, String>, Error> {
+    pub async fn read(cluster: &Cluster, namespace: &str) -> anyhow::Result<Self> {
         let read = async |id: ShardId| {
             let name = id.to_string();
             (id, retried(|| cluster.get::<ConfigMap>(Some(namespace), &name)).await)
         };
         let maps = join_all(ShardId::all().map(read)).await;
         if maps.iter().all(|(_, map)| matches!(map, Ok(None))) {
-            return Ok(Err(format!("Namespace {namespace} has no journal")));
+            bail!(
+                "namespace {namespace} has no journal. If helmfence is in another one, pass --helmfence-namespace. \
+                 To read the server pods' logs, pass --pod-logs"
+            );
         }
         if maps.iter().all(|(_, map)| map.as_ref().is_err_and(Error::is_forbidden)) {
-            return Ok(Err(format!(
-                "You may not get the journal's ConfigMaps in namespace {namespace}"
-            )));
+            bail!(
+                "you may not get the journal's ConfigMaps in namespace {namespace}. \
+                 Ask for that right, or read the server pods' logs with --pod-logs"
+            );
         }
         let mut journal = Self::default();
         for (id, map) in maps {
@@ -47,7 +51,7 @@ impl Journal {
             }
         }
         journal.entries.sort_by_key(|record| record.time);
-        Ok(Ok(journal))
+        Ok(journal)
     }
 
     fn add(&mut self, section: Section, Stored { shard, .. }: Stored) {

@@ -168,24 +168,20 @@ async fn a_deleted_parent_chart_names_the_child_that_it_waits_for() {
 }
 
 #[tokio::test]
-async fn ks_is_a_namespace_where_that_has_such_a_release() {
+async fn ks_is_a_kind_also_where_a_namespace_has_that_name() {
     let it = Fixture::new().await;
     it.plane.ensure_namespace("ks").await;
     let release = it.install(HelmRelease::new("ks", "ambiguous")).await;
-    assert_ends(
-        &it.admin.shell("helmfence suspend ks/ambiguous --hold a").await,
-        0,
-        &["ks/ambiguous suspended"],
-    );
+    assert_ends(&it.run("suspend ks/ambiguous --hold a").await, 1, &["there is no Kustomization"]);
+    it.admin.shell("helmfence suspend ambiguous -n ks --hold a").await.ok();
     assert_eq!(it.get(&release).await["spec"]["suspend"], true);
 
     it.admin.apply(&helmfence_harness::kustomization(&it.ns, "ambiguous"), "test").await.ok();
-    assert_ends(
-        &it.run("abandon ks/ambiguous --reason why --yes").await,
-        2,
-        &["write hr/ks/ambiguous or"],
-    );
-    for line in ["explain kustomization/ambiguous", "explain ambiguous --kind kustomization"] {
+    for line in [
+        "explain ks/ambiguous",
+        "explain kustomization/ambiguous",
+        "explain ambiguous --kind kustomization",
+    ] {
         assert_ends(&it.run(line).await, 0, &["Kustomization"]);
     }
     assert_ends(&it.run("explain ambiguous").await, 1, &["there is no HelmRelease"]);

@@ -21,7 +21,7 @@ CONDA_PROGRAM := $(shell c='$(CONDA)'; { [ ! -d "$$c" ] && command -v "$$c"; } |
 	command -v conda || command -v "$$c/bin/conda")
 NO_CONDA := micromamba, mamba or conda is needed: get one from https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html
 
-.PHONY: demo bench soak conformance e2e fuzz test test-current test-oldest lint lint-go generate check-image check-install \
+.PHONY: demo bench soak conformance e2e fuzz test test-current test-oldest lint lint-rust lint-go lint-rest generate check-image check-install \
 	tools tools-current tools-oldest tools-go tools-flux
 
 test: test-current test-oldest
@@ -63,14 +63,19 @@ fuzz: .tools/cargo-fuzz
 .tools/cargo-fuzz:
 	cargo install --locked --debug --root $@ cargo-fuzz
 
-lint: tools-current lint-go
+lint: lint-rust lint-go lint-rest
+
+lint-rust:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+
+lint-rest: tools-current
 	.tools/current/bin/helm lint --strict --quiet manifests/helmfence
 	.tools/current/bin/shellcheck .ci/run scripts/* tests/e2e/run tests/e2e/*.sh
 	.tools/current/bin/actionlint -shellcheck .tools/current/bin/shellcheck .github/workflows/*.yaml
 
-lint-go: tools-go
+# After the build, whose packages it shares.
+lint-go: tools-flux
 	! .tools/go/bin/gofmt -d tests/tools/flux | grep .
 	$(GO) -C tests/tools/flux vet $(GO_FLAGS) ./provisioner
 
@@ -86,9 +91,9 @@ tools: tools-current tools-oldest tools-flux .tools/promtool
 
 # Flux's three controllers with their CRDs, and a provisioner. A CI cache keeps contents, and not times.
 GO_SOURCES := tests/tools/flux/go.mod tests/tools/flux/provisioner/main.go
-tools-flux:
+tools-flux: tools-go
 	@cat $(GO_SOURCES) | cmp -s - .tools/flux/sources || { \
-		$(MAKE) tools-go && echo "Building Flux's controllers into .tools/flux" && \
+		echo "Building Flux's controllers into .tools/flux" && \
 		$(GO) -C tests/tools/flux build $(GO_FLAGS) -o "$(CURDIR)/.tools/flux/" tool ./provisioner && \
 		folders=$$($(GO) -C tests/tools/flux list -f '{{.Dir}}' tool) && \
 		for folder in $$folders; do cat "$$folder"/config/crd/bases/*.yaml || exit; done > .tools/flux/crds.yaml && \

@@ -167,7 +167,8 @@ fn claim(number: usize) -> Value {
 async fn create_bound(admin: &Actor, numbers: Range<usize>) {
     eprintln!("creating {} bound volumes", numbers.len());
     let create = async |number| {
-        let (claim, size) = (admin.create(&claim(number)).await.ok(), json!({"storage": "1Gi"}));
+        let (claim, size) =
+            (admin.apply(&claim(number), "helm-controller").await.ok(), json!({"storage": "1Gi"}));
         let metadata = &claim["metadata"];
         let volume = json!({
             "apiVersion": "v1",
@@ -180,7 +181,7 @@ async fn create_bound(admin: &Actor, numbers: Range<usize>) {
                 "csi": {"driver": "csi.example.com", "volumeHandle": format!("vol-{number:017}"), "fsType": "ext4"},
             },
         });
-        admin.create(&volume).await.ok();
+        admin.apply(&volume, "provisioner").await.ok();
         admin.patch_object_status(&volume, &json!({"phase": "Bound"})).await.ok();
         let status = json!({"phase": "Bound", "accessModes": ["ReadWriteOnce"], "capacity": size});
         admin.patch_object_status(&claim, &status).await.ok();

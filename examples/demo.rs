@@ -216,8 +216,8 @@ fn heading(title: &str) {
 
 async fn show(actor: &Actor, command: &str, expected_code: i32) -> String {
     println!("{}$ {command}", actor.name());
-    let run = actor.shell(command).await;
-    print!("{}{}", run.stdout, run.stderr);
+    let run = actor.shell(&format!("{command} 2>&1")).await;
+    print!("{}", run.stdout);
     assert_eq!(run.code, expected_code);
     run.stdout
 }

@@ -1,4 +1,4 @@
-//! `audit` with no file. The API server is real, and fetches the logs from a stand-in for a kubelet.
+//! `audit --pod-logs`. The API server is real, and fetches the logs from a stand-in for a kubelet.
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use common::{HELMFENCE, MIB, peak_memory, percentile, row, scaled};
 use futures::{Stream, StreamExt, stream};
-use helmfence_harness::{Actor, ControlPlane, Guard, Options, eventually, metric_sum};
+use helmfence_harness::{Actor, ControlPlane, Guard, Options, TIMEOUT, eventually, metric_sum};
 use kube::runtime::watcher::Event;
 use serde_json::{Value, json};
 
@@ -45,6 +45,7 @@ async fn time_to_release() {
     let mut events = pin!(admin.watch("v1", "PersistentVolume", None));
     while !matches!(events.next().await, Some(Event::InitDone)) {}
     let mut measure = async |first: usize| {
+        eprintln!("deleting {each} claims");
         let mut singles = Vec::new();
         for number in first..first + SINGLES {
             // Stays within kube-controller-manager's rate limit.
@@ -89,10 +90,14 @@ async fn release(
     let delete = async |number| _ = admin.delete_object(&claim(number)).await.ok();
     let follow = async {
         while !left.is_empty() {
-            if let Some(Event::Apply(volume) | Event::InitApply(volume)) = events.next().await
+            let event = tokio::time::timeout(TIMEOUT, events.next()).await.expect("progress");
+            if let Some(Event::Apply(volume) | Event::InitApply(volume)) = event
                 && volume["status"]["phase"] == "Released"
+                && left.remove(volume["metadata"]["name"].as_str().unwrap())
+                && volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
             {
-                left.remove(volume["metadata"]["name"].as_str().unwrap());
+                // As a driver does. kube-controller-manager would read it again at every pass.
+                admin.delete_object(&volume).await.ok();
             }
         }
     };
@@ -163,7 +168,6 @@ fn claim(number: usize) -> Value {
     })
 }
 
-/// Their driver does not run, so a released one stays `Released`.
 async fn create_bound(admin: &Actor, numbers: Range<usize>) {
     eprintln!("creating {} bound volumes", numbers.len());
     let create = async |number| {

@@ -577,7 +577,7 @@ spec:
             failureThreshold: 6
           resources:
             limits:
-              memory: 192Mi
+              memory: 256Mi
             requests:
               cpu: 20m
               memory: 64Mi

@@ -28,10 +28,10 @@ resources:
   requests:
     cpu: 20m
     memory: 64Mi
-  # Room for 10,000 releases and a full buffer of request bodies. No CPU limit: a throttled
+  # Room for 10,000 releases, as many volumes, and a full buffer of request bodies. No CPU limit: a throttled
   # webhook holds up the API server.
   limits:
-    memory: 192Mi
+    memory: 256Mi
 affinity: {}
 # If empty, the replicas are spread over nodes and zones where the scheduler can.
 topologySpreadConstraints: []

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::{Edit, Error, Writer, abandon, protect, uninstall};
-use crate::cluster::{FIELD_MANAGER, Surveyor, retried};
+use crate::cluster::{FIELD_MANAGER, Surveyor};
 use crate::forecast::{Event, Fate, Fated, Forecast, Outcome, Seen, Surroundings, forecast, list};
 use crate::kinds::helmrelease::HelmTarget;
 use crate::object::{Hold, Object};
@@ -136,7 +136,7 @@ impl Plan {
         writer: &Writer,
         surveyor: &Surveyor<'_>,
     ) -> Result<Option<Self>, Error> {
-        let Some(release) = retried(|| writer.cluster.read(&self.release.id)).await? else {
+        let Some(release) = writer.cluster.read(&self.release.id).await? else {
             return Ok(None);
         };
         self.terms.check(&release, &writer.policy).map_err(|why| self.changed(&why))?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Edit, Method};
-use crate::cluster::{self, Cluster, retried, retried_if};
+use crate::cluster::{self, Cluster};
 use crate::object::{Object, ObjectId};
 use crate::policy::Policy;
 use crate::rules::advice;
@@ -119,8 +119,7 @@ impl Writer {
         Ok(self.cluster.read(&read.id).await?.filter(|release| release.uid == read.uid))
     }
 
-    /// Performs what `step` chooses until it chooses nothing, or the release is gone. A transient
-    /// failure is tried again, which is safe: if the first try did land, the second loses the race to it.
+    /// Performs what `step` chooses until it chooses nothing, or the release is gone.
     pub async fn converge(
         &self,
         mut release: Object,
@@ -128,7 +127,7 @@ impl Writer {
     ) -> Result<Option<Object>, Error> {
         for _ in 0..MOST_WRITES {
             let Some(edit) = step(&release)? else { return Ok(Some(release)) };
-            match retried_if(|| self.send(&release, edit.clone()), Error::cluster).await? {
+            match self.send(&release, edit).await? {
                 Sent::Written(next) | Sent::Overtaken(next)
                     if !(next.is_terminating() && next.finalizers.is_empty()) =>
                 {
@@ -142,7 +141,7 @@ impl Writer {
 
     /// For commands whose writes must not stop halfway for want of the verb.
     pub async fn require_override(&self, id: &ObjectId) -> Result<(), Error> {
-        if self.policy.is_exempt(&self.user) || retried(|| self.cluster.may_override(id)).await? {
+        if self.policy.is_exempt(&self.user) || self.cluster.may_override(id).await? {
             return Ok(());
         }
         Err(Error::MayNotOverride { user: self.user.clone(), id: id.clone() })

@@ -12,10 +12,10 @@ use std::collections::{BinaryHeap, HashMap};
 use jiff::Timestamp;
 use serde_json::json;
 use sha2::{Digest, Sha256};
+pub use stored::{Stored, Unreadable};
 
 use super::{Record, Verdict};
 use crate::text::shorten;
-pub use stored::{Stored, Unreadable};
 
 /// The chart makes a ConfigMap for each.
 const SHARDS_PER_SECTION: u8 = 8;

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::args::{Connection, NamespaceArgs, OutputArgs};
 use super::exit::{Exit, bad_input};
 use super::{input, output};
-use crate::cluster::{Cluster, Scope, Surveyor, retried};
+use crate::cluster::{Cluster, Scope, Surveyor};
 use crate::diagnose::conclude::adoption::{Adoption, Source};
 use crate::kinds::helmrelease::HelmTarget;
 use crate::kinds::helmrelease::storage::{self, Record, Revision};
@@ -108,12 +108,12 @@ async fn find(
     name: &str,
 ) -> anyhow::Result<(Record, Revision, Vec<u8>)> {
     for place in [Some(namespace), None] {
-        let records = match retried(|| cluster.helm_releases(place)).await {
+        let records = match cluster.helm_releases(place).await {
             Err(error) if error.is_forbidden() && place.is_none() => break,
             records => records?,
         };
         for record in records.into_iter().filter(|record| record.release_name == name) {
-            let Some(data) = retried(|| cluster.helm_data(&record)).await? else { continue };
+            let Some(data) = cluster.helm_data(&record).await? else { continue };
             let secret =
                 format!("cannot read the Secret {}/{}", record.storage_namespace, record.secret);
             let revision = storage::decode(&data).context(secret)?;
@@ -135,8 +135,8 @@ async fn free_name(
     let own = ObjectId::release(storage_namespace, release_name);
     let first = revision.owner.clone().filter(ObjectId::is_well_formed).unwrap_or(own.clone());
     let (everywhere, near) = (Scope::default(), Scope::namespace(Some(&first.namespace)));
-    let releases = match retried(|| cluster.releases(&everywhere)).await {
-        Err(error) if error.is_forbidden() => retried(|| cluster.releases(&near)).await?,
+    let releases = match cluster.releases(&everywhere).await {
+        Err(error) if error.is_forbidden() => cluster.releases(&near).await?,
         releases => releases?,
     };
     let claims = |it: &&Object| {

@@ -15,7 +15,7 @@ use super::exit::bad_input;
 use super::{input, output};
 use crate::actions::Writer;
 use crate::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
-use crate::cluster::{Cluster, Scope, retried};
+use crate::cluster::{Cluster, Scope};
 use crate::name;
 use crate::policy::{Policy, Profile};
 use crate::rules::rule_ids;
@@ -189,11 +189,10 @@ impl InstalledPolicyArgs {
     /// `None` where helmfence is not installed, or the caller may not read its policy.
     pub async fn installed(&self, cluster: &Cluster) -> anyhow::Result<Option<Policy>> {
         let namespace = Some(self.helmfence_namespace.as_str());
-        let config_map =
-            match retried(|| cluster.get::<ConfigMap>(namespace, POLICY_CONFIG_MAP)).await {
-                Err(error) if error.is_forbidden() => None,
-                config_map => config_map?,
-            };
+        let config_map = match cluster.get::<ConfigMap>(namespace, POLICY_CONFIG_MAP).await {
+            Err(error) if error.is_forbidden() => None,
+            config_map => config_map?,
+        };
         let text = config_map.and_then(|config_map| config_map.data?.remove(POLICY_KEY));
         let policy = text.map(|text| Policy::of(Profile::default()).overlaid(&text, &rule_ids()));
         policy.transpose().with_context(|| {
@@ -234,7 +233,7 @@ pub struct WriterArgs {
 impl WriterArgs {
     pub async fn connect(&self) -> anyhow::Result<Writer> {
         let (cluster, policy) = self.common.open().await?;
-        let (cluster, user) = (showing_warnings(&cluster), retried(|| cluster.user()).await?);
+        let (cluster, user) = (showing_warnings(&cluster), cluster.user().await?);
         Ok(Writer { cluster, policy: Arc::new(policy), user, dry_run: self.dry_run })
     }
 

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use clap::builder::PossibleValuesParser;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use journal::Journal;
+use report::Report;
 
 use super::args::{Connection, OutputArgs, namespace_name, one_of};
 use super::exit::{Exit, bad_input};
@@ -19,8 +21,6 @@ use crate::chart;
 use crate::kinds::{Kind, RECONCILED};
 use crate::policy::parse_duration;
 use crate::rules::{repair_ids, rule_ids};
-use journal::Journal;
-use report::Report;
 
 /// Show what helmfence refused, warned about or repaired, and who changed a hold or protection
 ///

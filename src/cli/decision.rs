@@ -6,7 +6,7 @@ use super::args::{NamespaceArgs, WriterArgs};
 use super::names::Names;
 use super::output;
 use crate::actions::{Action, Plan, Writer};
-use crate::cluster::{self, Surveyor, retried};
+use crate::cluster::{self, Surveyor};
 use crate::kinds::helmrelease::HelmTarget;
 use crate::kinds::{Kind, RECONCILED};
 use crate::object::{Object, ObjectId};
@@ -82,7 +82,7 @@ impl Decision {
             self.say(&format!("This ends the suspension by {}.", release.describe_holders()));
         }
         if let Some(id) = release.parent() {
-            let parent = retried(|| writer.cluster.read(&id)).await;
+            let parent = writer.cluster.read(&id).await;
             let (words, comes_back) = recreation(release, parent);
             self.say(&format!("The {id:#} {words}"));
             // A held delete that Git has again is being undone, which is what the person wants.

@@ -7,7 +7,6 @@ use super::args::{self, ClusterArgs};
 use super::exit::Exit;
 use super::output;
 use crate::cluster::installation::Installation;
-use crate::cluster::retried;
 use crate::diagnose::doctor::{Check, Outcome, Status, examine};
 use crate::policy::{Policy, Profile};
 
@@ -36,7 +35,7 @@ struct Report<'a> {
 
 pub async fn run(mut args: Args) -> anyhow::Result<Exit> {
     let cluster = args.common.connection.open().await?;
-    let kubernetes = retried(|| cluster.kubernetes_version()).await?;
+    let kubernetes = cluster.kubernetes_version().await?;
     let entries = cluster.webhook_entries().await;
     let registered = entries.iter().flatten().find_map(|entry| entry.namespace.clone());
     if let Some(namespace) = args.namespace.or(registered) {

@@ -11,7 +11,7 @@ use super::exit::{Exit, bad_input};
 use super::names::{KindArgs, Names};
 use super::volume::remarks::KeptVolumes;
 use super::{output, table};
-use crate::cluster::{Cluster, Scope, left_in, retried};
+use crate::cluster::{Cluster, Scope, left_in};
 use crate::diagnose::conclude::explanation::{Explanation, ON_DELETE, explain};
 use crate::diagnose::gather::Survey;
 use crate::kinds::{Kind, RECONCILED};
@@ -95,7 +95,7 @@ async fn explain_namespace<'a>(
     let scope = Scope::namespace(Some(name));
     let is_in_the_way = |release: &&Object| terminating == Some(true) || release.is_terminating();
     let mut releases = Vec::new();
-    for release in retried(|| cluster.releases(&scope)).await?.iter().filter(is_in_the_way) {
+    for release in cluster.releases(&scope).await?.iter().filter(is_in_the_way) {
         releases.push(explain(release, policy, &survey.context(release).await, Timestamp::now()));
     }
     let mut kustomizations = Vec::new();

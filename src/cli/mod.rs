@@ -35,7 +35,6 @@ mod waves;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
 use exit::Exit;
 
 /// Keeps Flux from losing a release or its data by accident.

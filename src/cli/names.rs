@@ -4,7 +4,7 @@ use anyhow::{Context, bail};
 
 use super::args::NamespaceArgs;
 use super::exit::bad_input;
-use crate::cluster::{Cluster, retried};
+use crate::cluster::Cluster;
 use crate::kinds::{Kind, RECONCILED};
 use crate::object::{Object, ObjectId};
 
@@ -84,7 +84,7 @@ impl<'a> Names<'a> {
         for name in names {
             let (ids, mut found) = (self.ids(name)?, Vec::new());
             for id in &ids {
-                found.extend(retried(|| self.cluster.read(id)).await?);
+                found.extend(self.cluster.read(id).await?);
             }
             if found.is_empty() {
                 bail!(

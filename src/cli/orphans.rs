@@ -10,7 +10,7 @@ use super::args::{ClusterArgs, Connection, NamespaceArgs, searched};
 use super::exit::Exit;
 use super::output;
 use super::table::{self, Table, Text};
-use crate::cluster::{Scope, retried};
+use crate::cluster::Scope;
 use crate::diagnose::conclude::orphans::{Claims, ObjectState, Orphan};
 use crate::diagnose::gather::{Findings, Search, unmanaged};
 use crate::kinds::Kind;
@@ -61,11 +61,12 @@ async fn remote_claims(args: &Args) -> anyhow::Result<(Option<Claims>, HashSet<O
         let connection =
             Connection { context: Some(context.clone()), ..args.common.connection.clone() };
         let hub = connection.open().await?;
-        let releases = retried(|| hub.releases(&everywhere))
+        let releases = hub
+            .releases(&everywhere)
             .await
             .with_context(|| format!("cannot list the HelmReleases of context {context}"))?;
         let remote = |it: Object| it.spec.kube_config.and(Some(it.id));
-        let listed = retried(|| hub.select(Kind::Kustomization, &everywhere, remote)).await;
+        let listed = hub.select(Kind::Kustomization, &everywhere, remote).await;
         kustomizations.extend(
             listed
                 .with_context(|| format!("cannot list the Kustomizations of context {context}"))?,

@@ -11,7 +11,6 @@ use super::args::{Connection, NamespaceArgs, OutputArgs};
 use super::exit::{Exit, bad_input};
 use super::table::{self, Table, Text};
 use super::{input, output};
-use crate::cluster::retried;
 use crate::object::field_paths::{Ownership, ownership};
 
 const MOST_ROWS: usize = 20;
@@ -91,12 +90,13 @@ async fn fetch(args: &Args) -> anyhow::Result<Value> {
         .ok_or_else(|| bad_input(format!("{given:?} is not KIND/NAME, such as deploy/web")))?;
     let cluster = args.connection.open().await?;
     let namespace = args.namespace.or_default(&cluster);
-    let kinds = retried(|| cluster.kinds()).await?;
+    let kinds = cluster.kinds().await?;
     let kind = kinds.called(kind).ok_or_else(|| {
         bad_input(format!("the cluster has no kind {kind:?}; kubectl api-resources lists them"))
     })?;
     let place = if kind.is_namespaced { format!(" in namespace {namespace}") } else { "".into() };
-    retried(|| cluster.metadata_of(kind, Some(namespace), name))
+    cluster
+        .metadata_of(kind, Some(namespace), name)
         .await?
         .with_context(|| format!("there is no {} {name}{place}", kind.kind))
 }

@@ -6,6 +6,7 @@ mod sides;
 use std::path::PathBuf;
 
 use futures::StreamExt;
+use sides::Sides;
 
 use super::args::{Connection, InstalledPolicyArgs, PolicyArgs};
 use super::exit::{Exit, bad_input};
@@ -17,7 +18,6 @@ use crate::preview::compare::resource::{Key, is_variable};
 use crate::preview::compare::{Finding, Report, compare};
 use crate::preview::live;
 use crate::preview::render::{Settings, render};
-use sides::Sides;
 
 const SOURCE_KINDS: [&str; 4] = ["GitRepository", "OCIRepository", "Bucket", "ExternalArtifact"];
 

@@ -151,7 +151,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     let cancel = terminated.clone().drop_guard();
     tokio::spawn(async move { signals.next().await.map(|()| drop(cancel)) });
     let cluster = args::showing_warnings(&args.writer.common.connection.open().await?);
-    let cluster = cluster.with_timeout(schedule.call_timeout());
+    let cluster = cluster.without_retries().with_timeout(schedule.call_timeout());
     let policy = match schedule.bound(args.policy(&cluster, &schedule), &terminated).await {
         Ok(Ok(policy)) => Ok(Arc::new(policy)),
         Ok(Err(error)) if !error.is::<cluster::Error>() => return Err(error),

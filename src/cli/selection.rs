@@ -9,7 +9,7 @@ use super::args::{ScopeArgs, WriterArgs};
 use super::exit::{Exit, bad_input};
 use super::names::{KindArgs, Names};
 use super::output;
-use crate::cluster::{Cluster, retried};
+use crate::cluster::Cluster;
 use crate::kinds::Kind;
 use crate::object::{Hold, Object, ObjectId, Tree};
 
@@ -62,7 +62,7 @@ impl Selection {
         let (scope, mut objects) = (self.scope.scope(cluster), Vec::new());
         for kind in self.kind.kinds() {
             let keep = |object| Some(object).filter(&is_concerned);
-            objects.extend(retried(|| cluster.select(*kind, &scope, keep)).await?);
+            objects.extend(cluster.select(*kind, &scope, keep).await?);
         }
         Ok(objects)
     }

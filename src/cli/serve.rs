@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use life::Life;
 use prometheus_client::registry::Registry;
+use tls::TlsArgs;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
@@ -25,8 +27,6 @@ use crate::policy::parse_duration;
 use crate::tls::{Serving, dev};
 use crate::volume_controller::VolumeController;
 use crate::webhook::{self, Admission, Journal, Lines, Records, probes, routes};
-use life::Life;
-use tls::TlsArgs;
 
 /// Run the admission webhook, the keeper and the volume controller
 ///
@@ -82,7 +82,7 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
     let files = args.tls.load_files(addresses[0], &serving)?;
     let cluster = args.connect().await?;
     let has_cluster = cluster.is_some();
-    let cluster = cluster.unwrap_or_else(Cluster::none);
+    let cluster = cluster.unwrap_or_else(Cluster::none).without_retries();
     let namespace = args.namespace.as_deref().unwrap_or(cluster.default_namespace()).to_owned();
 
     let mut life = Life::begin()?;

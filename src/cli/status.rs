@@ -8,6 +8,7 @@ use std::io;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
+use rows::{add_rows, new_table};
 use serde::Serialize;
 
 use super::args::{ClusterArgs, ScopeArgs, searched};
@@ -15,13 +16,12 @@ use super::exit::Exit;
 use super::output;
 use super::selection::{CONCURRENCY, hold_name};
 use super::volume::remarks::KeptVolumes;
-use crate::cluster::{Scope, Surveyor, retried};
+use crate::cluster::{Scope, Surveyor};
 use crate::diagnose::conclude::Summary;
 use crate::forecast::{Surroundings, source_to_look_up};
 use crate::kinds::Kind;
 use crate::object::{Object, ResourceId};
 use crate::policy::Policy;
-use rows::{add_rows, new_table};
 
 /// List what is suspended, fenced, terminating or protected
 ///
@@ -82,11 +82,9 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         let is_listed = args.lists(&summary) && (object.is_release() || summary.is_notable());
         is_listed.then(|| (summary, needs_more.then(|| Box::new(object))))
     };
-    let releases = retried(|| cluster.select(Kind::HelmRelease, &scope, summarise)).await?;
+    let releases = cluster.select(Kind::HelmRelease, &scope, summarise).await?;
     let kustomizations = surveyor
-        .look("Kustomizations".to_owned(), || {
-            cluster.select(Kind::Kustomization, &scope, summarise)
-        })
+        .look("Kustomizations".to_owned(), cluster.select(Kind::Kustomization, &scope, summarise))
         .await;
     if releases.iter().filter(|(_, object)| object.is_some()).count() > CONCURRENCY {
         // One listing in place of a read for each.

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
+use progress::Progress;
 
 use super::args::{ScopeArgs, WriterArgs};
 use super::exit::{Exit, bad_input};
@@ -19,7 +20,6 @@ use crate::kinds::RECONCILED;
 use crate::ordering::plan::{Plan, PlanError, Problem, Steps};
 use crate::ordering::run::{Event, KustomizationPlan, Run, Selection, Summary, Survey};
 use crate::policy::parse_duration;
-use progress::Progress;
 
 #[derive(Debug, clap::Args)]
 pub struct WaveArgs {

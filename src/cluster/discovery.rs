@@ -57,8 +57,9 @@ impl ApiKind {
 impl Cluster {
     pub async fn kinds(&self) -> Result<ApiKinds, Error> {
         let Self { client, timeout, .. } = self;
-        let core = within(*timeout, client.list_core_api_versions_aggregated()).await??;
-        let others = within(*timeout, client.list_api_groups_aggregated()).await??;
+        let core =
+            self.retry(|| within(*timeout, client.list_core_api_versions_aggregated())).await?;
+        let others = self.retry(|| within(*timeout, client.list_api_groups_aggregated())).await?;
         let (mut kinds, mut seen) = (Vec::new(), HashSet::new());
         for discovered in core.items.into_iter().chain(others.items) {
             let group = discovered.metadata.and_then(|it| it.name).unwrap_or_default();

@@ -1,8 +1,7 @@
-//! How a call fails, and which failures are worth another try.
+//! How a call fails.
 
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
 use http::StatusCode;
 use kube::core::Status;
 
@@ -90,55 +89,10 @@ impl Error {
     }
 }
 
-/// Whoever is asked to wait longer gives up at once, so that no command outlasts its time-out by much.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(10);
-
-/// Repeats a call that fails transiently, five times at most, with back-off or as `Retry-After` asks.
-pub async fn retried<T, F: Future<Output = Result<T, Error>>>(
-    call: impl FnMut() -> F,
-) -> Result<T, Error> {
-    retried_if(call, |error| Some(error)).await
-}
-
-/// The same for work whose errors may have such a call as their `cause`.
-pub async fn retried_if<T, E, F: Future<Output = Result<T, E>>>(
-    work: impl FnMut() -> F,
-    cause: fn(&E) -> Option<&Error>,
-) -> Result<T, E> {
-    let back_off = ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(100))
-        .with_max_times(5)
-        .with_jitter();
-    work.retry(back_off)
-        .when(move |error| cause(error).is_some_and(Error::is_transient))
-        .adjust(move |error, delay| {
-            delay
-                .map(|delay| cause(error).and_then(Error::retry_after).unwrap_or(delay))
-                .filter(|it| *it <= LONGEST_RETRY_AFTER)
-        })
-        .await
-}
-
 /// Turns "not found" into `None`.
 pub(super) fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(error) if error.is_not_found() => Ok(None),
         other => other.map(Some),
-    }
-}
-
-#[cfg(test)]
-#[tokio::test(start_paused = true)]
-async fn only_a_transient_failure_is_retried_five_times_and_as_late_as_it_asks() {
-    let (busy, forbidden) = (StatusCode::TOO_MANY_REQUESTS, StatusCode::FORBIDDEN);
-    for (code, seconds, expected_calls) in [(busy, 7, 6), (busy, 3600, 1), (forbidden, 7, 1)] {
-        let (mut calls, began) = (0, tokio::time::Instant::now());
-        let retry_after = Some(Duration::from_secs(seconds));
-        let fail = || {
-            calls += 1;
-            async move { Err::<(), _>(Error::Api { code, message: String::new(), retry_after }) }
-        };
-        assert_eq!(retried(fail).await.unwrap_err().code(), Some(code));
-        assert_eq!((calls, began.elapsed().as_secs()), (expected_calls, 7 * (expected_calls - 1)));
     }
 }

@@ -105,7 +105,8 @@ impl Cluster {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
-    use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering::SeqCst};
+    use std::sync::atomic::Ordering::SeqCst;
+    use std::sync::atomic::{AtomicU16, AtomicUsize};
 
     use super::*;
     use crate::policy::Profile;

@@ -15,7 +15,7 @@ use super::certificates::Webhook;
 use super::guarded::requests_for;
 use super::objects::requests;
 use super::workloads::Partial;
-use super::{Cluster, Error, Scope, retried};
+use super::{Cluster, Error, Scope};
 use crate::chart::{NAME, OWN_SECRET, PROBE_NAME};
 use crate::diagnose::doctor::{
     Entry, Evidence, Fenced, Permission, Probe, Seen, Volumes, Workload, permissions,
@@ -39,8 +39,8 @@ pub struct Installation<'a> {
     pub entries: Seen<Vec<Entry>>,
 }
 
-async fn seen<T, F: Future<Output = Result<T, Error>>>(call: impl FnMut() -> F) -> Seen<T> {
-    retried(call).await.map_err(|error| error.to_string())
+async fn seen<T>(call: impl Future<Output = Result<T, Error>>) -> Seen<T> {
+    call.await.map_err(|error| error.to_string())
 }
 
 impl Cluster {
@@ -60,7 +60,7 @@ impl Cluster {
             url: client.url,
             namespace: client.service.map(|service| service.namespace),
         };
-        let configurations = seen(|| self.webhook_configurations()).await?;
+        let configurations = seen(self.webhook_configurations()).await?;
         Ok(configurations.into_iter().flat_map(|it| it.webhooks).map(entry).collect())
     }
 
@@ -70,24 +70,21 @@ impl Cluster {
             installation;
         let (probe, kinds, accounts, running_as, ownerless, workload) = tokio::join!(
             self.probe(probe_namespace),
-            seen(|| self.kinds()),
-            seen(|| {
-                try_join_all(policy.helm_controllers.iter().map(|account| async {
-                    Ok((account.clone(), self.is_flux_account(account).await?))
-                }))
-            }),
-            seen(|| self.helm_controller_accounts()),
-            seen(|| self.ownerless_fences(policy)),
-            seen(|| self.server_workload(namespace)),
+            seen(self.kinds()),
+            seen(try_join_all(policy.helm_controllers.iter().map(|account| async {
+                Ok((account.clone(), self.is_flux_account(account).await?))
+            }))),
+            seen(self.helm_controller_accounts()),
+            seen(self.ownerless_fences(policy)),
+            seen(self.server_workload(namespace)),
         );
         let mut running_as = running_as.unwrap_or_default();
         if running_as.is_empty() && !accounts.iter().flatten().any(|(_, exists)| *exists) {
-            running_as = seen(|| self.accounts_named_like_flux()).await.unwrap_or_default();
+            running_as = seen(self.accounts_named_like_flux()).await.unwrap_or_default();
         }
         let deployed = workload.as_ref().ok().and_then(Option::as_ref);
         let mounted = deployed.and_then(|workload| workload.mounted_secret.as_deref());
-        let secret =
-            seen(|| self.get::<Secret>(Some(namespace), mounted.unwrap_or(OWN_SECRET))).await;
+        let secret = seen(self.get::<Secret>(Some(namespace), mounted.unwrap_or(OWN_SECRET))).await;
         let secret = secret.ok().flatten();
         let keeps_certificate = mounted.is_none() && (deployed.is_some() || secret.is_some());
         let needed = permissions(namespace, keeps_certificate, policy.keeps_volumes());
@@ -99,11 +96,11 @@ impl Cluster {
             accounts,
             running_as,
             ownerless,
-            denied: seen(|| self.denied_to_server(namespace, &needed)).await,
+            denied: seen(self.denied_to_server(namespace, &needed)).await,
             workload,
             entries,
             keeps_volumes: policy.keeps_volumes(),
-            volumes: seen(|| self.volumes(policy)).await,
+            volumes: seen(self.volumes(policy)).await,
             certificate: secret.and_then(|secret| Some(secret.data?.remove("tls.crt")?.0)),
             probe: probe
                 .unwrap_or_else(|it| Probe { error: Some(it.to_string()), warnings: vec![] }),
@@ -149,7 +146,8 @@ impl Cluster {
             .create(&dry_run, serde_json::to_vec(&release)?)?;
         let (sender, warnings) = std::sync::mpsc::channel();
         let cluster = self.with_warnings(move |it| _ = sender.send(it.to_owned()));
-        let answer = cluster.with_timeout(PROBE_TIMEOUT).call::<IgnoredAny>(request).await;
+        let answer =
+            cluster.without_retries().with_timeout(PROBE_TIMEOUT).call::<IgnoredAny>(request).await;
         Ok(Probe {
             warnings: warnings.try_iter().collect(),
             error: answer.err().map(|it| it.to_string()),

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
 use kube::client::Body;
 use kube_lease_manager::LeaseManagerBuilder;
 use prometheus_client::metrics::gauge::Gauge;
@@ -12,6 +12,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Cluster, Error};
+use crate::cluster::back_off;
 
 const DURATION_SECONDS: u64 = 15;
 const RENEW_AHEAD_SECONDS: u64 = 5;
@@ -55,7 +56,7 @@ impl Cluster {
                     .build()
             };
             let manager = build
-                .retry(ExponentialBuilder::new().without_max_times())
+                .retry(back_off(Duration::from_secs(1), Duration::from_mins(1)))
                 .notify(|error, _| tracing::warn!(%error, "cannot use the Lease {}/{}", candidacy.namespace, candidacy.lease));
             let Some(Ok(manager)) = stop.run_until_cancelled(manager).await else { return };
             let mut is_missing = pin!(missing.notified());

@@ -1,4 +1,4 @@
-//! Every call to the Kubernetes API. Each has a time-out, and none is retried unless asked.
+//! Every call to the Kubernetes API. Each has a time-out, and is tried again after a transient failure.
 
 mod access;
 mod cache;
@@ -16,6 +16,7 @@ mod lease;
 pub mod manifests;
 mod objects;
 pub mod pod_logs;
+mod retry;
 mod surroundings;
 pub mod volumes;
 mod watch;
@@ -26,19 +27,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::response::Parts;
-use http_body_util::BodyExt;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use serde::de::DeserializeOwned;
-
 pub use cache::{Cache, Changes};
 pub use discovery::{ApiKind, ApiKinds};
 pub use endings::left_in;
-pub use error::{Error, retried, retried_if};
+pub use error::Error;
 pub use events::Events;
 pub use flux_presence::FluxPresence;
+use http::response::Parts;
+use http_body_util::BodyExt;
+use kube::config::{KubeConfigOptions, Kubeconfig};
 pub use lease::Candidacy;
 pub use objects::Scope;
+pub use retry::back_off;
+use serde::de::DeserializeOwned;
 pub use surroundings::Surveyor;
 pub use watch::{Sighting, Watched};
 
@@ -50,6 +51,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Cluster {
     client: kube::Client,
     timeout: Duration,
+    retries: bool,
     on_warning: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
@@ -68,13 +70,13 @@ impl Cluster {
             None if options.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
             None => kube::Config::infer().await.map_err(kube::Error::InferConfig)?,
         };
-        // Callers have deadlines of their own, which hidden retries would overrun.
+        // kube's retries would overrun the time-outs here.
         config.default_retry = false;
         Ok(Self::new(config.try_into()?))
     }
 
     pub fn new(client: kube::Client) -> Self {
-        Self { client, timeout: DEFAULT_TIMEOUT, on_warning: Arc::new(|_| ()) }
+        Self { client, timeout: DEFAULT_TIMEOUT, retries: true, on_warning: Arc::new(|_| ()) }
     }
 
     /// Stands where there is no cluster: every call fails.
@@ -105,6 +107,11 @@ impl Cluster {
     /// Sends one request. kube's own method would drop `Retry-After`, and would log the whole
     /// body of an answer that it cannot read, `spec.values` included.
     async fn call<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Error> {
+        let body = self.retry(|| self.send(request.clone())).await?;
+        Ok(serde_json::from_slice(&body)?)
+    }
+
+    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Bytes, Error> {
         let is_write = request.method() != http::Method::GET;
         let (head, body) = self.exchange(request).await?;
         for header in head.headers.get_all(http::header::WARNING).iter().filter(|_| is_write) {
@@ -112,10 +119,7 @@ impl Cluster {
             let text = header.as_bytes().strip_prefix(b"299 - ").unwrap_or_default();
             serde_json::from_slice::<String>(text).iter().for_each(|it| (self.on_warning)(it));
         }
-        if !head.status.is_success() {
-            return Err(Error::from_answer(&head, &body));
-        }
-        Ok(serde_json::from_slice(&body)?)
+        if head.status.is_success() { Ok(body) } else { Err(Error::from_answer(&head, &body)) }
     }
 
     /// The whole answer, whatever its status.
@@ -124,10 +128,13 @@ impl Cluster {
             let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
             Ok((head, body.collect().await?.to_bytes()))
         })
-        .await?
+        .await
     }
 }
 
-async fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T, Error> {
-    tokio::time::timeout(timeout, work).await.map_err(|_| Error::TimedOut(timeout))
+async fn within<T>(
+    timeout: Duration,
+    call: impl Future<Output = kube::Result<T>>,
+) -> Result<T, Error> {
+    Ok(tokio::time::timeout(timeout, call).await.map_err(|_| Error::TimedOut(timeout))??)
 }

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::time::Duration;
 
-use futures::{AsyncRead, AsyncReadExt};
+use futures::{AsyncRead, AsyncReadExt, TryFutureExt};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
@@ -54,7 +54,9 @@ impl Cluster {
             ..LogParams::default()
         };
         let request = requests::<Pod>(Some(&run.namespace)).logs(&run.pod, &params)?;
-        let log = within(self.timeout, self.client.request_stream(request)).await??;
+        let log = self
+            .retry(|| within(self.timeout, self.client.request_stream(request.clone())))
+            .await?;
         Ok(Log(Box::pin(log), self.timeout))
     }
 }
@@ -63,6 +65,6 @@ pub struct Log(Pin<Box<dyn AsyncRead>>, Duration);
 
 impl Log {
     pub async fn read(&mut self, part: &mut [u8]) -> Result<usize, Error> {
-        within(self.1, self.0.read(part)).await?.map_err(|it| Error::Transport(it.to_string()))
+        within(self.1, self.0.read(part).map_err(kube::Error::ReadEvents)).await
     }
 }

@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
 use kube::Resource;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{ApiKinds, Cluster, Error, retried};
+use super::{ApiKinds, Cluster, Error};
 use crate::forecast::{Credential, Seen, Surroundings, source_to_look_up};
 use crate::kinds::Kind;
 use crate::kinds::helmrelease::HelmController;
@@ -46,12 +46,12 @@ impl<'a> Surveyor<'a> {
     }
 
     /// `what` is noted if the call fails.
-    pub async fn look<T, F: Future<Output = Result<T, Error>>>(
+    pub async fn look<T>(
         &self,
         what: String,
-        call: impl FnMut() -> F,
+        call: impl Future<Output = Result<T, Error>>,
     ) -> Option<T> {
-        retried(call).await.map_err(|error| self.note(what, &error)).ok()
+        call.await.map_err(|error| self.note(what, &error)).ok()
     }
 
     fn note(&self, what: String, error: &Error) {
@@ -63,7 +63,7 @@ impl<'a> Surveyor<'a> {
         let mut around = Surroundings::default();
         if let Some(id) = source_to_look_up(release, wanted).filter(|_| release.is_installed()) {
             let source =
-                self.look(format!("the chart of {id:#}"), || self.cluster.chart_source(&id)).await;
+                self.look(format!("the chart of {id:#}"), self.cluster.chart_source(&id)).await;
             around.chart_source = Some((id, source.into()));
         }
         around
@@ -80,7 +80,7 @@ impl<'a> Surveyor<'a> {
         let local = local.into_iter().filter(|_| release.spec.kube_config.is_none());
         for name in BTreeSet::from_iter(local.chain([&release.id.namespace])) {
             let what = format!("whether namespace {name} is Terminating");
-            let is_terminating = || self.cluster.is_terminating(Kind::Namespace, name);
+            let is_terminating = self.cluster.is_terminating(Kind::Namespace, name);
             if self.look(what, is_terminating).await == Some(true) {
                 around.terminating_namespaces.insert(name.clone());
             }
@@ -109,7 +109,7 @@ impl<'a> Surveyor<'a> {
     async fn helm_controller(&self) -> HelmController {
         let what = || "helm-controller's version".to_owned();
         let look =
-            async || self.look(what(), || self.cluster.helm_controller()).await.unwrap_or_default();
+            async || self.look(what(), self.cluster.helm_controller()).await.unwrap_or_default();
         *self.helm_controller.get_or_init(look).await
     }
 
@@ -120,7 +120,7 @@ impl<'a> Surveyor<'a> {
         }
         let target = release.target();
         let what = format!("Helm's storage in {}", target.storage_namespace);
-        self.look(what, || self.cluster.helm_record(&target)).await.into()
+        self.look(what, self.cluster.helm_record(&target)).await.into()
     }
 
     pub async fn account_exists(&self, namespace: &str, name: &str) -> Option<bool> {
@@ -133,7 +133,7 @@ impl<'a> Surveyor<'a> {
         name: &str,
     ) -> Option<bool> {
         let what = format!("whether {} {namespace}/{name} exists", K::kind(&()));
-        self.look(what, || self.cluster.is_present::<K>(namespace, name)).await
+        self.look(what, self.cluster.is_present::<K>(namespace, name)).await
     }
 
     async fn missing_credential(&self, release: &Object) -> Option<Credential> {

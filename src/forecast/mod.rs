@@ -14,10 +14,9 @@ mod surroundings;
 mod tests;
 mod words;
 
-use serde::Serialize;
-
 pub use change::{Change, source_to_look_up};
 pub use objects::{Fate, Fated, Namesake, Resource};
+use serde::Serialize;
 pub use surroundings::{Credential, Seen, Surroundings};
 pub use words::list;
 

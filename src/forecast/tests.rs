@@ -5,13 +5,10 @@ use serde_json::json;
 
 use super::*;
 use crate::kinds::Kind;
-use crate::kinds::helmrelease::ActionSpec;
-use crate::kinds::helmrelease::HelmController;
 use crate::kinds::helmrelease::chart::ChartSource;
-use crate::object::FLUX_FINALIZER;
-use crate::object::ObjectId;
-use crate::object::ResourceId;
+use crate::kinds::helmrelease::{ActionSpec, HelmController};
 use crate::object::fixture::*;
+use crate::object::{FLUX_FINALIZER, ObjectId, ResourceId};
 use crate::policy::Profile;
 
 fn of(release: &Object, event: Event, around: &Surroundings) -> Forecast {

@@ -21,7 +21,13 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use rate_limiter::RateLimiter;
+pub use report::{Line, Report};
+use schedule::Interruption;
+pub use schedule::Schedule;
+use stop::Controller;
 use tokio_util::sync::CancellationToken;
+use unfence_task::UnfenceTask;
 
 use crate::actions::Writer;
 use crate::actions::unfence::Fence;
@@ -29,18 +35,12 @@ use crate::cluster::deployments::DeploymentId;
 use crate::cluster::{self, Scope};
 use crate::kinds::Kind;
 use crate::object::Object;
-use rate_limiter::RateLimiter;
-pub use report::{Line, Report};
-use schedule::Interruption;
-pub use schedule::Schedule;
-use stop::Controller;
-use unfence_task::UnfenceTask;
 
 const NOT_LISTED: &str = "could not list fenced HelmReleases";
 const NOT_LISTED_AGAIN: &str = "could not list fenced HelmReleases again after the sweep";
 
 pub struct Hook<'a> {
-    /// Its cluster's calls should be limited to [`Schedule::call_timeout`].
+    /// Its cluster should not retry, and limit calls to [`Schedule::call_timeout`].
     pub writer: Writer,
     pub fence: Fence<'a>,
     pub deployment: Option<&'a DeploymentId>,

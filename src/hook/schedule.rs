@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use backon::{BackoffBuilder, ExponentialBackoff};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -81,11 +81,7 @@ impl Schedule {
     }
 
     pub(super) fn back_off(&self) -> BackOff {
-        let pauses = ExponentialBuilder::new()
-            .with_min_delay(FIRST_PAUSE)
-            .with_max_delay((self.window / 36).max(FIRST_PAUSE))
-            .without_max_times()
-            .with_jitter();
+        let pauses = cluster::back_off(FIRST_PAUSE, (self.window / 36).max(FIRST_PAUSE));
         BackOff { pauses: pauses.build(), schedule: *self }
     }
 

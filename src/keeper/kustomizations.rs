@@ -89,7 +89,7 @@ impl Keeper {
             let edit =
                 let_go.overriding(format!("{WANTED_BACK}, and {id:#} will create it anew, at"));
             if self.write(object, Task::LetGo, edit).await? {
-                crate::cluster::retried(|| cluster.request_reconcile(&id)).await?;
+                cluster.request_reconcile(&id).await?;
             }
         }
         Ok(again)

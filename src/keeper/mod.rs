@@ -12,11 +12,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use decide::{Decision, Task};
 use futures::future::join_all;
 use futures::{FutureExt, Stream, StreamExt, stream};
 use jiff::Timestamp;
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::ObjectRef;
+pub use metrics::Metrics;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -25,8 +27,6 @@ use crate::cluster::{Cache, Changes, Events, FluxPresence, Watched};
 use crate::kinds::{Kind, RECONCILED};
 use crate::object::{OWN_FENCE, Object, ObjectId};
 use crate::rules::advice;
-use decide::{Decision, Task};
-pub use metrics::Metrics;
 
 const CONCURRENCY: u16 = 8;
 const FIRST_RETRY: Duration = Duration::from_secs(1);

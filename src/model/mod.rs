@@ -11,12 +11,12 @@ mod flux;
 mod writers;
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
+use writers::Action;
 
 use crate::object::Object;
 use crate::object::fixture::installed;
 use crate::policy::{Policy, Profile};
 use crate::rules::rule_ids;
-use writers::Action;
 
 const FENCED_IS_UNINSTALLED: &str = "a fenced release is not orphaned unless somebody chose that";
 const ORPHAN_IS_RECORDED: &str = "every orphaning has a record";

@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use serde::de::MapAccess;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
-
-use super::{Object, PROTECT_LABEL, read::is_kept_annotation};
-use crate::kinds::Kind;
 use tolerant::{Shape, Tolerant, skip, value};
+
+use super::read::is_kept_annotation;
+use super::{Object, PROTECT_LABEL};
+use crate::kinds::Kind;
 
 /// One `managedFields` entry, cut down to the fields that helmfence reads or restores.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -16,19 +16,19 @@ mod tree;
 
 use std::collections::BTreeMap;
 
+pub use hold::{Hold, HoldNote, Stamp};
+pub use id::{ObjectId, ResourceId};
+pub use inventory::Inventory;
 use jiff::Timestamp;
+pub use managers::ManagerEntry;
+pub use read::{Metadata, OtherAnnotations, null_as_default};
 use serde::Deserialize;
+pub use tree::Tree;
 
 use crate::kinds::Kind;
 use crate::kinds::helmrelease::chart::{ChartTemplate, SourceRef};
 use crate::kinds::helmrelease::{Action, ActionSpec, CHART_MANAGER, Snapshot, ValuesFrom};
 use crate::kinds::kustomization::DeletionPolicy;
-pub use hold::{Hold, HoldNote, Stamp};
-pub use id::{ObjectId, ResourceId};
-pub use inventory::Inventory;
-pub use managers::ManagerEntry;
-pub use read::{Metadata, OtherAnnotations, null_as_default};
-pub use tree::Tree;
 
 pub const FLUX_FINALIZER: &str = "finalizers.fluxcd.io";
 pub const OWN_FENCE: &str = "helmfence.dev/uninstall-fence";

@@ -8,13 +8,13 @@ mod volumes;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::object::{OWN_FENCE, Object};
 pub use accounts::{ServiceAccount, UserPattern, is_service_account};
 pub use file::{Profile, parse_duration};
 pub use protection::{Protect, Protection, StatefulKind};
+use serde::{Deserialize, Serialize};
 pub use volumes::KeepVolumes;
+
+use crate::object::{OWN_FENCE, Object};
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {

@@ -1,6 +1,6 @@
 //! Reads what only the cluster knows.
 
-use crate::cluster::{Cluster, Error, Scope, retried};
+use crate::cluster::{Cluster, Error, Scope};
 use crate::kinds::PROTECTABLE;
 use crate::object::Object;
 
@@ -8,7 +8,7 @@ use crate::object::Object;
 pub async fn read(cluster: &Cluster) -> Result<Vec<Object>, Error> {
     let (everywhere, mut objects) = (Scope::default(), Vec::new());
     for kind in PROTECTABLE {
-        objects.extend(retried(|| cluster.select(*kind, &everywhere, Some)).await?);
+        objects.extend(cluster.select(*kind, &everywhere, Some).await?);
     }
     Ok(objects)
 }

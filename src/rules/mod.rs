@@ -20,6 +20,7 @@ mod properties;
 #[cfg(test)]
 mod testing;
 
+use advice::Advice;
 pub use case::{Case, Facts, Identity, Question, Write};
 pub use dependents::dependents;
 pub use judgement::{Judgement, Phase, judge, refuses_delete};
@@ -32,7 +33,6 @@ pub use target_changed::source_change;
 
 use crate::kinds::Kind;
 use crate::object::Object;
-use advice::Advice;
 
 mod crd_deleted;
 mod deleted_before_dependents;

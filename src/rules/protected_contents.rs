@@ -1,7 +1,6 @@
 //! Deletes a namespace, a Flux CRD or a HelmRelease that would take a protected object with it.
 
-use super::advice;
-use super::{Case, Finding, Rule, Severity, message};
+use super::{Case, Finding, Rule, Severity, advice, message};
 use crate::kinds::Kind;
 
 const KINDS: &[Kind] = &[Kind::HelmRelease, Kind::Namespace, Kind::Crd];

@@ -1,15 +1,13 @@
 //! What the rules' table tests share.
 
-pub use crate::object::fixture::*;
-pub use crate::object::{FLUX_FINALIZER, OWN_FENCE};
-pub use crate::policy::Level::{Deny, Off, Warn};
-
 use super::{Case, Facts, Identity, Judgement, Phase, Write, judge};
 use crate::forecast::Seen;
 use crate::kinds::Kind;
 use crate::kinds::helmrelease::chart::ChartSource;
-pub use crate::object::Object;
 use crate::object::ObjectId;
+pub use crate::object::fixture::*;
+pub use crate::object::{FLUX_FINALIZER, OWN_FENCE, Object};
+pub use crate::policy::Level::{Deny, Off, Warn};
 use crate::policy::{Level, Policy, Profile};
 
 pub const ROBOT: &str = "system:serviceaccount:ops:backup";

@@ -10,9 +10,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use index::{Entry, Index};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::runtime::watcher::Event;
+use metrics::Metrics;
 use prometheus_client::registry::Registry;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
@@ -25,8 +27,6 @@ use crate::volumes::{
     self, ClaimExt, ClaimState, Exception, Origin, Situation, Step, Task, Volume, VolumeExt,
 };
 use crate::webhook::Records;
-use index::{Entry, Index};
-use metrics::Metrics;
 
 const CONCURRENCY: usize = 16;
 const CALL_TIME: Duration = Duration::from_secs(10);

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
-use backon::{BackoffBuilder, ExponentialBuilder};
+use backon::BackoffBuilder;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use prometheus_client::metrics::counter::Counter;
@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::audit::Record;
 use crate::audit::journal::{Item, Shard, ShardId, Stored, Unreadable};
-use crate::cluster::{Cluster, Error};
+use crate::cluster::{Cluster, Error, back_off};
 
 /// Between any two writes of one replica.
 const PACE: Duration = Duration::from_millis(500);
@@ -122,7 +122,7 @@ impl ShardWriter {
     /// Tries until it succeeds, or fails while the server is closing.
     async fn store(&self, batch: Shard) {
         let id = format!("{} {}", self.identity, Timestamp::now());
-        let mut delays = ExponentialBuilder::new().with_jitter().without_max_times().build();
+        let mut delays = back_off(Duration::from_secs(1), Duration::from_mins(1)).build();
         while let Err(error) = self.try_to_store(&id, &batch).await {
             let is_conflict =
                 error.downcast_ref().and_then(Error::code) == Some(http::StatusCode::CONFLICT);

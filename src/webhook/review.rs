@@ -8,6 +8,7 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
+use trim::trim;
 
 use crate::chart::PROBE_NAME;
 use crate::kinds::helmrelease::chart::ChartSource;
@@ -16,7 +17,6 @@ use crate::object::{Inventory, Object};
 use crate::rules::{Identity, Write, odd_label};
 use crate::text::without_values;
 use crate::volumes;
-use trim::trim;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

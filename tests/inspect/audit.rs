@@ -1,7 +1,8 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use flate2::{Compression, write::GzEncoder};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use helmfence_harness::Scratch;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};

@@ -1,6 +1,7 @@
 //! Restarts and a change of CA under a steady stream of guarded writes.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use helmfence_harness::{

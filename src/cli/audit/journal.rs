@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use crate::audit::Record;
 use crate::audit::journal::{Section, ShardId, Stored};
-use crate::cluster::{Cluster, Error, retried};
+use crate::cluster::{Cluster, Error};
 use crate::rules::some_of;
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ impl Journal {
     pub async fn read(cluster: &Cluster, namespace: &str) -> anyhow::Result<Self> {
         let read = async |id: ShardId| {
             let name = id.to_string();
-            (id, retried(|| cluster.get::<ConfigMap>(Some(namespace), &name)).await)
+            (id, cluster.get::<ConfigMap>(Some(namespace), &name).await)
         };
         let maps = join_all(ShardId::all().map(read)).await;
         if maps.iter().all(|(_, map)| matches!(map, Ok(None))) {

@@ -8,7 +8,7 @@ use flate2::bufread::MultiGzDecoder;
 use super::{Args, Report};
 use crate::audit::reader::Reader;
 use crate::cli::{input, output};
-use crate::cluster::{Cluster, retried};
+use crate::cluster::Cluster;
 
 const PART_SIZE: usize = 64 << 10;
 
@@ -39,7 +39,7 @@ pub async fn read_pods(
     report: &mut Report,
 ) -> anyhow::Result<bool> {
     let namespace = &args.helmfence_namespace;
-    let runs = retried(|| cluster.server_runs(namespace)).await?;
+    let runs = cluster.server_runs(namespace).await?;
     anyhow::ensure!(
         !runs.is_empty(),
         "no helmfence server pod has run in namespace {namespace}; pass --helmfence-namespace, or \
@@ -47,7 +47,7 @@ pub async fn read_pods(
     );
     let (mut is_whole, mut part) = (true, vec![0; PART_SIZE]);
     for run in &runs {
-        let mut log = retried(|| cluster.server_log(run, args.since)).await;
+        let mut log = cluster.server_log(run, args.since).await;
         while let Ok(open) = &mut log {
             match open.read(&mut part).await {
                 Ok(0) => break,

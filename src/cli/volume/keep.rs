@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Common, DRY_RUN, Progress};
 use crate::cli::exit::{Exit, bad_input};
-use crate::cluster::{Cluster, retried};
+use crate::cluster::Cluster;
 use crate::policy::parse_duration;
 use crate::volumes::marks::{self, KeepUntil};
 use crate::volumes::{KeptVolume, State, Volume};
@@ -75,7 +75,7 @@ pub async fn rewrite(
 ) -> anyhow::Result<()> {
     let mut progress = Progress::start(timeout);
     loop {
-        let volume = retried(|| cluster.get::<Volume>(None, &kept.volume)).await?;
+        let volume = cluster.get::<Volume>(None, &kept.volume).await?;
         let volume = volume.filter(|it| kept.is_still(it));
         let volume = volume.context("the volume has expired or been restored meanwhile")?;
         match cluster.write_volume(&volume, &change(&volume)).await {

@@ -16,8 +16,8 @@ use tokio::time::{Instant, sleep};
 use super::args::{Connection, NamespaceArgs, OutputArgs, showing_warnings};
 use super::exit::{Exit, bad_input};
 use super::output;
+use crate::cluster::Cluster;
 use crate::cluster::volumes::VolumeListing;
-use crate::cluster::{Cluster, retried};
 use crate::kinds::Kind;
 use crate::object::ObjectId;
 use crate::policy::parse_duration;
@@ -178,7 +178,7 @@ fn claim_in(text: &str, default_namespace: &str) -> anyhow::Result<ObjectId> {
 }
 
 async fn listing(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Result<VolumeListing> {
-    retried(|| cluster.volume_listing(namespace)).await.context("cannot list volumes and claims")
+    cluster.volume_listing(namespace).await.context("cannot list volumes and claims")
 }
 
 /// Paces a loop that waits for the cluster, and says what for.

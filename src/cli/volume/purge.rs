@@ -10,7 +10,7 @@ use super::{Common, DRY_RUN, Progress, list};
 use crate::cli::args::searched;
 use crate::cli::exit::Exit;
 use crate::cli::selection::CONCURRENCY;
-use crate::cluster::{Cluster, retried};
+use crate::cluster::Cluster;
 use crate::volumes::marks::{self, KeepUntil};
 use crate::volumes::{Disks, KeptVolume, State, Volume, VolumeExt, quantity};
 
@@ -55,7 +55,7 @@ pub async fn run(Args { claim, all_namespaces, common, .. }: Args) -> anyhow::Re
     let what = format!("{} volume{}", volumes.len(), if volumes.len() == 1 { "" } else { "s" });
     common.say(format!("This erases {what}, {size}. That cannot be undone."));
     let disks = match common.confirm(&format!("Erase {what}?"))? {
-        true => Some(retried(|| cluster.disks()).await?),
+        true => Some(cluster.disks().await?),
         false => None,
     };
     let purge = async |kept: &KeptVolume| {
@@ -83,7 +83,7 @@ async fn purge(
         "volume {name} is {}. Finish that, or wait an hour for the reservation to end",
         kept.describe_state()
     );
-    while let Some(volume) = retried(|| cluster.get::<Volume>(None, name)).await? {
+    while let Some(volume) = cluster.get::<Volume>(None, name).await? {
         if volume.is_erased_on_release() && volume.phase() == "Failed" {
             let why = volume.status.and_then(|it| it.message).unwrap_or_default();
             bail!("the provisioner could not erase volume {name}: {}", crate::text::clean(&why));

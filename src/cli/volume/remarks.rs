@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::selection::CONCURRENCY;
-use crate::cluster::{Cluster, Error, Scope, retried};
+use crate::cluster::{Cluster, Error, Scope};
 use crate::object::{ObjectId, ResourceId};
 use crate::policy::Policy;
 use crate::volumes::marks::{self, KeepUntil};
@@ -127,7 +127,7 @@ async fn fate(cluster: &Cluster, policy: &Policy, id: &ObjectId) -> Result<Optio
 /// what it has done, and returns whether that was everything.
 pub async fn retain_all(cluster: &Cluster, dry_run: bool, say: impl Fn(String)) -> bool {
     const PATIENCE: Duration = Duration::from_secs(10);
-    let mut volumes = match retried(|| cluster.volume_listing(None)).await {
+    let mut volumes = match cluster.volume_listing(None).await {
         Ok(listing) => listing.unclaimed(),
         Err(error) => {
             say(format!("could not list the volumes: {error}"));

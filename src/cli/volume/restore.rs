@@ -3,16 +3,16 @@
 mod work;
 
 use anyhow::{Context, bail, ensure};
+use work::Work;
 
 use super::{Common, DRY_RUN, claim_in, listing};
 use crate::cli::args::searched;
 use crate::cli::exit::{Exit, bad_input};
+use crate::cluster::Cluster;
 use crate::cluster::volumes::VolumeListing;
-use crate::cluster::{Cluster, retried};
 use crate::object::ObjectId;
 use crate::volumes::restore::is_done;
 use crate::volumes::{ClaimExt, KeptVolume, State};
-use work::Work;
 
 /// Bind a kept volume to a claim again
 ///
@@ -129,7 +129,7 @@ async fn earlier_run(
     if let Some(reserved) = reserved {
         return Ok(Some(request(reserved.volume, false)));
     }
-    let target = retried(|| cluster.claim(into)).await?;
+    let target = cluster.claim(into).await?;
     let done = target.filter(|claim| is_done(from, claim, &listing.volumes));
     let volume = done.and_then(|claim| claim.volume_name().map(str::to_owned));
     Ok(volume.filter(is_meant).map(|volume| request(volume, true)))

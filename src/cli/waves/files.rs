@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::cli::exit::bad_input;
 use crate::cli::input::{self, bad_file};
-use crate::cluster::{Cluster, retried};
+use crate::cluster::Cluster;
 use crate::kinds::helmrelease::{GROUP, KIND};
 use crate::object::ObjectId;
 use crate::ordering::plan::{MUTATION_ANNOTATION, Manifest, Problem, ProblemKind};
@@ -137,7 +137,7 @@ pub async fn check_versions(
     manifests: &BTreeMap<ObjectId, Manifest>,
 ) -> anyhow::Result<()> {
     for version in BTreeSet::from_iter(manifests.values().map(|manifest| &manifest.version)) {
-        if !retried(|| cluster.serves(version)).await? {
+        if !cluster.serves(version).await? {
             return Err(bad_input(format!(
                 "this cluster does not serve {GROUP}/{version}; `flux migrate -f` updates the files"
             )));

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::Surveyor;
-use crate::cluster::{Error, Scope, retried};
+use crate::cluster::{Error, Scope};
 use crate::forecast::Seen;
 use crate::kinds::{Kind, PROTECTABLE, RECONCILED};
 use crate::object::inventory::Entry;
@@ -20,8 +20,7 @@ impl Surveyor<'_> {
                 let key = (kind, namespace.map(str::to_owned));
                 if !listings.contains_key(&key) {
                     let scope = Scope::guarded(kind, namespace);
-                    let listed =
-                        retried(|| self.cluster.select(kind, &scope, |it| Some(Rc::new(it)))).await;
+                    let listed = self.cluster.select(kind, &scope, |it| Some(Rc::new(it))).await;
                     let place = namespace.unwrap_or("all namespaces");
                     // The server refuses for a labelled claim or namespace, whatever the caller can see.
                     let note = |error: Error| {
@@ -47,7 +46,7 @@ impl Surveyor<'_> {
         if let Some(known) = self.objects.borrow().get(id) {
             return known.clone();
         }
-        let read = self.look(format!("{id:#}"), || self.cluster.read(id)).await;
+        let read = self.look(format!("{id:#}"), self.cluster.read(id)).await;
         let seen = Seen::from(read.map(|found| found.map(Rc::new)));
         self.objects.borrow_mut().insert(id.clone(), seen.clone());
         seen

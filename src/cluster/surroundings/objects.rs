@@ -61,7 +61,7 @@ impl Surveyor<'_> {
     }
 
     pub async fn kinds(&self) -> Option<&ApiKinds> {
-        let discover = || self.look("the cluster's kinds".to_owned(), || self.cluster.kinds());
+        let discover = || self.look("the cluster's kinds".to_owned(), self.cluster.kinds());
         self.kinds.get_or_init(discover).await.as_ref()
     }
 
@@ -70,13 +70,13 @@ impl Surveyor<'_> {
         let record = record?;
         let what = format!("Secret {}/{}", record.storage_namespace, record.secret);
         let revision =
-            storage::decode(&self.look(what, || self.cluster.helm_data(record)).await??).ok()?;
+            storage::decode(&self.look(what, self.cluster.helm_data(record)).await??).ok()?;
         revision.owner.and(Some(revision.objects))
     }
 
     /// The outer `None` is an object that could not be read. One that is being deleted is gone.
     async fn live(&self, kind: &ApiKind, id: &ResourceId) -> Option<Option<ObjectMeta>> {
-        let read = || self.cluster.metadata_of::<Partial>(kind, id.namespace.as_deref(), &id.name);
+        let read = self.cluster.metadata_of::<Partial>(kind, id.namespace.as_deref(), &id.name);
         let found = self.look(format!("the release's {}", kind.plural), read).await?;
         Some(found.map(|it| it.metadata).filter(|it| it.deletion_timestamp.is_none()))
     }

@@ -51,7 +51,7 @@ impl Surveyor<'_> {
                 let place = namespace.as_deref().unwrap_or("all namespaces");
                 let what = format!("what the other HelmReleases in {place} claim");
                 let (scope, began) = (Scope::namespace(namespace.as_deref()), Instant::now());
-                let claims = self.look(what, || self.list_claims(&scope)).await;
+                let claims = self.look(what, self.list_claims(&scope)).await;
                 // So that listing takes a tenth of the time at most.
                 let expires = Instant::now() + SHORTEST_REUSE.max(began.elapsed() * 10);
                 listings.insert(namespace.clone(), Listing { expires, claims });

@@ -11,6 +11,8 @@ mod tests;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+pub use family::Ancestor;
+use family::Family;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -22,8 +24,6 @@ use crate::kinds::helmrelease::storage::{Record, is_unfinished};
 use crate::object::{FLUX_FINALIZER, Object};
 use crate::policy::Policy;
 use crate::rules::{Facts, Losses, refuses_delete, removes_contents};
-pub use family::Ancestor;
-use family::Family;
 
 /// The id of the last cause, which says what becomes of the Helm release.
 pub const ON_DELETE: &str = "on-delete";

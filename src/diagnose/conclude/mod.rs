@@ -7,11 +7,11 @@ mod state;
 pub mod unmanaged;
 
 use serde::Serialize;
+pub use state::{Holder, OnDelete, State, Summary};
 
 use crate::object::ObjectId;
 use crate::rules::advice::{self, Advice};
 use crate::text::shell_word;
-pub use state::{Holder, OnDelete, State, Summary};
 
 /// For one of [`Summary::risks`].
 pub fn describe_risk(risk: &str) -> String {

@@ -9,16 +9,16 @@ mod tests;
 mod trust;
 mod volumes;
 
+pub use access::{Permission, permissions};
+pub use evidence::{Entry, Evidence, Fenced, Seen, Workload};
 use jiff::Timestamp;
+pub use probe::Probe;
 use serde::Serialize;
+pub use volumes::Volumes;
 
 use crate::chart::{ENTRIES, LENIENT_ENTRY, NAME, POLICY_CONFIG_MAP, STRICT_ENTRY};
 use crate::kinds::{Kind, PROTECTABLE, RECONCILED};
 use crate::policy::Mode;
-pub use access::{Permission, permissions};
-pub use evidence::{Entry, Evidence, Fenced, Seen, Workload};
-pub use probe::Probe;
-pub use volumes::Volumes;
 
 const OLDEST_KUBERNETES: (u32, u32) = (1, 30);
 const REINSTALL: &str =

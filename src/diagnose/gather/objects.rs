@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::cluster::workloads::Partial;
-use crate::cluster::{ApiKind, ApiKinds, Cluster, Error, retried};
+use crate::cluster::{ApiKind, ApiKinds, Cluster, Error};
 use crate::diagnose::conclude::orphans::{
     Leftover, ObjectState, Origin, Orphan, outlives_uninstall,
 };
@@ -53,7 +53,7 @@ impl Objects<'_> {
         };
         let list = |kind| async move {
             let keep = |metadata| sighting(kind, metadata);
-            (kind, retried(|| cluster.labelled_by_flux(kind, namespace, keep)).await)
+            (kind, cluster.labelled_by_flux(kind, namespace, keep).await)
         };
         let searched = stream::iter(self.kinds.0.iter().filter(is_searched));
         let mut listings = searched.map(list).buffered(CALLS_AT_ONCE);
@@ -75,8 +75,8 @@ impl Objects<'_> {
         let (cluster, kinds) = (self.cluster, &self.kinds);
         let served = named.iter().filter_map(|(id, template)| Some((kinds.of(id)?, id, *template)));
         let read = async |(kind, id, template): (_, &ResourceId, _)| {
-            let get = || cluster.metadata_of::<Partial>(kind, id.namespace.as_deref(), &id.name);
-            (kind, id.clone(), template, retried(get).await)
+            let get = cluster.metadata_of::<Partial>(kind, id.namespace.as_deref(), &id.name);
+            (kind, id.clone(), template, get.await)
         };
         let (mut answers, mut objects) =
             (stream::iter(served).map(read).buffered(CALLS_AT_ONCE), Vec::new());

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use serde::Serialize;
 
 use super::objects::{Labelled, Objects};
-use crate::cluster::{Cluster, Error, Scope, Surveyor, retried};
+use crate::cluster::{Cluster, Error, Scope, Surveyor};
 use crate::diagnose::conclude::orphans::{Claims, Doubt, Origin, Orphan};
 use crate::diagnose::conclude::unmanaged::Unmanaged;
 use crate::kinds::helmrelease::storage::{self, Listed, Record, Revision};
@@ -43,7 +43,7 @@ impl<'a> Search<'a> {
         namespace: Option<&'a str>,
         remote_claims: Option<Claims>,
     ) -> Result<Self, Error> {
-        let kinds = retried(|| cluster.kinds()).await?;
+        let kinds = cluster.kinds().await?;
         Ok(Self {
             cluster,
             namespace,
@@ -113,7 +113,7 @@ impl<'a> Search<'a> {
     }
 
     async fn storage_in(&mut self, namespace: Option<&str>) -> Result<Option<Vec<Record>>, Error> {
-        let listing = retried(|| self.cluster.helm_releases(namespace)).await;
+        let listing = self.cluster.helm_releases(namespace).await;
         self.allowed("Helm's storage Secrets", namespace, listing)
     }
 
@@ -124,7 +124,7 @@ impl<'a> Search<'a> {
         if let Some(listed) = everywhere.or(self.listed.get(&scope.namespace)) {
             return Ok(*listed);
         }
-        let listing = retried(|| self.cluster.releases(&scope)).await;
+        let listing = self.cluster.releases(&scope).await;
         let releases = self.allowed("HelmReleases", namespace, listing)?;
         releases.iter().flatten().for_each(|release| self.claims.add(release));
         self.listed.insert(scope.namespace, releases.is_some());
@@ -177,7 +177,7 @@ impl<'a> Search<'a> {
     }
 
     async fn revision(&mut self, newest: &Record) -> Option<Revision> {
-        let cause = match retried(|| self.cluster.helm_data(newest)).await {
+        let cause = match self.cluster.helm_data(newest).await {
             Ok(data) => match storage::decode(&data?) {
                 Ok(revision) => return Some(revision),
                 Err(error) => error.to_string(),
@@ -227,7 +227,7 @@ impl<'a> Search<'a> {
         if self.objects.kinds.get(GROUP, KIND).is_none() {
             return Some(Doubt::NoFluxHere);
         }
-        let namespace = retried(|| self.cluster.get::<Namespace>(None, &owner.namespace)).await;
+        let namespace = self.cluster.get::<Namespace>(None, &owner.namespace).await;
         matches!(namespace, Ok(None)).then_some(Doubt::NoOwnerNamespace)
     }
 }

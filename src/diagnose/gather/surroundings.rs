@@ -36,11 +36,11 @@ impl<'a> Survey<'a> {
     /// The outer `None` means that it could not be read.
     pub async fn namespace(&self, name: &str) -> Option<Option<core::Namespace>> {
         let what = format!("whether namespace {name} is Terminating");
-        self.surveyor.look(what, || self.cluster.get(None, name)).await
+        self.surveyor.look(what, self.cluster.get(None, name)).await
     }
 
     pub async fn list(&self, kind: Kind, scope: &Scope) -> Vec<Object> {
-        let list = || self.cluster.select(kind, scope, Some);
+        let list = self.cluster.select(kind, scope, Some);
         self.surveyor.look(format!("{}s", kind.row().name), list).await.unwrap_or_default()
     }
 
@@ -131,7 +131,7 @@ impl<'a> Survey<'a> {
             Some(true) => {}
         }
         let what = format!("whether a pod runs as {namespace}/{name}");
-        match self.surveyor.look(what, || self.cluster.has_pod_running_as(namespace, name)).await {
+        match self.surveyor.look(what, self.cluster.has_pod_running_as(namespace, name)).await {
             None => Presence::Unknown,
             Some(false) => Presence::Idle,
             Some(true) => Presence::Running,

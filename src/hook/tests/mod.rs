@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
+use fake::{Fake, Fault, Verb};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -14,7 +15,6 @@ use super::*;
 use crate::object::FLUX_FINALIZER;
 use crate::object::fixture::{FENCE, PLUNGER};
 use crate::policy::{Policy, Profile};
-use fake::{Fake, Fault, Verb};
 
 fn live(name: &str) -> Value {
     json!({

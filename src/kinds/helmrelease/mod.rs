@@ -7,13 +7,13 @@ pub mod storage;
 mod target;
 mod version;
 
+pub use action::{Action, ActionSpec, OnFailure, Running};
 use serde::Deserialize;
+pub use target::HelmTarget;
+pub use version::HelmController;
 
 use super::{Kind, Row};
 use crate::object::{Condition, Object, ObjectId};
-pub use action::{Action, ActionSpec, OnFailure, Running};
-pub use target::HelmTarget;
-pub use version::HelmController;
 
 pub const GROUP: &str = "helm.toolkit.fluxcd.io";
 pub const KIND: &str = "HelmRelease";

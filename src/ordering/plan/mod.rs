@@ -25,6 +25,5 @@ pub use needs::{Needs, ObjectRef};
 pub use problem::{Problem, ProblemKind};
 pub use readiness::{Progress, readiness};
 pub use steps::Steps;
-pub use substitution::ANNOTATION as MUTATION_ANNOTATION;
-pub use substitution::Substituted;
+pub use substitution::{ANNOTATION as MUTATION_ANNOTATION, Substituted};
 pub use waves::{Node, Plan, PlanError, Wave, plan};

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::survey::read_object;
 use crate::actions::{self, MOST_WRITES, Sent, Writer};
 use crate::cluster::manifests::Apply;
-use crate::cluster::{self, Cluster, Surveyor, retried};
+use crate::cluster::{self, Cluster, Surveyor};
 use crate::object::Object;
 use crate::ordering::plan::{Manifest, Substituted};
 use crate::rules::{Case, Facts, Identity, Phase, Question, Write, advice, judge};
@@ -24,7 +24,7 @@ pub(super) async fn run(
 ) -> anyhow::Result<Vec<String>> {
     let (cluster, id) = (&writer.cluster, &manifest.release.id);
     let mut object = substitute(cluster, manifest, substituted).await?;
-    let mut old = retried(|| cluster.read(id)).await?;
+    let mut old = cluster.read(id).await?;
     for _ in 0..MOST_WRITES {
         ensure!(!old.as_ref().is_some_and(Object::is_terminating), "it is being deleted");
         object["metadata"]["resourceVersion"] =
@@ -40,7 +40,7 @@ pub(super) async fn run(
         };
         old = match settled {
             Ok(Sent::Overtaken(newer) | Sent::Written(newer)) => Some(newer),
-            Ok(Sent::Gone) => retried(|| cluster.read(id)).await?,
+            Ok(Sent::Gone) => cluster.read(id).await?,
             Err(error)
                 if error.cluster().and_then(cluster::Error::code) == Some(StatusCode::CONFLICT) =>
             {
@@ -62,7 +62,7 @@ async fn substitute(
         return Ok(object);
     }
     // Only now, because an earlier wave may have installed the source's CRD.
-    let kinds = retried(|| cluster.kinds()).await?;
+    let kinds = cluster.kinds().await?;
     for substitution in &manifest.substitutions {
         let source = &substitution.source;
         let found = read_object(cluster, &kinds, source).await?.with_context(|| {
@@ -93,7 +93,7 @@ async fn write(
     let cluster = &writer.cluster.with_warnings(move |warning| _ = sender.send(warning.to_owned()));
     let mut warnings = Vec::new();
     if let Some(old) = old {
-        let new = retried(|| cluster.apply_manifest(Apply { dry_run: true, ..apply })).await?;
+        let new = cluster.apply_manifest(Apply { dry_run: true, ..apply }).await?;
         let around = Surveyor::new(cluster).chart(old, &new).await;
         let judged = |may_override| {
             let case = Case {
@@ -107,14 +107,14 @@ async fn write(
         };
         let mut judgement = judged(None);
         if judgement.question == Some(Question::MayOverride) {
-            judgement = judged(Some(retried(|| cluster.may_override(&old.id)).await?));
+            judgement = judged(Some(cluster.may_override(&old.id).await?));
         }
         if let Some(refusal) = judgement.refusal {
             return Err(actions::Error::Refused(refusal));
         }
         warnings = judgement.warnings;
     }
-    let applied = retried(|| cluster.apply_manifest(apply)).await?;
+    let applied = cluster.apply_manifest(apply).await?;
     warnings.extend(advice::hand_over(&applied, MANAGER).map(|advice| advice.to_string()));
     for warning in from_server.try_iter() {
         if !warnings.contains(&warning) {

@@ -13,7 +13,7 @@ use kube::api::ObjectMeta;
 use super::{Deletion, Event, KustomizationPlan, Run, Subject, Teardown};
 use crate::actions::idle::{self, Idle};
 use crate::actions::{self, Edit, holds, protect};
-use crate::cluster::{Surveyor, retried};
+use crate::cluster::Surveyor;
 use crate::kinds::kustomization::{DeletionPolicy, is_pruned_by};
 use crate::kinds::{Kind, RECONCILED};
 use crate::object::inventory::Entry;
@@ -144,7 +144,7 @@ impl Doomed {
             self.check(it, &writer.policy)
                 .map(|()| holds::take(it, HOLD, &note).filter(|_| !it.is_terminating()))
         };
-        let Some(now) = retried(|| writer.cluster.read(&self.object.id)).await? else {
+        let Some(now) = writer.cluster.read(&self.object.id).await? else {
             return Ok(());
         };
         let Some(held) = writer.converge(now, step).await?.filter(|it| !it.is_terminating()) else {
@@ -162,7 +162,7 @@ impl Doomed {
         let (writer, id) = (run.writer, &self.object.id);
         let step =
             |it: &Object| self.check(it, &writer.policy).map(|()| removal(it, &writer.policy));
-        let Some(now) = retried(|| writer.cluster.read(id)).await? else {
+        let Some(now) = writer.cluster.read(id).await? else {
             return Ok(Deletion::AlreadyGone);
         };
         writer.converge(now, step).await?;
@@ -262,7 +262,7 @@ impl Teardown {
         }
         let kind =
             surveyor.kinds().await.and_then(|kinds| kinds.of(id)).with_context(unreadable)?;
-        retried(|| run.writer.cluster.delete_resource(kind, id, uid)).await?;
+        run.writer.cluster.delete_resource(kind, id, uid).await?;
         Ok(Deletion::Removed)
     }
 

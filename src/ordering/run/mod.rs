@@ -16,9 +16,8 @@ mod wait;
 use std::cell::RefCell;
 use std::time::Duration;
 
-use futures::StreamExt;
-
 pub use event::{Deletion, Event, KustomizationPlan, Subject, Summary};
+use futures::StreamExt;
 pub use rollout::Rollout;
 pub use survey::{Selection, Survey};
 pub use teardown::Teardown;

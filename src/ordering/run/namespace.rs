@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 
 use super::{Deletion, Run, Subject, Teardown};
-use crate::cluster::{Surveyor, left_in, retried};
+use crate::cluster::{Surveyor, left_in};
 use crate::kinds::Kind;
 use crate::object::{Object, ObjectId};
 use crate::ordering::plan::{Plan, Problem, ProblemKind, hazards};
@@ -24,13 +24,13 @@ impl Teardown {
         name: &str,
     ) -> anyhow::Result<Deletion> {
         let cluster = &run.writer.cluster;
-        let read = || retried(|| cluster.get::<Namespace>(None, name));
+        let read = || cluster.get::<Namespace>(None, name);
         match read().await? {
             None => return Ok(Deletion::AlreadyGone),
             Some(namespace) if namespace.metadata.deletion_timestamp.is_some() => {}
             Some(_) => {
                 self.check_unused(run, name).await?;
-                retried(|| cluster.delete_namespace(name)).await?;
+                cluster.delete_namespace(name).await?;
             }
         }
         let mut wait = run.wait(Subject::Namespace(name.to_owned()));

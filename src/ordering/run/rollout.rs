@@ -7,7 +7,7 @@ use anyhow::{anyhow, bail, ensure};
 use super::{Event, Run, Subject, Summary, Survey, apply};
 use crate::actions::Writer;
 use crate::actions::resume::{self, Outcome, Share};
-use crate::cluster::{Surveyor, retried};
+use crate::cluster::Surveyor;
 use crate::forecast::{self, forecast};
 use crate::object::{Hold, Object, ObjectId};
 use crate::ordering::plan::{
@@ -185,7 +185,7 @@ async fn give_up(
     hold: &str,
     may_reinstall: bool,
 ) -> anyhow::Result<()> {
-    let release = retried(|| run.writer.cluster.read(id)).await?;
+    let release = run.writer.cluster.read(id).await?;
     let Some(release) = release.filter(|release| has(release, hold)) else { return Ok(()) };
     match resume::run(run.writer, &release, &Share::Hold(hold.to_owned()), may_reinstall).await? {
         Outcome::Kept(_, pending) => {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::cluster::{ApiKinds, Cluster, Error, Scope, retried};
+use crate::cluster::{ApiKinds, Cluster, Error, Scope};
 use crate::kinds::Kind;
 use crate::kinds::helmrelease::storage::labelled_owner;
 use crate::object::{Object, ObjectId, Tree};
@@ -57,16 +57,15 @@ impl Survey {
             live => (live?, None),
         };
         let (everywhere, keyed) = (Scope::default(), |it: Object| Some((it.id.clone(), it)));
-        let kustomizations =
-            match retried(|| cluster.select(Kind::Kustomization, &everywhere, keyed)).await {
-                Err(error)
-                    if error.is_forbidden()
-                        && selected.iter().all(|id| id.kind == Kind::HelmRelease) =>
-                {
-                    None
-                }
-                listed => Some(listed?.into_iter().collect()),
-            };
+        let kustomizations = match cluster.select(Kind::Kustomization, &everywhere, keyed).await {
+            Err(error)
+                if error.is_forbidden()
+                    && selected.iter().all(|id| id.kind == Kind::HelmRelease) =>
+            {
+                None
+            }
+            listed => Some(listed?.into_iter().collect()),
+        };
         Ok(Self { selection, live, limited_to, kustomizations, selected })
     }
 
@@ -97,7 +96,7 @@ impl Survey {
         for &id in &known {
             let (mut node, objects) = self.node(id, direction)?;
             for object in objects {
-                let kinds = kinds.get_or_try_init(|| retried(|| cluster.kinds())).await?;
+                let kinds = kinds.get_or_try_init(|| cluster.kinds()).await?;
                 if !owners.contains_key(&object) {
                     owners.insert(object.clone(), owner_of(cluster, kinds, &object).await?);
                 }
@@ -177,7 +176,7 @@ async fn read(cluster: &Cluster, namespaces: Option<&BTreeSet<String>>) -> Resul
 }
 
 async fn list(cluster: &Cluster, scope: &Scope) -> Result<Live, Error> {
-    let releases = retried(|| cluster.releases(scope)).await?;
+    let releases = cluster.releases(scope).await?;
     Ok(releases.into_iter().map(|release| (release.id.clone(), release)).collect())
 }
 
@@ -189,7 +188,7 @@ pub(super) async fn read_object(
 ) -> Result<Option<Value>, Error> {
     let Some(mut kind) = kinds.get(&object.group, &object.kind).cloned() else { return Ok(None) };
     kind.version = object.version.clone().unwrap_or(kind.version);
-    retried(|| cluster.object(&kind, Some(&object.namespace), &object.name)).await
+    cluster.object(&kind, Some(&object.namespace), &object.name).await
 }
 
 /// The release that installed an object, by the labels that helm-controller gives it. The inner

@@ -10,7 +10,7 @@ use super::wait::Wait;
 use super::{Deletion, Event, KustomizationPlan, Run, Selection, Subject, Summary, Survey};
 use crate::actions::uninstall::{self, Outcome};
 use crate::actions::{self, Action, Refusal, Writer, abandon};
-use crate::cluster::{Surveyor, retried};
+use crate::cluster::Surveyor;
 use crate::forecast;
 use crate::kinds::Kind;
 use crate::object::{Object, ObjectId, ResourceId};
@@ -163,7 +163,7 @@ impl Teardown {
         surveyor: &Surveyor<'_>,
     ) -> anyhow::Result<Deletion> {
         let Some(confirmed) = self.confirmed.get(id) else {
-            return match retried(|| run.writer.cluster.read(id)).await? {
+            return match run.writer.cluster.read(id).await? {
                 Some(_) => bail!("it was created after the plan was made"),
                 None => Ok(Deletion::AlreadyGone),
             };

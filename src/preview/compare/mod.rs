@@ -14,14 +14,14 @@ mod tests;
 pub mod tree;
 mod words;
 
+use deletions::Deletions;
+use installed::World;
 pub use report::{Effect, Finding, Report};
+use resource::{Key, Resource};
+use tree::{Index, Node, Rendering};
 
 use crate::object::Object;
 use crate::policy::Policy;
-use deletions::Deletions;
-use installed::World;
-use resource::{Key, Resource};
-use tree::{Index, Node, Rendering};
 
 /// `cluster` has the live HelmReleases, Kustomizations, namespaces and claims, if they were read.
 pub fn compare(rendering: &Rendering, policy: &Policy, cluster: Option<&[Object]>) -> Report {

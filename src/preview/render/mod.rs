@@ -16,11 +16,11 @@ use std::path::{Path, PathBuf};
 
 pub use files::{Files, files_in, private_folder, within};
 pub use origin::Folder;
+use walk::Walker;
 
 use super::compare::resource::Key;
 use super::compare::tree::{Failure, Rendering};
 use crate::policy::Policy;
-use walk::Walker;
 
 /// Input that cannot be used. A part that merely fails to build is a [`Failure`].
 #[derive(Debug, thiserror::Error)]

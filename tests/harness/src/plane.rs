@@ -17,8 +17,7 @@ use crate::rbac::{self, PEOPLE};
 use crate::release::{items, text};
 use crate::servers::Endpoint;
 use crate::sources::SourceController;
-use crate::{Actor, Kubernetes, Process, condition, eventually, http_get};
-use crate::{flux, volumes};
+use crate::{Actor, Kubernetes, Process, condition, eventually, flux, http_get, volumes};
 
 /// The field manager of whatever the harness sets up.
 pub(crate) const MANAGER: &str = "helmfence-harness";

@@ -10,7 +10,7 @@ use kube::api::ObjectMeta;
 
 use crate::cli::volume::{Progress, operator};
 use crate::cluster::volumes::VolumeListing;
-use crate::cluster::{Cluster, Surveyor, retried};
+use crate::cluster::{Cluster, Surveyor};
 use crate::object::ObjectId;
 use crate::text::clean;
 use crate::volumes::restore::{Obstacle, Plan, Seen, Step};
@@ -42,8 +42,8 @@ impl Work {
         for claim in seen.holder(&plan.from).into_iter().chain(seen.in_the_way()) {
             operator::refuse_if_owned(&surveyor, listing, claim, (volume, from, into)).await?;
             let refused = || format!("cannot delete claim {}, so nothing was changed", claim.id());
-            retried(|| cluster.delete_typed(claim, true)).await.with_context(refused)?;
-            pods.extend(retried(|| async { cluster.pods_using(&claim.id()).await }).await?);
+            cluster.delete_typed(claim, true).await.with_context(refused)?;
+            pods.extend(cluster.pods_using(&claim.id()).await?);
         }
         let mut owners = Vec::new();
         // The garbage collector deletes a claim whose owner is gone, as its pod soon is.
@@ -63,7 +63,7 @@ impl Work {
                 "claim {into} cannot get volume {volume}: {obstacle}. Nothing was changed.{advice}"
             );
         }
-        let namespace = retried(|| cluster.get::<Namespace>(None, &into.namespace)).await?;
+        let namespace = cluster.get::<Namespace>(None, &into.namespace).await?;
         ensure!(
             namespace.as_ref().is_none_or(|it| it.metadata.deletion_timestamp.is_none()),
             "namespace {} is being deleted. Run this again when it has gone",
@@ -72,7 +72,7 @@ impl Work {
         if namespace.is_some() && seen.target.is_none() {
             let claim = plan.claim(&seen.volume);
             let refused = || format!("cannot create claim {into}, so nothing was changed");
-            retried(|| cluster.try_create(&claim)).await.with_context(refused)?;
+            cluster.try_create(&claim).await.with_context(refused)?;
         }
         Ok(Self { plan, seen, pods, namespace })
     }
@@ -135,7 +135,7 @@ impl Work {
             let metadata =
                 ObjectMeta { name: Some(into.namespace.clone()), ..ObjectMeta::default() };
             let namespace = Namespace { metadata, ..Namespace::default() };
-            progress.after(retried(|| cluster.create(&namespace)).await.map(drop)).await?;
+            progress.after(cluster.create(&namespace).await.map(drop)).await?;
         }
         loop {
             let seen = look(cluster, &plan.volume, &from, &into).await?;
@@ -175,7 +175,7 @@ impl Work {
         progress: &mut Progress,
     ) -> anyhow::Result<()> {
         let id = claim.id();
-        let pods = retried(|| cluster.pods_using(&id)).await?;
+        let pods = cluster.pods_using(&id).await?;
         for pod in pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
             if self.pods.iter().any(|planned| planned.uid() == pod.uid()) {
                 progress.after(cluster.delete_typed(pod, false).await).await?;
@@ -196,10 +196,10 @@ async fn look(
     from: &ObjectId,
     into: &ObjectId,
 ) -> anyhow::Result<Seen> {
-    let read = async |name: &str| retried(|| cluster.get::<Volume>(None, name)).await;
+    let read = async |name: &str| cluster.get::<Volume>(None, name).await;
     let volume = read(volume).await?.with_context(|| format!("volume {volume} has been erased"))?;
-    let source = if from == into { None } else { retried(|| cluster.claim(from)).await? };
-    let target = retried(|| cluster.claim(into)).await?;
+    let source = if from == into { None } else { cluster.claim(from).await? };
+    let target = cluster.claim(into).await?;
     let target_volume = match target.as_ref().and_then(ClaimExt::volume_name) {
         Some(other) if other != volume.name() => read(other).await?,
         _ => None,

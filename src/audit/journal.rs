@@ -15,7 +15,6 @@ use sha2::{Digest, Sha256};
 pub use stored::{Stored, Unreadable};
 
 use super::{Record, Verdict};
-use crate::text::shorten;
 
 /// The chart makes a ConfigMap for each.
 const SHARDS_PER_SECTION: u8 = 8;
@@ -67,14 +66,7 @@ impl Item {
     }
 
     fn new(mut record: Record) -> Self {
-        record.holders.truncate(MOST_HOLDERS);
-        let names = [&mut record.uid, &mut record.namespace, &mut record.name, &mut record.user];
-        let names = names.into_iter().chain(&mut record.field_manager).chain(&mut record.holders);
-        let texts =
-            names.map(|it| (it, LONGEST_NAME)).chain([(&mut record.reason, LONGEST_REASON)]);
-        for (text, longest) in texts.filter(|(text, longest)| text.len() > *longest) {
-            *text = shorten(text, longest).into_owned();
-        }
+        record.shorten(MOST_HOLDERS, LONGEST_NAME, LONGEST_REASON);
         record.repeats = Some(record.repeats());
         let Record { verdict, rules, namespace, name, operation, user, .. } = &record;
         // These have somebody's own words. Other reasons vary with what was at stake just then.

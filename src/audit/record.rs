@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::text::clean_json;
+use crate::text::{clean_json, shorten};
 
 /// What helmfence did about a write.
 #[derive(
@@ -105,6 +105,17 @@ impl Record {
 
     pub fn repeats(&self) -> Repeats {
         self.repeats.unwrap_or(Repeats { count: 1, first: self.time, last: self.time })
+    }
+
+    pub fn shorten(&mut self, most_holders: usize, longest_name: usize, longest_reason: usize) {
+        self.holders.truncate(most_holders);
+        let names = [&mut self.uid, &mut self.namespace, &mut self.name, &mut self.user];
+        let names = names.into_iter().chain(&mut self.field_manager).chain(&mut self.holders);
+        for (text, longest) in
+            names.map(|it| (it, longest_name)).chain([(&mut self.reason, longest_reason)])
+        {
+            *text = shorten(text, longest).into_owned();
+        }
     }
 
     pub fn to_line(&self) -> Vec<u8> {

@@ -82,11 +82,10 @@ enum Command {
 /// Runs the program with the process's arguments.
 pub fn run() -> ExitCode {
     let command = Cli::parse().command;
-    let runtime = if let Command::Serve(args) = &command {
-        logging::start(args.log_format, "info");
+    let runtime = if let Command::Serve(_) = &command {
         serve::runtime()
     } else {
-        logging::start(logging::Format::Text, "warn");
+        logging::start(logging::Format::Text, "warn", std::io::stderr);
         tokio::runtime::Builder::new_current_thread().enable_all().build()
     };
     exit::code(runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(command))))

@@ -26,7 +26,7 @@ use crate::metrics::register;
 use crate::policy::parse_duration;
 use crate::tls::{Serving, dev};
 use crate::volume_controller::VolumeController;
-use crate::webhook::{self, Admission, Journal, Lines, Records, probes, routes};
+use crate::webhook::{self, Admission, Journal, Records, lines, probes, routes};
 
 /// Run the admission webhook, the keeper and the volume controller
 ///
@@ -51,7 +51,7 @@ pub struct Args {
     cluster_name: Option<String>,
     /// How to write logs
     #[arg(long, value_name = "FORMAT", default_value = "text")]
-    pub log_format: logging::Format,
+    log_format: logging::Format,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
@@ -67,14 +67,16 @@ pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Exit> {
-    let exit = serve(&args).await;
-    logging::flush().await;
+    let mut registry = Registry::with_prefix("helmfence");
+    let (stderr, logs) = lines::queue(std::io::stderr(), "log_lines_dropped", &mut registry);
+    logging::start(args.log_format, "info", stderr);
+    let exit = serve(&args, registry).await;
+    _ = tokio::time::timeout(Duration::from_secs(1), logs.finish()).await;
     exit
 }
 
-async fn serve(args: &Args) -> anyhow::Result<Exit> {
+async fn serve(args: &Args, mut registry: Registry) -> anyhow::Result<Exit> {
     let policy = Arc::new(args.policy.load()?);
-    let mut registry = Registry::with_prefix("helmfence");
     let metrics = webhook::Metrics::register(&mut registry);
     let serving = Serving::default();
     registry.register_collector(Box::new(serving.clone()));
@@ -95,7 +97,7 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
         );
         output::note(format!("  {}", dev::registration(listen, &args.tls.tls_san)?));
     }
-    logging::never_wait(metrics.dropped_log_lines.clone());
+
     let version = env!("CARGO_PKG_VERSION");
     tracing::info!(%listen, %probe_listen, version, "serving");
 
@@ -111,10 +113,11 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
     let identity = format!("{host}-{}", std::process::id());
     let (cache, changes) = Cache::watch(&cluster, &policy);
     let journal = || Journal::start(&cluster, &namespace, &identity, &metrics.journal_failures);
+    let (stdout, printer) = lines::queue(std::io::stdout(), "audit_records_dropped", &mut registry);
     let records = Records {
         cluster: args.cluster_name.clone().filter(|name| !name.is_empty()),
         own_user: format!("system:serviceaccount:{namespace}:{}", chart::NAME),
-        stdout: Lines::start(std::io::stdout(), metrics.dropped_records.clone()),
+        stdout,
         journal: has_cluster.then(journal).unwrap_or_default(),
         events: Events::start(&cluster, &identity, metrics.dropped_events.clone()),
     };
@@ -156,7 +159,7 @@ async fn serve(args: &Args) -> anyhow::Result<Exit> {
     };
     life.draining.spawn(reviews.run(listener));
     life.background.spawn(probes.run(probe_listener));
-    life.run(args.shutdown_delay, &admission.records).await
+    life.run(args.shutdown_delay, &admission.records.journal, printer).await
 }
 
 fn keeper(admission: &Admission, identity: &str, registry: &mut Registry) -> Keeper {

@@ -1,7 +1,7 @@
 //! The listener, and its limits on connections, request bodies and time.
 
 pub mod body;
-mod limiter;
+
 mod rejections;
 mod server;
 

@@ -1,6 +1,7 @@
 //! Counts and logs the requests that get no verdict, and the connections that are cut off.
 
 use std::fmt::Display;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
 use axum::response::{IntoResponse, Response};
@@ -22,7 +23,7 @@ pub enum Rejection {
     TooLarge,
     #[error("the body did not arrive within the limit of {BODY_TIME:?}")]
     TooSlow,
-    #[error("too many bytes are buffered, and this request has held the most for the longest")]
+    #[error("too many bodies of this size are being read")]
     Displaced,
 }
 
@@ -43,18 +44,6 @@ impl IntoResponse for Rejection {
     }
 }
 
-/// Why a connection was cut off.
-#[derive(Debug, thiserror::Error, IntoStaticStr, VariantNames)]
-#[strum(serialize_all = "kebab-case")]
-pub(super) enum Cutoff {
-    #[error("the TLS handshake failed ({0}); if that is the API server, run `helmfence doctor`")]
-    Handshake(std::io::Error),
-    #[error("its first request did not arrive in time")]
-    TooSlow,
-    #[error("there are too many connections, and this one was idle for the longest")]
-    Displaced,
-}
-
 #[derive(Clone, Default)]
 pub struct Rejections {
     requests: Counters<1>,
@@ -66,7 +55,7 @@ impl Rejections {
         let requests = register(into, "requests_rejected", "Requests that got no verdict");
         start_at_zero(&requests, "reason", Rejection::VARIANTS);
         let connections = register(into, "connections_dropped", "Connections cut off");
-        start_at_zero(&connections, "reason", Cutoff::VARIANTS);
+        start_at_zero(&connections, "reason", &["handshake", "too-slow", "displaced"]);
         Self { requests, connections }
     }
 
@@ -76,9 +65,23 @@ impl Rejections {
         count(&self.requests, reason, format_args!("a request was rejected with {status}"));
     }
 
-    pub(super) fn connection(&self, peer: SocketAddr, cutoff: &Cutoff) {
-        let message = format_args!("dropped a connection from {peer}: {cutoff}");
-        count(&self.connections, cutoff.into(), message);
+    pub(super) fn connection(&self, peer: Option<&SocketAddr>, error: &io::Error) {
+        let Some(peer) = peer else { return tracing::warn!(%error, "cannot accept a connection") };
+        let (reason, advice) = match error.kind() {
+            // A check that the port is open.
+            ErrorKind::UnexpectedEof => return,
+            ErrorKind::TimedOut => ("too-slow", ""),
+            ErrorKind::Other => ("displaced", ""),
+            _ => (
+                "handshake",
+                ". The TLS handshake failed; if that is the API server, run `helmfence doctor`",
+            ),
+        };
+        count(
+            &self.connections,
+            reason,
+            format_args!("dropped a connection from {peer}: {error}{advice}"),
+        );
     }
 }
 

@@ -12,7 +12,7 @@ mod files;
 mod issue;
 pub mod managed;
 mod pair;
-mod pem;
+
 mod secret;
 mod serving;
 

@@ -8,7 +8,7 @@ use rustls::pki_types::{PrivateKeyDer, ServerName};
 use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
 
-use super::{Certificate, pem, read_certificates};
+use super::certificate::{Certificate, read_certificates, read_pem};
 
 /// Which half of a pair is at fault, and why.
 #[derive(Debug)]
@@ -27,11 +27,10 @@ pub struct Pair {
 impl Pair {
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, Fault> {
         let mut chain = read_certificates(chain).map_err(Fault::Certificate)?;
-        let (line, key) =
-            pem::blocks::<PrivateKeyDer>(key, "PRIVATE KEY").map_err(Fault::Key)?.remove(0);
+        let key = read_pem::<PrivateKeyDer>(key, "PRIVATE KEY").map_err(Fault::Key)?.remove(0);
         let key = ring::sign::any_supported_type(&key).map_err(|_| {
             let kinds = "RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or Ed25519";
-            Fault::Key(format!("line {line}: the key is damaged, or is not {kinds}"))
+            Fault::Key(format!("the key is damaged, or is not {kinds}"))
         })?;
         let key = CertifiedKey::new(chain.iter().map(|link| link.der.clone()).collect(), key);
         key.keys_match().map_err(|error| match error {

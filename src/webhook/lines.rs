@@ -1,77 +1,69 @@
-//! Writes lines from a thread of their own, so that a stalled reader cannot stall admission.
+//! A queue before stdout or stderr, so that a stalled reader cannot stall admission.
 
-use std::io::Write;
-use std::sync::{Arc, mpsc};
+use std::fmt;
+use std::io::{self, Write};
 
-use prometheus_client::metrics::counter::Counter;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::registry::Registry;
+use tokio::sync::oneshot;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlocking, NonBlockingBuilder, WorkerGuard};
 
-const QUEUE_BYTES: usize = 4 << 20;
+const MOST_QUEUED: usize = 2048;
 
-enum Item {
-    Line(Vec<u8>, OwnedSemaphorePermit),
-    Mark(oneshot::Sender<()>),
+/// A line that finds the queue full is dropped, and counted in the metric of this name.
+pub fn queue(
+    out: impl Write + Send + 'static,
+    metric: &'static str,
+    registry: &mut Registry,
+) -> (NonBlocking, Worker) {
+    let (ends, has_ended) = oneshot::channel();
+    let builder = NonBlockingBuilder::default().buffered_lines_limit(MOST_QUEUED);
+    let (queue, guard) = builder.finish(Output { out, _ends: ends });
+    registry.register_collector(Box::new(Dropped(metric, queue.error_counter())));
+    (queue, Worker(guard, has_ended))
 }
 
-pub struct Lines {
-    queue: mpsc::Sender<Item>,
-    space: Arc<Semaphore>,
-    dropped: Counter,
-}
+pub struct Worker(WorkerGuard, oneshot::Receiver<()>);
 
-impl Lines {
-    pub fn start(mut out: impl Write + Send + 'static, dropped: Counter) -> Self {
-        let (queue, items) = mpsc::channel();
-        let failed = dropped.clone();
-        std::thread::spawn(move || {
-            for item in items {
-                match item {
-                    Item::Line(line, _space) => {
-                        if out.write_all(&line).and_then(|()| out.flush()).is_err() {
-                            failed.inc();
-                        }
-                    }
-                    Item::Mark(reached) => drop(reached.send(())),
-                }
-            }
-        });
-        Self { queue, space: Arc::new(Semaphore::new(QUEUE_BYTES)), dropped }
-    }
-
-    /// Never waits. A line that finds the queue full is dropped and counted.
-    pub fn write(&self, line: Vec<u8>) {
-        let size = u32::try_from(line.capacity()).unwrap_or(u32::MAX);
-        let space = self.space.clone().try_acquire_many_owned(size);
-        if !space.is_ok_and(|space| self.queue.send(Item::Line(line, space)).is_ok()) {
-            self.dropped.inc();
-        }
-    }
-
-    /// Waits until every line so far is written, which may be never.
-    pub async fn flush(&self) {
-        let (mark, reached) = oneshot::channel();
-        let _ = self.queue.send(Item::Mark(mark));
-        let _ = reached.await;
+impl Worker {
+    /// Waits until every line is written, which may be never.
+    pub async fn finish(self) {
+        // The guard gives up after a second, and may block on a stalled stdout to say so.
+        let Self(guard, has_ended) = self;
+        std::thread::spawn(|| drop(guard));
+        _ = has_ended.await;
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::io::{BufRead, BufReader};
+/// It is dropped when the worker has ended.
+struct Output<W> {
+    out: W,
+    _ends: oneshot::Sender<()>,
+}
 
-    use super::*;
+impl<W: Write> Write for Output<W> {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.out.write(line)
+    }
 
-    #[test]
-    fn a_stalled_reader_costs_counted_lines_and_no_wait() {
-        let (reader, writer) = std::io::pipe().unwrap();
-        let dropped = Counter::default();
-        let lines = Lines::start(writer, dropped.clone());
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
 
-        (0..10_000).for_each(|_| lines.write(format!("{:1023}\n", "").into_bytes().to_vec()));
-        drop(lines);
+#[derive(Debug)]
+struct Dropped(&'static str, ErrorCounter);
 
-        let written = BufReader::new(reader).lines().count() as u64;
-        assert!(dropped.get() > 0 && written >= (QUEUE_BYTES / 1024) as u64);
-        assert_eq!(written + dropped.get(), 10_000);
+impl Collector for Dropped {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let counter = ConstCounter::new(self.1.dropped_lines() as u64);
+        counter.encode(encoder.encode_descriptor(
+            self.0,
+            "Lines not written.",
+            None,
+            counter.metric_type(),
+        )?)
     }
 }

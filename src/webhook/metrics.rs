@@ -27,10 +27,10 @@ pub struct Metrics {
     refused_dry_runs: Counters<2>,
     duration: Family<Labels<1>, Histogram>,
     failed_look_ups: Counters<1>,
-    pub dropped_records: Counter,
+
     pub journal_failures: Counter,
     pub dropped_events: Counter,
-    pub dropped_log_lines: Counter,
+
     pub rejections: Rejections,
 }
 
@@ -42,14 +42,14 @@ impl Metrics {
             refused_dry_runs: register(into, "refused_dry_runs", "Rules that refused a dry run"),
             duration: Family::new_with_constructor(|| Histogram::new(DURATION_BUCKETS)),
             failed_look_ups: register(into, "lookup_failures", "Look-ups that failed or timed out"),
-            dropped_records: register(into, "audit_records_dropped", "Records not written"),
+
             journal_failures: register(
                 into,
                 "journal_failures",
                 "Failed attempts to write the journal",
             ),
             dropped_events: register(into, "events_dropped", "Events not posted"),
-            dropped_log_lines: register(into, "log_lines_dropped", "Log lines not written"),
+
             rejections: Rejections::register(into),
         };
         let duration = metrics.duration.clone();

@@ -9,7 +9,7 @@
 mod admission;
 mod answer;
 mod journal;
-mod lines;
+pub mod lines;
 mod look_ups;
 mod metrics;
 pub mod probes;
@@ -19,7 +19,6 @@ pub mod routes;
 
 pub use admission::{Admission, Entry};
 pub use journal::Journal;
-pub use lines::Lines;
 pub use metrics::Metrics;
 pub use records::Records;
 pub use review::Review;

@@ -1,8 +1,11 @@
 //! Makes a review's records, and sends them to stdout, the journal and an Event.
 
-use jiff::Timestamp;
+use std::io::Write as _;
 
-use super::{Journal, Lines, Review};
+use jiff::Timestamp;
+use tracing_appender::non_blocking::NonBlocking;
+
+use super::{Journal, Review};
 use crate::audit::changes::{self, Changes};
 use crate::audit::{Record, Verdict};
 use crate::cluster::Events;
@@ -16,7 +19,7 @@ pub struct Records {
     pub cluster: Option<String>,
     /// Who the server is.
     pub own_user: String,
-    pub stdout: Lines,
+    pub stdout: NonBlocking,
     pub journal: Journal,
     pub events: Events,
 }
@@ -71,7 +74,7 @@ impl Records {
             ObjectId { kind: Kind::Namespace, name, .. } => (name, String::new()),
             ObjectId { namespace, name, .. } => (namespace, name),
         };
-        let record = Record {
+        let mut record = Record {
             version: Record::VERSION,
             time: Timestamp::now(),
             uid: review.map(|it| it.uid.clone()).unwrap_or_default(),
@@ -89,7 +92,9 @@ impl Records {
             dry_run: review.is_some_and(|it| it.dry_run),
             repeats: None,
         };
-        self.stdout.write(record.to_line());
+        // The queue counts lines, so this bounds its memory.
+        record.shorten(20, 1024, 4096);
+        _ = self.stdout.clone().write(&record.to_line());
         self.journal.add(record.clone());
         record
     }

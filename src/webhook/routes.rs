@@ -11,7 +11,7 @@ use tracing::Instrument;
 use super::answer::Answer;
 use super::{Admission, Entry, Review, review};
 use crate::http::Rejection;
-use crate::http::body::{Bodies, OVERHEAD};
+use crate::http::body::Bodies;
 use crate::text::shorten;
 
 /// Above any uid, user or release name of a real cluster.
@@ -44,7 +44,7 @@ async fn respond(
     request: Request,
 ) -> Result<Answer, Rejection> {
     let arrived = Instant::now();
-    let (body, seat) = bodies.read(request).await?;
+    let body = bodies.read(request).await?;
     let review = match Review::read(&body) {
         Ok(review) => review,
         // The API server checks the schema next, and says what is wrong better than we could.
@@ -55,19 +55,15 @@ async fn respond(
     };
     // A look-up may take seconds, and needs only the narrow view.
     drop(body);
-    seat.resize(OVERHEAD);
 
     let span = tracing::info_span!(
         "review",
         webhook = entry.name(),
         uid = &*shorten(&review.uid, LONGEST_FIELD)
     );
-    let answering = async {
-        let answer = admission.answer(entry, &review, arrived).await;
-        log(&review, &answer, arrived);
-        answer
-    };
-    seat.keep_for(answering.instrument(span)).await.ok_or(Rejection::Displaced)
+    let answer = admission.answer(entry, &review, arrived).instrument(span.clone()).await;
+    span.in_scope(|| log(&review, &answer, arrived));
+    Ok(answer)
 }
 
 fn log(review: &Review, answer: &Answer, arrived: Instant) {

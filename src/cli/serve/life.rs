@@ -9,7 +9,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::cli::exit::Exit;
 use crate::http::Shutdown;
-use crate::webhook::Records;
+use crate::webhook::Journal;
+use crate::webhook::lines::Worker;
 
 /// With the chart's delay of 5 s, these two stay within its grace period of 30 s.
 const DRAIN_TIME: Duration = Duration::from_secs(15);
@@ -39,7 +40,12 @@ impl Life {
         self.draining.spawn(async move { _ = closing.run_until_cancelled(work).await });
     }
 
-    pub async fn run(mut self, delay: Duration, records: &Records) -> anyhow::Result<Exit> {
+    pub async fn run(
+        mut self,
+        delay: Duration,
+        journal: &Journal,
+        stdout: Worker,
+    ) -> anyhow::Result<Exit> {
         let failure = tokio::select! {
             _ = self.signals.next() => None,
             Some(ended) = self.draining.join_next() => Some(ended),
@@ -54,8 +60,8 @@ impl Life {
                 tracing::warn!("cutting off the connections that are still open");
             }
             let (flushed, closed) = tokio::join!(
-                timeout(FLUSH_TIME, records.stdout.flush()),
-                timeout(FLUSH_TIME, records.journal.close())
+                timeout(FLUSH_TIME, stdout.finish()),
+                timeout(FLUSH_TIME, journal.close())
             );
             if closed.is_err() {
                 tracing::warn!("the API server is slow: the journal may lack the last records");

@@ -6,7 +6,9 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use common::{ABOUT_TEN, percentile, row, scaled};
-use helmfence::internals::{Needs, Node, Object, Steps, plan};
+use helmfence_core::flux::needs::Needs;
+use helmfence_core::object::Object;
+use helmfence_core::ordering::{Node, Steps, plan};
 use serde_json::json;
 
 const ROUNDS: usize = 25;

@@ -6,7 +6,7 @@ mod guard;
 mod hook;
 mod inspect;
 mod install;
-mod layout;
+
 mod limits;
 mod order;
 mod preview;

@@ -1,8 +1,10 @@
-//! A server on helmfence's own TLS and HTTP stack that reads the body and admits.
+//! A server on the same TLS and HTTP libraries as helmfence, that reads the body and admits.
 
+use axum::extract::DefaultBodyLimit;
 use axum::routing::post;
 use axum::{Json, Router};
-use helmfence::internals::{Bodies, Files, Rejections, Server, Serving, Shutdown};
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use serde_json::{Value, json};
 
 /// The same as helmfence's.
@@ -16,13 +18,10 @@ pub const CAPTURED: &str = "review.json";
 const ADMIT: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"","allowed":true}}"#;
 
 pub async fn serve() {
-    let listener =
-        tokio::net::TcpListener::bind(std::env::args().next_back().unwrap()).await.unwrap();
-    let serving = Serving::default();
-    serving
-        .switch_to(Files { certificate: "tls.crt".into(), key: "tls.key".into() }.load().unwrap());
-    let bodies = Bodies::default();
-    let admit = move |request| async move { bodies.read(request).await.map(|_| ADMIT) };
+    let address: std::net::SocketAddr = std::env::args().next_back().unwrap().parse().unwrap();
+    _ = crate::load::provider().install_default();
+    let tls = RustlsConfig::from_pem_file("tls.crt", "tls.key").await.unwrap();
+    let admit = async |_: bytes::Bytes| ADMIT;
     let capture = async |body: bytes::Bytes| {
         std::fs::write(CAPTURED, &body).unwrap();
         let mut answer: Value = ADMIT.parse().unwrap();
@@ -33,9 +32,8 @@ pub async fn serve() {
     let router = Router::new()
         .route("/validate", post(admit))
         .route("/capture", post(capture))
-        .with_state(());
-    let tls = Some(serving.config().unwrap());
-    Server { router, tls, shutdown: Shutdown::default(), rejections: Rejections::default() }
-        .run(listener)
-        .await;
+        .layer(DefaultBodyLimit::max(8 << 20));
+    let server =
+        axum_server::bind(address).acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor));
+    server.serve(router.into_make_service()).await.unwrap();
 }

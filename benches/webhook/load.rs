@@ -118,8 +118,7 @@ impl Connection {
 fn connector(ca: &str) -> tokio_rustls::TlsConnector {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(ca.as_bytes()).unwrap()).unwrap();
-    let config =
-        rustls::ClientConfig::builder_with_provider(Arc::new(helmfence::internals::provider()));
+    let config = rustls::ClientConfig::builder_with_provider(Arc::new(provider()));
     let config = config.with_safe_default_protocol_versions().unwrap();
     Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into()
 }
@@ -130,4 +129,10 @@ pub fn pin_self(cores: &str) {
         .args(["-a", "-cp", cores, &std::process::id().to_string()])
         .output();
     assert!(pinned.expect("taskset is installed").status.success());
+}
+
+/// The same as helmfence's.
+#[allow(deprecated)]
+pub fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }

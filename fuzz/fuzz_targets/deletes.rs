@@ -4,24 +4,20 @@
 
 use std::sync::LazyLock;
 
-use helmfence::internals::{
-    Case, Facts, Identity, Object, Phase, Policy, Profile, Write, judge, rule_ids,
-};
+use helmfence_core::object::Object;
+use helmfence_core::policy::{Policy, Profile};
+use helmfence_core::rules::{Case, Identity, Phase, Write, judge, rule_ids};
 
 static POLICY: LazyLock<Policy> =
     LazyLock::new(|| Policy::of(Profile::Flux).overlaid("protect: stateful", &rule_ids()).unwrap());
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     let Ok(objects) = serde_json::from_slice::<Vec<Object>>(json) else { return };
-    let others = Vec::from_iter(&objects);
+    let graph = helmfence_core::graph::Graph::new(objects.clone());
     for object in &objects {
-        let case = Case {
-            policy: &POLICY,
-            write: Write::Delete(object),
-            writer: Identity { user: "alice", field_manager: None },
-            now: Default::default(),
-            facts: &Facts::of_delete(object, &others, &POLICY),
-        };
+        let writer = Identity { user: "alice", field_manager: None };
+        let case = Case::new(&POLICY, Write::Delete(object), writer, Default::default());
+        let case = Case { graph: Some(&graph), ..case };
         let judgement = judge(Phase::Validate, &case);
         let refusal = judgement.refusal.unwrap_or_default();
         let mut lines = refusal.split('\n').chain(judgement.warnings.iter().map(String::as_str));

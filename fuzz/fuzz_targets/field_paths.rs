@@ -2,6 +2,6 @@
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     if let Ok(object) = serde_json::from_slice(json) {
-        helmfence::internals::ownership(&object, None);
+        helmfence_core::field_paths::ownership(&object, None);
     }
 });

@@ -6,7 +6,7 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::write::GzEncoder;
-use helmfence::internals::decode_helm_storage;
+use helmfence_core::flux::helmrelease::storage::decode as decode_helm_storage;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::none());

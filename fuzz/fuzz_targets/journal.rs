@@ -6,7 +6,8 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::write::GzEncoder;
-use helmfence::internals::{RecordReader, StoredJournal};
+use helmfence_core::audit::journal::Stored as StoredJournal;
+use helmfence_core::audit::reader::Reader as RecordReader;
 use serde_json::json;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use helmfence::internals::{Policy, Profile, rule_ids};
+use helmfence_core::policy::{Policy, Profile};
+use helmfence_core::rules::rule_ids;
 
 static PROFILE: LazyLock<Policy> = LazyLock::new(|| Policy::of(Profile::Flux));
 

@@ -5,7 +5,10 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use helmfence::internals::{Policy, Profile, Resource, complaint, parse_yaml, variables};
+use helmfence_core::policy::{Policy, Profile};
+use helmfence_core::preview::resource::Resource;
+use helmfence_core::preview::{complaint, variables};
+use helmfence_core::yaml::parse as parse_yaml;
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| Policy::of(Profile::Flux));
 
@@ -14,6 +17,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!(!complaint::explain(text, Path::new("/r")).contains(char::is_control));
     let Ok(Some(document)) = parse_yaml(text) else { return };
     if let Ok(Some(resource)) = Resource::read(&document, &Default::default(), "", &POLICY) {
-        _ = (resource.source(), resource.target_cluster(), resource.is_at_stake(&POLICY));
+        _ = (resource.source(), resource.is_at_stake(&POLICY));
     }
 });

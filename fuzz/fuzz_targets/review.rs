@@ -4,21 +4,16 @@
 
 use std::sync::LazyLock;
 
-use helmfence::internals::{Case, Facts, Phase, Policy, Profile, Review, Write, judge};
+use helmfence_core::policy::{Policy, Profile};
+use helmfence_core::review::Review;
+use helmfence_core::rules::{Case, Phase, Write, judge};
 
 static POLICY: LazyLock<Policy> = LazyLock::new(|| Policy::of(Profile::Cozystack));
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let Ok(review) = Review::read(body) else { return };
     let Some(write) = review.write() else { return };
-    let facts = Facts::default();
-    let case = Case {
-        policy: &POLICY,
-        write,
-        writer: review.writer(),
-        now: Default::default(),
-        facts: &facts,
-    };
+    let case = Case::new(&POLICY, write, review.writer(), Default::default());
     for phase in [Phase::Mutate, Phase::Validate] {
         let judgement = judge(phase, &case);
         let refusal = judgement.refusal.unwrap_or_default();

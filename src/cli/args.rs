@@ -7,18 +7,19 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use helmfence_cluster::actions::Writer;
+use helmfence_cluster::{Cluster, Scope};
+use helmfence_core::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
+use helmfence_core::name;
+use helmfence_core::policy::Profile;
+use helmfence_core::prelude::*;
+use helmfence_core::rules::rule_ids;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Serialize;
 use strum::VariantArray;
 
 use super::exit::bad_input;
 use super::{input, output};
-use crate::actions::Writer;
-use crate::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
-use crate::cluster::{Cluster, Scope};
-use crate::name;
-use crate::policy::{Policy, Profile};
-use crate::rules::rule_ids;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Connection {
@@ -163,7 +164,7 @@ impl PolicyArgs {
 #[derive(Clone, Debug, clap::Args)]
 pub struct InstalledPolicyArgs {
     #[command(flatten)]
-    given: PolicyArgs,
+    pub given: PolicyArgs,
     /// Where helmfence is installed. Its policy applies unless --profile or --policy is given
     #[arg(
         long,

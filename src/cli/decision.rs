@@ -1,16 +1,16 @@
 //! What `uninstall` and `abandon` share: saying what will happen, asking, and reporting.
 
+use helmfence_cluster::ClusterReader;
+use helmfence_cluster::actions::{Plan, Writer};
+use helmfence_core::flux::helmrelease::HelmTarget;
+use helmfence_core::prelude::*;
+use helmfence_core::rules::advice;
+use helmfence_core::steps::Action;
 use serde::Serialize;
 
 use super::args::{NamespaceArgs, WriterArgs};
 use super::names::Names;
 use super::output;
-use crate::actions::{Action, Plan, Writer};
-use crate::cluster::{self, Surveyor};
-use crate::kinds::helmrelease::HelmTarget;
-use crate::kinds::{Kind, RECONCILED};
-use crate::object::{Object, ObjectId};
-use crate::rules::advice;
 
 const LONGEST_REASON: usize = 1000;
 
@@ -37,7 +37,7 @@ pub struct Decision {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct DecisionReport<'a> {
     release: &'a ObjectId,
     kind: Kind,
     outcome: &'a str,
@@ -60,11 +60,11 @@ impl Decision {
         let writer = self.writer.connect().await?;
         let objects =
             Names::new(&writer.cluster, &self.namespace, RECONCILED).objects(names).await?;
-        let (surveyor, mut plans) = (Surveyor::new(&writer.cluster), Vec::new());
+        let (reader, mut plans) = (ClusterReader::new(&writer.cluster), Vec::new());
         for object in objects {
-            plans.push(Plan::make(action.clone(), object, &writer.policy, &surveyor).await);
+            plans.push(Plan::make(action.clone(), object, &writer.policy, &reader).await);
         }
-        let unseen = surveyor.unseen();
+        let unseen = reader.unseen();
         Ok((writer, plans, unseen))
     }
 
@@ -118,8 +118,8 @@ impl Decision {
                 release.is_release().then(|| release.target()),
                 release.holders().into_iter().collect(),
             );
-            let (release, kind) = (&release.id, release.id.kind);
-            return output::json(&Report {
+            let (release, kind) = (&release.id, release.id.kind.clone());
+            return output::json(&DecisionReport {
                 release,
                 kind,
                 outcome,
@@ -133,7 +133,7 @@ impl Decision {
         if !finalizers.is_empty() {
             output::say(format!(
                 "The {} is still kept by {}.",
-                release.id.kind.row().name,
+                release.id.kind.name(),
                 finalizers.join(", ")
             ));
             output::say(advice::explain(&release.id));
@@ -150,7 +150,7 @@ impl Decision {
 /// The words that follow the parent's name, and whether it may create the object again.
 fn recreation(
     child: &Object,
-    parent: Result<Option<Object>, cluster::Error>,
+    parent: Result<Option<Object>, helmfence_cluster::Error>,
 ) -> (&'static str, bool) {
     let parent = match parent {
         Err(_) => return ("could not be read, and may create it again.", true),

@@ -5,10 +5,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use helmfence_core::yaml;
 use serde_json::Value;
 
 use super::exit::bad_input;
-use crate::yaml;
 
 const LARGEST_FILE_MIB: u64 = 16;
 

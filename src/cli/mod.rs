@@ -1,123 +1,14 @@
-//! The command line: one file for each command, with its arguments and its printing.
+//! What the commands share: flags, names, files, printing and exit codes.
 
-mod abandon;
-mod adopt;
-mod args;
-mod audit;
-mod check;
-mod completions;
-mod decision;
-mod doctor;
-mod exit;
-mod explain;
-mod input;
-mod logging;
-mod names;
-mod orphans;
-mod output;
-mod owners;
-mod preview;
-mod protect;
-mod release;
-mod resume;
-mod rollout;
-mod selection;
-mod serve;
-mod signals;
-mod status;
-mod suspend;
-mod table;
-mod teardown;
-mod uninstall;
-mod volume;
-mod waves;
-
-use std::process::ExitCode;
-
-use clap::{CommandFactory, Parser, Subcommand};
-use exit::Exit;
-
-/// Keeps Flux from losing a release or its data by accident.
-#[derive(Parser)]
-#[command(
-    name = "helmfence",
-    version,
-    after_help = "Exit status: 0 for success; 1 for a refusal, a finding or unfinished work; \
-                  2 for bad usage or unreadable input."
-)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    Serve(serve::Args),
-    Preview(preview::Args),
-    Check(check::Args),
-    Volume(volume::Args),
-    Suspend(suspend::Args),
-    Resume(resume::Args),
-    Protect(protect::Args),
-    /// Lift protection, so that a delete or a prune goes through
-    ///
-    /// It sets the label helmfence.dev/protect to "false", which also beats the policy. It works
-    /// while no replica of helmfence answers.
-    Unprotect(protect::Args),
-    Uninstall(uninstall::Args),
-    Abandon(abandon::Args),
-    Teardown(teardown::Args),
-    Rollout(rollout::Args),
-    Status(status::Args),
-    Explain(explain::Args),
-    Owners(owners::Args),
-    Orphans(orphans::Args),
-    Adopt(adopt::Args),
-    Audit(audit::Args),
-    Release(release::Args),
-    Doctor(doctor::Args),
-    Completions(completions::Args),
-}
-
-/// Runs the program with the process's arguments.
-pub fn run() -> ExitCode {
-    let command = Cli::parse().command;
-    let runtime = if let Command::Serve(_) = &command {
-        serve::runtime()
-    } else {
-        logging::start(logging::Format::Text, "warn", std::io::stderr);
-        tokio::runtime::Builder::new_current_thread().enable_all().build()
-    };
-    exit::code(runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(command))))
-}
-
-async fn dispatch(command: Command) -> anyhow::Result<Exit> {
-    match command {
-        Command::Release(args) => release::run(args).await,
-        Command::Doctor(args) => doctor::run(args).await,
-        Command::Completions(args) => completions::run(&args),
-        Command::Serve(args) => serve::run(args).await,
-        Command::Volume(args) => volume::run(args).await,
-        Command::Suspend(args) => suspend::run(args).await,
-        Command::Resume(args) => resume::run(args).await,
-        Command::Protect(args) => protect::run(args, true).await,
-        Command::Unprotect(args) => protect::run(args, false).await,
-        Command::Uninstall(args) => uninstall::run(args).await,
-        Command::Abandon(args) => abandon::run(args).await,
-        Command::Teardown(args) => teardown::run(args).await,
-        Command::Rollout(args) => rollout::run(args).await,
-        Command::Preview(args) => preview::run(args).await,
-        Command::Check(args) => check::run(&args),
-        Command::Status(args) => status::run(args).await,
-        Command::Explain(args) => explain::run(args).await,
-        Command::Owners(args) => owners::run(args).await,
-        Command::Orphans(args) => orphans::run(args).await,
-        Command::Adopt(args) => adopt::run(args).await,
-        Command::Audit(args) => audit::run(args).await,
-    }
-}
-
-/// The whole command line, for completions and the reference.
-pub fn command() -> clap::Command {
-    Cli::command()
-}
+pub mod args;
+pub mod decision;
+pub mod exit;
+pub mod input;
+pub mod logging;
+pub mod names;
+pub mod output;
+pub mod remedy;
+pub mod selection;
+pub mod signals;
+pub mod table;
+pub mod waves;

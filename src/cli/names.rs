@@ -1,12 +1,11 @@
 //! Reads the names of objects: `NAME`, `NAMESPACE/NAME`, `KIND/NAME` and `KIND/NAMESPACE/NAME`.
 
 use anyhow::{Context, bail};
+use helmfence_cluster::Cluster;
+use helmfence_core::prelude::*;
 
 use super::args::NamespaceArgs;
 use super::exit::bad_input;
-use crate::cluster::Cluster;
-use crate::kinds::{Kind, RECONCILED};
-use crate::object::{Object, ObjectId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Choice {
@@ -60,21 +59,21 @@ impl<'a> Names<'a> {
     /// What a name can stand for: more than one object only with `--kind all`.
     pub fn ids(self, text: &str) -> anyhow::Result<Vec<ObjectId>> {
         let default = self.namespace.or_default(self.cluster);
-        let id = |kind: Kind, name: &str| {
+        let id = |kind: &Kind, name: &str| {
             let (namespace, name) = match name.split_once('/') {
-                _ if !kind.row().is_namespaced => ("", name),
+                _ if !kind.is_namespaced() => ("", name),
                 parts => parts.unwrap_or((default, name)),
             };
-            let id = ObjectId::new(kind, namespace, name);
-            let mistake = || bad_input(format!("{id} is not the name of a {}", kind.row().name));
+            let id = ObjectId::new(kind.clone(), namespace, name);
+            let mistake = || bad_input(format!("{id} is not the name of a {}", kind.name()));
             if id.is_well_formed() { Ok(id.clone()) } else { Err(mistake()) }
         };
         let prefixed = text.split_once('/').and_then(|(word, rest)| {
-            Some((*self.prefixes.iter().find(|kind| kind.answers_to(word))?, rest))
+            Some((self.prefixes.iter().find(|kind| kind.answers_to(word))?, rest))
         });
         match prefixed {
             Some((kind, rest)) => Ok(vec![id(kind, rest)?]),
-            None => self.kind.kinds().iter().map(|kind| id(*kind, text)).collect(),
+            None => self.kind.kinds().iter().map(|kind| id(kind, text)).collect(),
         }
     }
 

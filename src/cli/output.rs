@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, BufRead, IsTerminal, Write};
 
+use helmfence_core::text::{clean, clean_json};
 use serde::Serialize;
 
 use super::exit::bad_input;
-use crate::text::{clean, clean_json};
 
 /// One line on stdout. Where the pipe has closed, `?` ends the command with exit 0.
 pub fn line(text: impl Display) -> io::Result<()> {

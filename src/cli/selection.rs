@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use futures::{Stream, StreamExt};
+use helmfence_cluster::Cluster;
+use helmfence_core::flux::Hold;
+use helmfence_core::graph::Graph;
+use helmfence_core::prelude::*;
 use serde::Serialize;
 
 use super::args::{ScopeArgs, WriterArgs};
 use super::exit::{Exit, bad_input};
 use super::names::{KindArgs, Names};
 use super::output;
-use crate::cluster::Cluster;
-use crate::kinds::Kind;
-use crate::object::{Hold, Object, ObjectId, Tree};
 
 pub const CONCURRENCY: usize = 16;
 
@@ -62,7 +63,7 @@ impl Selection {
         let (scope, mut objects) = (self.scope.scope(cluster), Vec::new());
         for kind in self.kind.kinds() {
             let keep = |object| Some(object).filter(&is_concerned);
-            objects.extend(cluster.select(*kind, &scope, keep).await?);
+            objects.extend(cluster.select(kind, &scope, keep).await?);
         }
         Ok(objects)
     }
@@ -71,14 +72,13 @@ impl Selection {
 /// In groups by their depth below one another, parents first. Kustomizations come before releases
 /// that none of them is known to deliver.
 pub fn parents_first(objects: Vec<Object>) -> Vec<Vec<Object>> {
-    let tree = Tree::new(&objects);
-    let depths =
-        Vec::from_iter(objects.iter().map(|it| (tree.above(&it.id).len(), it.is_release())));
-    let mut levels = BTreeMap::<_, Vec<_>>::new();
-    depths
-        .into_iter()
-        .zip(objects)
-        .for_each(|(depth, it)| levels.entry(depth).or_default().push(it));
+    let (graph, mut levels) = (Graph::new(objects.clone()), BTreeMap::<_, Vec<_>>::new());
+    for object in objects {
+        levels
+            .entry((graph.above(&object.id).len(), object.is_release()))
+            .or_default()
+            .push(object);
+    }
     levels.into_values().collect()
 }
 
@@ -127,7 +127,7 @@ pub struct Row {
 impl Row {
     pub fn new(release: &Object, result: State, detail: Option<String>) -> Self {
         let holders = release.holders().into_iter().map(str::to_owned).collect();
-        Self { release: release.id.clone(), kind: release.id.kind, result, holders, detail }
+        Self { release: release.id.clone(), kind: release.id.kind.clone(), result, holders, detail }
     }
 
     fn words(&self) -> String {

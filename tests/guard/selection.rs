@@ -266,7 +266,7 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
         "crd-deleted",
     ];
     let repairs = ["keep-hold", "keep-uninstall", "restore-flux-finalizer"];
-    let of_releases = helmfence::internals::rule_ids()
+    let of_releases = helmfence_core::rules::rule_ids()
         .into_iter()
         .chain(repairs)
         .filter(|id| !needs_other_objects.contains(id));

@@ -1,6 +1,8 @@
 //! What the chart renders, and which values it refuses.
 
-use helmfence::internals::{Policy, Profile, command, rule_ids};
+use helmfence::command;
+use helmfence_core::policy::{Policy, Profile};
+use helmfence_core::rules::rule_ids;
 use helmfence_harness::render_chart;
 use serde_json::{Value, json};
 

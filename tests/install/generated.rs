@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use clap_markdown::MarkdownOptions;
+use helmfence_core::rules::{repair_ids, rule_ids};
 use helmfence_harness::{Process, repository, tool};
 
 use crate::install::{NAMESPACE, read};
@@ -27,21 +28,21 @@ fn assert_current(path: &str, wanted: &str) {
 #[test]
 fn the_command_line_reference_is_current() {
     let options = MarkdownOptions::new().title("Command line".into()).show_footer(false);
-    let reference =
-        clap_markdown::help_markdown_command_custom(&helmfence::internals::command(), &options);
+    let reference = clap_markdown::help_markdown_command_custom(&helmfence::command(), &options);
     let text = format!("<!-- `make generate` writes this file. -->\n\n{}\n", reference.trim_end());
     assert_current("docs/cli.md", &text);
 }
 
 /// The rules' CEL as named templates, and a table of the rules that have any.
 fn cel_rules() -> String {
-    let mut text = String::from("{{/* `make generate` writes this file from src/rules/. */}}\n");
+    let mut text =
+        String::from("{{/* `make generate` writes this file from crates/core/src/rules/. */}}\n");
     let mut table = String::new();
-    for rule in helmfence::internals::RULES {
+    for rule in helmfence_core::rules::RULES {
         let Some(cel) = rule.cel else { continue };
         let (id, severity) = (rule.id, rule.severity);
         text += &format!("\n{{{{- define \"helmfence.cel.rule.{id}\" -}}}}\n{cel}{{{{- end }}}}\n");
-        let kinds = Vec::from_iter(rule.kinds.iter().map(|kind| kind.row().name)).join(", ");
+        let kinds = Vec::from_iter(rule.kinds.iter().map(|kind| kind.name())).join(", ");
         table += &format!("  - {{id: {id}, kinds: [{kinds}], severity: {severity:?}}}\n");
     }
     text + "\n{{- define \"helmfence.cel.rules\" -}}\nrules:\n" + &table + "{{- end }}\n"
@@ -59,4 +60,12 @@ async fn the_charts_rules_and_the_plain_manifest_are_current() {
     });
     let text: String = lines.flat_map(|line| [line, "\n"]).collect();
     assert_current("manifests/install.yaml", &format!("{HEAD}{text}"));
+}
+
+#[test]
+fn every_rule_and_repair_has_its_row_in_the_manual() {
+    let manual = read("docs/rules.md");
+    for id in [rule_ids(), repair_ids()].concat() {
+        assert!(manual.contains(&format!("\n| `{id}` |")), "docs/rules.md lacks {id}");
+    }
 }

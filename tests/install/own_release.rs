@@ -21,7 +21,7 @@ async fn a_dead_helmfence_blocks_neither_its_repair_nor_its_removal() {
     let harshest = json!({"policy": {
         "fenceSuspensions": "all",
         "rules": serde_json::Map::from_iter(
-            helmfence::internals::rule_ids().into_iter().map(|rule| (rule.into(), "deny".into())),
+            helmfence_core::rules::rule_ids().into_iter().map(|rule| (rule.into(), "deny".into())),
         ),
     }});
     let guard = Guard::start(&plane, HELMFENCE, harshest, &[]).await;

@@ -6,7 +6,7 @@ use axum::body::Body;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use helmfence_harness::{TIMEOUT, eventually};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::server::client::*;
@@ -56,36 +56,20 @@ async fn a_head_over_the_limit_gets_a_431() {
 }
 
 #[tokio::test]
-async fn huge_slow_bodies_give_way_to_ordinary_reviews() {
+async fn huge_slow_bodies_shut_out_no_ordinary_review() {
     let (local, _server) = Local::start("").await;
-    // Three fit into the 32 MiB, with room for a little more.
+    // Four fit into the 32 MiB of their class.
     let mut huge = Vec::new();
-    for _ in 0..12 {
+    for _ in 0..4 {
         huge.push(local.target.announce(LARGEST_BODY).await);
-        assert_eq!(local.target.validate(&ordinary()).await.response()["allowed"], true);
     }
-    for stream in &mut huge[..3] {
-        assert!(read_until(stream, "too many bytes").await.starts_with("HTTP/1.1 503"));
+    let mut fifth = local.target.begin(&head(LARGEST_BODY)).await;
+    assert!(read_until(&mut fifth, "too many bodies").await.starts_with("HTTP/1.1 503"));
+    for padding in [0, 900 << 10] {
+        let padded = ordinary().to_string() + &" ".repeat(padding);
+        let answer = local.target.connect(HTTP1).await.post("/validate", padded).await;
+        assert_eq!(answer.response()["allowed"], true);
     }
-    let padded = ordinary().to_string() + &" ".repeat(LARGEST_BODY - 4096);
-    local.target.connect(HTTP1).await.post("/validate", padded).await.response();
-}
-
-#[tokio::test]
-async fn idle_connections_give_way_to_new_ones_and_to_one_in_use() {
-    let (local, server) = Local::start("").await;
-    let mut in_use = local.target.connect(HTTP1).await;
-    let mut idle = Vec::new();
-    for _ in 0..10 {
-        for _ in 0..60 {
-            idle.push(TcpStream::connect(local.target.address).await.unwrap());
-        }
-        local.target.validate(&ordinary()).await.response();
-        in_use.post("/validate", ordinary().to_string()).await.response();
-    }
-    wait_until_closed(idle.remove(0)).await;
-    wait_for_log(&server, "too many connections").await;
-    assert!(server.stderr().matches("too many connections").count() < 10, "{}", server.stderr());
 }
 
 #[tokio::test]
@@ -97,7 +81,8 @@ async fn clients_that_stall_are_cut_off_and_a_connection_at_rest_is_not() {
 
     let no_handshake = TcpStream::connect(target.address).await.unwrap();
     let no_probe = TcpStream::connect(local.ports.probe.address()).await.unwrap();
-    let half_a_head = target.begin("POST /validate HTTP/1.1\r\nHo").await;
+    let mut half_a_head = TcpStream::connect(local.ports.probe.address()).await.unwrap();
+    half_a_head.write_all(b"GET /healthz HTTP/1.1\r\nHo").await.unwrap();
     let mut no_body = target.announce(100).await;
     let half_a_body = target.connect(HTTP2).await.post("/validate", unfinished(1)).await;
 
@@ -108,8 +93,8 @@ async fn clients_that_stall_are_cut_off_and_a_connection_at_rest_is_not() {
         wait_until_closed(no_probe),
         wait_until_closed(half_a_head)
     );
-    eventually("both connections are counted", || async {
-        local.ports.metric("connections_dropped_total", &[("reason", "too-slow")]).await == 2.0
+    eventually("the handshake is counted", || async {
+        local.ports.metric("connections_dropped_total", &[("reason", "too-slow")]).await == 1.0
     })
     .await;
     for connection in [&mut resting, &mut spare] {
@@ -123,14 +108,22 @@ async fn idle_connections_cannot_use_up_a_low_limit_on_open_files() {
     let (plain, mut capped) = (local.command(""), std::process::Command::new("sh"));
     capped.args(["-c", r#"ulimit -n 256; exec sh "$@""#, "sh"]).args(plain.get_args());
     let server = local.run(capped.current_dir(local.scratch.path())).await;
-    let mut idle = Vec::new();
+    let (mut in_use, mut idle) = (local.target.connect(HTTP1).await, Vec::new());
     for _ in 0..300 {
         idle.push(TcpStream::connect(local.target.address).await.unwrap());
     }
-    assert_eq!(local.target.validate(&ordinary()).await.response()["allowed"], true);
+    wait_for_log(&server, "too many connections").await;
+    in_use.post("/validate", ordinary().to_string()).await.response();
     assert!(local.ports.readiness().await.starts_with("200"));
-    let crowded = local.ports.metric("connections_dropped_total", &[("reason", "too-slow")]).await;
-    assert!(crowded == 0.0 && !server.stderr().contains("open files"), "{}", server.stderr());
+    for stream in idle {
+        wait_until_closed(stream).await;
+    }
+    assert_eq!(local.target.validate(&ordinary()).await.response()["allowed"], true);
+    let log = server.stderr();
+    assert!(
+        log.matches("too many connections").count() < 10 && !log.contains("open files"),
+        "{log}"
+    );
 }
 
 #[tokio::test]

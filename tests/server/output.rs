@@ -10,7 +10,7 @@ use crate::server::local::{Local, wait_for_log};
 async fn overflow(local: &Local, review: &Value, counter: &str) {
     eventually(&format!("{counter} rises"), || async {
         let mut connection = local.target.connect(HTTP2).await;
-        for _ in 0..50 {
+        for _ in 0..500 {
             let answer = connection.post("/validate", review.to_string()).await;
             assert_eq!(answer.response()["allowed"], true);
         }

@@ -1,6 +1,6 @@
 //! What the server makes of odd and bad requests.
 
-use helmfence::internals::{repair_ids, rule_ids};
+use helmfence_core::rules::{repair_ids, rule_ids};
 use serde_json::{Value, json};
 
 use crate::server::client::*;

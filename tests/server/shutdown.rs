@@ -52,15 +52,15 @@ async fn a_review_under_way_is_answered_and_idle_connections_do_not_hold_up_the_
 async fn records_that_are_still_queued_are_written_before_the_exit() {
     let (local, server, stdout) = Local::start_into_pipe(">pipe", "info").await;
     let mut review = warned();
-    // Twenty of these are several times what a pipe holds.
-    review["request"]["userInfo"]["username"] = "u".repeat(20_000).into();
-    for _ in 0..20 {
+    // A hundred of these are several times what a pipe holds.
+    review["request"]["userInfo"]["username"] = "u".repeat(1000).into();
+    for _ in 0..100 {
         local.target.validate(&review).await.response();
     }
     server.signal(Signal::SIGTERM);
     wait_until_closing(&local).await;
 
     let records = tokio::task::spawn_blocking(|| read_to_string(stdout)).await.unwrap().unwrap();
-    assert_eq!(records.lines().filter(|line| line.ends_with('}')).count(), 20);
+    assert_eq!(records.lines().filter(|line| line.ends_with('}')).count(), 100);
     server.finish().await.ok();
 }

@@ -104,8 +104,7 @@ of what is installed, and the end of an ordinary uninstall, are left out.
 
 {{/* The DELETEs that a rule could have something to say about. */}}
 {{- define "helmfence.cel.guardedDelete" -}}
-(request.kind.kind == 'CustomResourceDefinition' ? oldObject.metadata.name.endsWith('.toolkit.fluxcd.io') :
-request.kind.kind == 'Namespace' || {{ template "helmfence.cel.installed" }} || {{ template "helmfence.cel.protected" . }})
+(request.kind.kind in ['CustomResourceDefinition', 'Namespace'] || {{ template "helmfence.cel.installed" }} || {{ template "helmfence.cel.protected" . }})
 {{- end }}
 
 {{/* A change that a repair could answer. On a deleted release, only from who must not be refused. */}}

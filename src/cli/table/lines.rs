@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
+use helmfence_core::text::clean;
 use jiff::Timestamp;
 use textwrap::{Options, WordSplitter};
 
 use super::terminal_width;
-use crate::diagnose::conclude::Remedy;
-use crate::text::clean;
+use crate::cli::remedy::Remedy;
 
 const WIDEST_PROSE: usize = 100;
 

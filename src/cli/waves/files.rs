@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use helmfence_cluster::Cluster;
+use helmfence_core::flux::substitution::ANNOTATION as MUTATION_ANNOTATION;
+use helmfence_core::kind::HELM_GROUP;
+use helmfence_core::ordering::{Manifest, Problem, ProblemKind};
+use helmfence_core::prelude::*;
 use serde_json::Value;
 
 use crate::cli::exit::bad_input;
 use crate::cli::input::{self, bad_file};
-use crate::cluster::Cluster;
-use crate::kinds::helmrelease::{GROUP, KIND};
-use crate::object::ObjectId;
-use crate::ordering::plan::{MUTATION_ANNOTATION, Manifest, Problem, ProblemKind};
 
 const RENDER_FIRST: &str = "render it first, and pipe in the output of `flux build kustomization` or `kubectl kustomize` with -f -";
 
@@ -70,7 +71,7 @@ fn sign_of_a_template(object: &Value) -> Option<&'static str> {
         name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
             && !tokens.contains(&format!("${{{name}}}"))
     };
-    if object["kind"] != KIND {
+    if object["kind"] != "HelmRelease" {
         None
     } else if text.split("${").skip(1).any(is_variable) {
         Some("has a ${VAR}, which -f does not substitute")
@@ -139,7 +140,7 @@ pub async fn check_versions(
     for version in BTreeSet::from_iter(manifests.values().map(|manifest| &manifest.version)) {
         if !cluster.serves(version).await? {
             return Err(bad_input(format!(
-                "this cluster does not serve {GROUP}/{version}; `flux migrate -f` updates the files"
+                "this cluster does not serve {HELM_GROUP}/{version}; `flux migrate -f` updates the files"
             )));
         }
     }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use helmfence_core::ordering::Problem;
+use helmfence_core::prelude::*;
+use helmfence_core::text::clean;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use super::event::{Deletion, Event, KustomizationPlan, Subject, Summary};
 use crate::cli::output;
-use crate::object::ObjectId;
-use crate::ordering::plan::Problem;
-use crate::ordering::run::{Deletion, Event, KustomizationPlan, Subject, Summary};
-use crate::text::clean;
 
 const BAR: &str = "{prefix} [{bar:20}] {pos}/{len} {elapsed} {wide_msg}";
 
@@ -162,8 +162,8 @@ fn plan_lines(
     }
     for KustomizationPlan { kustomization, deletes, leaves } in kustomizations.iter().rev() {
         lines.push(format!("Then: {kustomization:#}"));
-        lines.extend(deletes.iter().map(|id| format!("  deletes {id}")));
-        lines.extend(leaves.iter().map(|id| format!("  leaves {id}")));
+        lines.extend(deletes.iter().map(|id| format!("  deletes {id:#}")));
+        lines.extend(leaves.iter().map(|id| format!("  leaves {id:#}")));
     }
     lines.extend(namespace.map(|name| format!("Last: namespace {name}, with all that is in it")));
     lines.extend(problems.iter().map(problem_line));
@@ -203,5 +203,5 @@ fn a_json_event_has_nothing_that_acts_on_a_terminal() {
     let reason = "a\n\u{1b}[2J\u{9b}\u{202e}é".to_owned();
     let event = Event::Waiting { subject: Subject::Namespace("apps".into()), reason };
     let expected = r#"{"type":"waiting","namespace":"apps","reason":"a\n\u001b[2J\u009b\u202eé"}"#;
-    assert_eq!(crate::text::clean_json(&serde_json::to_string(&event).unwrap()), expected);
+    assert_eq!(helmfence_core::text::clean_json(&serde_json::to_string(&event).unwrap()), expected);
 }

@@ -1,0 +1,119 @@
+//! Reads and writes the kinds that helmfence knows. Every write is tied to the version that was read.
+
+use helmfence_core::chart::FIELD_MANAGER;
+use helmfence_core::flux::helmrelease::chart::ChartSource;
+use helmfence_core::prelude::*;
+use helmfence_core::text::clean_json;
+use kube::Resource;
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
+use kube::core::Request;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use crate::error::found;
+use crate::objects::under;
+use crate::{Cluster, Error, Scope, Watched};
+
+pub(crate) fn requests_for(kind: &Kind, namespace: Option<&str>) -> Request {
+    Request::new(Watched::url_path(kind, namespace.filter(|_| kind.is_namespaced())))
+}
+
+fn at(id: &ObjectId) -> Request {
+    requests_for(&id.kind, Some(&id.namespace))
+}
+
+impl Cluster {
+    pub async fn read(&self, id: &ObjectId) -> Result<Option<Object>, Error> {
+        found(self.call(at(id).get(&id.name, &GetParams::default())?).await)
+    }
+
+    /// Before Flux 2.6, an OCIRepository is served only as `v1beta2`.
+    pub async fn chart_source(&self, id: &ObjectId) -> Result<Option<ChartSource>, Error> {
+        let get = async |path| {
+            found(self.call(Request::new(path).get(&id.name, &GetParams::default())?).await)
+        };
+        match get(at(id).url_path).await? {
+            None => get(at(id).url_path.replacen("/v1/", "/v1beta2/", 1)).await,
+            source => Ok(source),
+        }
+    }
+
+    pub async fn releases(&self, scope: &Scope) -> Result<Vec<Object>, Error> {
+        self.select(&Kind::HelmRelease, scope, Some).await
+    }
+
+    /// What `keep` makes of the objects in scope. Without the CRD there are none.
+    pub async fn select<T>(
+        &self,
+        kind: &Kind,
+        scope: &Scope,
+        mut keep: impl FnMut(Object) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let requests = requests_for(kind, scope.namespace.as_deref());
+        let keep = |mut object: Object| {
+            // The items of a built-in kind's list do not name their kind.
+            object.id.kind = kind.clone();
+            keep(object)
+        };
+        Ok(found(self.list(scope, |params| requests.list(params), keep).await)?.unwrap_or_default())
+    }
+
+    /// A JSON patch from `read` to `wanted`.
+    pub async fn patch(
+        &self,
+        read: &Object,
+        wanted: &Object,
+        manager: &str,
+    ) -> Result<Object, Error> {
+        let (params, patch) = (under(manager), Patch::<()>::Json(read.guarded_patch_to(wanted)));
+        self.call(at(&read.id).patch(&read.id.name, &params, &patch)?).await
+    }
+
+    /// Applies `suspend: true` with the annotations that `wanted` gives the manager or changes.
+    ///
+    /// Forcing takes nothing from a holder, who owns the same value. It takes the field only from
+    /// an owner of `false`, at the version that was read.
+    pub async fn apply_suspension(
+        &self,
+        read: &Object,
+        wanted: &Object,
+        manager: &str,
+    ) -> Result<Object, Error> {
+        let entries = || wanted.managers.iter().filter(|entry| entry.manager == manager);
+        let is_owned = |key: &String| entries().any(|entry| entry.annotations.contains(key));
+        let mut annotations = wanted.annotations.clone();
+        annotations.retain(|key, value| is_owned(key) || read.annotations.get(key) != Some(value));
+        let patch = Patch::Apply(json!({
+            "apiVersion": read.id.kind.api_version(),
+            "kind": read.id.kind.name(),
+            "metadata": {
+                "name": read.id.name,
+                "namespace": read.id.namespace,
+                "uid": read.uid,
+                "resourceVersion": read.resource_version,
+                "annotations": annotations,
+            },
+            "spec": {"suspend": true},
+        }));
+        let params = PatchParams::apply(manager).force();
+        // An Apply is read as YAML, which allows fewer raw characters than JSON does.
+        let clean = |body: Vec<u8>| clean_json(&String::from_utf8_lossy(&body)).as_bytes().to_vec();
+        self.call(at(&read.id).patch(&read.id.name, &params, &patch)?.map(clean)).await
+    }
+
+    /// Has its controller look at it now.
+    pub async fn request_reconcile(&self, id: &ObjectId) -> Result<(), Error> {
+        let annotations = json!({"reconcile.fluxcd.io/requestedAt": jiff::Timestamp::now()});
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        found(self.call::<IgnoredAny>(at(id).patch(&id.name, &under(FIELD_MANAGER), &patch)?).await)
+            .map(drop)
+    }
+
+    pub async fn delete(&self, read: &Object) -> Result<(), Error> {
+        let params = DeleteParams::default().preconditions(Preconditions {
+            uid: Some(read.uid.clone()),
+            resource_version: Some(read.resource_version.clone()),
+        });
+        self.call::<IgnoredAny>(at(&read.id).delete(&read.id.name, &params)?).await.map(drop)
+    }
+}

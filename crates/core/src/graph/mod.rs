@@ -1,0 +1,205 @@
+//! What a delete destroys. The server and every command ask this one graph.
+//!
+//! ```text
+//! Kustomization ─prunes─► HelmRelease ─uninstalls─► StatefulSet ─owns─► claim
+//!       │                     ▲   ▲                      ▲
+//!       └─prunes─► Namespace ─┴hosts, contains───────────┘      CRD ─defines─► its objects
+//! ```
+//!
+//! Its objects come from a cluster or from rendered files. Whatever an inventory lists is in it too,
+//! by name alone.
+
+mod dependents;
+mod family;
+mod impact;
+mod shared;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
+
+pub use impact::{Impact, Loss, removes_contents};
+pub use shared::Shared;
+
+use crate::prelude::*;
+
+/// Each index is built when it is first needed, because most deletes need few of them.
+#[derive(Debug)]
+pub struct Graph {
+    /// Sorted by id.
+    objects: Vec<Arc<Object>>,
+    family: OnceLock<family::Family>,
+    listers: OnceLock<BTreeMap<Kind, Index<ObjectId>>>,
+    owned: OnceLock<Index<ObjectId>>,
+    hosted: OnceLock<Index<ObjectId>>,
+    helm_releases: OnceLock<Index<[String; 2]>>,
+}
+
+/// Places in [`Graph::objects`].
+type Index<K> = HashMap<K, Vec<usize>>;
+
+/// How one delete leads to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edge {
+    Prunes,
+    Uninstalls,
+    Contains,
+    Defines,
+    /// The garbage collector follows an owner reference.
+    Owns,
+    /// A namespace has a release's workloads or its Helm storage. The HelmRelease itself stays.
+    Hosts,
+}
+
+impl Graph {
+    /// Of two objects with one id, the first counts.
+    pub fn new(objects: impl IntoIterator<Item = impl Into<Arc<Object>>>) -> Self {
+        let mut objects = Vec::from_iter(objects.into_iter().map(Into::into));
+        objects.sort_by(|a, b| a.id.cmp(&b.id));
+        objects.dedup_by(|a, b| a.id == b.id);
+        let (family, listers, owned, hosted, helm_releases) = Default::default();
+        Self { objects, family, listers, owned, hosted, helm_releases }
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter().map(Arc::as_ref)
+    }
+
+    pub fn get(&self, id: &ObjectId) -> Option<&Object> {
+        self.place(id).map(|place| &*self.objects[place])
+    }
+
+    /// The object, or else one with nothing but that name.
+    pub fn get_or_bare(&self, id: &ObjectId) -> Arc<Object> {
+        self.place(id).map_or_else(|| Arc::new(id.clone().into()), |it| self.objects[it].clone())
+    }
+
+    /// What goes directly with an object whose delete goes through.
+    pub fn edges(&self, from: &Object, policy: &Policy) -> Vec<(Edge, ObjectId)> {
+        let (id, mut edges) = (&from.id, Vec::new());
+        let mut add = |edge, ids: Vec<ObjectId>| edges.extend(ids.into_iter().map(|it| (edge, it)));
+        let ids = |objects: Vec<&Object>| objects.iter().map(|it| it.id.clone()).collect();
+        match id.kind {
+            Kind::Kustomization => add(Edge::Prunes, self.contents(from)),
+            Kind::HelmRelease => add(Edge::Uninstalls, self.contents(from)),
+            Kind::Namespace => {
+                let is_in = |it: &ObjectId| it.namespace == id.name && it.cluster == id.cluster;
+                add(Edge::Contains, ids(self.objects().filter(|it| is_in(&it.id)).collect()));
+                add(Edge::Hosts, ids(self.find(&self.hosted, id, namespaces_of)));
+                add(Edge::Contains, self.listed(|kind| policy.holds_state(kind), is_in));
+            }
+            Kind::Crd => {
+                let is_here = |it: &ObjectId| it.cluster == id.cluster;
+                let defined =
+                    self.objects().filter(|it| is_here(&it.id) && defines(from, &it.id.kind));
+                add(Edge::Defines, ids(defined.collect()));
+                add(Edge::Defines, self.listed(|kind| defines(from, kind), is_here));
+            }
+            _ => {}
+        }
+        add(Edge::Owns, ids(self.find(&self.owned, id, |it| it.owners.to_vec())));
+        edges
+    }
+
+    /// What a prune or an uninstall deletes. Without an inventory, labels have to tell.
+    pub fn contents(&self, parent: &Object) -> Vec<ObjectId> {
+        let listed: Vec<_> = match parent.status.inventory {
+            Some(_) => parent.entries().collect(),
+            None => self.children(&parent.id).map(|it| it.id.clone()).collect(),
+        };
+        let goes = |id: &ObjectId| self.get(id).is_none_or(|child| goes_with(child, &parent.id));
+        listed.into_iter().filter(goes).collect()
+    }
+
+    /// The HelmReleases whose inventories list it.
+    pub fn releases_listing(&self, id: &ObjectId) -> impl Iterator<Item = &Object> {
+        let places = self.listers().get(&id.kind).and_then(|index| index.get(id));
+        places.into_iter().flatten().map(|it| &*self.objects[*it]).filter(|it| it.is_release())
+    }
+
+    fn listed(
+        &self,
+        has_kind: impl Fn(&Kind) -> bool,
+        keep: impl Fn(&ObjectId) -> bool,
+    ) -> Vec<ObjectId> {
+        let kinds = self.listers().iter().filter(|(kind, _)| has_kind(kind));
+        let mut ids =
+            Vec::from_iter(kinds.flat_map(|(_, it)| it.keys()).filter(|id| keep(id)).cloned());
+        ids.sort();
+        ids
+    }
+
+    fn listers(&self) -> &BTreeMap<Kind, Index<ObjectId>> {
+        self.listers.get_or_init(|| {
+            let mut listers = BTreeMap::<_, Index<_>>::new();
+            for (place, object) in self.objects().enumerate() {
+                for id in object.entries() {
+                    listers.entry(id.kind.clone()).or_default().entry(id).or_default().push(place);
+                }
+            }
+            listers
+        })
+    }
+
+    /// The objects that have `key` among their `keys`.
+    fn find<K: Eq + std::hash::Hash>(
+        &self,
+        index: &OnceLock<Index<K>>,
+        key: &K,
+        keys: fn(&Object) -> Vec<K>,
+    ) -> Vec<&Object> {
+        let index = index.get_or_init(|| {
+            let mut index = Index::new();
+            for (place, object) in self.objects().enumerate() {
+                let mut keys = keys(object);
+                keys.dedup();
+                keys.into_iter().for_each(|key| index.entry(key).or_default().push(place));
+            }
+            index
+        });
+        index.get(key).into_iter().flatten().map(|place| &*self.objects[*place]).collect()
+    }
+
+    fn place(&self, id: &ObjectId) -> Option<usize> {
+        self.objects.binary_search_by(|it| it.id.cmp(id)).ok()
+    }
+}
+
+/// Whether the prune or the uninstall of its parent deletes it.
+pub fn goes_with(child: &Object, parent: &ObjectId) -> bool {
+    match parent.kind {
+        Kind::Kustomization => child.is_pruned_by(parent),
+        _ => !child.has_keep_in_template(),
+    }
+}
+
+/// An inventory gives only a CRD's name, from which no kind follows. It may then define any of its group.
+fn defines(crd: &Object, kind: &Kind) -> bool {
+    let (plural, group) = crd.id.name.split_once('.').unwrap_or_default();
+    let is_named = || crd.spec.names.as_ref().is_none_or(|it| it.kind == kind.name());
+    !group.is_empty()
+        && group == kind.group()
+        && ["", plural].contains(&kind.plural())
+        && is_named()
+}
+
+/// Where a release has its workloads and its Helm storage.
+fn namespaces_of(release: &Object) -> Vec<ObjectId> {
+    let target = release.is_release().then(|| release.target());
+    let names = target.into_iter().flat_map(|it| [it.target_namespace, it.storage_namespace]);
+    names.map(|name| ObjectId::of_namespace(&name).on(&release.target_cluster())).collect()
+}
+
+/// Keeps only as much of an inventory as the graph needs, for a cache of thousands. Of any other
+/// custom kind, one object is enough to show that its CRD is in use.
+pub fn trim_inventory(object: &mut Object, policy: &Policy) {
+    let mut seen = std::collections::HashSet::new();
+    let counts = |(index, id): &(usize, ObjectId)| {
+        // An empty inventory would say that there is nothing to prune.
+        (*index == 0 && !object.is_release())
+            || !matches!(id.kind, Kind::Other(_))
+            || policy.holds_state(&id.kind)
+            || (id.kind.is_custom() && seen.insert(id.kind.clone()))
+    };
+    let kept = object.entries().enumerate().filter(counts).map(|(_, id)| id).collect();
+    object.status.inventory = object.status.inventory.as_ref().and(Some(kept));
+}

@@ -1,0 +1,118 @@
+//! The names of objects.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use crate::kind::Kind;
+use crate::name;
+use crate::text::shell_word;
+
+/// Names any object. It prints as `NAMESPACE/NAME`, and with `{:#}` as `KIND NAMESPACE/NAME`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId {
+    /// The kubeconfigs that lead to its cluster. Empty for the one that Flux runs in.
+    pub cluster: Box<str>,
+    pub kind: Kind,
+    /// Empty for a kind that has none.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn new(kind: Kind, namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { cluster: Box::default(), kind, namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn release(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self::new(Kind::HelmRelease, namespace, name)
+    }
+
+    pub fn of_namespace(name: &str) -> Self {
+        Self::new(Kind::Namespace, "", name)
+    }
+
+    /// Another object on the same cluster.
+    pub fn beside(&self, kind: Kind, namespace: &str, name: &str) -> Self {
+        Self::new(kind, namespace, name).on(&self.cluster)
+    }
+
+    pub fn on(self, cluster: &str) -> Self {
+        Self { cluster: cluster.into(), ..self }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.cluster.is_empty()
+    }
+
+    /// A manifest does not say whether a kind has namespaces.
+    pub fn scoped(self, is_namespaced: bool) -> Self {
+        if is_namespaced { self } else { Self { namespace: String::new(), ..self } }
+    }
+
+    /// People type these, and the API server accepts any text in `spec.dependsOn`.
+    pub fn is_well_formed(&self) -> bool {
+        (!self.kind.is_namespaced() || name::is_namespace(&self.namespace))
+            && name::is_object(&self.name)
+    }
+
+    /// With its kind, unless it is a HelmRelease.
+    pub fn label(&self) -> String {
+        if self.kind == Kind::HelmRelease { self.to_string() } else { format!("{self:#}") }
+    }
+
+    pub fn is_flux_crd(&self) -> bool {
+        self.kind == Kind::Crd && self.name.ends_with(".toolkit.fluxcd.io")
+    }
+
+    /// As helmfence's own commands take it.
+    pub fn as_own_arguments(&self) -> String {
+        match &self.kind {
+            Kind::HelmRelease => self.as_arguments(),
+            kind => format!("{}/{}", kind.short(), self.as_arguments()),
+        }
+    }
+
+    /// `NAME -n NAMESPACE`, safe to paste into a shell.
+    pub fn as_arguments(&self) -> String {
+        match &*self.namespace {
+            "" => shell_word(&self.name),
+            namespace => format!("{} -n {}", shell_word(&self.name), shell_word(namespace)),
+        }
+    }
+
+    /// For JSON output that gives the parts, and not `NAMESPACE/NAME`.
+    pub fn serialize_parts<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.parts().serialize(serializer)
+    }
+
+    pub fn serialize_all<S: Serializer>(ids: &[Self], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(ids.iter().map(Self::parts))
+    }
+
+    fn parts(&self) -> serde_json::Value {
+        let namespace = Some(&self.namespace).filter(|it| !it.is_empty());
+        serde_json::json!({"group": self.kind.group(), "kind": self.kind, "namespace": namespace, "name": self.name})
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() {
+            write!(f, "{} ", self.kind)?;
+        }
+        write!(
+            f,
+            "{}{}{}",
+            self.namespace,
+            if self.namespace.is_empty() { "" } else { "/" },
+            self.name
+        )
+    }
+}
+
+impl Serialize for ObjectId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

@@ -1,0 +1,122 @@
+//! Configuration: a built-in profile, with an operator's file on top.
+
+mod accounts;
+mod file;
+mod protection;
+mod volumes;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub use accounts::{ServiceAccount, UserPattern, is_service_account};
+pub use file::{Profile, parse_duration};
+pub use protection::{Protect, Protection, StatefulKind};
+use serde::{Deserialize, Serialize};
+pub use volumes::KeepVolumes;
+
+use crate::flux::{HelmReleaseExt, SuspensionExt};
+use crate::object::{OWN_FENCE, Object};
+
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub mode: Mode,
+    pub helm_controllers: Vec<ServiceAccount>,
+    pub fences: Vec<ManagedFence>,
+    pub exempt: Vec<UserPattern>,
+    pub never_refused: Vec<UserPattern>,
+    pub fence_suspensions: FenceSuspensions,
+    pub evict_unreachable_after: Option<Duration>,
+    pub protect: Protect,
+    pub stateful_kinds: Vec<StatefulKind>,
+    pub keep_volumes: KeepVolumes,
+    /// Only the rules that the operator has set.
+    pub rules: BTreeMap<String, Level>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    Observe,
+}
+
+/// Which suspended releases carry the own fence.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FenceSuspensions {
+    None,
+    #[default]
+    Holds,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Off,
+    Warn,
+    Deny,
+}
+
+/// A fence that another controller sets together with a short suspension of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ManagedFence {
+    pub finalizer: String,
+    pub manager: String,
+    #[serde(default)]
+    pub owners: Vec<String>,
+}
+
+impl Policy {
+    pub fn is_helm_controller(&self, user: &str) -> bool {
+        self.helm_controllers.iter().any(|account| account.is(user))
+    }
+
+    pub fn is_exempt(&self, user: &str) -> bool {
+        self.exempt.iter().any(|pattern| pattern.matches(user))
+    }
+
+    /// Such a writer is repaired and warned, and no rule refuses it.
+    pub fn is_never_refused(&self, user: &str) -> bool {
+        self.never_refused.iter().any(|pattern| pattern.matches(user))
+    }
+
+    pub fn managed_fence(&self, finalizer: &str) -> Option<&ManagedFence> {
+        self.fences.iter().find(|fence| fence.finalizer == finalizer)
+    }
+
+    pub fn managed_fences_on(&self, release: &Object) -> impl Iterator<Item = &ManagedFence> {
+        self.fences.iter().filter(|fence| release.has_finalizer(&fence.finalizer))
+    }
+
+    /// The managed fences and the own fence that a release carries, each once.
+    pub fn fences_on(&self, release: &Object) -> impl Iterator<Item = &str> {
+        let managed = self.managed_fences_on(release).map(|fence| fence.finalizer.as_str());
+        managed.chain(release.has_finalizer(OWN_FENCE).then_some(OWN_FENCE))
+    }
+
+    /// The fence whose manager is the suspension's only holder, and so will soon end it.
+    pub fn fence_holding_alone(&self, release: &Object) -> Option<&ManagedFence> {
+        let holder = release.sole_holder().filter(|holder| release.is_held_by_apply(holder))?;
+        self.managed_fences_on(release).find(|fence| fence.manager == holder)
+    }
+
+    /// Terminating and not handled, or carrying a managed fence.
+    pub fn is_in_uninstall(&self, release: &Object) -> bool {
+        (release.is_terminating() && !release.flux_finished_delete())
+            || self.managed_fences_on(release).next().is_some()
+    }
+
+    /// Whether this suspension is one that the own fence should guard.
+    pub fn fences_suspension(&self, release: &Object) -> bool {
+        release.is_release()
+            && release.is_suspended()
+            && release.fence_label().unwrap_or_else(|| match self.fence_suspensions {
+                FenceSuspensions::None => false,
+                FenceSuspensions::Holds => release.has_hold(),
+                FenceSuspensions::All => true,
+            })
+    }
+}

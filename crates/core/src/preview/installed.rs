@@ -1,0 +1,91 @@
+//! The cluster as it is once Flux has applied the old side. Files in Git have no status, and the
+//! forecast and the rules go by one.
+
+use serde_json::json;
+
+use super::Sides;
+use super::resource::{Resource, parsed};
+use super::tree::{Index, Node};
+use crate::flux::helmrelease::chart::ChartSource;
+use crate::forecast::Lookup;
+use crate::graph::Graph;
+use crate::object::{FLUX_FINALIZER, Snapshot};
+use crate::prelude::*;
+
+pub fn kustomization(node: &Node) -> Object {
+    let mut object = node.definition.object.clone();
+    object.add_finalizer(FLUX_FINALIZER);
+    object.status.inventory = Some(node.resources().map(|it| &it.key).collect());
+    object
+}
+
+/// `side` has the source that may tell its chart's name.
+pub fn release(resource: &Resource, side: &Index) -> Object {
+    let (mut object, target) = (resource.object.clone(), resource.object.wanted_target());
+    object.add_finalizer(FLUX_FINALIZER);
+    object.status.storage_namespace = Some(target.storage_namespace);
+    object.status.latest = Some(Snapshot {
+        name: target.release_name,
+        namespace: target.target_namespace,
+        version: 1,
+        status: "deployed".into(),
+        chart_name: chart_name(resource, side).unwrap_or_default().into(),
+        oci_digest: None,
+    });
+    object
+}
+
+/// `None` where the files do not tell.
+pub fn chart_name(release: &Resource, side: &Index) -> Option<String> {
+    let named = || release.object.named_chart().map(str::to_owned);
+    let referenced = || Some(chart_source(release, side)?.1.found()?.chart_name(None)?.to_owned());
+    release.folder_chart.clone().or_else(named).or_else(referenced)
+}
+
+/// The source that `spec.chartRef` names, as a look-up in a cluster with that side would find it.
+pub fn chart_source(release: &Resource, side: &Index) -> Option<(ObjectId, Lookup<ChartSource>)> {
+    let id = release.object.referenced_source()?;
+    let (_, source) = side.get(&id)?.first()?;
+    let metadata = json!({"name": id.name, "namespace": id.namespace, "annotations": source.object.annotations});
+    let source = json!({"kind": source.key.kind, "metadata": metadata, "spec": source.body});
+    Some((id, Lookup::Found(parsed(&source)?)))
+}
+
+/// The states that the cluster may be in: its own if that was read. Otherwise one for each thing that a
+/// release's inventory may be, since the files do not show what a chart installs: absent, stateless or stateful.
+pub fn worlds(sides: &Sides, cluster: Option<&[Object]>) -> Vec<Graph> {
+    // The releases that the change adds are applied before anything is pruned.
+    let added = sides.added().filter(|it| it.key.kind == Kind::HelmRelease).map(|it| {
+        let mut object = it.object.clone();
+        object.add_finalizer(FLUX_FINALIZER);
+        object
+    });
+    let added = Vec::from_iter(added);
+    match cluster {
+        Some(objects) => vec![Graph::new(objects.iter().chain(&added).cloned())],
+        None => [None, Some(Kind::of("", "ConfigMap")), Some(Kind::VolumeClaim)]
+            .map(|contents| Graph::new(assumed(sides, contents).chain(added.clone())))
+            .into(),
+    }
+}
+
+/// The answer that all worlds give, if they agree. Another cluster may have another guard, or none.
+pub fn agreed(key: &ObjectId, mut answers: impl Iterator<Item = bool>) -> Option<bool> {
+    let first = answers.next().filter(|_| key.is_local())?;
+    answers.all(|answer| answer == first).then_some(first)
+}
+
+/// `contents` is the kind of the one object that each release is taken to have installed.
+pub fn assumed(sides: &Sides, contents: Option<Kind>) -> impl Iterator<Item = Object> {
+    sides.old_objects().map(move |(_, resource)| match sides.old_node(&resource.key) {
+        Some(node) => kustomization(node),
+        None if resource.key.kind == Kind::HelmRelease => {
+            let (mut object, id) = (release(resource, &sides.old), &resource.key);
+            let entry = |kind| ObjectId::new(kind, &id.namespace, format!("{}.chart", id.name));
+            object.status.inventory =
+                contents.clone().map(|kind| [entry(kind)].into_iter().collect());
+            object
+        }
+        None => resource.object.clone(),
+    })
+}

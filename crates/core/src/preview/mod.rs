@@ -1,0 +1,95 @@
+//! Compares two renderings, and says what Flux will do about the difference. Nothing here does I/O.
+
+pub mod complaint;
+mod deletions;
+mod gaps;
+mod installed;
+mod live;
+mod reinstalls;
+mod removals;
+mod report;
+pub mod resource;
+mod resource_set;
+#[cfg(test)]
+mod tests;
+pub mod tree;
+pub mod variables;
+mod words;
+
+use deletions::Deletions;
+pub use report::{Effect, Finding, PreviewReport};
+use resource::Resource;
+use tree::{Index, Node, Rendering};
+
+use crate::graph::Graph;
+use crate::prelude::*;
+
+/// `cluster` has the live HelmReleases, Kustomizations, namespaces and claims, if they were read.
+pub fn compare(
+    rendering: &Rendering,
+    policy: &Policy,
+    cluster: Option<&[Object]>,
+) -> PreviewReport {
+    let (old, new) = (rendering.old.index(), rendering.new.index());
+    let sides = Sides { rendering, policy, old, new };
+    let deletions = Deletions::of(&sides);
+    let worlds = installed::worlds(&sides, cluster);
+    let mut report = gaps::find(&sides, &deletions);
+    report.findings.extend(removals::find(&sides, &deletions, &worlds));
+    report.findings.extend(reinstalls::find(&sides, &deletions, &worlds));
+    if let Some(cluster) = cluster {
+        live::add(&mut report.findings, &Graph::new(cluster.to_vec()), policy);
+    }
+    report
+        .findings
+        .sort_by_cached_key(|it| (it.effect, it.key.namespace.clone(), it.key.name.clone()));
+    report
+}
+
+/// A rendering, with its objects looked up by name.
+struct Sides<'a> {
+    rendering: &'a Rendering,
+    policy: &'a Policy,
+    old: Index<'a>,
+    new: Index<'a>,
+}
+
+impl<'a> Sides<'a> {
+    /// Each old object once, with the first Kustomization that applies it.
+    fn old_objects(&self) -> impl Iterator<Item = (&'a Node, &'a Resource)> {
+        self.old.values().filter_map(|copies| copies.first().copied())
+    }
+
+    /// The objects that only the new side has.
+    fn added(&self) -> impl Iterator<Item = &'a Resource> {
+        let added = self.new.iter().filter(|(key, _)| !self.old.contains_key(*key));
+        added.filter_map(|(_, copies)| Some(copies.first()?.1))
+    }
+
+    fn new_node(&self, old: &Node) -> Option<&'a Node> {
+        self.rendering.new.nodes.get(old.key())
+    }
+
+    fn old_node(&self, key: &ObjectId) -> Option<&'a Node> {
+        self.rendering.old.nodes.get(key)
+    }
+
+    fn old_parent(&self, node: &Node) -> Option<&'a Node> {
+        self.old_node(node.parent.as_ref()?)
+    }
+
+    /// What an old Kustomization applies if it reconciles before its spec changes. The outer `None`
+    /// is one that cannot, and the inner one an object that it then lacks.
+    fn interim(&self, node: &Node, key: &ObjectId) -> Option<Option<&'a Resource>> {
+        let waits = self.old_parent(node).is_some_and(|parent| node.waits_for(parent));
+        let is_replaced_first = waits && self.new_node(node).is_some();
+        let build = self.rendering.interim.get(node.key())?.as_ref().ok()?;
+        (!node.is_suspended() && !is_replaced_first).then(|| build.get(key))
+    }
+
+    /// Whether it is missing from the new side because something above it could not be rendered.
+    fn is_out_of_sight(&self, node: &Node) -> bool {
+        let nearest = self.rendering.old.ancestry(node).find_map(|node| self.new_node(node));
+        nearest.is_some_and(|node| node.build.is_err())
+    }
+}

@@ -1,0 +1,105 @@
+//! What a comparison finds. The fields are those of `-o json`.
+
+use serde::Serialize;
+
+use super::tree::{Node, Tree};
+use crate::prelude::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
+#[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
+pub enum Effect {
+    Uninstall,
+    Reinstall,
+    Race,
+    Delete,
+    Unknown,
+    Unmanaged,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub effect: Effect,
+    #[serde(flatten, serialize_with = "ObjectId::serialize_parts")]
+    pub key: ObjectId,
+    /// The Kustomization that applies it. `None` for the root.
+    pub owner: Option<String>,
+    /// The Kustomizations from the root down to the owner.
+    pub chain: Vec<String>,
+    pub cause: String,
+    /// Whether helmfence would refuse it. `None` where only the cluster knows.
+    pub refused: Option<bool>,
+    /// The safe way to make the change.
+    pub advice: String,
+    /// Accepted by a flag.
+    pub allowed: bool,
+    /// `None` unless the cluster was asked.
+    pub live: Option<LiveState>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct LiveState {
+    pub exists: bool,
+    /// The volume claims that go with it, as `NAMESPACE/NAME`.
+    pub claims: Vec<String>,
+    /// Who holds it, or a Kustomization above it, suspended.
+    pub holds: Vec<String>,
+    /// Why it is protected.
+    pub protection: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct PreviewReport {
+    pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
+}
+
+impl Finding {
+    pub fn new(
+        effect: Effect,
+        key: &ObjectId,
+        (tree, owner): (&Tree, Option<&Node>),
+        cause: String,
+        advice: impl Into<String>,
+    ) -> Self {
+        let above = owner.into_iter().flat_map(|owner| tree.ancestry(owner));
+        let mut chain = Vec::from_iter(above.map(|node| node.key().to_string()));
+        chain.reverse();
+        Self {
+            effect,
+            key: key.clone(),
+            owner: chain.last().cloned(),
+            chain,
+            cause,
+            refused: (effect == Effect::Unmanaged).then_some(false),
+            advice: advice.into(),
+            allowed: false,
+            live: None,
+        }
+    }
+
+    /// Whether it makes the command exit 1.
+    pub fn blocks(&self) -> bool {
+        self.effect != Effect::Unmanaged && !self.allowed
+    }
+
+    /// Whether `[KIND/]NAMESPACE/NAME` names it. An object with no namespace is `[KIND/]NAME`.
+    pub fn answers_to(&self, name: &str) -> bool {
+        let path = self.key.to_string();
+        let kind = name.strip_suffix(&path).and_then(|rest| rest.strip_suffix('/'));
+        name == path || kind.is_some_and(|kind| kind.eq_ignore_ascii_case(self.key.kind.name()))
+    }
+}
+
+impl PreviewReport {
+    /// Accepts the findings of these names, and notes each name that has none.
+    pub fn allow(&mut self, names: &[String], allows_unknown: bool) {
+        for finding in &mut self.findings {
+            finding.allowed = names.iter().any(|name| finding.answers_to(name))
+                || (allows_unknown && finding.effect == Effect::Unknown);
+        }
+        let unused =
+            names.iter().filter(|name| !self.findings.iter().any(|it| it.answers_to(name)));
+        self.notes.extend(unused.map(|name| format!("--allow {name} matches no finding.")));
+    }
+}

@@ -1,0 +1,121 @@
+//! The tree of Kustomizations on one side of a change, with what each applies.
+
+use std::collections::BTreeMap;
+use std::iter::successors;
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::resource::{Resource, items, text};
+use crate::prelude::*;
+
+/// What a Kustomization applies.
+pub type Build = Result<Rc<BTreeMap<ObjectId, Resource>>, Failure>;
+
+/// Why a Kustomization could not be rendered. No variant holds anything of a file's contents.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+pub enum Failure {
+    #[display("its source, {source:#}, is not mapped to a folder")]
+    Unmapped { source: Box<ObjectId>, location: Value },
+    #[display("its path {_0} is not in its source")]
+    NoFolder(String),
+    #[display("{_0}")]
+    Broken(String),
+}
+
+pub struct Node {
+    pub definition: Resource,
+    /// `None` for the root.
+    pub parent: Option<ObjectId>,
+    /// The part of its spec that decides what it renders, with the variables that are known.
+    pub recipe: Value,
+    pub build: Build,
+}
+
+#[derive(Default)]
+pub struct Tree {
+    pub nodes: BTreeMap<ObjectId, Node>,
+    /// The URL and the ref of each source that a folder stands for.
+    pub locations: BTreeMap<ObjectId, Value>,
+}
+
+pub struct Rendering {
+    pub old: Tree,
+    pub new: Tree,
+    /// What each old Kustomization makes of the new files. It sees a commit as soon as its parent
+    /// does, so it may apply that before its own spec has changed.
+    pub interim: BTreeMap<ObjectId, Build>,
+}
+
+/// Every object of a tree, as each Kustomization that applies it has it.
+pub type Index<'a> = BTreeMap<&'a ObjectId, Vec<(&'a Node, &'a Resource)>>;
+
+impl Node {
+    pub fn key(&self) -> &ObjectId {
+        &self.definition.key
+    }
+
+    pub fn resources(&self) -> impl Iterator<Item = &Resource> {
+        self.build.iter().flat_map(|build| build.values())
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.definition.object.is_suspended()
+    }
+
+    /// Whether it applies a commit only after `other` has. A `readyExpr` replaces that check.
+    pub fn waits_for(&self, other: &Node) -> bool {
+        let names_other = |on: &Value| {
+            let namespace = on["namespace"].as_str().unwrap_or(&self.key().namespace);
+            (namespace, text(&on["name"])) == (&other.key().namespace, &other.key().name)
+                && on["readyExpr"].is_null()
+        };
+        self.definition.source() == other.definition.source()
+            && items(&self.definition.body["dependsOn"]).iter().any(names_other)
+    }
+}
+
+impl Tree {
+    pub fn index(&self) -> Index<'_> {
+        let mut index = Index::new();
+        for node in self.nodes.values() {
+            for resource in node.resources() {
+                index.entry(&resource.key).or_default().push((node, resource));
+            }
+        }
+        index
+    }
+
+    /// A Kustomization, and then those above it.
+    pub fn ancestry<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
+        successors(Some(node), |node| self.nodes.get(node.parent.as_ref()?))
+    }
+
+    /// Describes Kustomizations that apply each other, or that wait for each other, if any do.
+    pub fn cycle(&self) -> Option<String> {
+        let names = |keys: Vec<&ObjectId>| {
+            Vec::from_iter(keys.into_iter().map(ObjectId::to_string)).join(", ")
+        };
+        let mut needs = petgraph::Graph::<&ObjectId, ()>::new();
+        let places = BTreeMap::from_iter(self.nodes.keys().map(|key| (key, needs.add_node(key))));
+        for node in self.nodes.values() {
+            let above = Vec::from_iter(self.ancestry(node).map(Node::key));
+            let is_applied =
+                |key: &&ObjectId| node.build.as_ref().is_ok_and(|it| it.contains_key(key));
+            if let Some(top) = above.iter().rposition(is_applied).filter(|top| *top > 0) {
+                let members = names(above[..=top].iter().rev().copied().collect());
+                return Some(format!("the Kustomizations {members} apply each other in a cycle"));
+            }
+            for id in node.definition.object.dependencies() {
+                if let Some(needed) = places.get(&id) {
+                    needs.add_edge(places[node.key()], *needed, ());
+                }
+            }
+        }
+        let mut groups = petgraph::algo::kosaraju_scc(&needs).into_iter();
+        let mut members = groups.find(|group| group.len() > 1)?;
+        members.sort();
+        let members = names(members.into_iter().map(|place| needs[place]).collect());
+        Some(format!("the Kustomizations {members} wait for each other in a cycle of dependsOn"))
+    }
+}

@@ -1,0 +1,355 @@
+//! Reads an AdmissionReview into the narrow view.
+
+mod trim;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::authentication::v1::UserInfo;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use trim::trim;
+
+use crate::chart::PROBE_NAME;
+use crate::flux::helmrelease::chart::ChartSource;
+use crate::object::Inventory;
+use crate::prelude::*;
+use crate::rules::{Identity, Write, odd_label};
+use crate::text::without_values;
+use crate::volumes;
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the body is not an admission.k8s.io/v1 AdmissionReview: {0}")]
+    NotAReview(String),
+    /// The mutating entry sees objects before their schema is checked.
+    #[error("the review's HelmRelease cannot be read: {cause}")]
+    UnreadableRelease { uid: String, cause: String },
+}
+
+#[derive(Debug)]
+pub struct Review {
+    pub uid: String,
+    pub operation: String,
+    pub user: UserInfo,
+    pub field_manager: Option<String>,
+    pub dry_run: bool,
+    subject: Subject,
+}
+
+#[derive(Debug)]
+enum Subject {
+    Update {
+        old: Box<Object>,
+        new: Box<Object>,
+        only_finalizers: bool,
+    },
+    Create(Box<Object>),
+    Delete(Box<Object>),
+    UpdateSource(Box<[ChartSource; 2]>),
+    /// Of the marks that keep it.
+    UpdateVolume(Box<volumes::changes::Change>),
+    Probe,
+    /// Another kind, or a subresource.
+    Unguarded,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a JSON object")]
+struct Envelope<O> {
+    api_version: String,
+    kind: String,
+    request: Request<O>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a JSON object")]
+struct Request<O> {
+    uid: String,
+    kind: GroupKind,
+    operation: String,
+    sub_resource: Option<String>,
+    name: Option<String>,
+    user_info: Option<UserInfo>,
+    dry_run: Option<bool>,
+    options: Option<Options>,
+    object: Option<O>,
+    old_object: Option<O>,
+}
+
+#[derive(Deserialize)]
+struct GroupKind {
+    #[serde(default)]
+    group: String,
+    kind: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Options {
+    field_manager: Option<String>,
+}
+
+impl<O> Request<O> {
+    /// `None` for a subresource.
+    fn kind(&self) -> Option<Kind> {
+        self.sub_resource
+            .as_deref()
+            .is_none_or(str::is_empty)
+            .then(|| Kind::of(&self.kind.group, &self.kind.kind))
+    }
+
+    fn into_review(self, subject: Subject) -> Review {
+        Review {
+            uid: self.uid,
+            operation: self.operation,
+            user: self.user_info.unwrap_or_default(),
+            field_manager: self.options.and_then(|it| it.field_manager).filter(|it| !it.is_empty()),
+            dry_run: self.dry_run.unwrap_or_default(),
+            subject,
+        }
+    }
+}
+
+fn request<'a, O: Deserialize<'a>>(body: &'a [u8]) -> Result<Request<O>, String> {
+    // Checked once here, the encoding is not checked again for each key and string.
+    let body = str::from_utf8(body).map_err(|error| error.to_string())?;
+    let envelope: Envelope<O> =
+        serde_json::from_str(body).map_err(|error| without_values(&error))?;
+    if envelope.kind != "AdmissionReview" || envelope.api_version != "admission.k8s.io/v1" {
+        return Err(format!("it is {:?} of {:?}", envelope.kind, envelope.api_version));
+    }
+    Ok(envelope.request)
+}
+
+impl Review {
+    pub fn read(body: &[u8]) -> Result<Self, Error> {
+        let trimmed = trim(body);
+        let mut request = match request::<Box<Object>>(&trimmed.json) {
+            Ok(request) => request,
+            Err(cause) => return Self::read_without_objects(body, cause),
+        };
+        if let (Some(old), Some(inventory)) = (&mut request.old_object, trimmed.inventory) {
+            old.status.inventory = Some(Inventory::unparsed(inventory));
+        }
+        let is_probe = request.dry_run == Some(true) && request.name.as_deref() == Some(PROBE_NAME);
+        if request.kind.group.is_empty() && request.kind.kind == "PersistentVolume" {
+            return Ok(request.into_review(volume_update(body)));
+        }
+        let kind = request.kind();
+        let is_guarded = kind.as_ref().is_some_and(|kind| PROTECTABLE.contains(kind));
+        let [old, new] = [request.old_object.take(), request.object.take()].map(|mut object| {
+            object.as_mut()?.id.kind = kind.clone()?;
+            object
+        });
+        // The name comes from the old object, because a collection delete has none in its request.
+        let subject = match (&kind, request.operation.as_str(), old, new) {
+            (_, "CREATE", ..) if is_guarded && is_probe => Subject::Probe,
+            (_, "CREATE", _, Some(new)) if is_guarded => Subject::Create(new),
+            (_, "UPDATE", Some(old), Some(mut new)) if is_guarded => {
+                // Only a write to the subresource changes the status, whatever this one sent.
+                new.status.clone_from(&old.status);
+                let only_finalizers =
+                    old.finalizers != new.finalizers && !changes_more_than_finalizers(body);
+                Subject::Update { old, new, only_finalizers }
+            }
+            (Some(Kind::Namespace | Kind::Crd), "DELETE", Some(old), _) if old.is_terminating() => {
+                Subject::Unguarded
+            }
+            (_, "DELETE", Some(old), _) if is_guarded || old.id.kind == Kind::Crd => {
+                Subject::Delete(old)
+            }
+            (Some(Kind::HelmRelease | Kind::Kustomization), "UPDATE" | "DELETE", ..) => {
+                return Err(Error::NotAReview(
+                    "request.object or request.oldObject is missing".into(),
+                ));
+            }
+            _ => source_update(kind, body),
+        };
+        Ok(request.into_review(subject))
+    }
+
+    /// Tells a body that is no review from a review whose objects are not shaped like the view.
+    fn read_without_objects(body: &[u8], cause: String) -> Result<Self, Error> {
+        let request = request::<IgnoredAny>(body).map_err(Error::NotAReview)?;
+        match request.kind() {
+            Some(Kind::HelmRelease | Kind::Kustomization) => {
+                Err(Error::UnreadableRelease { uid: request.uid, cause })
+            }
+            kind => Ok(request.into_review(source_update(kind, body))),
+        }
+    }
+
+    /// The source before and after. Which releases that affects is not in the review.
+    pub fn source_update(&self) -> Option<(&ChartSource, &ChartSource)> {
+        let Subject::UpdateSource(sources) = &self.subject else { return None };
+        Some((&sources[0], &sources[1]))
+    }
+
+    pub fn volume_change(&self) -> Option<&volumes::changes::Change> {
+        if let Subject::UpdateVolume(change) = &self.subject { Some(change) } else { None }
+    }
+
+    /// `None` for a source, and for what helmfence does not guard.
+    pub fn write(&self) -> Option<Write<'_>> {
+        match &self.subject {
+            Subject::Update { old, new, only_finalizers } => {
+                Some(Write::Update { old, new, only_finalizers: *only_finalizers })
+            }
+            Subject::Delete(old) => Some(Write::Delete(old)),
+            _ => None,
+        }
+    }
+
+    /// About a protection label that this write sets. It breaks no rule, so it leaves no record.
+    pub fn label_warning(&self) -> Option<String> {
+        match &self.subject {
+            Subject::Create(new) => odd_label(new),
+            Subject::Update { old, new, .. } => {
+                odd_label(new).filter(|it| odd_label(old).as_ref() != Some(it))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn writer(&self) -> Identity<'_> {
+        Identity {
+            user: self.user.username.as_deref().unwrap_or_default(),
+            field_manager: self.field_manager.as_deref(),
+        }
+    }
+
+    pub fn is_probe(&self) -> bool {
+        matches!(self.subject, Subject::Probe)
+    }
+}
+
+fn volume_update(body: &[u8]) -> Subject {
+    let request = request::<volumes::Volume>(body).ok();
+    let change = request.and_then(|it| volumes::changes::between(&it.old_object?, &it.object?));
+    change.map_or(Subject::Unguarded, |change| Subject::UpdateVolume(change.into()))
+}
+
+fn source_update(kind: Option<Kind>, body: &[u8]) -> Subject {
+    match matches!(kind, Some(Kind::OciRepository | Kind::HelmChart)).then(|| request(body)) {
+        Some(Ok(Request { old_object: Some(old), object: Some(new), .. })) => {
+            Subject::UpdateSource([old, new].into())
+        }
+        _ => Subject::Unguarded,
+    }
+}
+
+/// What a writer can change besides finalizers, unparsed. The API server writes both objects of
+/// a review in one form, so equal values are equal bytes.
+#[derive(Deserialize)]
+struct Content<'a> {
+    #[serde(borrow)]
+    metadata: ContentMetadata<'a>,
+    spec: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ContentMetadata<'a> {
+    labels: Option<BTreeMap<String, &'a RawValue>>,
+    annotations: Option<BTreeMap<String, &'a RawValue>>,
+    #[serde(borrow)]
+    owner_references: Option<&'a RawValue>,
+}
+
+impl Content<'_> {
+    fn parts(&self) -> impl Iterator<Item = (&str, &str, Option<&str>)> {
+        let ContentMetadata { labels, annotations, owner_references } = &self.metadata;
+        let maps = [("labels", labels), ("annotations", annotations)].into_iter();
+        let maps = maps.flat_map(|(map, entries)| {
+            entries.iter().flatten().map(move |(key, it)| (map, key.as_str(), Some(it.get())))
+        });
+        let whole = [("spec", self.spec), ("ownerReferences", *owner_references)];
+        // kubectl rewrites that annotation for a change of finalizers too.
+        maps.filter(|(_, key, _)| *key != LAST_APPLIED)
+            .chain(whole.map(|(name, value)| (name, "", value.map(RawValue::get))))
+    }
+}
+
+/// A second pass, which only a write that changes finalizers pays for.
+fn changes_more_than_finalizers(body: &[u8]) -> bool {
+    match request::<Content>(body) {
+        Ok(Request { object: Some(new), old_object: Some(old), .. }) => {
+            !old.parts().eq(new.parts())
+        }
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::kind::HELM_GROUP;
+
+    fn read(kind: Value, old: Value, new: Value) -> Result<Review, Error> {
+        let request = json!({"uid": "u", "kind": kind, "operation": "UPDATE", "oldObject": old, "object": new});
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+        Review::read(review.to_string().as_bytes())
+    }
+
+    fn release_kind(version: &str) -> Value {
+        json!({"group": HELM_GROUP, "version": version, "kind": "HelmRelease"})
+    }
+
+    #[test]
+    fn a_change_beyond_the_view_still_counts_as_more_than_finalizers() {
+        let old = json!({"metadata": {"finalizers": ["a"]}, "spec": {"values": {"n": 1}}});
+        for (metadata, n, expected) in [
+            (json!({}), 1, true),
+            (json!({"labels": {}, "annotations": {LAST_APPLIED: "x"}}), 1, true),
+            (json!({}), 2, false),
+            (json!({"annotations": {"other": "x"}}), 1, false),
+        ] {
+            let new = json!({"metadata": metadata, "spec": {"values": {"n": n}}});
+            let review = read(release_kind("v2"), old.clone(), new.clone()).unwrap();
+            let Some(Write::Update { only_finalizers, .. }) = review.write() else {
+                panic!("{review:?}")
+            };
+            assert_eq!(only_finalizers, expected, "{new}");
+        }
+    }
+
+    #[test]
+    fn the_status_that_an_update_sends_counts_for_nothing() {
+        let [old, new] = ["stored", "sent"].map(|it| json!({"status": {"storageNamespace": it}}));
+        let review = read(release_kind("v2"), old, new).unwrap();
+        let Some(Write::Update { new, .. }) = review.write() else { panic!("{review:?}") };
+        assert_eq!(new.status.storage_namespace.as_deref(), Some("stored"));
+    }
+
+    #[test]
+    fn an_inventory_reads_alike_from_a_review_and_from_an_object() {
+        let ids = ["apps_data__PersistentVolumeClaim", "_a<\"}__b_rbac.authorization.k8s.io_Role"];
+        let entries = ids.map(|id| json!({"id": id, "v": "v1"}));
+        for (inventory, count) in [(json!({"entries": entries}), 2), (json!({}), 0)] {
+            let old = json!({"status": {"inventory": inventory}});
+            let review = read(release_kind("v2"), old.clone(), json!({})).unwrap();
+            let Some(Write::Update { new, .. }) = review.write() else { panic!("{review:?}") };
+            assert_eq!(new.entries().count(), count);
+            assert_eq!(new.status, Object::deserialize(old).unwrap().status);
+        }
+    }
+
+    #[test]
+    fn every_version_is_guarded_and_no_other_kind() {
+        for version in ["v2", "v2beta2", "v2beta1"] {
+            assert!(read(release_kind(version), json!({}), json!({})).unwrap().write().is_some());
+        }
+        let odd = json!({"spec": {"suspend": "sometimes"}});
+        let other = read(json!({"group": "batch", "kind": "Job"}), odd.clone(), odd.clone());
+        assert!(other.unwrap().write().is_none());
+        assert!(matches!(
+            read(release_kind("v2"), json!({}), odd),
+            Err(Error::UnreadableRelease { .. })
+        ));
+    }
+}

@@ -1,0 +1,171 @@
+//! Everything that a verdict depends on.
+
+use jiff::Timestamp;
+
+use crate::flux::helmrelease::chart::ChartSource;
+use crate::flux::kustomization::STATUS_MANAGER;
+use crate::forecast::{ClusterState, Credential, Event, Forecast, forecast, source_to_look_up};
+use crate::graph::{Graph, Impact, Shared};
+use crate::object::CHART_MANAGER;
+use crate::policy::is_service_account;
+use crate::prelude::*;
+use crate::text::some_of_any_kind;
+
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub policy: &'a Policy,
+    pub write: Write<'a>,
+    pub writer: Identity<'a>,
+    pub now: Timestamp,
+    pub state: &'a ClusterState,
+    /// The cluster's other objects, if they were read. Only a delete needs them.
+    pub graph: Option<&'a Graph>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Write<'a> {
+    Update {
+        old: &'a Object,
+        /// Only its metadata and spec count: whether a release is installed, terminating or
+        /// handled is always read from `old`.
+        new: &'a Object,
+        /// The write changes its finalizers and nothing else, in the view or beyond it.
+        only_finalizers: bool,
+    },
+    Delete(&'a Object),
+    /// An update of the OCIRepository or HelmChart that a release's `chartRef` names.
+    UpdateSource {
+        release: &'a Object,
+        old: &'a ChartSource,
+        new: &'a ChartSource,
+        /// The other releases that it affects.
+        others: &'a [Object],
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Identity<'a> {
+    pub user: &'a str,
+    /// Set only if the client passed one, and anybody may pass any name.
+    pub field_manager: Option<&'a str>,
+}
+
+/// A fact that could change a judgement.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Question {
+    MayOverride,
+    FluxIsAbsent,
+    /// Whether the account of this name exists in the release's namespace.
+    ServiceAccount(String),
+    ChartSource(ObjectId),
+    CurrentRelease,
+}
+
+impl<'a> Write<'a> {
+    /// The object before the write. For a source, the release that it affects.
+    pub fn object(&self) -> &'a Object {
+        match *self {
+            Self::Update { old, .. }
+            | Self::Delete(old)
+            | Self::UpdateSource { release: old, .. } => old,
+        }
+    }
+
+    pub fn is_delete(&self) -> bool {
+        matches!(self, Self::Delete(_))
+    }
+}
+
+// Without an installed release there is nothing to orphan, so rules never see one that is not.
+impl<'a> Case<'a> {
+    /// With nothing known of the cluster.
+    pub fn new(policy: &'a Policy, write: Write<'a>, writer: Identity<'a>, now: Timestamp) -> Self {
+        Self { policy, write, writer, now, state: const { &ClusterState::UNKNOWN }, graph: None }
+    }
+
+    /// The old and the new release.
+    pub(super) fn update(&self) -> Option<(&'a Object, &'a Object)> {
+        match self.write {
+            Write::Update { old, new, .. } if old.is_installed() => Some((old, new)),
+            _ => None,
+        }
+    }
+
+    /// The old release, where the write ends its suspension.
+    pub(super) fn resume(&self) -> Option<&'a Object> {
+        let (old, new) = self.update()?;
+        (old.is_suspended() && !new.is_suspended()).then_some(old)
+    }
+
+    pub(super) fn forecast(&self, release: &Object, event: Event) -> Forecast {
+        forecast(release, event, self.policy, &self.state)
+    }
+
+    /// For an update, the look-up that tells the name of the chart that it asks for.
+    pub(super) fn chart_question(&self) -> Option<Question> {
+        let (old, new) = self.update().filter(|_| self.state.chart_source.is_none())?;
+        source_to_look_up(old, new).map(Question::ChartSource)
+    }
+
+    /// The server may not read Secrets or ConfigMaps, so a missing kubeconfig shows only afterwards.
+    pub(super) fn account_question(&self, object: &Object) -> Option<Question> {
+        match Credential::needed_by(object).filter(|_| self.state.credential.is_none())? {
+            Credential::ServiceAccount(name) => Some(Question::ServiceAccount(name)),
+            Credential::KubeConfigSecret(_) | Credential::KubeConfigMap(_) => None,
+        }
+    }
+
+    /// The policy does not name kustomize-controller's account. Only warnings go by its field manager.
+    pub(super) fn is_by_its_controller(&self) -> bool {
+        match self.write.object().is_release() {
+            true => self.policy.is_helm_controller(self.writer.user),
+            false => self.writer.field_manager == Some(STATUS_MANAGER),
+        }
+    }
+
+    /// Whether a reinstall or an uninstall that this write sets off would hit a protected release.
+    pub(super) fn endangers_protected(&self) -> bool {
+        let is_lifted =
+            matches!(self.write, Write::Update { new, .. } if new.protect_label() == Some(false));
+        (self.policy.protects(self.write.object()) && !is_lifted)
+            || self.shared().is_some_and(|shared| shared.is_protected)
+    }
+
+    pub(super) fn impact(&self) -> Option<Impact> {
+        Some(self.graph?.impact(self.write.object(), self.policy))
+            .filter(|_| self.write.is_delete())
+    }
+
+    pub(super) fn shared(&self) -> Option<Shared> {
+        self.graph?.shared(self.delete()?, self.policy)
+    }
+
+    /// What an uninstall takes, as words that follow the Helm release's name.
+    pub(super) fn with_its_state(&self, release: &Object) -> String {
+        let state = release.entries().filter(|it| self.policy.holds_state(&it.kind));
+        let (crds, rest): (Vec<_>, Vec<_>) = state.partition(|it| it.kind == Kind::Crd);
+        let part = |ids: &[ObjectId], before, after| match ids {
+            [] => String::new(),
+            ids => format!("{before} {}{after}", some_of_any_kind(ids)),
+        };
+        // An inventory shows neither `helm.sh/resource-policy` nor which CRDs are from `crds/`.
+        part(&rest, ", with", " (unless the chart says to keep that)")
+            + &part(&crds, ", and perhaps", ", with every object of those kinds")
+    }
+
+    /// Whether the writer must be repaired where another would be refused. A refusal fails a parent
+    /// chart's upgrade, whose remediation may uninstall the parent.
+    pub(super) fn needs_repair_for_refusal(&self) -> bool {
+        let Identity { user, field_manager } = self.writer;
+        self.policy.is_helm_controller(user)
+            || (is_service_account(user) && field_manager == Some(CHART_MANAGER))
+            || self.policy.is_never_refused(user)
+    }
+
+    pub(super) fn delete(&self) -> Option<&'a Object> {
+        match self.write {
+            Write::Delete(old) if old.is_installed() => Some(old),
+            _ => None,
+        }
+    }
+}

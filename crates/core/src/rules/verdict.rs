@@ -1,0 +1,39 @@
+//! The verdict on a write.
+
+use serde::{Deserialize, Serialize};
+
+/// What helmfence did about a write.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Verdict {
+    Denied,
+    Warned,
+    Repaired,
+    Overridden,
+    Exempted,
+    StoodDown,
+    WouldDeny,
+    WouldRepair,
+    /// No rule objected. Only a change to a hold, to protection or to a kept volume has such a record.
+    Admitted,
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+}

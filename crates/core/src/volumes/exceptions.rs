@@ -1,0 +1,139 @@
+//! The volumes that are not kept.
+
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::storage::v1::StorageClass;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+
+use super::{Claim, Volume};
+use crate::policy::KeepVolumes;
+use crate::prelude::*;
+
+const KEEP_LABEL: &str = "helmfence.dev/keep";
+
+/// Why, in the words that follow "because".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+pub enum Exception {
+    #[display("the claim has the label {KEEP_LABEL}: \"false\"")]
+    ClaimOptsOut,
+    #[display("its namespace has the label {KEEP_LABEL}: \"false\"")]
+    NamespaceOptsOut,
+    #[display("it is a pod's ephemeral volume")]
+    Ephemeral,
+    #[display("it is a backup's scratch copy")]
+    BackupCopy,
+    #[display("the policy lists its class in keepVolumes.exceptClasses")]
+    ExceptedClass,
+    #[display("its class gives the next claim of that name the same folder")]
+    ReusedFolder,
+    #[display("the volume itself is being deleted, and can never be bound again")]
+    Deleted,
+}
+
+/// What a volume came from. Whatever is not known is no reason to let it go.
+#[derive(Clone, Copy, Default)]
+pub struct Origin<'a> {
+    pub claim: Option<&'a Claim>,
+    pub namespace: Option<&'a Namespace>,
+    pub class: Option<&'a StorageClass>,
+}
+
+impl Exception {
+    pub fn of(volume: &Volume, origin: Origin, policy: &KeepVolumes) -> Option<Self> {
+        let own_label = origin.claim.and_then(|claim| keep_label(&claim.metadata));
+        let inherited = origin.namespace.and_then(|namespace| keep_label(&namespace.metadata));
+        let is_owned = |test: fn(&Claim, &OwnerReference) -> bool| {
+            origin.claim.is_some_and(|it| it.owners().iter().any(|by| test(it, by)))
+        };
+        let by_class = Self::of_class(volume.class(), origin.class, policy);
+        match own_label {
+            _ if volume.is_terminating() => Some(Self::Deleted),
+            _ if by_class.is_some() => by_class,
+            Some(true) => None,
+            Some(false) => Some(Self::ClaimOptsOut),
+            None if inherited == Some(false) => Some(Self::NamespaceOptsOut),
+            None if is_owned(is_ephemeral) => Some(Self::Ephemeral),
+            None => is_owned(is_backup_copy).then_some(Self::BackupCopy),
+        }
+    }
+
+    pub fn of_class(
+        name: &str,
+        class: Option<&StorageClass>,
+        policy: &KeepVolumes,
+    ) -> Option<Self> {
+        if policy.except_classes.iter().any(|it| it == name) {
+            return Some(Self::ExceptedClass);
+        }
+        // `subDir` is what the NFS and SMB drivers call it.
+        let unique = ["pvname", "pv.name", "pv.metadata.name", ".uid"];
+        let mut parameters = class.and_then(|it| it.parameters.as_ref()).into_iter().flatten();
+        let reuses = parameters.any(|(key, pattern)| {
+            ["pathpattern", "subdir"].contains(&&*key.to_lowercase())
+                && !pattern.is_empty()
+                && !unique.iter().any(|it| pattern.to_lowercase().contains(it))
+        });
+        reuses.then_some(Self::ReusedFolder)
+    }
+}
+
+fn keep_label(metadata: &ObjectMeta) -> Option<bool> {
+    Some(!metadata.labels.as_ref()?.get(KEEP_LABEL)?.eq_ignore_ascii_case("false"))
+}
+
+/// A StatefulSet that scales down also gives its claims to their pods, but names them `TEMPLATE-POD`.
+fn is_ephemeral(claim: &Claim, owner: &OwnerReference) -> bool {
+    let (name, pod) = (claim.name(), &owner.name);
+    (&*owner.api_version, &*owner.kind) == ("v1", "Pod")
+        && name.starts_with(&format!("{pod}-"))
+        && !name.ends_with(&format!("-{pod}"))
+}
+
+fn is_backup_copy(_: &Claim, owner: &OwnerReference) -> bool {
+    let group = owner.api_version.split('/').next().unwrap_or_default();
+    [("velero.io", "DataUpload"), ("volsync.backube", "ReplicationSource")]
+        .contains(&(group, &owner.kind))
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn only_what_was_opted_out_or_is_known_to_be_scratch_is_let_go() {
+    use Exception::*;
+    use serde_json::Value; use serde_json::json;
+
+    use super::fixture::*;
+
+    let label = |key: &str, value: &str| json!({"labels": {key: value}});
+    let owned = |name: &str, version: &str, kind: &str| {
+        json!({"name": name, "ownerReferences": [{"apiVersion": version, "kind": kind, "name": "web-0", "uid": "1"}]})
+    };
+    let none = || json!({});
+    for (claim, namespace, parameters, expected) in [
+        (none(), none(), none(), None),
+        (label(KEEP_LABEL, "False"), none(), none(), Some(ClaimOptsOut)),
+        (label(KEEP_LABEL, "no"), none(), none(), None),
+        (none(), label(KEEP_LABEL, "false"), none(), Some(NamespaceOptsOut)),
+        (label(KEEP_LABEL, "true"), label(KEEP_LABEL, "false"), none(), None),
+        (label("helmfence.dev/protect", "false"), none(), none(), None),
+        (owned("web-0-scratch", "v1", "Pod"), none(), none(), Some(Ephemeral)),
+        (owned("data-web-0", "v1", "Pod"), none(), none(), None),
+        (owned("web-0-data-web-0", "v1", "Pod"), none(), none(), None),
+        (owned("web-0-data", "apps/v1", "StatefulSet"), none(), none(), None),
+        (owned("copy", "velero.io/v2alpha1", "DataUpload"), none(), none(), Some(BackupCopy)),
+        (owned("copy", "volsync.backube/v1alpha1", "ReplicationSource"), none(), none(), Some(BackupCopy)),
+        (owned("copy", "volsync.backube/v1alpha1", "ReplicationDestination"), none(), none(), None),
+        (none(), none(), json!({"pathPattern": "{{ .PVC.Namespace }}/{{ .PVC.Name }}"}), Some(ReusedFolder)),
+        (none(), none(), json!({"pathPattern": "{{ .PVC.Name }}-{{ .PVName }}"}), None),
+        (none(), none(), json!({"subDir": "${pvc.metadata.name}"}), Some(ReusedFolder)),
+        (none(), none(), json!({"subDir": "${pv.metadata.name}"}), None),
+    ] {
+        let case = format!("{claim} {namespace} {parameters}");
+        let with = |metadata: Value| json!({"metadata": metadata});
+        let (claim, namespace) = (typed(with(claim)), typed(with(namespace)));
+        let class = typed(json!({"provisioner": "any", "parameters": parameters}));
+        let origin = Origin { claim: Some(&claim), namespace: Some(&namespace), class: Some(&class) };
+        assert_eq!(Exception::of(&bound("pv", "1"), origin, &policy()), expected, "{case}");
+    }
+    let policy = KeepVolumes { except_classes: vec!["standard".into()], ..policy() };
+    assert_eq!(Exception::of(&bound("pv", "1"), Origin::default(), &policy), Some(ExceptedClass));
+}

@@ -1,0 +1,150 @@
+//! A volume without a claim, as `volume list`, `status` and `explain` show it.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::marks::{self, KeepUntil};
+use super::{Claim, Volume, quantity};
+use crate::prelude::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
+#[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
+pub enum State {
+    /// Its claim is gone, and the controller has not got to it.
+    Waiting,
+    Kept,
+    /// A `restore` or a `move` has begun and not finished, or somebody has edited its `claimRef`.
+    Reserved,
+    /// Released with a `Retain` that is not helmfence's. It can be restored, and is not listed.
+    Retained,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KeptVolume {
+    /// Of its last claim.
+    pub namespace: String,
+    pub claim: String,
+    pub volume: String,
+    pub state: State,
+    pub size: String,
+    pub bytes: u64,
+    pub class: String,
+    pub created_at: Option<Timestamp>,
+    pub deleted_at: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
+    pub reserved_for: Option<ObjectId>,
+    /// The other volume that a claim of the same name has now.
+    pub current_volume: Option<String>,
+    /// The volume that a command put in its place.
+    pub replaced_by: Option<String>,
+    #[serde(skip)]
+    claim_uid: Option<String>,
+}
+
+impl KeptVolume {
+    /// `None` for a volume that is in use or being erased. `find` gives the live claim of a name.
+    pub fn of<'a>(volume: &Volume, find: impl Fn(&ObjectId) -> Option<&'a Claim>) -> Option<Self> {
+        let holder = volume.claim_id().and_then(|id| find(&id));
+        let is_in_use = holder.is_some_and(|claim| Some(claim.own_uid()) == volume.claim_uid());
+        let reservation = marks::reservation(volume);
+        let state = match volume.is_erased_on_release() {
+            _ if volume.is_terminating() => return None,
+            false if reservation.is_some() => State::Reserved,
+            false if marks::is_kept(volume) && volume.claim_uid().is_none() => State::Reserved,
+            _ if is_in_use => return None,
+            true if volume.is_exposed() => State::Waiting,
+            false if marks::is_kept(volume) => State::Kept,
+            false if volume.phase() == "Released" => State::Retained,
+            _ => return None,
+        };
+        let is_current = |uid: &str| state == State::Reserved || volume.claim_uid() == Some(uid);
+        let saved = marks::saved_claim(volume).filter(|saved| is_current(&saved.uid));
+        let id = saved.as_ref().map(|saved| saved.id()).or(volume.claim_id())?;
+        let expires_at = match marks::keep_until(volume) {
+            KeepUntil::Time(end) if state == State::Kept && saved.is_some() => Some(end),
+            _ => None,
+        };
+        let current = find(&id).and_then(ClaimExt::volume_name).filter(|it| *it != volume.name());
+        Some(Self {
+            volume: volume.name().to_owned(),
+            state,
+            size: volume.size().to_owned(),
+            bytes: quantity::bytes(volume.size()),
+            class: volume.class().to_owned(),
+            created_at: volume.created(),
+            deleted_at: saved.as_ref().and_then(|saved| saved.deleted_at),
+            expires_at,
+            reserved_for: reservation
+                .map(|it| it.claim.id())
+                .or(volume.claim_id())
+                .filter(|_| state == State::Reserved),
+            current_volume: current.map(str::to_owned),
+            replaced_by: saved.and_then(|saved| Some(saved.replaced_by?.volume)),
+            claim_uid: volume.claim_uid().map(str::to_owned),
+            namespace: id.namespace,
+            claim: id.name,
+        })
+    }
+
+    pub fn claim_id(&self) -> ObjectId {
+        ObjectId::new(Kind::VolumeClaim, &self.namespace, &self.claim)
+    }
+
+    /// Whether the volume is still waiting or kept for the same claim.
+    pub fn is_still(&self, volume: &Volume) -> bool {
+        volume.claim_uid() == self.claim_uid.as_deref()
+            && marks::reservation(volume).is_none()
+            && (volume.is_exposed() || marks::is_kept(volume) && !volume.is_erased_on_release())
+    }
+
+    /// Whether it had existed for over a day, and somebody should look at it before it expires.
+    pub fn is_worth_an_alert(&self) -> bool {
+        let life = self.created_at.zip(self.deleted_at).map(|(from, to)| to.duration_since(from));
+        life.is_some_and(|it| it.as_hours() >= 24)
+            && self.expires_at.is_some()
+            && self.replaced_by.is_none()
+    }
+
+    /// Such as "kept until 2027-01-15T08:00:00Z".
+    pub fn describe_state(&self) -> String {
+        match (self.state, self.expires_at, &self.reserved_for) {
+            (State::Waiting, ..) => "waiting for helmfence to keep it".to_owned(),
+            (_, _, Some(claim)) => format!("reserved for claim {claim}"),
+            (State::Reserved, ..) => "open to any claim".to_owned(),
+            (_, Some(end), _) => format!("kept until {end:.0}"),
+            _ => "kept".to_owned(),
+        }
+    }
+}
+
+/// The sentence for a claim that has lost its data to a new volume.
+pub fn new_volume_remark(kept: &KeptVolume) -> Option<String> {
+    let current = kept.current_volume.as_ref().filter(|_| kept.replaced_by.is_none())?;
+    let (id, volume, state) = (kept.claim_id(), &kept.volume, kept.describe_state());
+    Some(format!(
+        "Claim {id} now runs on a new volume, {current}, which began empty. Its earlier data is in volume {volume}, {state}."
+    ))
+}
+
+/// Whether kept volumes may be why it has no volume. `classes` are those that have any.
+pub fn may_lack_room(claim: &Claim, classes: &HashSet<String>, now: Timestamp) -> bool {
+    // Every claim is Pending for a moment.
+    const PATIENCE_SECONDS: i64 = 10;
+    let created = claim.metadata.creation_timestamp.as_ref();
+    claim.volume_name().is_none()
+        && classes.contains(claim.class())
+        && created.is_some_and(|it| now.duration_since(it.0).as_secs() >= PATIENCE_SECONDS)
+}
+
+pub fn describe_lack_of_room(claim: &Claim) -> String {
+    format!(
+        "Claim {} is Pending, and kept volumes of its class {} may take the room that it needs. \
+         See them with `helmfence volume list -A`, and free one with `helmfence volume purge CLAIM`.",
+        claim.id(),
+        claim.class()
+    )
+}

@@ -1,0 +1,156 @@
+//! What helmfence stores on a PersistentVolume. Later releases must read all of it.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use serde::{Deserialize, Serialize};
+
+use super::{SavedClaim, Volume};
+use crate::prelude::*;
+
+/// Says that helmfence has set `Retain`, and owes the volume its `Delete`.
+pub const KEPT_LABEL: &str = "helmfence.dev/kept";
+pub const KEEP_UNTIL: &str = "helmfence.dev/keep-until";
+pub const CLAIM: &str = "helmfence.dev/claim";
+pub const RESTORE: &str = "helmfence.dev/restore";
+/// The uid of a claim whose volume the admission policy lets Kubernetes release.
+pub const LET_GO: &str = "helmfence.dev/let-go";
+/// With this, the binder would offer the volume to any claim if the reserved one bound elsewhere.
+const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+pub enum KeepUntil {
+    #[display("{_0:.0}")]
+    Time(Timestamp),
+    /// A command is about to delete the claim. The time begins when that has gone.
+    #[display("pending")]
+    Pending,
+    /// Also whatever does not parse.
+    #[display("never")]
+    Never,
+}
+
+/// The claim that a `restore` or a `move` has begun to bind the volume to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reservation {
+    pub since: Timestamp,
+    /// What to create, which a rerun could not tell once the replaced claim has gone.
+    pub claim: SavedClaim,
+}
+
+pub fn is_kept(volume: &Volume) -> bool {
+    volume.label(KEPT_LABEL).is_some_and(|it| it == "true")
+}
+
+pub fn keep_until(volume: &Volume) -> KeepUntil {
+    match volume.annotation(KEEP_UNTIL).map(|it| it.trim()) {
+        Some("pending") => KeepUntil::Pending,
+        text => text.and_then(|it| it.parse().ok()).map_or(KeepUntil::Never, KeepUntil::Time),
+    }
+}
+
+/// `None` also for a later format.
+pub fn saved_claim(volume: &Volume) -> Option<SavedClaim> {
+    serde_json::from_str(volume.annotation(CLAIM)?).ok().filter(SavedClaim::is_known_format)
+}
+
+pub fn reservation(volume: &Volume) -> Option<Reservation> {
+    serde_json::from_str(volume.annotation(RESTORE)?).ok()
+}
+
+/// Sets `Retain`. Only a volume that had `Delete` gets the label, and so a time.
+pub fn retained(volume: &Volume, claim: &SavedClaim, until: KeepUntil) -> Volume {
+    let mut volume = without(volume, &[LET_GO, RESTORE]);
+    if volume.is_erased_on_release() {
+        volume.labels_mut().insert(KEPT_LABEL.into(), "true".into());
+        set_policy(&mut volume, "Retain");
+    }
+    volume.annotations_mut().insert(CLAIM.into(), json(claim));
+    with_keep_until(&volume, until)
+}
+
+/// For a volume whose claim is gone, whether it waits or is kept already.
+pub fn kept_until(volume: &Volume, until: KeepUntil, now: Timestamp) -> Volume {
+    let has_other_claim =
+        saved_claim(volume).is_some_and(|it| Some(&*it.uid) != volume.claim_uid());
+    match volume.is_erased_on_release() || has_other_claim {
+        true => retained(volume, &SavedClaim::of_volume(volume, None, now), until),
+        false => with_keep_until(volume, until),
+    }
+}
+
+pub fn with_keep_until(volume: &Volume, until: KeepUntil) -> Volume {
+    let mut volume = volume.clone();
+    if is_kept(&volume) {
+        volume.annotations_mut().insert(KEEP_UNTIL.into(), until.to_string());
+    }
+    volume
+}
+
+pub fn is_let_go(volume: &Volume) -> bool {
+    volume.annotation(LET_GO).is_some_and(|uid| Some(uid) == volume.claim_uid())
+}
+
+pub fn let_go(volume: &Volume) -> Volume {
+    let mut marked = volume.clone();
+    marked.annotations_mut().insert(LET_GO.into(), volume.claim_uid().unwrap_or_default().into());
+    marked
+}
+
+/// Leaves the reclaim policy as it is.
+pub fn unmarked(volume: &Volume) -> Volume {
+    let mut volume = without(volume, &[KEEP_UNTIL, CLAIM, RESTORE, LET_GO]);
+    volume.labels_mut().remove(KEPT_LABEL);
+    volume
+}
+
+/// As it was before helmfence kept it. On a `Released` volume, that erases the disk.
+pub fn handed_back(volume: &Volume) -> Volume {
+    let mut plain = unmarked(volume);
+    if is_kept(volume) {
+        set_policy(&mut plain, "Delete");
+    }
+    plain
+}
+
+pub fn with_reservation(volume: &Volume, reservation: &Reservation) -> Volume {
+    let mut volume = volume.clone();
+    volume.annotations_mut().insert(RESTORE.into(), json(reservation));
+    volume
+}
+
+/// Whoever next creates a claim of that name gets the volume.
+pub fn reserved(volume: &Volume, reservation: &Reservation) -> Volume {
+    let volume = with_reservation(&without(volume, &[BOUND_BY_CONTROLLER]), reservation);
+    with_claim_ref(volume, reservation.claim.id(), None)
+}
+
+/// Back with the claim that it had, which is gone, so that no other can take it.
+pub fn unreserved(volume: &Volume, claim: &SavedClaim) -> Volume {
+    with_claim_ref(without(volume, &[RESTORE]), claim.id(), Some(claim.uid.clone()))
+}
+
+fn with_claim_ref(mut volume: Volume, claim: ObjectId, uid: Option<String>) -> Volume {
+    volume.spec.get_or_insert_default().claim_ref = Some(ObjectReference {
+        api_version: Some(Kind::VolumeClaim.api_version()),
+        kind: Some(Kind::VolumeClaim.name().into()),
+        namespace: Some(claim.namespace),
+        name: Some(claim.name),
+        uid,
+        ..ObjectReference::default()
+    });
+    volume
+}
+
+fn without(volume: &Volume, annotations: &[&str]) -> Volume {
+    let mut volume = volume.clone();
+    volume.annotations_mut().retain(|key, _| !annotations.contains(&&**key));
+    volume
+}
+
+fn set_policy(volume: &mut Volume, policy: &str) {
+    volume.spec.get_or_insert_default().persistent_volume_reclaim_policy = Some(policy.into());
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}

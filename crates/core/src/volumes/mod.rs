@@ -1,0 +1,36 @@
+//! Keeps the volume of a deleted claim for a while, and brings it back. Nothing here does I/O.
+//!
+//! A provisioner erases a disk once its volume is `Released` and its reclaim policy is `Delete`. The
+//! chart's admission policy refuses that change of phase, so the volume waits for [`next_step`]:
+//!
+//! ```text
+//! Bound ─► waiting ─► kept ─► expired: `Delete` again, and the provisioner erases it
+//!   ▲         │        │
+//!   │         └─ let go└─► reserved by `restore` ─┐
+//!   └───────────────────── handed back ◄──────────┘
+//! ```
+//!
+//! helmfence only postpones a deletion that Kubernetes was about to make. Every write is tied to the
+//! version that it was decided on, because a provisioner acts on any version that it has ever seen.
+
+pub mod changes;
+mod disk;
+mod exceptions;
+#[cfg(test)]
+mod fixture;
+mod listing;
+pub mod marks;
+#[cfg(test)]
+mod model;
+mod objects;
+pub mod quantity;
+pub mod restore;
+mod saved_claim;
+mod step;
+
+pub use disk::Disks;
+pub use exceptions::{Exception, Origin};
+pub use listing::{KeptVolume, State, describe_lack_of_room, may_lack_room, new_volume_remark};
+pub use objects::{Claim, ClaimExt, MetadataExt, Volume, VolumeExt};
+pub use saved_claim::{Replacement, SavedClaim, without_bindings};
+pub use step::{ClaimState, Situation, Step, Task, expire, next_step};

@@ -1,0 +1,185 @@
+//! The controller's one decision: what to write to a volume next, if anything.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::marks::{self, KeepUntil};
+use super::{Claim, Disks, Exception, Origin, SavedClaim, Volume};
+use crate::policy::KeepVolumes;
+use crate::prelude::*;
+
+/// After this, a namespace's next owner could get the data by creating a claim of that name.
+pub const RESERVATION_TIME: SignedDuration = SignedDuration::from_hours(1);
+
+pub struct Situation<'a> {
+    pub volume: &'a Volume,
+    pub claim: ClaimState<'a>,
+    /// Its claim is the one in its final state, if that was seen.
+    pub origin: Origin<'a>,
+    pub policy: &'a KeepVolumes,
+    pub now: Timestamp,
+}
+
+/// Of the claim whose uid is in the volume's `claimRef`.
+#[derive(Clone, Copy)]
+pub enum ClaimState<'a> {
+    Live(&'a Claim),
+    /// For certain. With the claim as it was last seen, if it ever was.
+    Gone(Option<&'a Claim>),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    Nothing,
+    WaitUntil(Timestamp),
+    Write(Task, Box<Volume>),
+    /// Its time is over: look at the other volumes' disks, and call [`expire`].
+    Expire,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Task {
+    Keep,
+    LetGo,
+    Expire,
+    /// Leaves an ordinary retained volume, because another volume has the same disk.
+    Spare,
+    HandBack,
+    Unreserve,
+}
+
+pub fn next_step(it: &Situation) -> Step {
+    let volume = it.volume;
+    let write = |task, new: Volume| Step::Write(task, new.into());
+    let (saved, reservation) = (marks::saved_claim(volume), marks::reservation(volume));
+    let has_saved_claim = saved.as_ref().map(|saved| Some(&*saved.uid) == volume.claim_uid());
+    match it.claim {
+        // Under `Retain`, Kubernetes would offer it to any claim.
+        ClaimState::Live(claim) if claim.volume_name().is_some_and(|it| it != volume.name()) => {
+            if volume.is_exposed() {
+                let_go(volume)
+            } else {
+                Step::Nothing
+            }
+        }
+        ClaimState::Live(claim) => {
+            let is_bound = volume.phase() == "Bound" && claim.is_bound();
+            let is_restored = has_saved_claim == Some(false) || volume.is_erased_on_release();
+            match is_bound && is_restored && (marks::is_kept(volume) || reservation.is_some()) {
+                true => write(Task::HandBack, marks::handed_back(volume)),
+                false => Step::Nothing,
+            }
+        }
+        ClaimState::Gone(last_seen) if volume.is_exposed() && volume.claim_uid().is_some() => {
+            match Exception::of(volume, it.origin, it.policy) {
+                _ if marks::is_let_go(volume) => Step::Nothing,
+                Some(_) => let_go(volume),
+                None => write(Task::Keep, kept(it, last_seen)),
+            }
+        }
+        ClaimState::Gone(_) if volume.is_erased_on_release() => Step::Nothing,
+        ClaimState::Gone(last_seen) => match (saved, reservation) {
+            (Some(saved), Some(reservation)) => undo_if_abandoned(it, &saved, &reservation),
+            (None, _) => Step::Nothing,
+            _ if !marks::is_kept(volume) || volume.phase() != "Released" => Step::Nothing,
+            // Somebody bound it by hand, and that claim has gone too.
+            _ if has_saved_claim == Some(false) => write(Task::Keep, kept(it, last_seen)),
+            (Some(mut saved), None) => match marks::keep_until(volume) {
+                KeepUntil::Never => Step::Nothing,
+                KeepUntil::Time(end) if it.now < end => Step::WaitUntil(end),
+                KeepUntil::Time(_) => Step::Expire,
+                KeepUntil::Pending => {
+                    saved.deleted_at = Some(it.now);
+                    write(Task::Keep, marks::retained(volume, &saved, keep_until(it)))
+                }
+            },
+        },
+    }
+}
+
+/// For a kept volume that is `Released`.
+pub fn expire(volume: &Volume, disks: &Disks) -> (Task, Volume) {
+    match disks.sharer_of(volume) {
+        Some(_) => (Task::Spare, marks::unmarked(volume)),
+        None => (Task::Expire, marks::handed_back(volume)),
+    }
+}
+
+fn let_go(volume: &Volume) -> Step {
+    match marks::is_let_go(volume) {
+        true => Step::Nothing,
+        false => Step::Write(Task::LetGo, marks::let_go(volume).into()),
+    }
+}
+
+fn kept(it: &Situation, last_seen: Option<&Claim>) -> Volume {
+    let mut saved = SavedClaim::of_volume(it.volume, last_seen, it.now);
+    saved.namespace_uid = it.origin.namespace.and_then(|namespace| namespace.metadata.uid.clone());
+    marks::retained(it.volume, &saved, keep_until(it))
+}
+
+fn keep_until(it: &Situation) -> KeepUntil {
+    KeepUntil::Time(it.policy.keep_until(it.volume.created(), it.now))
+}
+
+/// Somebody wanted this data and did not get it, so it no longer expires.
+fn undo_if_abandoned(it: &Situation, saved: &SavedClaim, reservation: &marks::Reservation) -> Step {
+    let volume = it.volume;
+    let is_reserved_by_hand =
+        volume.claim_uid().is_none() && volume.claim_id() != Some(reservation.claim.id());
+    match reservation.since.saturating_add(RESERVATION_TIME) {
+        _ if is_reserved_by_hand => Step::Nothing,
+        Ok(end) if it.now < end => Step::WaitUntil(end),
+        _ => {
+            let undone = marks::unreserved(volume, saved);
+            Step::Write(Task::Unreserve, marks::with_keep_until(&undone, KeepUntil::Never).into())
+        }
+    }
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn each_state_of_a_volume_has_one_next_step() {
+
+    use super::fixture::*;
+
+    let decide = |volume: &Volume, claim: Option<&Claim>, hours: i64| {
+        let claim = claim.map_or(ClaimState::Gone(None), ClaimState::Live);
+        let now = NOW + SignedDuration::from_hours(hours);
+        match next_step(&Situation { volume, claim, origin: Origin::default(), policy: &policy(), now }) {
+            Step::Write(task, new) => format!("{task:?} {} {}", policy_of(&new), marks::keep_until(&new)),
+            Step::WaitUntil(_) => "Wait".to_owned(),
+            other => format!("{other:?}"),
+        }
+    };
+    let aged = |hours| edited(bound("pv", "1"), |it| set_age(it, hours));
+    let (own, next, elsewhere) = (bound_claim("1", "pv"), bound_claim("2", "pv"), bound_claim("1", "other"));
+    let until = |text: &'static str| edited(released(), move |it| _ = it.annotations_mut().insert(marks::KEEP_UNTIL.into(), text.into()));
+    let rebound = |phase| edited(released(), |it| { set_claim_uid(it, Some("2")); set_phase(it, phase) });
+    let reserved = || edited(marks::reserved(&released(), &reservation()), |it| set_phase(it, "Available"));
+    for (name, volume, claim, hours, expected) in [
+        ("in use", aged(48), Some(&own), 0, "Nothing"),
+        ("as long as it existed", aged(48), None, 0, "Keep Retain 2027-01-17T08:00:00Z"),
+        ("at least", aged(0), None, 0, "Keep Retain 2027-01-15T09:00:00Z"),
+        ("at most", aged(9000), None, 0, "Keep Retain 2027-01-22T08:00:00Z"),
+        ("its claim is bound elsewhere", aged(48), Some(&elsewhere), 0, "LetGo Delete never"),
+        ("let go already", marks::let_go(&aged(48)), Some(&elsewhere), 0, "Nothing"),
+        ("somebody else's Retain", edited(marks::unmarked(&released()), |it| set_phase(it, "Bound")), None, 0, "Nothing"),
+        ("kept", released(), None, 0, "Wait"),
+        ("its time is over", released(), None, 24, "Expire"),
+        ("the same, before it is released", edited(released(), |it| set_phase(it, "Bound")), None, 24, "Nothing"),
+        ("a time that does not parse", until("next week"), None, 9000, "Nothing"),
+        ("a command has deleted its claim", until("pending"), None, 0, "Keep Retain 2027-01-16T08:00:00Z"),
+        ("a command is about to", edited(until("pending"), |it| set_phase(it, "Bound")), Some(&own), 9000, "Nothing"),
+        ("without its label", edited(released(), |it| it.labels_mut().clear()), None, 9000, "Nothing"),
+        ("bound again", rebound("Bound"), Some(&next), 0, "HandBack Delete never"),
+        ("not yet bound again", rebound("Released"), Some(&next), 0, "Nothing"),
+        ("bound again and lost again", rebound("Released"), None, 48, "Keep Retain 2027-01-20T08:00:00Z"),
+        ("reserved", reserved(), None, 0, "Wait"),
+        ("reserved, and not taken", reserved(), None, 1, "Unreserve Retain never"),
+        ("reserved by hand", edited(released(), |it| { set_claim_uid(it, None); set_phase(it, "Available") }), None, 9000, "Nothing"),
+    ] {
+        assert_eq!(decide(&volume, claim, hours), expected, "{name}");
+    }
+}

@@ -1,0 +1,86 @@
+//! What the server must be allowed to do. A test holds this list against the chart's roles.
+
+use helmfence_core::audit::journal::ShardId;
+use helmfence_core::chart::{KEEPER_LEASE, NAME, OWN_SECRET};
+use helmfence_core::kind::{HELM_GROUP, KUSTOMIZE_GROUP, SOURCE_GROUP};
+use helmfence_core::prelude::*;
+
+use super::{Evidence, Outcome, REINSTALL};
+
+/// An empty namespace or name stands for all.
+pub type Permission = k8s_openapi::api::authorization::v1::ResourceAttributes;
+
+pub fn permissions(
+    namespace: &str,
+    keeps_certificate: bool,
+    keeps_volumes: bool,
+) -> Vec<Permission> {
+    const KEEP: &str = "get list watch update patch";
+    const ADMISSION: &str = "admissionregistration.k8s.io";
+    let [crd, kustomization_crd] = [Kind::HelmRelease, Kind::Kustomization].map(|it| it.resource());
+    let journal = Vec::from_iter(ShardId::all().map(|id| id.to_string()));
+    let mut rules = vec![
+        ("create", "authorization.k8s.io", "subjectaccessreviews", "", ""),
+        ("create patch", "events.k8s.io", "events", "", ""),
+        ("get", "", "serviceaccounts", "", ""),
+        ("get", SOURCE_GROUP, "ocirepositories", "", ""),
+        ("get", SOURCE_GROUP, "helmcharts", "", ""),
+        ("get list watch patch override", HELM_GROUP, "helmreleases", "", ""),
+        ("get list watch patch override", KUSTOMIZE_GROUP, "kustomizations", "", ""),
+        ("get list watch", "", "persistentvolumeclaims", "", ""),
+        ("get list watch", "", "namespaces", "", ""),
+        ("get list watch", "apiextensions.k8s.io", "customresourcedefinitions", "", &crd),
+        (
+            "get list watch",
+            "apiextensions.k8s.io",
+            "customresourcedefinitions",
+            "",
+            &kustomization_crd,
+        ),
+        ("create", "coordination.k8s.io", "leases", namespace, ""),
+        ("get patch", "coordination.k8s.io", "leases", namespace, KEEPER_LEASE),
+    ];
+    rules.extend(journal.iter().map(|name| ("get update", "", "configmaps", namespace, &**name)));
+    if keeps_volumes {
+        rules.extend([
+            ("list watch patch", "", "persistentvolumes", "", ""),
+            ("list watch", "storage.k8s.io", "storageclasses", "", ""),
+        ]);
+    }
+    if keeps_certificate {
+        rules.extend([
+            ("create", "", "secrets", namespace, ""),
+            (KEEP, "", "secrets", namespace, OWN_SECRET),
+            (KEEP, ADMISSION, "validatingwebhookconfigurations", "", NAME),
+            (KEEP, ADMISSION, "mutatingwebhookconfigurations", "", NAME),
+        ]);
+    }
+    let each_verb = rules.into_iter().flat_map(|(verbs, group, resource, namespace, name)| {
+        verbs.split(' ').map(move |verb| {
+            let [verb, group, resource, namespace, name] =
+                [verb, group, resource, namespace, name].map(|it| Some(it.to_owned()));
+            Permission { verb, group, resource, namespace, name, ..Permission::default() }
+        })
+    });
+    each_verb.collect()
+}
+
+pub(super) fn check(evidence: &Evidence) -> Outcome {
+    let account = format!("the ServiceAccount {}/{NAME}", evidence.namespace);
+    Outcome::of(&evidence.denied, |denied| {
+        if denied.is_empty() {
+            return Outcome::ok(format!("{account} may do what it needs"));
+        }
+        let by_object = denied.chunk_by(|a, b| (&a.resource, &a.name) == (&b.resource, &b.name));
+        let phrases: Vec<_> = by_object.map(phrase).collect();
+        Outcome::fail(format!("{account} may not {}", phrases.join("; ")), REINSTALL)
+    })
+}
+
+/// Such as `get,patch leases/helmfence-keeper`.
+fn phrase(on_one_object: &[Permission]) -> String {
+    let verbs: Vec<_> = on_one_object.iter().filter_map(|it| it.verb.as_deref()).collect();
+    let first = on_one_object[0].clone();
+    let [resource, name] = [first.resource, first.name].map(Option::unwrap_or_default);
+    format!("{} {resource}/{name}", verbs.join(",")).trim_end_matches('/').to_owned()
+}

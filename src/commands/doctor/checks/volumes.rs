@@ -1,0 +1,49 @@
+//! Whether the volumes of deleted claims are really kept.
+
+use helmfence_core::chart::KEEP_VOLUMES_POLICY;
+use helmfence_core::volumes::Exception;
+
+use super::{Evidence, Outcome, REINSTALL};
+
+#[derive(Default)]
+pub struct Volumes {
+    /// The admission policy and its binding are there.
+    pub are_held_back: bool,
+    /// The claims of the volumes that were waiting, and still are a few seconds later.
+    pub waiting: Vec<String>,
+    pub kept: usize,
+    pub excepted_classes: Vec<(String, Exception)>,
+}
+
+pub(super) fn check(evidence: &Evidence) -> Outcome {
+    Outcome::of(&evidence.volumes, |volumes| {
+        let Volumes { are_held_back, waiting, kept, excepted_classes } = volumes;
+        let policy = format!("the ValidatingAdmissionPolicy {KEEP_VOLUMES_POLICY}");
+        if let Some(first) = waiting.first() {
+            let detail = format!(
+                "{} waiting for the controller, such as that of claim {first}",
+                waiting.len()
+            );
+            let fix = "get a replica running, with its rights. Do not remove the admission policy: that erases them";
+            Outcome::fail(detail, fix)
+        } else if !evidence.keeps_volumes {
+            let fix = "enforce, with policy.keepVolumes.atMost above 0s";
+            Outcome::note(
+                format!(
+                    "a deleted claim's volume is erased; {kept} kept from earlier do not expire"
+                ),
+                fix,
+            )
+        } else if !are_held_back {
+            Outcome::fail(format!("{policy} or its binding is missing"), REINSTALL)
+        } else if excepted_classes.is_empty() {
+            Outcome::ok(format!("a deleted claim's volume is kept; {kept} now"))
+        } else {
+            let classes =
+                excepted_classes.iter().map(|(name, why)| format!("{name}, because {why}"));
+            let detail =
+                format!("{kept} kept; not kept in class {}", Vec::from_iter(classes).join("; "));
+            Outcome::note(detail, "use another class for data that you cannot lose")
+        }
+    })
+}

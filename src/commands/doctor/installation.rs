@@ -1,0 +1,184 @@
+//! Looks at an installation of helmfence, for `doctor`. Nothing here changes anything.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use helmfence_cluster::certificates::Webhook;
+use helmfence_cluster::{Cluster, Error, Scope};
+use helmfence_core::chart::{NAME, OWN_SECRET};
+use helmfence_core::policy::{Mode, ServiceAccount};
+use helmfence_core::prelude::*;
+use helmfence_core::volumes::{Exception, State};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::storage::v1::StorageClass;
+
+use super::checks::{
+    Entry, Evidence, Fenced, Fetched, Permission, Probe, Volumes, Workload, permissions,
+};
+
+const CONTROLLER: &str = "helm-controller";
+
+/// What the caller has found out about an installation already.
+pub struct Installation<'a> {
+    pub namespace: &'a str,
+    pub probe_namespace: &'a str,
+    pub policy: &'a Policy,
+    pub installed_mode: Fetched<Option<Mode>>,
+    pub entries: Fetched<Vec<Entry>>,
+}
+
+async fn seen<T>(call: impl Future<Output = Result<T, Error>>) -> Fetched<T> {
+    call.await.map_err(|error| error.to_string())
+}
+
+/// The entries of both of helmfence's webhook configurations.
+pub async fn webhook_entries(cluster: &Cluster) -> Fetched<Vec<Entry>> {
+    let entry = |Webhook { name, failure_policy, client_config: client, rules }| Entry {
+        resources: rules.into_iter().filter_map(|rule| rule.resources).flatten().collect(),
+        name,
+        fails_closed: failure_policy.as_deref() != Some("Ignore"),
+        ca_bundle: client.ca_bundle.unwrap_or_default().0,
+        url: client.url,
+        namespace: client.service.map(|service| service.namespace),
+    };
+    let configurations = seen(cluster.webhook_configurations()).await?;
+    Ok(configurations.into_iter().flat_map(|it| it.webhooks).map(entry).collect())
+}
+
+/// A call that fails spoils only the checks that need it.
+pub async fn evidence(
+    cluster: &Cluster,
+    kubernetes: String,
+    installation: Installation<'_>,
+) -> Evidence {
+    let Installation { namespace, probe_namespace, policy, installed_mode, entries } = installation;
+    let ((answer, warnings), kinds, accounts, running_as, ownerless, workload) = tokio::join!(
+        cluster.probe(probe_namespace),
+        seen(cluster.kinds()),
+        seen(try_join_all(policy.helm_controllers.iter().map(|account| async {
+            Ok((account.clone(), cluster.is_flux_account(account).await?))
+        }))),
+        seen(helm_controller_accounts(cluster,)),
+        seen(ownerless_fences(cluster, policy)),
+        seen(server_workload(cluster, namespace)),
+    );
+    let mut running_as = running_as.unwrap_or_default();
+    if running_as.is_empty() && !accounts.iter().flatten().any(|(_, exists)| *exists) {
+        running_as = seen(cluster.accounts_named(CONTROLLER)).await.unwrap_or_default();
+    }
+    let deployed = workload.as_ref().ok().and_then(Option::as_ref);
+    let mounted = deployed.and_then(|workload| workload.mounted_secret.as_deref());
+    let secret = seen(cluster.get::<Secret>(Some(namespace), mounted.unwrap_or(OWN_SECRET))).await;
+    let secret = secret.ok().flatten();
+    let keeps_certificate = mounted.is_none() && (deployed.is_some() || secret.is_some());
+    let needed = permissions(namespace, keeps_certificate, policy.keeps_volumes());
+    Evidence {
+        namespace: namespace.to_owned(),
+        kubernetes,
+        helmrelease_version: kinds.map(|it| Some(it.get(&Kind::HelmRelease)?.version.clone())),
+        installed_mode,
+        accounts,
+        running_as,
+        ownerless,
+        denied: seen(denied_to_server(cluster, namespace, &needed)).await,
+        workload,
+        entries,
+        keeps_volumes: policy.keeps_volumes(),
+        volumes: seen(volumes(cluster, policy)).await,
+        certificate: secret.and_then(|secret| Some(secret.data?.remove("tls.crt")?.0)),
+        probe: Probe { warnings, error: answer.err().map(|it| it.to_string()) },
+    }
+}
+
+async fn volumes(cluster: &Cluster, policy: &Policy) -> Result<Volumes, Error> {
+    let (waiting, mut kept): (Vec<_>, Vec<_>) = cluster
+        .volume_listing(None)
+        .await?
+        .unclaimed()
+        .into_iter()
+        .partition(|it| it.state == State::Waiting);
+    kept.retain(|it| it.state != State::Retained);
+    let mut still_waiting = Vec::new();
+    if !waiting.is_empty() {
+        // Each volume waits for a moment.
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        still_waiting = cluster.volume_listing(None).await?.unclaimed();
+        still_waiting.retain(|it| waiting.contains(it));
+    }
+    let excepted = |class: StorageClass| {
+        let name = class.metadata.name.clone()?;
+        Exception::of_class(&name, Some(&class), &policy.keep_volumes).map(|why| (name, why))
+    };
+    Ok(Volumes {
+        are_held_back: cluster.holds_back_volumes().await?,
+        waiting: still_waiting.iter().map(|it| it.claim_id().to_string()).collect(),
+        kept: kept.len(),
+        excepted_classes: cluster.list_typed(&Scope::default(), excepted).await?,
+    })
+}
+
+/// Flux's own manifests set the label, on shards too. Charts such as k0rdent's and Giant Swarm's
+/// do not, and keep the name.
+async fn helm_controller_accounts(cluster: &Cluster) -> Result<Vec<ServiceAccount>, Error> {
+    let account = |deployment: Deployment| {
+        let pod = deployment.spec?.template.spec?;
+        let labels = deployment.metadata.labels.unwrap_or_default();
+        let mut images = pod.containers.iter().filter_map(|container| container.image.as_ref());
+        let is_it = labels.get("app.kubernetes.io/component").is_some_and(|it| it == CONTROLLER)
+            || deployment.metadata.name? == CONTROLLER
+            || images.any(|image| image.contains("fluxcd") && image.contains(CONTROLLER));
+        let (namespace, name) = (deployment.metadata.namespace?, pod.service_account_name?);
+        is_it.then_some(ServiceAccount { namespace, name })
+    };
+    cluster.list_typed(&Scope::default(), account).await
+}
+
+async fn ownerless_fences(cluster: &Cluster, policy: &Policy) -> Result<Vec<Fenced>, Error> {
+    let mut ownerless = Vec::new();
+    for fence in &policy.fences {
+        let mut may_have_owner = fence.owners.is_empty();
+        for owner in &fence.owners {
+            // An owner that is no ServiceAccount cannot be looked up.
+            may_have_owner |= match ServiceAccount::try_from(owner.clone()) {
+                Ok(it) => {
+                    cluster.is_present::<core::ServiceAccount>(&it.namespace, &it.name).await?
+                }
+                Err(_) => true,
+            };
+        }
+        if !may_have_owner {
+            let mut fenced = cluster.releases(&Scope::default()).await?;
+            fenced.retain(|it| it.has_finalizer(&fence.finalizer));
+            let fence = |it: Object| Fenced { fence: fence.finalizer.clone(), release: it.id };
+            ownerless.extend(fenced.into_iter().map(fence));
+        }
+    }
+    Ok(ownerless)
+}
+
+async fn server_workload(cluster: &Cluster, namespace: &str) -> Result<Option<Workload>, Error> {
+    Ok(cluster.get::<Deployment>(Some(namespace), NAME).await?.map(|deployment| {
+        let spec = deployment.spec.unwrap_or_default();
+        let mut volumes = spec.template.spec.and_then(|pod| pod.volumes).into_iter().flatten();
+        let tls = volumes.find(|volume| volume.name == "tls");
+        Workload {
+            wanted: spec.replicas.unwrap_or(1),
+            ready: deployment.status.and_then(|status| status.ready_replicas).unwrap_or(0),
+            mounted_secret: tls.and_then(|volume| volume.secret?.secret_name),
+        }
+    }))
+}
+
+async fn denied_to_server(
+    cluster: &Cluster,
+    namespace: &str,
+    needed: &[Permission],
+) -> Result<Vec<Permission>, Error> {
+    let account = ServiceAccount { namespace: namespace.to_owned(), name: NAME.to_owned() };
+    let answers =
+        try_join_all(needed.iter().map(|it| cluster.account_access(&account, it.clone())));
+    let denied = needed.iter().zip(answers.await?).filter(|(_, answer)| !answer.allowed);
+    Ok(denied.map(|(permission, _)| permission.clone()).collect())
+}

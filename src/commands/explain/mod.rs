@@ -1,0 +1,175 @@
+//! `helmfence explain`
+
+mod context;
+mod explanation;
+
+use std::io;
+
+use anyhow::Context;
+use context::ContextReader;
+use explanation::{Explanation, ON_DELETE, explain};
+use helmfence_cluster::{Cluster, Scope, left_in};
+use helmfence_core::prelude::*;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::volume::remarks::KeptVolumes;
+use crate::cli::args::{ClusterArgs, NamespaceArgs};
+use crate::cli::exit::{Exit, bad_input};
+use crate::cli::names::{KindArgs, Names};
+use crate::cli::{output, table};
+
+/// Say why a release or a Kustomization is where it is, and how to go on
+///
+/// Prints what the release waits for, and each way forward with its command and what it would
+/// keep or destroy. With namespace/NAME, does so for every release that keeps that namespace
+/// Terminating. It changes nothing, and helmfence need not be installed in the cluster.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A HelmRelease as NAME or NAMESPACE/NAME, a Kustomization as ks/NAME, or a namespace as namespace/NAME or ns/NAME
+    name: String,
+    #[command(flatten)]
+    namespace: NamespaceArgs,
+    #[command(flatten)]
+    kind: KindArgs,
+    #[command(flatten)]
+    common: ClusterArgs,
+}
+
+#[derive(Serialize)]
+struct ReleaseReport {
+    #[serde(flatten)]
+    explanation: Explanation,
+    #[serde(flatten)]
+    volumes: KeptVolumes,
+    unseen: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct NamespaceReport<'a> {
+    namespace: &'a str,
+    /// `None` where the caller may not read the namespace.
+    terminating: Option<bool>,
+    /// What the namespace controller says is left.
+    remaining: Vec<String>,
+    releases: Vec<Explanation>,
+    kustomizations: Vec<Explanation>,
+    #[serde(flatten)]
+    volumes: KeptVolumes,
+    unseen: Vec<String>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Exit> {
+    let (cluster, policy) = args.common.open().await?;
+    let mut contexts =
+        ContextReader::new(&cluster, &policy, &args.common.policy.helmfence_namespace);
+    if let Some(("namespace" | "ns", name)) = args.name.split_once('/') {
+        let report = explain_namespace(&cluster, &policy, contexts, name).await?;
+        args.common.output.print(&report, print_namespace)?;
+        return Ok(Exit::Success);
+    }
+    let names = Names { kind: args.kind, ..Names::new(&cluster, &args.namespace, RECONCILED) };
+    let release = names.object(&args.name).await?;
+    let explanation =
+        explain(&release, &policy, &contexts.context(&release).await, Timestamp::now());
+    let volumes = match release.spec.kube_config {
+        Some(_) => KeptVolumes::default(),
+        None => KeptVolumes::of(&cluster, Some(&release.target().target_namespace)).await,
+    };
+    let report = ReleaseReport { explanation, volumes, unseen: contexts.unseen() };
+    args.common.output.print(&report, |it| {
+        print(&it.explanation)?;
+        print_remarks(&it.volumes, &it.unseen)
+    })?;
+    Ok(Exit::Success)
+}
+
+async fn explain_namespace<'a>(
+    cluster: &Cluster,
+    policy: &Policy,
+    mut contexts: ContextReader<'_>,
+    name: &'a str,
+) -> anyhow::Result<NamespaceReport<'a>> {
+    crate::cli::args::namespace_name(name).map_err(bad_input)?;
+    let namespace = contexts.namespace(name).await;
+    let namespace = namespace.map(|found| found.context(format!("there is no namespace {name}")));
+    let namespace = namespace.transpose()?;
+    let terminating = namespace.as_ref().map(|it| it.metadata.deletion_timestamp.is_some());
+    let scope = Scope::namespace(Some(name));
+    let is_in_the_way = |release: &&Object| terminating == Some(true) || release.is_terminating();
+    let mut releases = Vec::new();
+    for release in cluster.releases(&scope).await?.iter().filter(is_in_the_way) {
+        releases.push(explain(release, policy, &contexts.context(release).await, Timestamp::now()));
+    }
+    let mut kustomizations = Vec::new();
+    for object in contexts.list(&Kind::Kustomization, &scope).await.iter().filter(is_in_the_way) {
+        kustomizations.push(explain(
+            object,
+            policy,
+            &contexts.context(object).await,
+            Timestamp::now(),
+        ));
+    }
+    let remaining = namespace.into_iter().flat_map(left_in).collect();
+    let unseen = contexts.unseen();
+    Ok(NamespaceReport {
+        namespace: name,
+        terminating,
+        remaining,
+        releases,
+        kustomizations,
+        volumes: KeptVolumes::of(cluster, Some(name)).await,
+        unseen,
+    })
+}
+
+fn print_namespace(report: &NamespaceReport) -> io::Result<()> {
+    let (name, count) = (report.namespace, report.releases.len());
+    let releases = match count {
+        0 => "no HelmRelease".to_owned(),
+        1 => "1 HelmRelease".to_owned(),
+        _ => format!("{count} HelmReleases"),
+    };
+    let headline = match report.terminating {
+        Some(true) => format!(
+            "Namespace {name} is Terminating, and waits for {releases}. It destroys every workload \
+             and volume claim in it, and Helm's storage."
+        ),
+        Some(false) => {
+            format!("Namespace {name} is not Terminating, and has {releases} being deleted.")
+        }
+        None => format!("Namespace {name} has {releases} being deleted."),
+    };
+    table::prose(0, &headline)?;
+    for message in &report.remaining {
+        table::prose(2, message)?;
+    }
+    for explanation in report.releases.iter().chain(&report.kustomizations) {
+        output::line("")?;
+        print(explanation)?;
+    }
+    print_remarks(&report.volumes, &report.unseen)
+}
+
+fn print(explanation: &Explanation) -> io::Result<()> {
+    let (fate, causes): (Vec<_>, Vec<_>) =
+        explanation.causes.iter().partition(|cause| cause.id == ON_DELETE);
+    causes.iter().try_for_each(|cause| table::prose(0, &cause.text))?;
+    let is_said = |words: &String| causes.iter().any(|cause| cause.text.contains(words));
+    let wait = explanation.waits_for.as_ref().map(|what| format!("waits for {what}."));
+    if let Some(words) = wait.filter(|words| !is_said(words)) {
+        table::prose(0, &format!("It {words}"))?;
+    }
+    fate.iter().try_for_each(|cause| table::prose(0, &cause.text))?;
+    for remedy in &explanation.remedies {
+        output::line("")?;
+        table::remedy(remedy)?;
+    }
+    Ok(())
+}
+
+fn print_remarks(volumes: &KeptVolumes, unseen: &[String]) -> io::Result<()> {
+    volumes.lines().iter().try_for_each(|line| output::line("").and(output::line(line)))?;
+    unseen.iter().for_each(|gap| output::note(format!("Not checked: {gap}")));
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! `helmfence preview`: what a change in Git will uninstall.
+
+mod print;
+mod render;
+mod sides;
+
+use std::path::PathBuf;
+
+use futures::StreamExt;
+use helmfence_cluster::Scope;
+use helmfence_core::kind::SOURCE_GROUP;
+use helmfence_core::prelude::*;
+use helmfence_core::preview::resource::is_variable;
+use helmfence_core::preview::{Finding, PreviewReport, compare};
+use render::{Settings, render};
+use sides::Sides;
+
+use crate::cli::args::{Connection, InstalledPolicyArgs};
+use crate::cli::exit::{Exit, bad_input};
+use crate::cli::{output, signals};
+
+const SOURCE_KINDS: [&str; 4] = ["GitRepository", "OCIRepository", "Bucket", "ExternalArtifact"];
+
+/// Say what a change in Git will uninstall, before it is merged
+///
+/// Renders both sides with the flux CLI, and needs no cluster. Exit 1 means a finding other than
+/// `unmanaged` that no flag allows.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The cluster's entry folder, as `flux bootstrap --path` has it
+    #[arg(value_name = "PATH")]
+    path: PathBuf,
+    /// The Git revision before the change
+    #[arg(long, value_name = "REV", required_unless_present_any = ["old", "new"])]
+    base: Option<String>,
+    /// The Git revision after the change [default: the working tree]
+    #[arg(long, value_name = "REV", requires = "base")]
+    head: Option<String>,
+    /// The whole repository before the change, in place of --base
+    #[arg(long, value_name = "DIR", requires = "new", conflicts_with_all = ["base", "head"])]
+    old: Option<PathBuf>,
+    /// The whole repository after the change
+    #[arg(long, value_name = "DIR", requires = "old", conflicts_with_all = ["base", "head"])]
+    new: Option<PathBuf>,
+    /// The folder that has another source's files. Repeatable
+    #[arg(long, value_name = "KIND/NS/NAME=DIR", value_parser = source)]
+    source: Vec<(ObjectId, PathBuf)>,
+    /// A variable that substituteFrom reads from outside Git. Repeatable
+    #[arg(long, value_name = "NAME=VALUE")]
+    var: Vec<String>,
+    /// Accept the findings about this object. Repeatable
+    #[arg(long, value_name = "[KIND/]NS/NAME")]
+    allow: Vec<String>,
+    /// Accept the parts that could not be rendered
+    #[arg(long)]
+    allow_unknown: bool,
+    /// Also ask the cluster for volume claims, holds, protection and the installed policy
+    #[arg(long)]
+    live: bool,
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    installed_policy: InstalledPolicyArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Markdown,
+}
+
+fn source(text: &str) -> Result<(ObjectId, PathBuf), String> {
+    let (name, folder) = text.split_once('=').unwrap_or((text, ""));
+    let [kind, namespace, name] = name.split('/').collect::<Vec<_>>()[..] else {
+        return Err("expected the likes of GitRepository/flux-system/apps=../apps".into());
+    };
+    let kind = SOURCE_KINDS.into_iter().find(|it| it.eq_ignore_ascii_case(kind));
+    let kind = kind.ok_or(format!("the kind is one of {}", SOURCE_KINDS.join(", ")))?;
+    match folder {
+        "" => Err("the folder is missing, after an =".into()),
+        _ => Ok((ObjectId::new(Kind::of(SOURCE_GROUP, kind), namespace, name), folder.into())),
+    }
+}
+
+/// Not clap's to parse, because its message would repeat the value.
+fn variable(text: &str) -> anyhow::Result<(String, String)> {
+    let parts = text.split_once('=').filter(|(name, _)| is_variable(name));
+    let complaint = "--var takes NAME=VALUE, where NAME has letters, digits and underscores";
+    parts.map(|(name, value)| (name.into(), value.into())).ok_or_else(|| bad_input(complaint))
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Exit> {
+    let mut stop = signals::listen()?;
+    // Dropping the work removes the copies of the repository, which may hold Secrets.
+    let report = tokio::select! {
+        report = report(&args) => report?,
+        _ = stop.next() => anyhow::bail!("interrupted"),
+    };
+    match args.output {
+        Format::Json => output::json(&report)?,
+        Format::Text => print::text(&report).iter().for_each(output::say),
+        Format::Markdown => print::markdown(&report, &args.path).iter().for_each(output::say),
+    }
+    Ok(Exit::success_if(!report.findings.iter().any(Finding::blocks)))
+}
+
+async fn report(args: &Args) -> anyhow::Result<PreviewReport> {
+    let variables = args.var.iter().map(|it| variable(it)).collect::<Result<_, _>>()?;
+    let sides = Sides::open(args)?;
+    let sources = args.source.iter().map(|(key, folder)| Ok((key.clone(), sides.folder(folder)?)));
+    let sources = sources.collect::<anyhow::Result<_>>()?;
+    let (policy, cluster) = policy_and_cluster(args).await?;
+    let settings = Settings { entry: sides.entry.clone(), sources, variables, policy: &policy };
+    let rendering = render(&settings, &sides.old, &sides.new).await.map_err(bad_input)?;
+    let mut report = compare(&rendering, &policy, cluster.as_deref());
+    report.notes.extend(sides.note);
+    report.allow(&args.allow, args.allow_unknown);
+    Ok(report)
+}
+
+async fn policy_and_cluster(args: &Args) -> anyhow::Result<(Policy, Option<Vec<Object>>)> {
+    if !args.live {
+        return Ok((args.installed_policy.given.load()?, None));
+    }
+    let cluster = args.connection.open().await?;
+    // Exit 1 would pass for a finding.
+    let (everywhere, mut objects) = (Scope::default(), Vec::new());
+    for kind in PROTECTABLE {
+        let listed = cluster.select(kind, &everywhere, Some).await;
+        objects.extend(
+            listed
+                .map_err(|error| bad_input(format!("--live cannot read the cluster: {error}")))?,
+        );
+    }
+    let policy = args.installed_policy.load(&cluster).await;
+    Ok((policy.map_err(|error| bad_input(format!("{error:#}")))?, Some(objects)))
+}

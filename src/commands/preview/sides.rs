@@ -1,0 +1,104 @@
+//! Turns the arguments into the files of the two sides.
+
+use std::path::{Component, Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::Args;
+use super::render::git::Repository;
+use super::render::{Error, Files, Folder, files_in, private_folder, within};
+use crate::cli::exit::bad_input;
+use crate::cli::input::bad_file;
+
+pub struct Sides {
+    pub old: Files,
+    pub new: Files,
+    /// PATH, from the top of the repository.
+    pub entry: PathBuf,
+    pub note: Option<String>,
+    /// The top of the new side's folder, or of the checkout.
+    root: PathBuf,
+    _exports: Option<TempDir>,
+}
+
+impl Sides {
+    pub fn open(args: &Args) -> anyhow::Result<Self> {
+        let sides = match (&args.base, &args.old, &args.new) {
+            (Some(base), ..) => Self::of_revisions(&args.path, base, args.head.as_deref()),
+            (None, Some(old), Some(new)) => Self::of_folders(&args.path, old, new),
+            _ => return Err(bad_input("give --base, or --old and --new")),
+        };
+        let sides = sides.map_err(bad_input)?;
+        if !has_folder(&sides.new, &sides.entry) {
+            let cause = match has_folder(&sides.old, &sides.entry) {
+                true => "the change removes this folder, so Flux would fail and apply nothing",
+                false => "neither side has a folder of this name with files in it",
+            };
+            return Err(bad_file(&args.path, cause));
+        }
+        Ok(sides)
+    }
+
+    fn of_revisions(path: &Path, base: &str, head: Option<&str>) -> Result<Self, Error> {
+        let repository = Repository::find()?;
+        let here = real(Path::new("."))?;
+        let entry = inside(&repository.root, &here.join(path))
+            .ok_or_else(|| outside(path, &repository.root))?;
+        let (before, after) =
+            (repository.resolve(base)?, head.map(|it| repository.resolve(it)).transpose()?);
+        let exports = private_folder()?;
+        let old = repository.export(&before, &exports.path().join("old"))?;
+        let new = match &after {
+            Some(commit) => repository.export(commit, &exports.path().join("new"))?,
+            None => repository.working_tree()?,
+        };
+        let note = repository.has_diverged(&before, after.as_deref().unwrap_or("HEAD")).then(|| {
+            format!("{base} has commits that the new side lacks, and what they add counts as removed. Merge it first.")
+        });
+        Ok(Self { old, new, entry, note, root: repository.root, _exports: Some(exports) })
+    }
+
+    fn of_folders(path: &Path, old: &Path, new: &Path) -> Result<Self, Error> {
+        let root = real(new)?;
+        let entry = inside(&root, &root.join(path)).ok_or_else(|| outside(path, &root))?;
+        Ok(Self {
+            old: files_in(old)?,
+            new: files_in(new)?,
+            entry,
+            note: None,
+            root,
+            _exports: None,
+        })
+    }
+
+    /// What the folder of a `--source` stands for. A clone inside the checkout is another repository.
+    pub fn folder(&self, folder: &Path) -> anyhow::Result<Folder> {
+        // `.` is this repository, wherever the command runs.
+        if folder == Path::new(".") {
+            return Ok(Folder::Own(PathBuf::new()));
+        }
+        let found = real(folder).map_err(bad_input)?;
+        Ok(match inside(&self.root, &found) {
+            Some(own) if has_folder(&self.old, &own) => Folder::Own(own),
+            _ => Folder::Other(found),
+        })
+    }
+}
+
+fn has_folder(files: &Files, folder: &Path) -> bool {
+    files.keys().any(|name| name.starts_with(folder) && name != folder)
+}
+
+fn real(path: &Path) -> Result<PathBuf, Error> {
+    path.canonicalize().map_err(|error| Error::File(path.to_owned(), error))
+}
+
+/// An absolute path from `root` on. It need not exist: the working tree may be neither side.
+fn inside(root: &Path, path: &Path) -> Option<PathBuf> {
+    let plain = || Path::new(&Component::RootDir).join(within(path));
+    Some(path.canonicalize().unwrap_or_else(|_| plain()).strip_prefix(root).ok()?.to_owned())
+}
+
+fn outside(path: &Path, root: &Path) -> Error {
+    Error::Input(format!("{} is outside the repository {}", path.display(), root.display()))
+}

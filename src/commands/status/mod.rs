@@ -1,0 +1,165 @@
+//! `helmfence status`
+
+mod remarks;
+mod rows;
+pub mod summary;
+mod watch;
+
+use std::io;
+
+use futures::{StreamExt, stream};
+use helmfence_cluster::{ClusterReader, Scope};
+use helmfence_core::forecast::ClusterState;
+use helmfence_core::prelude::*;
+use jiff::Timestamp;
+use rows::{add_rows, new_table};
+use serde::Serialize;
+use summary::Summary;
+
+use super::volume::remarks::KeptVolumes;
+use crate::cli::args::{ClusterArgs, ScopeArgs, searched};
+use crate::cli::exit::Exit;
+use crate::cli::output;
+use crate::cli::selection::{CONCURRENCY, hold_name};
+
+/// List what is suspended, fenced, terminating or protected
+///
+/// Each holder of a suspension gets a row. ON DELETE says what a delete would do to the Helm
+/// release now, or is doing: uninstall, uninstall-on-resume, wait (for a decision), orphan, or
+/// nothing (it is not installed). TAKES names the stateful objects that an uninstall would delete. STATE also names an action that Flux is running, and a change for
+/// which it will reinstall. helmfence need not be installed in the cluster.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Also list the releases that nothing holds
+    #[arg(long)]
+    all: bool,
+    /// Only what has this named hold
+    #[arg(long, value_name = "HOLD", conflicts_with = "all", value_parser = hold_name)]
+    hold: Option<String>,
+    /// Keep running, and print each HelmRelease again when its status changes
+    #[arg(short, long)]
+    watch: bool,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    common: ClusterArgs,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct StatusReport {
+    releases: Vec<Summary>,
+    kustomizations: Vec<Summary>,
+    /// Namespaces and volume claims.
+    #[serde(serialize_with = "ObjectId::serialize_all")]
+    protected: Vec<ObjectId>,
+    /// Only with `--all`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unprotected_stateful: Option<usize>,
+    #[serde(flatten)]
+    volumes: KeptVolumes,
+}
+
+impl Args {
+    fn lists(&self, summary: &Summary) -> bool {
+        match &self.hold {
+            Some(hold) => summary.holders.iter().any(|holder| holder.hold.as_ref() == Some(hold)),
+            None => self.all || summary.is_notable(),
+        }
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Exit> {
+    let (cluster, policy) = args.common.open().await?;
+    let scope = args.scope.scope(&cluster);
+    if args.watch {
+        return watch::run(&args, &cluster, &scope, &policy).await;
+    }
+    let (reader, now) = (ClusterReader::new(&cluster), Timestamp::now());
+    let graph =
+        reader.graph(&ObjectId::of_namespace(scope.namespace.as_deref().unwrap_or_default())).await;
+    let (graph, mut listing) = (graph.as_deref(), StatusReport::default());
+    let summarise = async |object: &Object| {
+        let state = state_for(&reader, object).await;
+        let summary = Summary::of(object, &policy, &state, graph, now);
+        if !args.lists(&summary) || !(object.is_release() || summary.is_notable()) {
+            return None;
+        }
+        Some(summary.under(object, &reader.kustomization_of(object, graph).await))
+    };
+    let is_in_scope = |it: &&Object| {
+        scope
+            .namespace
+            .as_ref()
+            .is_none_or(|name| *name == it.id.namespace || it.id == ObjectId::of_namespace(name))
+    };
+    let in_scope = || graph.iter().flat_map(|it| it.objects()).filter(is_in_scope);
+    for (kind, into) in RECONCILED.iter().zip([&mut listing.releases, &mut listing.kustomizations])
+    {
+        // Only the API server evaluates a selector, and says why it cannot list.
+        let selected = match cluster.select(kind, &scope, Some) {
+            _ if graph.is_some() && scope.labels.is_none() => None,
+            call if *kind == Kind::HelmRelease => Some(call.await?),
+            call => Some(reader.look("Kustomizations".to_owned(), call).await.unwrap_or_default()),
+        };
+        let mut listed =
+            Vec::from_iter(in_scope().filter(|it| selected.is_none() && it.id.kind == *kind));
+        listed.extend(selected.iter().flatten());
+        let summaries = stream::iter(listed).map(|it| summarise(it));
+        *into = summaries.buffered(CONCURRENCY).filter_map(std::future::ready).collect().await;
+        into.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+    }
+    if args.hold.is_none() && scope.labels.is_none() {
+        let others =
+            in_scope().filter(|it| !RECONCILED.contains(&it.id.kind) && policy.protects(it));
+        listing.protected = others.map(|it| it.id.clone()).collect();
+        listing.volumes = KeptVolumes::of(&cluster, scope.namespace.as_deref()).await;
+    }
+    let is_exposed = |it: &&Summary| {
+        it.protected.is_none() && !it.stateful.is_empty() && it.deleted_at.is_none()
+    };
+    listing.unprotected_stateful =
+        args.all.then(|| listing.releases.iter().filter(is_exposed).count());
+    reader.unseen().iter().take(3).for_each(|gap| output::note(format!("Not checked: {gap}")));
+    args.common.output.print(&listing, |listing| {
+        if listing.releases.is_empty() {
+            output::note(nothing_found(&args, &scope));
+        }
+        print(listing, &policy, now)
+    })?;
+    Ok(Exit::Success)
+}
+
+fn print(listing: &StatusReport, policy: &Policy, now: Timestamp) -> io::Result<()> {
+    for (kind, summaries) in
+        [(Kind::HelmRelease, &listing.releases), (Kind::Kustomization, &listing.kustomizations)]
+    {
+        let mut table = new_table(&kind);
+        summaries.iter().for_each(|summary| add_rows(&mut table, summary, policy, now));
+        if kind == Kind::Kustomization && !summaries.is_empty() && !listing.releases.is_empty() {
+            output::line("")?;
+        }
+        table.print()?;
+    }
+    remarks::print(listing);
+    Ok(())
+}
+
+/// Only its chart's source can tell whether a resume would reinstall a suspended release.
+async fn state_for(reader: &ClusterReader<'_>, release: &Object) -> ClusterState {
+    match release.is_release() && release.is_suspended() && !release.is_terminating() {
+        true => reader.chart(release, release).await,
+        false => ClusterState::UNKNOWN,
+    }
+}
+
+fn nothing_found(args: &Args, scope: &Scope) -> String {
+    let place = searched(scope.namespace.as_deref());
+    let which = match &args.hold {
+        Some(hold) => format!(" has the hold {hold}"),
+        None if args.all => String::new(),
+        None => " is suspended, fenced, terminating or protected".to_owned(),
+    };
+    let matching = if scope.labels.is_some() { " matching" } else { "" };
+    format!("No{matching} HelmRelease{which} in {place}.")
+}

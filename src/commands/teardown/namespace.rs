@@ -1,0 +1,86 @@
+//! Deletes a namespace at the end of a teardown.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use helmfence_cluster::{ClusterReader, left_in};
+use helmfence_core::ordering::{Problem, ProblemKind, hazards};
+use helmfence_core::prelude::*;
+use helmfence_core::rules::advice;
+use helmfence_core::text::some_of;
+use k8s_openapi::api::core::v1::Namespace;
+
+use super::run::Teardown;
+use crate::cli::waves::event::{Deletion, Subject};
+use crate::cli::waves::run::Run;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+impl Teardown {
+    pub async fn delete_namespace(&self, run: Run<'_>, name: &str) -> anyhow::Result<Deletion> {
+        let cluster = &run.writer.cluster;
+        let read = || cluster.get::<Namespace>(None, name);
+        match read().await? {
+            None => return Ok(Deletion::AlreadyGone),
+            Some(namespace) if namespace.metadata.deletion_timestamp.is_some() => {}
+            Some(_) => {
+                self.check_unused(run, name).await?;
+                cluster.delete_namespace(name).await?;
+            }
+        }
+        let mut wait = run.wait(Subject::Namespace(name.to_owned()));
+        while let Some(namespace) = read().await? {
+            wait.because(
+                left_in(namespace).fold("is terminating".into(), |a, b| format!("{a}: {b}")),
+            );
+            ensure!(!wait.time_left().is_zero(), wait.timed_out());
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        Ok(Deletion::Removed)
+    }
+
+    /// A release may have arrived while the waves ran.
+    async fn check_unused(&self, run: Run<'_>, name: &str) -> anyhow::Result<()> {
+        let (reader, policy, id) = (
+            ClusterReader::new(&run.writer.cluster),
+            &run.writer.policy,
+            ObjectId::of_namespace(name),
+        );
+        let graph = reader
+            .graph(&id)
+            .await
+            .with_context(|| format!("cannot read {}", reader.unseen().join("; ")))?;
+        let own = reader.read(&id).await.known().flatten().unwrap_or(id.into());
+        let in_use = hazards::of_namespace(name, &BTreeSet::new(), &graph, policy, self.consent);
+        let mut problems =
+            protection(&own, &reader, policy, &BTreeSet::new()).await.into_iter().chain(in_use);
+        problems.find(|it| it.blocking).map_or(Ok(()), |it| bail!(it.message))
+    }
+}
+
+/// For an object that is protected, or would take something protected that is not `planned`.
+pub async fn protection(
+    object: &Object,
+    reader: &ClusterReader<'_>,
+    policy: &Policy,
+    planned: &BTreeSet<ObjectId>,
+) -> Option<Problem> {
+    let problem = |words| Problem::about(&object.id, ProblemKind::Protected, words);
+    if policy.protects(object) {
+        return Some(
+            problem("is protected.".to_owned()).refusing(advice::unprotect(&object.id).to_string()),
+        );
+    }
+    let Some(mut impact) = reader.impact(object, policy).await else {
+        let words =
+            format!("may have something protected. Not checked: {}.", reader.unseen().join("; "));
+        return Some(problem(words).refusing("Run this again as somebody who may list that."));
+    };
+    impact.losses.retain(|it| it.protected_by.as_ref().is_some_and(|by| !planned.contains(by)));
+    let advice = advice::unprotect(impact.protectors().next()?).to_string();
+    Some(
+        problem(format!("has what is protected: {}.", some_of(&impact.protected())))
+            .refusing(advice),
+    )
+}

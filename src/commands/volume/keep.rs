@@ -1,0 +1,86 @@
+//! `helmfence volume keep`
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use helmfence_cluster::Cluster;
+use helmfence_core::policy::parse_duration;
+use helmfence_core::volumes::marks::{self, KeepUntil};
+use helmfence_core::volumes::{KeptVolume, State, Volume};
+use jiff::Timestamp;
+
+use super::{Common, DRY_RUN, Progress};
+use crate::cli::exit::{Exit, bad_input};
+
+/// Keep a volume for longer
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("time").required(true)))]
+pub struct Args {
+    /// Its last claim, as NAME or NAMESPACE/NAME
+    claim: String,
+    /// For this long from now, such as 30d
+    #[arg(long = "for", value_name = "DURATION", group = "time", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Make it an ordinary retained volume, which helmfence no longer lists or erases
+    #[arg(long, group = "time")]
+    forever: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub async fn run(Args { claim, duration, common, .. }: Args) -> anyhow::Result<Exit> {
+    let cluster = common.connect().await?;
+    let id = common.claim_id(&claim, &cluster)?;
+    let kept =
+        common.choose(&super::listing(&cluster, Some(&id.namespace)).await?.unclaimed(), &id)?;
+    let volume = &kept.volume;
+    if matches!(kept.state, State::Reserved | State::Retained) {
+        bail!("volume {volume} is {}, and does not expire", kept.state);
+    }
+    let end = duration.map(|it| Timestamp::now().checked_add(it)).transpose();
+    let end = end.map_err(|_| bad_input("--for is too long; use --forever"))?;
+    let end = end.map(|end| end.max(kept.expires_at.unwrap_or(end)));
+    let what = match end {
+        Some(end) => format!("kept until {end:.0}"),
+        None => "an ordinary retained volume, whose disk nothing erases".to_owned(),
+    };
+    common.say(format!("Volume {volume} ({}) of claim {id} will be {what}.", kept.size));
+    let result = match common.confirm(&format!("Keep {id}?"))? {
+        true => {
+            let extend = |volume: &Volume| match end {
+                Some(end) => marks::kept_until(volume, KeepUntil::Time(end), Timestamp::now()),
+                None => {
+                    marks::unmarked(&marks::kept_until(volume, KeepUntil::Never, Timestamp::now()))
+                }
+            };
+            let written = rewrite(&cluster, &kept, common.timeout, extend).await;
+            written.map(|()| {
+                (
+                    if end.is_some() { "kept" } else { "retained" },
+                    format!("Volume {volume} is now {what}."),
+                )
+            })
+        }
+        false => Ok((DRY_RUN, String::new())),
+    };
+    common.report(&[common.conclude(id, volume, result)])
+}
+
+/// Changes a volume for as long as it is waiting or kept for the same claim.
+pub async fn rewrite(
+    cluster: &Cluster,
+    kept: &KeptVolume,
+    timeout: Duration,
+    change: impl Fn(&Volume) -> Volume,
+) -> anyhow::Result<()> {
+    let mut progress = Progress::start(timeout);
+    loop {
+        let volume = cluster.get::<Volume>(None, &kept.volume).await?;
+        let volume = volume.filter(|it| kept.is_still(it));
+        let volume = volume.context("the volume has expired or been restored meanwhile")?;
+        match cluster.write_volume(&volume, &change(&volume)).await {
+            Ok(()) => return Ok(()),
+            failed => progress.after(failed).await?,
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Claims that an operator's object owns. Replaced one by one, they would make the operator fail over to
+//! an empty replica, so the object has to go first.
+
+use anyhow::bail;
+use helmfence_cluster::ClusterReader;
+use helmfence_cluster::volumes::VolumeListing;
+use helmfence_core::prelude::*;
+use helmfence_core::rules::advice;
+use helmfence_core::text::{clean, shell_word};
+use helmfence_core::volumes::{Claim, State};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::ObjectMeta;
+
+fn owner_id(namespace: &str, owner: &OwnerReference) -> ObjectId {
+    ObjectId::new(Kind::of_manifest(&owner.api_version, &owner.kind), namespace, &owner.name)
+}
+
+/// The outer `None` is an owner that could not be read.
+pub async fn live_owner(
+    reader: &ClusterReader<'_>,
+    namespace: &str,
+    owner: &OwnerReference,
+) -> Option<Option<ObjectMeta>> {
+    let found = reader.metadata(&owner_id(namespace, owner)).await?;
+    Some(found.filter(|it| it.uid.as_ref() == Some(&owner.uid)))
+}
+
+/// Fails with the safe order. The last argument is the volume, its claim, and the claim that is to get it.
+pub async fn refuse_if_owned(
+    reader: &ClusterReader<'_>,
+    listing: &VolumeListing,
+    claim: &Claim,
+    (volume, from, into): (&str, &ObjectId, &ObjectId),
+) -> anyhow::Result<()> {
+    let (id, Some(owner)) = (claim.id(), claim.operator()) else { return Ok(()) };
+    let metadata = match live_owner(reader, &id.namespace, owner).await {
+        Some(None) => return Ok(()),
+        found => found.flatten().unwrap_or_default(),
+    };
+    let applier =
+        Object { labels: metadata.labels.unwrap_or_default(), ..Object::default() }.parent();
+    let object = owner_id(&id.namespace, owner);
+    let word = shell_word(&format!("{}/{}", object.kind.resource(), object.name));
+
+    let mut commands = Vec::from_iter(applier.iter().map(|it| advice::wait(it, "restore").command));
+    commands.push(format!(
+        "kubectl delete {word} -n {} --cascade=foreground",
+        shell_word(&id.namespace)
+    ));
+    commands.push(restore_command(volume, from, into));
+    let is_sibling = |other: &Claim| other.operator().is_some_and(|it| it.uid == owner.uid);
+    let mut siblings = listing.unclaimed();
+    siblings.retain(|it| {
+        it.state != State::Retained
+            && it.claim_id() != *from
+            && listing.claims.get(&it.claim_id()).is_some_and(is_sibling)
+    });
+    // The oldest volume of each is the one from before the accident.
+    siblings.dedup_by_key(|it| it.claim_id());
+    commands.extend(
+        siblings.iter().map(|it| restore_command(&it.volume, &it.claim_id(), &it.claim_id())),
+    );
+    if let Some(applier) = &applier {
+        commands.push(format!("helmfence resume {} --hold=restore", applier.as_own_arguments()));
+        if applier.kind == Kind::HelmRelease {
+            commands.push(format!("flux reconcile helmrelease {} --force", applier.as_arguments()));
+        }
+    }
+    let last = if applier.is_none() {
+        format!("\nThen create {} again.", clean(&format!("{object:#}")))
+    } else {
+        String::new()
+    };
+    bail!(
+        "claim {id} belongs to {}, whose operator could fail over to an empty replica. Nothing was changed.\n\
+         Delete that object first, restore all its claims, and then let it come back. Its present volumes are kept too:\n  {}{last}",
+        clean(&format!("{object:#}")),
+        commands.join("\n  ")
+    )
+}
+
+fn restore_command(volume: &str, from: &ObjectId, into: &ObjectId) -> String {
+    let into = if from == into { String::new() } else { format!(" --into {into}") };
+    format!("helmfence volume restore {from}{into} --volume {}", shell_word(volume))
+}

@@ -1,0 +1,69 @@
+//! The keeper's metrics. Those about releases are counted from the cache at each scrape, on
+//! every replica.
+
+use helmfence_core::flux::kustomization::Detached;
+use helmfence_core::graph::Graph;
+use helmfence_core::prelude::*;
+use jiff::Timestamp;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::registry::Registry;
+
+use crate::server::metrics::{Counters, Gauge, register, start_at_zero};
+
+/// Of one controller, or of the keeper's two.
+pub struct Writes {
+    done: Counters<1>,
+    pub failures: Counter,
+}
+
+impl Writes {
+    pub fn register(into: &mut Registry, prefix: &str, tasks: &[&'static str]) -> Self {
+        let done = register(into, &format!("{prefix}_writes"), "Writes, by task");
+        start_at_zero(&done, "task", tasks);
+        Self {
+            done,
+            failures: register(
+                into,
+                &format!("{prefix}_failures"),
+                "Attempts that failed or were refused",
+            ),
+        }
+    }
+
+    pub fn count(&self, task: &'static str) {
+        self.done.get_or_create(&[("task", task)]).inc();
+    }
+}
+
+/// A Kustomization that is not here may be another cluster's, and one that does not prune has not been refused.
+fn has_refused_prune(object: &Object, graph: &Graph) -> bool {
+    let Some(parent) = object.kustomization().and_then(|id| graph.get(&id)) else { return false };
+    match object.detachment(Some(parent)) {
+        Some(Detached::NotListed) => parent.spec.prune && object.is_pruned_by(&parent.id),
+        detached => detached.is_some(),
+    }
+}
+
+pub fn gauges(graph: &Graph, policy: &Policy) -> Vec<Gauge> {
+    let now = Timestamp::now();
+    let count =
+        |counts: &dyn Fn(&Object) -> bool| graph.objects().filter(|it| counts(it)).count() as i64;
+    let overdue = graph.objects().flat_map(Object::holds).filter(|it| it.is_overdue(now)).count();
+    let since =
+        graph.objects().filter(|it| it.is_held_delete()).filter_map(|it| it.deleted_at).min();
+    let oldest = since.map_or(0, |since| now.duration_since(since).as_secs().max(0));
+    let kustomizations = count(&|it| it.id.kind == Kind::Kustomization);
+    let refused = count(&|it| policy.protects(it) && has_refused_prune(it, graph));
+    vec![
+        ("releases", "HelmReleases in the cache.", count(&Object::is_release)),
+        ("kustomizations", "Kustomizations in the cache.", kustomizations),
+        (
+            "held_deletes",
+            "Deleted releases that wait for a decision.",
+            count(&Object::is_held_delete),
+        ),
+        ("oldest_held_delete_age_seconds", "How long the oldest of them has waited, or 0.", oldest),
+        ("refused_prunes", "Protected objects that have left Git.", refused),
+        ("overdue_holds", "Named holds past their --until.", overdue as i64),
+    ]
+}

@@ -1,0 +1,248 @@
+//! The controller that keeps, expires and hands back volumes, by [`volumes::next_step`].
+//!
+//! Every replica follows the claims, so that the next leader has seen them too. Only the leader writes.
+
+mod index;
+mod metrics;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
+use helmfence_cluster::{Cluster, Error};
+use helmfence_core::prelude::*;
+use helmfence_core::volumes::{self, ClaimState, Exception, Origin, Situation, Step, Task, Volume};
+use index::{Entry, Index};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::runtime::watcher::Event;
+use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
+use serde::de::DeserializeOwned;
+use strum::VariantNames;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{Context, Writes};
+use crate::server::metrics::register_gauges;
+use crate::server::records::Records;
+
+const CONCURRENCY: usize = 16;
+const CALL_TIME: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(5);
+/// A sleeping machine's clock stands still, and somebody may set the time.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+struct VolumeController {
+    cluster: Cluster,
+    policy: Arc<Policy>,
+    records: Arc<Records>,
+    index: Arc<Mutex<Index>>,
+    changed: Notify,
+    /// Wakes the one task that expires volumes, which lists all of them first.
+    expiring: Mutex<Vec<Volume>>,
+    has_expiring: Notify,
+    metrics: Writes,
+}
+
+pub fn start(context: &Arc<Context>, registry: &mut Registry) -> BoxFuture<'static, ()> {
+    let (index, changed, expiring, has_expiring): (Arc<Mutex<Index>>, _, _, _) = Default::default();
+    let (cluster, policy) =
+        (context.writer.cluster.with_timeout(CALL_TIME), context.writer.policy.clone());
+    let (counted, records) = (index.clone(), context.records.clone());
+    register_gauges(registry, move || metrics::gauges(&counted.lock()));
+    let metrics = Writes::register(registry, "volume", Task::VARIANTS);
+    if !policy.keeps_volumes() {
+        return std::future::pending().boxed();
+    }
+    let controller = VolumeController {
+        cluster,
+        policy,
+        records,
+        index,
+        changed,
+        expiring,
+        has_expiring,
+        metrics,
+    };
+    controller.run(context.is_leader.clone()).boxed()
+}
+
+impl VolumeController {
+    /// Never returns.
+    async fn run(self, is_leader: watch::Receiver<bool>) {
+        tokio::join!(
+            self.follow(Index::follow_volumes),
+            self.follow(Index::follow_claims),
+            self.follow(Index::follow_namespaces),
+            self.follow(Index::follow_classes),
+            self.lead(is_leader),
+        );
+    }
+
+    async fn follow<K>(&self, note: fn(&mut Index, Event<K>))
+    where
+        K: kube::Resource<DynamicType = ()>
+            + Clone
+            + std::fmt::Debug
+            + DeserializeOwned
+            + Send
+            + 'static,
+    {
+        let mut events = pin!(self.cluster.watch_typed::<K>());
+        while let Some(event) = events.next().await {
+            note(&mut self.index.lock(), event);
+            self.changed.notify_one();
+        }
+    }
+
+    async fn lead(&self, mut is_leader: watch::Receiver<bool>) {
+        while is_leader.wait_for(|leads| *leads).await.is_ok() {
+            self.index.lock().look_at_all();
+            tokio::select! {
+                _ = async { tokio::join!(self.work(), self.expire(), self.announce()) } => {}
+                _ = is_leader.wait_for(|leads| !leads) => {}
+            }
+        }
+        std::future::pending().await
+    }
+
+    async fn work(&self) {
+        loop {
+            let due =
+                Some(self.index.lock()).filter(|it| it.is_filled()).map(|mut it| it.take_due());
+            let reconcile = |name: Box<str>| async move {
+                let entry = self.index.lock().entry(&name);
+                let Some(entry) = entry else { return };
+                if let Err(error) = self.reconcile(entry).await {
+                    self.retry(&name, &error);
+                }
+            };
+            stream::iter(due.into_iter().flatten())
+                .for_each_concurrent(CONCURRENCY, reconcile)
+                .await;
+            let next =
+                Some(self.index.lock()).filter(|it| it.is_filled()).and_then(|it| it.next_due());
+            tokio::select! {
+                () = self.changed.notified() => {}
+                () = sleep_until(next.unwrap_or_else(|| Instant::now() + LONGEST_WAIT)) => {}
+            }
+        }
+    }
+
+    async fn reconcile(&self, mut entry: Entry) -> Result<(), Error> {
+        self.confirm(&mut entry).await?;
+        let Entry { volume, live_claim, former_claim, namespace, class } = entry;
+        let last_seen = former_claim.as_ref().map(|(claim, _)| claim);
+        let claim = live_claim.as_ref().map_or(ClaimState::Gone(last_seen), ClaimState::Live);
+        // A label that was seen earlier may have been taken off before the delete.
+        let at_its_end = former_claim.as_ref().filter(|(_, is_final)| *is_final).map(|it| &it.0);
+        let origin =
+            Origin { claim: at_its_end, namespace: namespace.as_ref(), class: class.as_ref() };
+        let (policy, now) = (&self.policy.keep_volumes, Timestamp::now());
+        match volumes::next_step(&Situation { volume: &volume, claim, origin, policy, now }) {
+            Step::Write(task, new) => return self.write(task, &volume, &new).await,
+            Step::WaitUntil(time) => {
+                let wait = time.duration_since(now).unsigned_abs().min(LONGEST_WAIT);
+                self.index.lock().look_again(volume.name(), Instant::now() + wait);
+            }
+            Step::Expire => {
+                self.expiring.lock().push(volume);
+                self.has_expiring.notify_one();
+            }
+            // A claim that only the fresh read has shown may go before the watch has it.
+            Step::Nothing if volume.is_exposed() => {
+                self.index.lock().look_again(volume.name(), Instant::now() + RETRY);
+            }
+            Step::Nothing => {}
+        }
+        Ok(())
+    }
+
+    /// Reads afresh what a watch that lags would get wrong: that a claim is gone, and an opt-out.
+    async fn confirm(&self, entry: &mut Entry) -> Result<(), Error> {
+        let volume = &entry.volume;
+        let is_unexplained = entry.live_claim.is_none() && entry.former_claim.is_none();
+        let Some(id) = volume.claim_id().filter(|_| volume.phase() == "Bound") else {
+            return Ok(());
+        };
+        if is_unexplained {
+            let claim = self.cluster.claim(&id).await?;
+            entry.live_claim = claim.filter(|it| Some(it.own_uid()) == volume.claim_uid());
+        }
+        let origin = Origin { namespace: entry.namespace.as_ref(), ..Origin::default() };
+        if Exception::of(volume, origin, &self.policy.keep_volumes)
+            == Some(Exception::NamespaceOptsOut)
+        {
+            let uid = origin.namespace.map(|it| it.metadata.uid.clone());
+            let current = self.cluster.get::<Namespace>(None, &id.namespace).await?;
+            let current = current.filter(|it| Some(&it.metadata.uid) == uid.as_ref());
+            entry.namespace = current.or(entry.namespace.take());
+        }
+        Ok(())
+    }
+
+    /// Erasing cannot be undone, so the other volumes' disks come from a fresh listing.
+    async fn expire(&self) {
+        loop {
+            self.has_expiring.notified().await;
+            let began = Instant::now();
+            let volumes = std::mem::take(&mut *self.expiring.lock());
+            let disks = self.cluster.disks().await;
+            // So that listing takes a tenth of the time at most.
+            let pause = sleep(began.elapsed() * 10);
+            for volume in volumes {
+                let failure = match &disks {
+                    Ok(disks) => {
+                        let (task, new) = volumes::expire(&volume, disks);
+                        self.write(task, &volume, &new).await.err()
+                    }
+                    Err(error) => {
+                        self.retry(volume.name(), error);
+                        None
+                    }
+                };
+                failure.iter().for_each(|error| self.retry(volume.name(), error));
+            }
+            pause.await;
+        }
+    }
+
+    async fn write(&self, task: Task, old: &Volume, new: &Volume) -> Result<(), Error> {
+        self.cluster.write_volume(old, new).await?;
+        let name: &str = task.into();
+        tracing::info!(volume = old.name(), task = name, "the volume controller wrote");
+        self.metrics.count(name);
+        if let Some(mut change) = volumes::changes::between(old, new) {
+            change.reason +=
+                if task == Task::Spare { " Another volume has the same disk." } else { "" };
+            self.records.of_volume(change, None);
+        }
+        Ok(())
+    }
+
+    fn retry(&self, volume: &str, error: &Error) {
+        // After a lost race, the newer version is on its way through the watch.
+        if !error.is_lost_race() && !error.is_not_found() {
+            tracing::warn!(volume, error = ?error.to_string(), "the volume controller will try again");
+            self.metrics.failures.inc();
+        }
+        self.index.lock().look_again(volume, Instant::now() + RETRY);
+        self.changed.notify_one();
+    }
+
+    async fn announce(&self) {
+        loop {
+            sleep(RETRY).await;
+            let pending = self.index.lock().announce_pending(Timestamp::now());
+            for claim in pending {
+                let object =
+                    Object { id: claim.id(), uid: claim.own_uid().into(), ..Object::default() };
+                let note = volumes::describe_lack_of_room(&claim);
+                self.records.events.post(&object, "KeptVolumesTakeRoom", "Provision", &note);
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Answers one review: asks the rules, looks up what they need, and leaves the records.
+
+use std::sync::Arc;
+
+use helmfence_cluster::{Cache, Cluster, FluxPresence};
+use helmfence_core::chart::{self, PROBE_NAME};
+use helmfence_core::forecast::ClusterState;
+use helmfence_core::graph::Graph;
+use helmfence_core::policy::Mode;
+use helmfence_core::prelude::*;
+use helmfence_core::review::Review;
+use helmfence_core::rules::{Case, Judgement, Phase, Write, judge, source_change};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::Metrics;
+use super::answer::Answer;
+use crate::server::records::Records;
+
+/// The chart's webhook entries. The two validating ones differ only in how they fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Strict,
+    Lenient,
+    Mutating,
+}
+
+impl Entry {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Strict => chart::STRICT_ENTRY,
+            Self::Lenient => chart::LENIENT_ENTRY,
+            Self::Mutating => chart::MUTATING_ENTRY,
+        }
+    }
+
+    fn phase(self) -> Phase {
+        if self == Self::Mutating { Phase::Mutate } else { Phase::Validate }
+    }
+}
+
+pub struct Admission {
+    pub policy: Arc<Policy>,
+    pub cluster: Cluster,
+    pub flux: Arc<FluxPresence>,
+    pub cache: Cache,
+    pub records: Arc<Records>,
+    pub metrics: Metrics,
+}
+
+impl Admission {
+    pub(super) async fn answer(&self, entry: Entry, review: &Review, arrived: Instant) -> Answer {
+        let mut answer = Answer::admit(&review.uid);
+        answer.warnings.extend(review.label_warning().filter(|_| entry != Entry::Mutating));
+        if let Some(change) = review.volume_change().filter(|_| !review.dry_run) {
+            answer.audit_annotations =
+                self.records.of_volume(change.clone(), Some(review)).annotations();
+        }
+        let affected = self.affected_by_source(review);
+        let through_source = review.source_update().zip(affected.split_first());
+        let through_source = through_source.map(|((old, new), (release, others))| {
+            Write::UpdateSource { release, old, new, others }
+        });
+        let Some(write) = review.write().or(through_source) else {
+            answer.warnings.extend(review.is_probe().then(|| self.probe_warning(entry)));
+            return answer;
+        };
+        if entry == Entry::Mutating && is_bound_to_conflict(&write) {
+            return answer;
+        }
+        let graph = match write {
+            Write::Delete(Object { id, .. }) if id.kind != Kind::VolumeClaim => {
+                Some(Box::pin(self.graph_around(id)).await)
+            }
+            _ => None,
+        };
+        let judgement = self.judge(entry.phase(), review, write, graph.as_ref(), arrived).await;
+        self.metrics.count_review(entry, &judgement, review, arrived.elapsed());
+        let judged = self.records.of_judgement(review, &write, &judgement);
+        let passes = entry != Entry::Mutating && judgement.refusal.is_none();
+        let changed = passes.then(|| self.records.of_changes(review, &write)).flatten();
+        // The API server's audit log has room for one record from each entry.
+        answer.audit_annotations =
+            judged.or(changed).map(|it| it.annotations()).unwrap_or_default();
+        if let (Write::Update { new, .. }, Some(repaired)) = (write, &judgement.repaired) {
+            answer.repair(&new.patch_to(repaired));
+        }
+        if let Some(refusal) = judgement.refusal {
+            answer.refuse(refusal);
+        }
+        answer.warnings.extend(judgement.warnings);
+        answer
+    }
+
+    fn probe_warning(&self, entry: Entry) -> String {
+        let mode = if self.policy.mode == Mode::Observe { "observe" } else { "enforce" };
+        let version = env!("CARGO_PKG_VERSION");
+        format!("{PROBE_NAME}: {} answered: version={version} mode={mode}", entry.name())
+    }
+
+    async fn judge(
+        &self,
+        phase: Phase,
+        review: &Review,
+        write: Write<'_>,
+        graph: Option<&Graph>,
+        arrived: Instant,
+    ) -> Judgement {
+        let (policy, writer, now) = (&*self.policy, review.writer(), Timestamp::now());
+        let mut state = ClusterState::UNKNOWN;
+        loop {
+            let judgement =
+                judge(phase, &Case { policy, write, writer, now, state: &state, graph });
+            let Some(question) = judgement.question else { return judgement };
+            // Boxed, or every review would carry and copy the room that a call needs.
+            Box::pin(self.find_out(question, review, write, arrived, &mut state)).await;
+        }
+    }
+
+    /// The releases whose chart an update of a source changes, protected ones first.
+    fn affected_by_source(&self, review: &Review) -> Vec<Object> {
+        let Some((old, new)) = review.source_update() else { return Vec::new() };
+        let (source, releases) =
+            (Some(old.id()), self.cache.all(&Kind::HelmRelease).unwrap_or_default());
+        let is_affected = |it: &&Object| {
+            it.referenced_source() == source && source_change(it, old, new).is_some()
+        };
+        let mut affected =
+            Vec::from_iter(releases.iter().map(Arc::as_ref).filter(is_affected).cloned());
+        affected.sort_by_cached_key(|it| (!self.policy.protects(it), it.id.clone()));
+        affected
+    }
+}
+
+/// The API server mutates before it compares versions. It then fails such a write, or, if its own
+/// cache was behind, asks again with the current release. Either way this answer is thrown away.
+fn is_bound_to_conflict(write: &Write) -> bool {
+    matches!(write, Write::Update { old, new, .. }
+        if !new.resource_version.is_empty() && new.resource_version != old.resource_version)
+}

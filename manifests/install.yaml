@@ -847,8 +847,7 @@ webhooks:
           request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe'
             || !(object.metadata.?labels[?'helmfence.dev/protect'].orValue('true').lowerAscii() in ['true', 'false']) :
           (request.operation == 'DELETE' ?
-            (request.kind.kind == 'CustomResourceDefinition' ? oldObject.metadata.name.endsWith('.toolkit.fluxcd.io') :
-            request.kind.kind == 'Namespace' || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') || (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
+            (request.kind.kind in ['CustomResourceDefinition', 'Namespace'] || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') || (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
             ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : false)) :
           object.metadata.?labels[?'helmfence.dev/protect'] != oldObject.metadata.?labels[?'helmfence.dev/protect']
           || (!(object.?spec.?suspend.orValue(false) == true) ? [] :

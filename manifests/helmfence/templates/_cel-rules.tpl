@@ -1,4 +1,4 @@
-{{/* `make generate` writes this file from src/rules/. */}}
+{{/* `make generate` writes this file from crates/core/src/rules/. */}}
 
 {{- define "helmfence.cel.rule.protected-deleted" -}}
 request.operation == 'DELETE'

@@ -99,7 +99,7 @@ mod tests {
         release.spec.depends_on.push(Reference { name: "disks".into(), namespace: None });
         let needs = Needs::of(&release);
         assert_eq!(names(&needs.releases), ["apps/disks", "apps/vault", "ops/operator"]);
-        assert_eq!(names(&needs.objects), ["Service dns", "ClusterRole system:reader"]);
+        assert_eq!(names(&needs.objects), ["apps/system:reader", "ops/dns"]);
         assert_eq!(needs.fault, None);
     }
 

@@ -169,7 +169,7 @@ fn a_move_is_a_race_unless_something_orders_it() {
 #[test]
 #[rustfmt::skip]
 fn a_namespace_or_a_crd_takes_its_contents() {
-    let crd = || object(Kind::Crd, "x", json!({"group": "postgresql.cnpg.io", "names": {"kind": "Cluster"}}));
+    let crd = || object(Kind::Crd, "clusters.postgresql.cnpg.io", json!({"group": "postgresql.cnpg.io", "names": {"kind": "Cluster"}}));
     let pg = || json!({"apiVersion": "postgresql.cnpg.io/v1", "kind": "Cluster", "metadata": {"namespace": "n", "name": "pg"}});
     let claim = |spec| object(Kind::VolumeClaim, "data", spec);
     let class = |force, name: &str| under_a(json!({"force": force}), [claim(json!({"storageClassName": name}))]);
@@ -179,7 +179,7 @@ fn a_namespace_or_a_crd_takes_its_contents() {
         ("a suspended one's workloads", at_root([namespace("far"), far()]), at_root([far()]), "uninstall db, delete far"),
         ("another namespace", at_root([namespace("m"), db()]), at_root([db()]), "delete m"),
         ("a namespace that moves", at_root([namespace("n"), db()]), [under_a(json!({}), [namespace("n")]), at_root([db()])].concat(), "race n, race db"),
-        ("a CRD", at_root([crd(), pg()]), at_root([pg()]), "delete x, delete pg"),
+        ("a CRD", at_root([crd(), pg()]), at_root([pg()]), "delete clusters.postgresql.cnpg.io, delete pg"),
         ("a claim", at_root([claim(json!({}))]), vec![], "delete data"),
         ("a claim's class under force", class(true, "a"), class(true, "b"), "delete data"),
         ("the same without force", class(false, "a"), class(false, "b"), ""),

@@ -59,6 +59,8 @@ proptest! {
     fn the_patch_turns_the_write_into_the_repaired_one(attempt in attempt()) {
         let (new, repaired) = (attempt.new.clone().unwrap(), attempt.repaired());
         let mut object = json!({"metadata": {}, "spec": {"values": {"kept": true}}});
+        object["apiVersion"] = Kind::HelmRelease.api_version().into();
+        object["kind"] = Kind::HelmRelease.name().into();
         json_patch::patch(&mut object, &Object::default().patch_to(&new)).unwrap();
 
         json_patch::patch(&mut object, &new.patch_to(&repaired)).unwrap();

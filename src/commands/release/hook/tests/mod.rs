@@ -19,6 +19,7 @@ use super::*;
 
 fn live(name: &str) -> Value {
     json!({
+        "apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease",
         "metadata": {
             "namespace": "apps", "name": name, "uid": name, "resourceVersion": "1", "generation": 2,
             "finalizers": [FLUX_FINALIZER, FENCE],
@@ -92,7 +93,7 @@ async fn run_with(
     };
     let schedule = Schedule::start(Duration::from_secs(deadline), Duration::from_secs(window));
     let writer = Writer {
-        cluster: fake.cluster().with_timeout(schedule.call_timeout()),
+        cluster: fake.cluster().without_retries().with_timeout(schedule.call_timeout()),
         policy: Arc::new(Policy::of(Profile::Flux)),
         user: "hook".into(),
         dry_run: false,

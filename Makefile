@@ -54,6 +54,7 @@ bench: tools-current tools-flux
 soak: tools-current tools-flux
 	HELMFENCE_TEST_SEQUENCES=200 cargo test --locked --test integration -- --nocapture random_sequences proper_uninstalls
 	HELMFENCE_TEST_CHANGES=100 cargo test --locked --test integration -- --nocapture random_changes
+	HELMFENCE_TEST_TREES=30 cargo test --locked --test integration -- random_trees
 	HELMFENCE_TEST_EVERY_ACCIDENT=1 cargo test --locked --test integration -- volumes::accidents
 	cargo bench --locked --bench soak
 

@@ -5,6 +5,7 @@
 
 mod cli;
 mod commands;
+mod prelude;
 pub mod server;
 
 pub use commands::{command, run};

@@ -5,21 +5,17 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use helmfence_cluster::actions::Writer;
-use helmfence_cluster::{Cluster, Scope};
 use helmfence_core::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
 use helmfence_core::name;
 use helmfence_core::policy::Profile;
-use helmfence_core::prelude::*;
 use helmfence_core::rules::rule_ids;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Serialize;
 use strum::VariantArray;
 
-use super::exit::bad_input;
 use super::{input, output};
+use crate::prelude::*;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Connection {
@@ -32,7 +28,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(&self) -> anyhow::Result<Cluster> {
+    pub async fn open(&self) -> Result<Cluster> {
         let cluster = Cluster::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await;
         let advice = "no cluster to talk to; pass --kubeconfig or set KUBECONFIG";
         cluster.map_err(|error| bad_input(format!("{advice} ({error})")))
@@ -92,7 +88,7 @@ pub struct ScopeArgs {
 
 impl ScopeArgs {
     /// For commands that write: an unset shell variable must not turn into "everything".
-    pub fn refuse_empty_selector(&self) -> anyhow::Result<()> {
+    pub fn refuse_empty_selector(&self) -> Result<()> {
         match self.selector.as_deref().map(str::trim) {
             Some("") => Err(bad_input("the selector is empty")),
             _ => Ok(()),
@@ -130,6 +126,11 @@ impl OutputArgs {
         self.output == Format::Json
     }
 
+    /// Words for a person, kept off stdout where that carries JSON.
+    pub fn say(self, line: impl std::fmt::Display) {
+        if self.is_json() { output::note(line) } else { output::say(line) }
+    }
+
     /// Prints a report as JSON, or has `text` print it.
     pub fn print<T: Serialize>(
         self,
@@ -151,7 +152,7 @@ pub struct PolicyArgs {
 }
 
 impl PolicyArgs {
-    pub fn load(&self) -> anyhow::Result<Policy> {
+    pub fn load(&self) -> Result<Policy> {
         let profile = Policy::of(self.profile.unwrap_or_default());
         let Some(path) = &self.policy else { return Ok(profile) };
         profile
@@ -166,18 +167,13 @@ pub struct InstalledPolicyArgs {
     #[command(flatten)]
     pub given: PolicyArgs,
     /// Where helmfence is installed. Its policy applies unless --profile or --policy is given
-    #[arg(
-        long,
-        value_name = "NAMESPACE",
-        env = "HELMFENCE_NAMESPACE",
-        default_value = chart::NAMESPACE,
-        value_parser = namespace_name
-    )]
+    #[arg(long, value_name = "NAMESPACE", env = "HELMFENCE_NAMESPACE")]
+    #[arg(default_value = chart::NAMESPACE, value_parser = namespace_name)]
     pub helmfence_namespace: String,
 }
 
 impl InstalledPolicyArgs {
-    pub async fn load(&self, cluster: &Cluster) -> anyhow::Result<Policy> {
+    pub async fn load(&self, cluster: &Cluster) -> Result<Policy> {
         if self.given.profile.is_none()
             && self.given.policy.is_none()
             && let Some(policy) = self.installed(cluster).await?
@@ -188,7 +184,7 @@ impl InstalledPolicyArgs {
     }
 
     /// `None` where helmfence is not installed, or the caller may not read its policy.
-    pub async fn installed(&self, cluster: &Cluster) -> anyhow::Result<Option<Policy>> {
+    pub async fn installed(&self, cluster: &Cluster) -> Result<Option<Policy>> {
         let namespace = Some(self.helmfence_namespace.as_str());
         let config_map = match cluster.get::<ConfigMap>(namespace, POLICY_CONFIG_MAP).await {
             Err(error) if error.is_forbidden() => None,
@@ -215,7 +211,7 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    pub async fn open(&self) -> anyhow::Result<(Cluster, Policy)> {
+    pub async fn open(&self) -> Result<(Cluster, Policy)> {
         let cluster = self.connection.open().await?;
         Ok((cluster.clone(), self.policy.load(&cluster).await?))
     }
@@ -232,7 +228,7 @@ pub struct WriterArgs {
 }
 
 impl WriterArgs {
-    pub async fn connect(&self) -> anyhow::Result<Writer> {
+    pub async fn connect(&self) -> Result<Writer> {
         let (cluster, policy) = self.common.open().await?;
         let (cluster, user) = (showing_warnings(&cluster), cluster.user().await?);
         Ok(Writer { cluster, policy: Arc::new(policy), user, dry_run: self.dry_run })

@@ -1,16 +1,13 @@
 //! What `uninstall` and `abandon` share: saying what will happen, asking, and reporting.
 
-use helmfence_cluster::ClusterReader;
-use helmfence_cluster::actions::{Plan, Writer};
-use helmfence_core::flux::helmrelease::HelmTarget;
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
+use helmfence_cluster::actions::Plan;
 use helmfence_core::steps::Action;
-use serde::Serialize;
+use serde_json::json;
 
 use super::args::{NamespaceArgs, WriterArgs};
 use super::names::Names;
 use super::output;
+use crate::prelude::*;
 
 const LONGEST_REASON: usize = 1000;
 
@@ -36,27 +33,13 @@ pub struct Decision {
     writer: WriterArgs,
 }
 
-#[derive(Serialize)]
-struct DecisionReport<'a> {
-    release: &'a ObjectId,
-    kind: Kind,
-    outcome: &'a str,
-    message: &'a str,
-    #[serde(flatten)]
-    target: Option<HelmTarget>,
-    /// The holders whose suspension this ends.
-    holders: Vec<&'a str>,
-    /// The finalizers that still keep the HelmRelease.
-    finalizers: &'a [String],
-}
-
 impl Decision {
     /// Gives a plan for each object, and what could not be read for them.
     pub async fn open(
         &self,
         action: Action,
         names: &[String],
-    ) -> anyhow::Result<(Writer, Vec<Plan>, Vec<String>)> {
+    ) -> Result<(Writer, Vec<Plan>, Vec<String>)> {
         let writer = self.writer.connect().await?;
         let objects =
             Names::new(&writer.cluster, &self.namespace, RECONCILED).objects(names).await?;
@@ -97,7 +80,7 @@ impl Decision {
     }
 
     /// `false` for a dry run, which ends here.
-    pub fn confirm(&self, question: &str) -> anyhow::Result<bool> {
+    pub fn confirm(&self, question: &str) -> Result<bool> {
         if self.writer.dry_run {
             Ok(false)
         } else {
@@ -114,26 +97,21 @@ impl Decision {
         finalizers: &[String],
     ) -> std::io::Result<()> {
         if self.writer.is_json() {
-            let (target, holders) = (
-                release.is_release().then(|| release.target()),
-                release.holders().into_iter().collect(),
-            );
-            let (release, kind) = (&release.id, release.id.kind.clone());
-            return output::json(&DecisionReport {
-                release,
-                kind,
-                outcome,
-                message,
-                target,
-                holders,
-                finalizers,
+            // `holders` are those whose suspension this ends, and `finalizers` those that still keep it.
+            let mut report = json!({
+                "release": release.id, "kind": release.id.kind, "outcome": outcome,
+                "message": message, "holders": release.holders(), "finalizers": finalizers,
             });
+            if release.is_release() {
+                json_patch::merge(&mut report, &json!(release.target()));
+            }
+            return output::json(&report);
         }
         message.lines().for_each(output::say);
         if !finalizers.is_empty() {
             output::say(format!(
                 "The {} is still kept by {}.",
-                release.id.kind.name(),
+                release.id.kind,
                 finalizers.join(", ")
             ));
             output::say(advice::explain(&release.id));
@@ -141,9 +119,8 @@ impl Decision {
         Ok(())
     }
 
-    /// Words for a person, kept off stdout where that carries JSON.
     pub fn say(&self, line: &str) {
-        if self.writer.is_json() { output::note(line) } else { output::say(line) }
+        self.writer.common.output.say(line);
     }
 }
 
@@ -175,19 +152,16 @@ fn recreation(
     }
 }
 
-fn order_that_keeps(id: &ObjectId) -> Vec<String> {
-    let effect = if id.kind == Kind::HelmRelease { "uninstall it" } else { "prune them" };
-    let risk = format!(
-        "The new one takes the workloads over, so removing it from Git afterwards will {effect}."
-    );
+fn order_that_keeps(id: &ObjectId) -> [String; 3] {
     // A Kustomization gets no fence, and its hold alone makes the prune leave its objects.
-    let last = if id.kind == Kind::HelmRelease {
-        "run this command again"
-    } else {
-        "its prune will leave its objects"
+    let (effect, last) = match id.kind {
+        Kind::HelmRelease => ("uninstall it", "run this command again"),
+        _ => ("prune them", "its prune will leave its objects"),
     };
-    vec![
-        risk,
+    [
+        format!(
+            "The new one takes the workloads over, so removing it from Git afterwards will {effect}."
+        ),
         format!("To keep them, hold it, commit the removal, and then {last}:"),
         format!("  helmfence suspend {} --hold=leaving-git", id.as_own_arguments()),
     ]

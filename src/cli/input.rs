@@ -8,7 +8,7 @@ use std::path::Path;
 use helmfence_core::yaml;
 use serde_json::Value;
 
-use super::exit::bad_input;
+use crate::prelude::*;
 
 const LARGEST_FILE_MIB: u64 = 16;
 
@@ -20,14 +20,14 @@ pub fn bad_file(path: &Path, cause: impl Display) -> anyhow::Error {
     }
 }
 
-pub fn open(path: &Path) -> anyhow::Result<Box<dyn Read>> {
+pub fn open(path: &Path) -> Result<Box<dyn Read>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
     }
     Ok(Box::new(File::open(path).map_err(|error| bad_file(path, error))?))
 }
 
-pub fn text(path: &Path) -> anyhow::Result<String> {
+pub fn text(path: &Path) -> Result<String> {
     let (limit, mut bytes) = (LARGEST_FILE_MIB << 20, Vec::new());
     open(path)?.take(limit + 1).read_to_end(&mut bytes).map_err(|error| bad_file(path, error))?;
     if bytes.len() as u64 > limit {
@@ -38,11 +38,11 @@ pub fn text(path: &Path) -> anyhow::Result<String> {
 }
 
 /// The objects in a YAML or JSON file: one, several documents, or a `List`.
-pub fn objects(path: &Path) -> anyhow::Result<Vec<Value>> {
+pub fn objects(path: &Path) -> Result<Vec<Value>> {
     objects_in(path, &text(path)?)
 }
 
-pub fn objects_in(path: &Path, text: &str) -> anyhow::Result<Vec<Value>> {
+pub fn objects_in(path: &Path, text: &str) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     let documents =
         yaml::parse_all::<Value>(&yaml::as_kubectl_reads(text.trim_start_matches('\u{feff}')));

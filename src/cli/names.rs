@@ -1,11 +1,7 @@
 //! Reads the names of objects: `NAME`, `NAMESPACE/NAME`, `KIND/NAME` and `KIND/NAMESPACE/NAME`.
 
-use anyhow::{Context, bail};
-use helmfence_cluster::Cluster;
-use helmfence_core::prelude::*;
-
 use super::args::NamespaceArgs;
-use super::exit::bad_input;
+use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Choice {
@@ -57,7 +53,7 @@ impl<'a> Names<'a> {
     }
 
     /// What a name can stand for: more than one object only with `--kind all`.
-    pub fn ids(self, text: &str) -> anyhow::Result<Vec<ObjectId>> {
+    pub fn ids(self, text: &str) -> Result<Vec<ObjectId>> {
         let default = self.namespace.or_default(self.cluster);
         let id = |kind: &Kind, name: &str| {
             let (namespace, name) = match name.split_once('/') {
@@ -78,28 +74,22 @@ impl<'a> Names<'a> {
     }
 
     /// The named objects, each once. Every name must stand for at least one.
-    pub async fn objects(self, names: &[String]) -> anyhow::Result<Vec<Object>> {
+    pub async fn objects(self, names: &[String]) -> Result<Vec<Object>> {
         let mut objects: Vec<Object> = Vec::new();
         for name in names {
             let (ids, mut found) = (self.ids(name)?, Vec::new());
             for id in &ids {
                 found.extend(self.cluster.read(id).await?);
             }
-            if found.is_empty() {
-                bail!(
-                    "there is no {}",
-                    Vec::from_iter(ids.iter().map(|id| format!("{id:#}"))).join(" and no ")
-                );
-            }
+            ensure!(!found.is_empty(), "there is no {:#}", ids.iter().format(" and no "));
             found.retain(|new| !objects.iter().any(|it| it.id == new.id));
             objects.append(&mut found);
         }
         Ok(objects)
     }
 
-    pub async fn object(self, name: &str) -> anyhow::Result<Object> {
-        let mut objects = self.objects(&[name.to_owned()]).await?;
-        let only = objects.pop().filter(|_| objects.is_empty());
+    pub async fn object(self, name: &str) -> Result<Object> {
+        let only = self.objects(&[name.to_owned()]).await?.into_iter().exactly_one().ok();
         only.with_context(|| {
             format!(
                 "{name} is both a HelmRelease and a Kustomization; write hr/{name} or ks/{name}"

@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, BufRead, IsTerminal, Write};
 
-use helmfence_core::text::{clean, clean_json};
+use helmfence_core::text::clean_json;
 use serde::Serialize;
 
-use super::exit::bad_input;
+use crate::prelude::*;
 
 /// One line on stdout. Where the pipe has closed, `?` ends the command with exit 0.
 pub fn line(text: impl Display) -> io::Result<()> {
@@ -37,7 +37,7 @@ pub fn json_line(value: &impl Serialize) -> io::Result<()> {
 }
 
 /// Asks on a terminal, and needs `--yes` elsewhere.
-pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
+pub fn confirm(question: &str, yes: bool) -> Result<()> {
     if yes {
         return Ok(());
     }
@@ -49,9 +49,6 @@ pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
     write!(io::stderr(), "{} [y/N] ", clean(question))?;
     let mut answer = String::new();
     io::stdin().lock().read_line(&mut answer)?;
-    anyhow::ensure!(
-        ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
-        "nothing was changed"
-    );
+    ensure!(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()), "nothing was changed");
     Ok(())
 }

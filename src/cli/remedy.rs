@@ -1,9 +1,8 @@
-//! What the read-only commands conclude. Nothing here does I/O: the commands bring the facts.
+//! The ways forward that the read-only commands suggest.
 
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice::{self, Advice};
-use helmfence_core::text::shell_word;
 use serde::Serialize;
+
+use crate::prelude::*;
 
 /// For one of the risks that `status` lists.
 pub fn describe_risk(risk: &str) -> String {
@@ -21,18 +20,9 @@ pub fn remedies_outside_git(id: &ObjectId, is_protected: bool) -> Vec<Remedy> {
     let uninstall =
         if is_protected { advice::uninstall_protected(id) } else { advice::uninstall(id) };
     vec![
-        Remedy {
-            advice: back,
-            effect: "Its Kustomization takes it over again. Nothing is reinstalled.".into(),
-        },
-        Remedy {
-            advice: advice::abandon(id),
-            effect: "Keeps the workloads, with no owner.".into(),
-        },
-        Remedy {
-            advice: uninstall,
-            effect: "Destroys the workloads, and any volumes that it owns.".into(),
-        },
+        Remedy::of(back, "Its Kustomization takes it over again. Nothing is reinstalled."),
+        Remedy::of(advice::abandon(id), "Keeps the workloads, with no owner."),
+        Remedy::of(uninstall, "Destroys the workloads, and any volumes that it owns."),
     ]
 }
 
@@ -46,7 +36,18 @@ pub struct Remedy {
 
 impl Remedy {
     pub fn new(purpose: impl Into<String>, command: String, effect: impl Into<String>) -> Self {
-        Self { advice: Advice::new(purpose, command), effect: effect.into() }
+        Self::of(Advice::new(purpose, command), effect)
+    }
+
+    pub fn of(advice: Advice, effect: impl Into<String>) -> Self {
+        Self { advice, effect: effect.into() }
+    }
+
+    /// For a suspended Kustomization or source, which the effect calls `name`.
+    pub fn resumes(object: &Object, name: &str) -> Vec<Self> {
+        let effect =
+            format!("Once nobody holds {name}, Flux applies all that has changed meanwhile.");
+        advice::resume(object).into_iter().map(|advice| Self::of(advice, &effect)).collect()
     }
 
     /// For a revision that is stuck. With it gone, Helm upgrades from the one before, or installs

@@ -2,19 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use futures::{Stream, StreamExt};
-use helmfence_cluster::Cluster;
-use helmfence_core::flux::Hold;
-use helmfence_core::graph::Graph;
-use helmfence_core::prelude::*;
+use futures::StreamExt;
+use helmfence_cluster::CONCURRENCY;
 use serde::Serialize;
 
 use super::args::{ScopeArgs, WriterArgs};
-use super::exit::{Exit, bad_input};
 use super::names::{KindArgs, Names};
 use super::output;
-
-pub const CONCURRENCY: usize = 16;
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -32,7 +27,7 @@ pub struct Selection {
 
 impl Selection {
     /// A command that could touch every release never does so by default.
-    pub fn require(&self) -> anyhow::Result<()> {
+    pub fn require(&self) -> Result<()> {
         let is_given = !self.names.is_empty()
             || self.all
             || self.scope.all_namespaces
@@ -54,7 +49,7 @@ impl Selection {
         cluster: &Cluster,
         prefixes: &'static [Kind],
         is_concerned: impl Fn(&Object) -> bool,
-    ) -> anyhow::Result<Vec<Object>> {
+    ) -> Result<Vec<Object>> {
         if self.is_by_name() {
             let names =
                 Names { cluster, namespace: &self.scope.namespace, kind: self.kind, prefixes };
@@ -95,20 +90,26 @@ pub fn hold_name(name: &str) -> Result<String, String> {
     })
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "lowercase")]
 pub enum State {
     Suspended,
     Resumed,
     Protected,
     Unprotected,
+    #[display("still suspended with no holder")]
     StillHeld,
+    #[display("not held")]
     NotHeld,
+    #[display("left held, because Flux would reinstall it")]
     ReinstallPending,
-    /// Held, and Flux had not stopped when the wait ended.
+    #[display("suspended, but Flux has not stopped")]
     StillRunning,
-    /// Held, but what Flux had begun removed workloads.
+    /// What Flux had begun removed workloads.
+    #[display("suspended too late")]
     Lost,
+    #[display("terminating and left alone")]
     Terminating,
     Gone,
     Failed,
@@ -130,30 +131,24 @@ impl Row {
         Self { release: release.id.clone(), kind: release.id.kind.clone(), result, holders, detail }
     }
 
+    pub fn failed(release: &Object, error: impl ToString) -> Self {
+        Self::new(release, State::Failed, Some(error.to_string()))
+    }
+
     fn words(&self) -> String {
-        let holders: Vec<_> =
-            self.holders.iter().map(|holder| Hold::name_of(holder).unwrap_or(holder)).collect();
+        let mut holders = self.holders.iter().map(|it| Hold::name_of(it).unwrap_or(it));
         match self.result {
-            State::Suspended => "suspended".to_owned(),
-            State::Protected => "protected".to_owned(),
-            State::Unprotected => "unprotected".to_owned(),
-            State::Resumed => "resumed".to_owned(),
-            State::StillHeld if holders.is_empty() => "still suspended with no holder".to_owned(),
-            State::StillHeld => format!("still held by {}", holders.join(" and ")),
-            State::NotHeld => "not held".to_owned(),
-            State::ReinstallPending => "left held, because Flux would reinstall it".to_owned(),
-            State::StillRunning => "suspended, but Flux has not stopped".to_owned(),
-            State::Lost => "suspended too late".to_owned(),
-            State::Terminating => "terminating and left alone".to_owned(),
-            State::Gone => "gone".to_owned(),
-            State::Failed => "failed".to_owned(),
+            State::StillHeld if !self.holders.is_empty() => {
+                format!("still held by {}", holders.join(" and "))
+            }
+            result => result.to_string(),
         }
     }
 }
 
 /// Handles each object, a few at a time, and prints its row.
 pub async fn each<T, F: Future<Output = Row>>(
-    objects: impl Stream<Item = T>,
+    objects: Vec<T>,
     handle: impl FnMut(T) -> F,
     format: &WriterArgs,
 ) -> Vec<Row> {
@@ -164,17 +159,16 @@ pub async fn each<T, F: Future<Output = Row>>(
             lines.for_each(|line| output::say(format!("  {line}")));
         }
     };
-    objects.map(handle).buffered(CONCURRENCY).inspect(print).collect().await
+    futures::stream::iter(objects).map(handle).buffered(CONCURRENCY).inspect(print).collect().await
 }
 
 /// Prints the summary. Exit 1 if a row needs attention.
-pub fn conclude(rows: &[Row], format: &WriterArgs, warnings: &[String]) -> anyhow::Result<Exit> {
+pub fn conclude(rows: &[Row], format: &WriterArgs, warnings: &[String]) -> Result<Exit> {
     let (summary, dry_run) = (summary(rows), format.dry_run);
     if format.is_json() {
-        let (releases, others): (Vec<_>, Vec<_>) =
-            rows.iter().partition(|row| row.kind == Kind::HelmRelease);
-        let (kustomizations, others): (Vec<&Row>, Vec<_>) =
-            others.into_iter().partition(|row| row.kind == Kind::Kustomization);
+        let of = |kind: Kind| Vec::from_iter(rows.iter().filter(|row| row.kind == kind));
+        let (releases, kustomizations) = (of(Kind::HelmRelease), of(Kind::Kustomization));
+        let others = Vec::from_iter(rows.iter().filter(|row| !RECONCILED.contains(&row.kind)));
         output::json(&serde_json::json!({
             "releases": releases, "kustomizations": kustomizations, "others": others,
             "warnings": warnings, "summary": summary, "dryRun": dry_run,
@@ -194,9 +188,6 @@ pub fn conclude(rows: &[Row], format: &WriterArgs, warnings: &[String]) -> anyho
 }
 
 fn summary(rows: &[Row]) -> String {
-    let mut counts = BTreeMap::<_, usize>::new();
-    rows.iter().for_each(|row| *counts.entry((row.result, row.words())).or_default() += 1);
-    let parts: Vec<_> =
-        counts.iter().map(|((_, words), count)| format!("{count} {words}")).collect();
-    if parts.is_empty() { "no release matched".to_owned() } else { parts.join(", ") }
+    let results = rows.iter().map(|row| (row.result, row.words())).sorted();
+    if rows.is_empty() { "no release matched".to_owned() } else { tally(results.map(|it| it.1)) }
 }

@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
+use helmfence_cluster::actions::Plan;
 use helmfence_cluster::actions::abandon::{self, Outcome};
-use helmfence_cluster::actions::{Plan, Writer};
 use helmfence_core::forecast;
-use helmfence_core::graph::Graph;
 use helmfence_core::policy::parse_duration;
-use helmfence_core::prelude::*;
 use helmfence_core::steps::Action;
 
 use crate::cli::decision::{self, Decision};
-use crate::cli::exit::Exit;
+use crate::prelude::*;
 
 /// Remove HelmReleases or Kustomizations, and keep their workloads
 ///
@@ -36,8 +34,9 @@ pub struct Args {
     no_wait: bool,
 }
 
-pub async fn run(Args { names, decision, reason, timeout, no_wait }: Args) -> anyhow::Result<Exit> {
-    let (writer, mut plans, _) = decision.open(Action::Abandon(reason), &names).await?;
+pub async fn run(args: Args) -> Result<Exit> {
+    let Args { names, decision, reason, .. } = &args;
+    let (writer, mut plans, _) = decision.open(Action::Abandon(reason.clone()), names).await?;
     // A parent that stayed a moment longer could create its child again.
     let graph = Graph::new(plans.iter().map(|plan| plan.release.clone()));
     plans.sort_by_cached_key(|plan| graph.above(&plan.release.id).len());
@@ -48,7 +47,7 @@ pub async fn run(Args { names, decision, reason, timeout, no_wait }: Args) -> an
         );
         decision.show(&writer, plan, &lines).await?;
     }
-    let all = Vec::from_iter(plans.iter().map(|plan| plan.release.id.label())).join(", ");
+    let all = plans.iter().map(|plan| plan.release.id.label()).join(", ");
     if !decision.confirm(&format!("Abandon {all}?"))? {
         return Ok(Exit::Success);
     }
@@ -57,32 +56,25 @@ pub async fn run(Args { names, decision, reason, timeout, no_wait }: Args) -> an
     }
     let mut is_done = true;
     for plan in &plans {
-        is_done &= abandon_one(&decision, &writer, plan, timeout, no_wait).await?;
+        is_done &= abandon_one(&args, &writer, plan).await?;
     }
     Ok(Exit::success_if(is_done))
 }
 
-async fn abandon_one(
-    decision: &Decision,
-    writer: &Writer,
-    plan: &Plan,
-    timeout: Duration,
-    no_wait: bool,
-) -> anyhow::Result<bool> {
-    let (release, id, target) = (&plan.release, plan.release.id.label(), &plan.forecast.target);
+async fn abandon_one(args: &Args, writer: &Writer, plan: &Plan) -> Result<bool> {
+    let Args { decision, timeout, no_wait, .. } = args;
+    let (release, target) = (&plan.release, &plan.forecast.target);
     let is_installed = release.is_release() && plan.forecast.outcome != forecast::Outcome::Nothing;
-    let report = abandon::run(writer, plan.clone(), (!no_wait).then_some(timeout)).await?;
+    let report = abandon::run(writer, plan.clone(), (!no_wait).then_some(*timeout)).await?;
     let (outcome, message) = match &report.outcome {
-        Outcome::Abandoned => ("abandoned", format!("Abandoned {id}.")),
+        Outcome::Abandoned => ("abandoned", format!("Abandoned {}.", release.id.label())),
         Outcome::Lost(loss) => ("lost", format!("NOT kept: {loss}")),
-        Outcome::StillActing => ("timed-out", still_acting(release, &writer.policy, timeout)),
+        Outcome::StillActing => ("timed-out", still_acting(release, &writer.policy, *timeout)),
     };
     decision.report(release, outcome, &message, &report.finalizers)?;
     if is_installed && report.outcome == Outcome::Abandoned {
         decision.say("A HelmRelease with these in its spec adopts the workloads again:");
-        decision.say(&format!("  releaseName: {}", target.release_name));
-        decision.say(&format!("  targetNamespace: {}", target.target_namespace));
-        decision.say(&format!("  storageNamespace: {}", target.storage_namespace));
+        target.fields().iter().for_each(|field| decision.say(&format!("  {field}")));
     }
     Ok(report.outcome == Outcome::Abandoned)
 }
@@ -110,12 +102,9 @@ fn kept(Plan { release, state, forecast, .. }: &Plan) -> String {
 }
 
 fn still_acting(release: &Object, policy: &Policy, timeout: Duration) -> String {
-    let headline = format!(
+    format!(
         "NOT abandoned yet: Flux has not been seen to stop within {timeout:?}, and an action that it \
-         has begun can still remove the workloads. The hold stays. Run this again to go on waiting."
-    );
-    let remedies = abandon::remedies_while_acting(release, policy)
-        .into_iter()
-        .map(|remedy| format!("\n{remedy}"));
-    [headline].into_iter().chain(remedies).collect()
+         has begun can still remove the workloads. The hold stays. Run this again to go on waiting.{}",
+        abandon::remedies_while_acting(release, policy)
+    )
 }

@@ -3,15 +3,14 @@
 use std::io;
 use std::path::PathBuf;
 
-use anyhow::Context;
 use helmfence_core::field_paths::{Ownership, ownership};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::cli::args::{Connection, NamespaceArgs, OutputArgs};
-use crate::cli::exit::{Exit, bad_input};
+use crate::cli::input;
 use crate::cli::table::{self, Table, Text};
-use crate::cli::{input, output};
+use crate::prelude::*;
 
 const MOST_ROWS: usize = 20;
 const UNSEEN_SCALE: &str =
@@ -56,7 +55,7 @@ struct OwnersReport {
     unseen: Vec<&'static str>,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     let objects = match &args.file {
         Some(path) => Some(input::objects(path)?)
             .filter(|objects| !objects.is_empty())
@@ -86,7 +85,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::Success)
 }
 
-async fn fetch(args: &Args) -> anyhow::Result<Value> {
+async fn fetch(args: &Args) -> Result<Value> {
     let given = args.object.as_deref().unwrap_or_default();
     let (kind, name) = given
         .split_once('/')
@@ -108,7 +107,7 @@ async fn fetch(args: &Args) -> anyhow::Result<Value> {
 fn name(object: &Value) -> String {
     let metadata = &object["metadata"];
     let parts = [&object["kind"], &metadata["namespace"], &metadata["name"]];
-    Vec::from_iter(parts.into_iter().filter_map(Value::as_str)).join("/")
+    parts.into_iter().filter_map(Value::as_str).join("/")
 }
 
 fn why_no_rows(args: &Args, object: &Value, ownership: &Ownership) -> String {

@@ -1,13 +1,11 @@
 //! `helmfence protect` and `helmfence unprotect`
 
-use helmfence_core::object::PROTECT_LABEL;
-use helmfence_core::prelude::*;
 use helmfence_core::steps::protect;
 
 use crate::cli::args::WriterArgs;
-use crate::cli::exit::Exit;
 use crate::cli::remedy::describe_risk;
 use crate::cli::selection::{self, Row, Selection, State};
+use crate::prelude::*;
 
 /// Protect objects from an accidental delete, prune or reinstall
 ///
@@ -21,7 +19,7 @@ pub struct Args {
     writer: WriterArgs,
 }
 
-pub async fn run(args: Args, protects: bool) -> anyhow::Result<Exit> {
+pub async fn run(args: Args, protects: bool) -> Result<Exit> {
     args.selection.require()?;
     let writer = args.writer.connect().await?;
     let objects = args.selection.objects(&writer.cluster, PROTECTABLE, |_| true).await?;
@@ -30,7 +28,7 @@ pub async fn run(args: Args, protects: bool) -> anyhow::Result<Exit> {
         let is_too_late = |it: &Object| protects && it.is_terminating() && !it.is_suspended();
         let step = |it: &Object| Ok(protect::step(it, protects).filter(|_| !is_too_late(it)));
         match writer.converge(object.clone(), step).await {
-            Err(error) => Row::new(&object, State::Failed, Some(error.to_string())),
+            Err(error) => Row::failed(&object, error),
             Ok(None) => Row::new(&object, State::Gone, None),
             Ok(Some(after)) if is_too_late(&after) => Row::new(&after, State::Terminating, None),
             Ok(Some(after)) => {
@@ -39,7 +37,7 @@ pub async fn run(args: Args, protects: bool) -> anyhow::Result<Exit> {
             }
         }
     };
-    let rows = selection::each(futures::stream::iter(objects), label, &args.writer).await;
+    let rows = selection::each(objects, label, &args.writer).await;
     selection::conclude(&rows, &args.writer, &[])
 }
 

@@ -4,16 +4,11 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use helmfence_cluster::actions::resume::{self, Outcome, Share};
-use helmfence_cluster::actions::{self, Writer};
-use helmfence_core::flux::Hold;
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
-use helmfence_core::text::{clean, shell_word};
+use helmfence_cluster::actions::{self};
 
 use crate::cli::args::WriterArgs;
-use crate::cli::exit::Exit;
-use crate::cli::output;
 use crate::cli::selection::{self, Row, Selection, State};
+use crate::prelude::*;
 
 /// Give up a hold, or remove a dead holder's share
 ///
@@ -43,7 +38,7 @@ struct ShareArgs {
     holder: Option<String>,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     args.selection.require()?;
     let share = match args.share {
         ShareArgs { hold: Some(hold), .. } => Share::Hold(hold),
@@ -61,12 +56,12 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     }
     let handle = async |release: Object| {
         let resumed = resume(&writer, &release, &share, args.reinstall).await;
-        resumed.unwrap_or_else(|error| Row::new(&release, State::Failed, Some(error.to_string())))
+        resumed.unwrap_or_else(|error| Row::failed(&release, error))
     };
     let mut rows = Vec::new();
     // A parent that waits for its children then finds them at work.
     for level in selection::parents_first(releases).into_iter().rev() {
-        rows.extend(selection::each(futures::stream::iter(level), &handle, &args.writer).await);
+        rows.extend(selection::each(level, &handle, &args.writer).await);
     }
     selection::conclude(&rows, &args.writer, &[])
 }
@@ -86,19 +81,16 @@ async fn resume(
     Ok(match resume::run(writer, release, share, may_reinstall).await? {
         Outcome::Gone => Row::new(release, State::Gone, None),
         Outcome::Kept(after, pending) => {
-            let remedies =
-                advice::before_reinstall(&after, &share.manager(), writer.policy.protects(&after))
-                    .into_iter();
-            let lines = [clean(&pending).into_owned()]
-                .into_iter()
-                .chain(remedies.map(|remedy| remedy.to_string()));
-            Row::new(&after, State::ReinstallPending, Some(Vec::from_iter(lines).join("\n")))
+            let is_protected = writer.policy.protects(&after);
+            let remedies = advice::before_reinstall(&after, &share.manager(), is_protected);
+            let detail = format!("{}\n{}", clean(&pending), remedies.iter().join("\n"));
+            Row::new(&after, State::ReinstallPending, Some(detail))
         }
-        Outcome::Done(after, _) if after.is_terminating() => {
-            let remedies: Vec<_> =
-                advice::decisions(&after.id).iter().map(ToString::to_string).collect();
-            Row::new(&after, State::Terminating, Some(remedies.join("\n")))
-        }
+        Outcome::Done(after, _) if after.is_terminating() => Row::new(
+            &after,
+            State::Terminating,
+            Some(advice::decisions(&after.id).iter().join("\n")),
+        ),
         Outcome::Done(after, _) if after.is_suspended() => Row::new(&after, State::StillHeld, None),
         Outcome::Done(after, reinstall) => {
             Row::new(&after, State::Resumed, reinstall.map(|it| clean(&it).into_owned()))
@@ -112,7 +104,7 @@ fn other_holders(holders: &BTreeSet<String>) -> String {
         Some(hold) => format!("--hold={}", shell_word(hold)),
         None => format!("--holder={}", shell_word(holder)),
     };
-    match Vec::from_iter(holders.iter().map(flag)).join(", ") {
+    match holders.iter().map(flag).join(", ") {
         flags if flags.is_empty() => "None of the selected releases is held.".to_owned(),
         flags => format!("The selected releases are held by: {flags}"),
     }

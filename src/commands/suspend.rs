@@ -3,23 +3,18 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
-use helmfence_cluster::ClusterReader;
 use helmfence_cluster::actions::idle::{self, Idle};
-use helmfence_cluster::actions::{self, Writer, abandon};
+use helmfence_cluster::actions::{self, abandon};
 use helmfence_core::flux::HoldNote;
 use helmfence_core::flux::helmrelease::Running;
-use helmfence_core::forecast::{ClusterState, Event, forecast};
+use helmfence_core::forecast::{Event, forecast};
 use helmfence_core::policy::parse_duration;
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
 use helmfence_core::steps::holds;
-use helmfence_core::text::{clean, shorten, some_of};
-use jiff::{Timestamp, Unit};
+use jiff::Unit;
 
 use crate::cli::args::WriterArgs;
-use crate::cli::exit::{Exit, bad_input};
 use crate::cli::selection::{self, Row, Selection, State};
+use crate::prelude::*;
 
 /// Each listing after the first finds only what Kustomizations delivered while they were being held.
 const MOST_LISTINGS: usize = 10;
@@ -56,7 +51,7 @@ pub struct Args {
     writer: WriterArgs,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     args.selection.require()?;
     let now = Timestamp::now().round(Unit::Second)?;
     let until = args.until.map(|duration| now.checked_add(duration)).transpose();
@@ -70,9 +65,6 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         since: Some(now),
         until,
         joined: Vec::new(),
-    };
-    let failed = |release: &Object, error: actions::Error| {
-        Row::new(release, State::Failed, Some(error.to_string()))
     };
     let hold = async |release: Object| {
         let step = |it: &Object| {
@@ -101,42 +93,32 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         seen.extend(objects.iter().map(|it| it.id.clone()));
         let first_new = held.len();
         for level in selection::parents_first(objects) {
-            held.extend(
-                stream::iter(level)
-                    .map(&hold)
-                    .buffered(selection::CONCURRENCY)
-                    .collect::<Vec<_>>()
-                    .await,
-            );
+            held.extend(concurrently(level, &hold).await);
         }
         if !has_parents || args.selection.is_by_name() || writer.dry_run {
             break;
         }
         // A Kustomization that was applying may have delivered more, which the next listing finds.
-        let applying = held[first_new..]
-            .iter()
-            .filter_map(|(it, _)| it.as_ref().ok()?.clone())
-            .filter(Object::is_applying);
-        stream::iter(applying)
-            .for_each_concurrent(selection::CONCURRENCY, async |it| {
-                drop(idle::wait(&writer, it, APPLY_TIME).await)
-            })
-            .await;
+        let applying = held[first_new..].iter().filter_map(|(it, _)| it.as_ref().ok()?.clone());
+        concurrently(applying.filter(Object::is_applying), |it| {
+            idle::wait(&writer, it, APPLY_TIME)
+        })
+        .await;
     }
     let limit = (args.wait && !writer.dry_run).then_some(args.timeout);
     let conclude = async |(held, release): (Result<Option<Object>, _>, Object)| match (held, limit)
     {
-        (Err(error), _) => failed(&release, error),
+        (Err(error), _) => Row::failed(&release, error),
         (Ok(None), _) => Row::new(&release, State::Gone, None),
         (Ok(Some(held)), _) if held.is_terminating() => Row::new(&held, State::Terminating, None),
         (Ok(Some(held)), None) => {
             Row::new(&held, State::Suspended, running(&writer, &held, &args.hold))
         }
         (Ok(Some(held)), Some(limit)) => {
-            wait(&writer, held, limit).await.unwrap_or_else(|error| failed(&release, error))
+            wait(&writer, held, limit).await.unwrap_or_else(|error| Row::failed(&release, error))
         }
     };
-    let rows = selection::each(stream::iter(held), conclude, &args.writer).await;
+    let rows = selection::each(held, conclude, &args.writer).await;
     let dependents =
         Vec::from_iter(dependents.iter().filter(|id| !seen.contains(id)).map(ObjectId::label));
     let warning = (!dependents.is_empty()).then(|| {
@@ -172,11 +154,9 @@ async fn wait(writer: &Writer, held: Object, limit: Duration) -> Result<Row, act
         Idle::TimedOut(last) => {
             Row::new(&last, State::StillRunning, last.running().map(Running::describe))
         }
-        Idle::Reached(last) if !last.is_suspended() => Row::new(
-            &last,
-            State::Failed,
-            Some("Somebody ended the suspension during the wait.".into()),
-        ),
+        Idle::Reached(last) if !last.is_suspended() => {
+            Row::failed(&last, "Somebody ended the suspension during the wait.")
+        }
         Idle::Reached(last) => match abandon::loss(writer, &held, &before, Some(&last)).await {
             Some(loss) => Row::new(&last, State::Lost, Some(loss)),
             None => Row::new(&last, State::Suspended, ending(&held, &last)),

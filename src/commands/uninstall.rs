@@ -2,20 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::bail;
-use helmfence_cluster::ClusterReader;
 use helmfence_cluster::actions::uninstall::{self, Outcome};
-use helmfence_cluster::actions::{Plan, Refusal};
+use helmfence_cluster::actions::{Ended, Plan, Refusal};
 use helmfence_core::forecast;
 use helmfence_core::graph::Impact;
 use helmfence_core::policy::parse_duration;
-use helmfence_core::rules::advice;
 use helmfence_core::steps::Action;
-use helmfence_core::text::clean;
 
 use super::volume::remarks::before_deleting;
 use crate::cli::decision::Decision;
-use crate::cli::exit::{Exit, bad_input};
+use crate::prelude::*;
 
 /// Delete a release, suspended or not, and have Flux uninstall it
 ///
@@ -36,7 +32,7 @@ pub struct Args {
     timeout: Duration,
 }
 
-pub async fn run(Args { name, unprotect, decision, timeout }: Args) -> anyhow::Result<Exit> {
+pub async fn run(Args { name, unprotect, decision, timeout }: Args) -> Result<Exit> {
     let (writer, mut plans, unseen) = decision.open(Action::Uninstall, &[name]).await?;
     let plan = plans.remove(0).unprotecting(unprotect, &writer.policy);
     if !plan.release.is_release() {
@@ -65,7 +61,7 @@ pub async fn run(Args { name, unprotect, decision, timeout }: Args) -> anyhow::R
     lines.extend(forecast.objects_in_words());
     lines.extend(plan.impact.iter().flat_map(Impact::stateful_in_words));
     lines.extend(before_deleting(&writer.cluster, &writer.policy, plan.objects_at_risk()).await);
-    lines.extend(plan.lifts_protection().then(|| "This lifts its protection.".to_owned()));
+    lines.extend(plan.terms.unprotects.then(|| "This lifts its protection.".to_owned()));
     lines.extend(unseen.iter().map(|gap| format!("Not checked: {gap}")));
     decision.show(&writer, &plan, &lines).await?;
     if !decision.confirm(&format!("Uninstall {id}?"))? {
@@ -73,7 +69,7 @@ pub async fn run(Args { name, unprotect, decision, timeout }: Args) -> anyhow::R
     }
     let report = match plan.renew(&writer, &ClusterReader::new(&writer.cluster)).await? {
         Some(renewed) => uninstall::run(&writer, renewed, timeout).await?,
-        None => uninstall::UninstallReport { outcome: Outcome::Unknown, finalizers: Vec::new() },
+        None => Ended { outcome: Outcome::Unknown, finalizers: Vec::new() },
     };
     let leftovers = advice::find_orphans(target);
     let message = match &report.outcome {

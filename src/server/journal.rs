@@ -4,12 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use backon::BackoffBuilder;
-use helmfence_cluster::{Cluster, Error, back_off};
+use helmfence_cluster::{Error, back_off};
 use helmfence_core::audit::Record;
 use helmfence_core::audit::journal::{Item, Shard, ShardId, Stored, Unreadable};
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
@@ -17,6 +15,8 @@ use tokio::sync::Notify;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use crate::prelude::*;
 
 /// Between any two writes of one replica.
 const PACE: Duration = Duration::from_millis(500);
@@ -29,12 +29,6 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(600);
 struct Pending {
     batch: Mutex<Shard>,
     added: Notify,
-}
-
-impl Pending {
-    fn batch(&self) -> parking_lot::MutexGuard<'_, Shard> {
-        self.batch.lock()
-    }
 }
 
 /// The default keeps nothing, for a server with no cluster.
@@ -71,7 +65,7 @@ impl Journal {
     pub fn add(&self, record: Record) {
         let Some(item) = Item::of(record) else { return };
         if let Some(pending) = self.pending.get(&item.shard()) {
-            pending.batch().add(item);
+            pending.batch.lock().add(item);
             pending.added.notify_one();
         }
     }
@@ -104,7 +98,7 @@ impl ShardWriter {
                 self.wait_for_turn().await;
             };
             let is_last = self.closing.run_until_cancelled(due).await.is_none();
-            let batch = std::mem::take(&mut *self.pending.batch());
+            let batch = std::mem::take(&mut *self.pending.batch.lock());
             if !(is_last && batch.is_empty()) {
                 self.store(batch).await;
             }
@@ -124,10 +118,8 @@ impl ShardWriter {
         let id = format!("{} {}", self.identity, Timestamp::now());
         let mut delays = back_off(Duration::from_secs(1), Duration::from_mins(1)).build();
         while let Err(error) = self.try_to_store(&id, &batch).await {
-            let is_conflict =
-                error.downcast_ref().and_then(Error::code) == Some(http::StatusCode::CONFLICT);
             let mut delay = Duration::ZERO;
-            if !is_conflict {
+            if !error.downcast_ref().is_some_and(Error::is_conflict) {
                 self.failures.inc();
                 let (namespace, name) = (&self.namespace, &self.name);
                 tracing::warn!(
@@ -147,7 +139,7 @@ impl ShardWriter {
         }
     }
 
-    async fn try_to_store(&self, id: &str, batch: &Shard) -> anyhow::Result<()> {
+    async fn try_to_store(&self, id: &str, batch: &Shard) -> Result<()> {
         let map = self.cluster.get::<ConfigMap>(Some(&self.namespace), &self.name).await?;
         let mut map = map.context("it does not exist; upgrade the chart to make it again")?;
         let mut stored = match Stored::read(&map) {

@@ -5,14 +5,13 @@ use std::io::Write as _;
 use helmfence_cluster::Events;
 use helmfence_core::audit::Record;
 use helmfence_core::audit::changes::{self, Changes};
-use helmfence_core::prelude::*;
 use helmfence_core::review::Review;
 use helmfence_core::rules::{Judgement, Verdict, Write};
 use helmfence_core::volumes;
-use jiff::Timestamp;
 use tracing_appender::non_blocking::NonBlocking;
 
 use super::journal::Journal;
+use crate::prelude::*;
 
 pub struct Records {
     /// What the operator calls the cluster.
@@ -33,13 +32,8 @@ impl Records {
         judgement: &Judgement,
     ) -> Option<Record> {
         let object = write.object();
-        let record = self.keep(
-            Some(review),
-            object,
-            judgement.verdict?,
-            &judgement.rules,
-            &judgement.reason,
-        );
+        let Judgement { verdict, rules, reason, .. } = judgement;
+        let record = self.keep(Some(review), object, (*verdict)?, rules, reason);
         if record.verdict == Verdict::StoodDown {
             tracing::warn!(release = ?object.id.to_string(), "STOOD DOWN: {}", record.reason);
         }
@@ -70,10 +64,8 @@ impl Records {
         rules: &[&str],
         reason: &str,
     ) -> Record {
-        let (namespace, name) = match object.id.clone() {
-            ObjectId { kind: Kind::Namespace, name, .. } => (name, String::new()),
-            ObjectId { namespace, name, .. } => (namespace, name),
-        };
+        let (id, namespace) = (&object.id, object.id.place().to_owned());
+        let name = if id.kind == Kind::Namespace { String::new() } else { id.name.clone() };
         let mut record = Record {
             version: Record::VERSION,
             time: Timestamp::now(),

@@ -46,13 +46,17 @@ async fn a_protected_claim_outlives_an_uninstall_only_where_its_template_says_so
     let annotate = ["annotate", "pvc/data", "helm.sh/resource-policy=keep", "-n", &it.ns];
     it.admin.kubectl(&annotate).await.ok();
 
-    let advice = ["is protected", "only if the chart's template has the annotation"];
+    let advice = ["protected", "only if the chart's template has the annotation"];
     let refusal = helmfence_harness::eventually("the cache has the claim", || async {
         Some(it.admin.delete(&db).dry_run().await).filter(|reply| reply.code == 403)
     });
     let refusal = refusal.await.refused();
     assert!(advice.iter().all(|words| refusal.contains(words)), "{refusal}");
     assert_ends(&it.run("uninstall db --yes").await, 1, &advice);
+    assert_eq!(
+        it.run("status --all -o json").await.ok().json()["releases"][0]["deleteRefused"],
+        true
+    );
 
     it.set(&db, release(json!({"helm.sh/resource-policy": "keep"}))["spec"].take()).await;
     it.settle(&db).await;

@@ -289,7 +289,9 @@ async fn a_refused_write_is_logged_counted_and_tried_again(fixture: &Fixture<'_>
 
     fixture.flux.reconcile(&release).await.unwrap();
 
-    eventually("the pause grows", || async { fixture.guard.logs().contains("again in 2s") }).await;
+    // The first is one or two seconds.
+    let is_long = |seconds| fixture.guard.logs().contains(&format!("again in {seconds}s"));
+    eventually("the pause grows", || async { (3..=8).any(is_long) }).await;
     assert!(fixture.guard.logs().contains("no-keeper"), "{}", fixture.guard.logs());
     assert!(
         metric_sum(&fixture.guard.metrics().await, "helmfence_keeper_failures_total", &[]) > 0.0

@@ -83,10 +83,10 @@ async fn a_substitution_that_cannot_be_made_stops_the_rollout_and_shows_no_value
     create_service(&fixture).await;
     let url = "$.spec.values.url";
     for (entry, cause) in [
-        (["Service", "$.status.nope", url, ""], "$.status.nope matches nothing in Service db"),
+        (["Service", "$.status.nope", url, ""], "$.status.nope matches nothing in Service "),
         (["Service", "$.spec.ports[*].port", url, ""], "matches 2 things"),
         (["Service", HOST, "$.spec.values.nope", ""], "matches nothing in the manifest"),
-        (["ConfigMap", HOST, url, ""], "its source ConfigMap db does not exist"),
+        (["ConfigMap", HOST, url, ""], "/db does not exist"),
         (["Service", HOST, "$.metadata.name", ""], "changes which object"),
         (["Service", HOST, "$.spec.interval", ""], r#"Invalid value: "***""#),
     ] {

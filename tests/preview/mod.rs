@@ -1,7 +1,7 @@
 //! `helmfence preview`, with the real flux CLI and git, and held against what the controllers do.
 
 mod cluster;
-mod fixture;
+pub mod fixture;
 mod fleet;
 mod input;
 mod output;

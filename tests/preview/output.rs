@@ -44,7 +44,8 @@ async fn only_what_is_allowed_or_unmanaged_passes() {
     assert!(text(&finding["cause"].take()).contains("uninstalls Helm release apps/db"));
     assert!(text(&finding["advice"].take()).contains("--allow apps/db"));
     let expected = json!({
-        "effect": "uninstall", "kind": "HelmRelease", "namespace": "apps", "name": "db",
+        "effect": "uninstall", "group": "helm.toolkit.fluxcd.io", "kind": "HelmRelease",
+        "namespace": "apps", "name": "db",
         "owner": "flux-system/apps", "chain": ["flux-system/flux-system", "flux-system/apps"],
         "cause": null, "refused": true, "advice": null, "allowed": false, "live": null,
     });

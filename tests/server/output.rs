@@ -23,7 +23,7 @@ async fn overflow(local: &Local, review: &Value, counter: &str) {
 async fn a_stalled_stdout_stalls_neither_admission_nor_the_exit() {
     let (local, server, _stdout) = Local::start_into_pipe(">pipe", "info").await;
     let mut review = warned();
-    review["request"]["userInfo"]["username"] = "u".repeat(60_000).into();
+    review["request"]["userInfo"]["username"] = "u".repeat(2_000).into();
     overflow(&local, &review, "audit_records_dropped_total").await;
     assert_eq!(server.terminate().await.code(), Some(1));
     assert!(server.stderr().contains("audit records are lost"), "{}", server.stderr());

@@ -4,5 +4,5 @@ mod accidents;
 mod commands;
 mod fixture;
 mod lifetime;
-mod operator;
+pub mod operator;
 mod policies;

@@ -12,12 +12,8 @@ use crate::{Cluster, Error};
 
 /// For the kinds that are not Flux's, the verb must cover every release of their namespace.
 fn override_verb(id: &ObjectId) -> Option<ResourceAttributes> {
-    Some(match id.kind {
-        Kind::Namespace => attributes("override", &ObjectId::release(&id.name, "")),
-        Kind::Crd => attributes("override", &ObjectId::release("", "")),
-        Kind::VolumeClaim => attributes("override", &ObjectId::release(&id.namespace, "")),
-        _ => attributes("override", id),
-    })
+    let releases = ObjectId::release(id.place(), "");
+    Some(attributes("override", if RECONCILED.contains(&id.kind) { id } else { &releases }))
 }
 
 /// An empty name asks about every object in the namespace.
@@ -42,7 +38,8 @@ impl Cluster {
             resource_attributes: override_verb(id),
             ..SubjectAccessReviewSpec::default()
         };
-        let review = self.create(&SubjectAccessReview { spec, ..Default::default() }).await?;
+        let review =
+            self.create(&SubjectAccessReview { spec, ..Default::default() }, false).await?;
         Ok(review.status.is_some_and(|status| status.allowed))
     }
 
@@ -59,7 +56,8 @@ impl Cluster {
             resource_attributes: Some(attributes),
             ..SubjectAccessReviewSpec::default()
         };
-        let review = self.create(&SubjectAccessReview { spec, ..Default::default() }).await?;
+        let review =
+            self.create(&SubjectAccessReview { spec, ..Default::default() }, false).await?;
         Ok(review.status.unwrap_or_default())
     }
 
@@ -69,13 +67,14 @@ impl Cluster {
             resource_attributes: override_verb(id),
             ..Default::default()
         };
-        let review = self.create(&SelfSubjectAccessReview { spec, ..Default::default() }).await?;
+        let review =
+            self.create(&SelfSubjectAccessReview { spec, ..Default::default() }, false).await?;
         Ok(review.status.is_some_and(|status| status.allowed))
     }
 
     /// The caller's user name, as the webhook will see it.
     pub async fn user(&self) -> Result<String, Error> {
-        let review = self.create(&SelfSubjectReview::default()).await?;
+        let review = self.create(&SelfSubjectReview::default(), false).await?;
         Ok(review.status.and_then(|status| status.user_info?.username).unwrap_or_default())
     }
 }

@@ -10,7 +10,6 @@ use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::future::join_all;
 use futures::{FutureExt, StreamExt};
 use helmfence_core::graph::{Graph, trim_inventory};
-use helmfence_core::object::PROTECT_LABEL;
 use helmfence_core::prelude::*;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::reflector::Store;

@@ -1,7 +1,7 @@
 //! The server's own Secret, and the `caBundle` of its webhook configurations.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::future::ready;
 
 use futures::{Stream, StreamExt, stream};
 use helmfence_core::chart::{FIELD_MANAGER, NAME};
@@ -13,17 +13,18 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{GetParams, ObjectMeta, Patch, PostParams};
+use kube::Api;
+use kube::api::{GetParams, ObjectMeta, Patch};
 use kube::core::{PartialObjectMeta, Request};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Resource};
+use kube::runtime::watcher;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::error::found;
 use crate::objects::{requests, under};
-use crate::{Cluster, Error};
+use crate::watch::logged;
+use crate::{Cluster, Error, Typed};
 
 /// What Helm knows its objects by. A label that an upgrade changes would conflict with its Apply.
 const MARKS_OF_OWNERSHIP: [&str; 5] = [
@@ -123,10 +124,6 @@ impl Cluster {
         self.call::<IgnoredAny>(request).await.map(drop)
     }
 
-    pub async fn secret(&self, id: &ObjectId) -> Result<Option<Secret>, Error> {
-        self.get(Some(&id.namespace), &id.name).await
-    }
-
     /// Replaces the data of the Secret as it was `read`, or creates it for `owner`. Fails with a
     /// conflict if somebody else was first.
     pub async fn write_secret(
@@ -136,18 +133,13 @@ impl Cluster {
         data: BTreeMap<String, ByteString>,
         owner: Option<&WebhookConfiguration>,
     ) -> Result<(), Error> {
-        let secrets = requests::<Secret>(Some(&id.namespace));
-        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false };
         let data = Some(data);
-        let request = if let Some(read) = read {
-            secrets.replace(&id.name, &params, serde_json::to_vec(&Secret { data, ..read })?)?
-        } else {
-            let mut metadata = owner.map(WebhookConfiguration::dependent).unwrap_or_default();
-            metadata.name = Some(id.name.clone());
-            let secret = Secret { metadata, data, ..Secret::default() };
-            secrets.create(&params, serde_json::to_vec(&secret)?)?
-        };
-        self.call::<IgnoredAny>(request).await.map(drop)
+        if let Some(read) = read {
+            return self.replace(&Secret { data, ..read }).await.map(drop);
+        }
+        let mut metadata = owner.map(WebhookConfiguration::dependent).unwrap_or_default();
+        (metadata.namespace, metadata.name) = (Some(id.namespace.clone()), Some(id.name.clone()));
+        self.create(&Secret { metadata, data, ..Secret::default() }, false).await.map(drop)
     }
 
     /// Yields whenever the Secret or a webhook configuration may have changed.
@@ -164,15 +156,7 @@ impl Cluster {
     }
 }
 
-fn changes<K>(api: Api<PartialObjectMeta<K>>, name: &str) -> stream::BoxStream<'static, ()>
-where
-    K: Resource<DynamicType = ()> + Clone + fmt::Debug + Send + 'static,
-{
+fn changes<K: Typed>(api: Api<PartialObjectMeta<K>>, name: &str) -> stream::BoxStream<'static, ()> {
     let by_name = watcher::Config::default().fields(&format!("metadata.name={name}"));
-    let events = watcher(api, by_name).default_backoff().filter_map(|event| async {
-        let warn = |error: &Error| tracing::warn!(%error, "cannot watch {}", K::plural(&()));
-        let event = event.map_err(Error::from).inspect_err(warn).ok()?;
-        (!matches!(event, watcher::Event::Init)).then_some(())
-    });
-    events.boxed()
+    logged(api, by_name).filter(|it| ready(!matches!(it, watcher::Event::Init))).map(drop).boxed()
 }

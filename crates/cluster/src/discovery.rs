@@ -76,13 +76,18 @@ impl Cluster {
         Ok(ApiKinds(kinds))
     }
 
-    /// The whole object, which may hold secrets.
+    /// The whole object, which may hold secrets. `None` also where its kind does not exist.
     pub async fn object(
         &self,
-        kind: &ApiKind,
-        namespace: Option<&str>,
-        name: &str,
+        kinds: &ApiKinds,
+        id: &ObjectId,
+        version: Option<&str>,
     ) -> Result<Option<Value>, Error> {
-        found(self.call(kind.requests(namespace).get(name, &GetParams::default())?).await)
+        let Some(kind) = kinds.get(&id.kind) else { return Ok(None) };
+        let kind = ApiKind { version: version.unwrap_or(&kind.version).into(), ..kind.clone() };
+        found(
+            self.call(kind.requests(Some(&id.namespace)).get(&id.name, &GetParams::default())?)
+                .await,
+        )
     }
 }

@@ -60,6 +60,10 @@ impl Error {
         self.code() == Some(StatusCode::FORBIDDEN)
     }
 
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(StatusCode::CONFLICT)
+    }
+
     /// The object changed since it was read. A failed `test` in a JSON patch is a 422, not a 409.
     pub fn is_lost_race(&self) -> bool {
         matches!(self.code(), Some(StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY))

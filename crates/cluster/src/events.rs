@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use helmfence_core::prelude::*;
-use helmfence_core::text::{clean, shorten};
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use parking_lot::Mutex;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use helmfence_core::policy::ServiceAccount;
 use helmfence_core::prelude::*;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use tokio::sync::Mutex;

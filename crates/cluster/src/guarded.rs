@@ -2,13 +2,14 @@
 
 use helmfence_core::chart::FIELD_MANAGER;
 use helmfence_core::flux::helmrelease::chart::ChartSource;
+use helmfence_core::kind::HELM_GROUP;
 use helmfence_core::prelude::*;
 use helmfence_core::text::clean_json;
 use kube::Resource;
-use kube::api::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
+use kube::api::{GetParams, Patch, PatchParams};
 use kube::core::Request;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::error::found;
 use crate::objects::under;
@@ -110,10 +111,34 @@ impl Cluster {
     }
 
     pub async fn delete(&self, read: &Object) -> Result<(), Error> {
-        let params = DeleteParams::default().preconditions(Preconditions {
-            uid: Some(read.uid.clone()),
-            resource_version: Some(read.resource_version.clone()),
-        });
-        self.call::<IgnoredAny>(at(&read.id).delete(&read.id.name, &params)?).await.map(drop)
+        self.delete_at(at(&read.id), read, false).await
+    }
+}
+
+/// One server-side apply.
+#[derive(Clone, Copy)]
+pub struct Apply<'a> {
+    pub id: &'a ObjectId,
+    /// The API version, without its group.
+    pub version: &'a str,
+    pub object: &'a Value,
+    pub manager: &'a str,
+    pub force: bool,
+    pub dry_run: bool,
+}
+
+impl Cluster {
+    /// Whether HelmReleases are served at this API version.
+    pub async fn serves(&self, version: &str) -> Result<bool, Error> {
+        let request =
+            Request::new(format!("/apis/{HELM_GROUP}")).get(version, &GetParams::default())?;
+        Ok(found(self.call::<IgnoredAny>(request).await)?.is_some())
+    }
+
+    pub async fn apply_manifest(&self, apply: Apply<'_>) -> Result<Object, Error> {
+        let Apply { id, version, force, dry_run, .. } = apply;
+        let path = format!("/apis/{HELM_GROUP}/{version}/namespaces/{}/helmreleases", id.namespace);
+        let params = PatchParams { force, dry_run, ..PatchParams::apply(apply.manager) };
+        self.call(Request::new(path).patch(&id.name, &params, &Patch::Apply(apply.object))?).await
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use helmfence_core::flux::helmrelease::HelmTarget;
 use helmfence_core::flux::helmrelease::storage::Record;
+use helmfence_core::prelude::*;
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::PartialObjectMeta;
 
@@ -40,11 +40,9 @@ impl Cluster {
                 version: labels.get("version")?.parse().ok()?,
             })
         };
-        let mut all = self.list(&scope, |params| requests.list_metadata(params), revision).await?;
-        all.sort_by_key(|revision| revision.version);
-        let newest = BTreeMap::from_iter(all.into_iter().map(|revision| {
-            ((revision.storage_namespace.clone(), revision.release_name.clone()), revision)
-        }));
+        let all = self.list(&scope, |params| requests.list_metadata(params), revision).await?;
+        let key = |it: Record| ((it.storage_namespace.clone(), it.release_name.clone()), it);
+        let newest = BTreeMap::from_iter(all.into_iter().sorted_by_key(|it| it.version).map(key));
         Ok(newest.into_values().filter(|revision| revision.status != "uninstalled").collect())
     }
 

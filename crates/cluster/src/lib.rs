@@ -14,7 +14,7 @@ mod guarded;
 mod helm_storage;
 mod installation;
 mod lease;
-pub mod manifests;
+
 mod objects;
 mod pod_logs;
 mod reader;
@@ -34,16 +34,19 @@ pub use endings::left_in;
 pub use error::Error;
 pub use events::Events;
 pub use flux_presence::FluxPresence;
+use futures::StreamExt;
+pub use guarded::Apply;
 use http::response::Parts;
 use http_body_util::BodyExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 pub use lease::Candidacy;
-pub use objects::Scope;
+pub use objects::{Scope, Typed};
 pub use reader::ClusterReader;
 pub use retry::back_off;
 use serde::de::DeserializeOwned;
 pub use watch::{Sighting, Watched};
 
+pub const CONCURRENCY: usize = 16;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
@@ -129,6 +132,14 @@ impl Cluster {
         })
         .await
     }
+}
+
+/// Works on several at a time, and gives the results in order.
+pub async fn concurrently<T, F: Future>(
+    items: impl IntoIterator<Item = T>,
+    work: impl FnMut(T) -> F,
+) -> Vec<F::Output> {
+    futures::stream::iter(items).map(work).buffered(CONCURRENCY).collect().await
 }
 
 async fn within<T>(

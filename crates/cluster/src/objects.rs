@@ -1,6 +1,9 @@
 //! Calls that work alike for any kind of object.
 
+use std::fmt::Debug;
+
 use helmfence_core::chart::FIELD_MANAGER;
+use helmfence_core::prelude::*;
 use http::StatusCode;
 use kube::api::{DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions};
 use kube::core::{ListMeta, Request};
@@ -32,18 +35,28 @@ struct Page<T> {
     items: Option<Vec<T>>,
 }
 
+/// One of Kubernetes' own kinds.
+pub trait Typed:
+    Resource<DynamicType = ()> + Serialize + DeserializeOwned + Clone + Debug + Send + 'static
+{
+}
+
+impl<K> Typed for K where
+    K: Resource<DynamicType = ()> + Serialize + DeserializeOwned + Clone + Debug + Send + 'static
+{
+}
+
 /// Builds requests for a kind, in a namespace or across all.
-pub(crate) fn requests<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Request {
+pub(crate) fn requests<K: Typed>(namespace: Option<&str>) -> Request {
     Request::new(K::url_path(&(), namespace))
 }
 
-fn creation<K: Resource<DynamicType = ()> + Serialize>(
-    object: &K,
-    dry_run: bool,
-) -> Result<http::Request<Vec<u8>>, Error> {
-    let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run };
-    let requests = requests::<K>(object.meta().namespace.as_deref());
-    Ok(requests.create(&params, serde_json::to_vec(object)?)?)
+fn requests_of<K: Typed>(object: &K) -> Request {
+    requests::<K>(object.meta().namespace.as_deref())
+}
+
+fn posting(dry_run: bool) -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run }
 }
 
 pub(crate) fn under(manager: &str) -> PatchParams {
@@ -58,68 +71,55 @@ impl Scope {
 }
 
 impl Cluster {
-    pub async fn get<K>(&self, namespace: Option<&str>, name: &str) -> Result<Option<K>, Error>
-    where
-        K: Resource<DynamicType = ()> + DeserializeOwned,
-    {
+    pub async fn get<K: Typed>(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<K>, Error> {
         found(self.call(requests::<K>(namespace).get(name, &GetParams::default())?).await)
     }
 
-    pub async fn create<K>(&self, object: &K) -> Result<K, Error>
-    where
-        K: Resource<DynamicType = ()> + Serialize + DeserializeOwned,
-    {
-        self.call(creation(object, false)?).await
+    pub async fn create<K: Typed>(&self, object: &K, dry_run: bool) -> Result<K, Error> {
+        self.call(requests_of(object).create(&posting(dry_run), serde_json::to_vec(object)?)?).await
     }
 
-    /// A dry run of [`create`](Self::create).
-    pub async fn try_create<K: Resource<DynamicType = ()> + Serialize>(
-        &self,
-        object: &K,
-    ) -> Result<(), Error> {
-        self.call::<IgnoredAny>(creation(object, true)?).await.map(drop)
+    pub async fn delete_typed<K: Typed>(&self, object: &K, dry_run: bool) -> Result<(), Error> {
+        let read = Object {
+            uid: object.uid().unwrap_or_default(),
+            resource_version: object.resource_version().unwrap_or_default(),
+            ..ObjectId::new(Kind::default(), "", object.name_any()).into()
+        };
+        self.delete_at(requests_of(object), &read, dry_run).await
     }
 
-    /// Fails with a conflict if the object has changed since it was read.
-    pub async fn delete_typed<K: Resource<DynamicType = ()>>(
+    /// Fails with a conflict if the object has changed since it was read. One that is gone is no error.
+    pub(crate) async fn delete_at(
         &self,
-        object: &K,
+        at: Request,
+        read: &Object,
         dry_run: bool,
     ) -> Result<(), Error> {
-        let only_this = Preconditions {
-            uid: object.uid(),
-            resource_version: object.resource_version().filter(|_| !dry_run),
-        };
+        let resource_version = (!dry_run).then(|| read.resource_version.clone());
+        let only_this = Preconditions { uid: Some(read.uid.clone()), resource_version };
         let params =
             DeleteParams { dry_run, ..DeleteParams::background().preconditions(only_this) };
-        let request = requests::<K>(object.meta().namespace.as_deref())
-            .delete(&object.name_any(), &params)?;
-        found(self.call::<IgnoredAny>(request).await).map(drop)
+        found(self.call::<IgnoredAny>(at.delete(&read.id.name, &params)?).await).map(drop)
     }
 
     /// What `keep` makes of each object of one of Kubernetes' own kinds.
-    pub async fn list_typed<K, U>(
+    pub async fn list_typed<K: Typed, U>(
         &self,
         scope: &Scope,
         keep: impl FnMut(K) -> Option<U>,
-    ) -> Result<Vec<U>, Error>
-    where
-        K: Resource<DynamicType = ()> + DeserializeOwned,
-    {
+    ) -> Result<Vec<U>, Error> {
         let requests = requests::<K>(scope.namespace.as_deref());
         self.list(scope, |params| requests.list(params), keep).await
     }
 
     /// Fails with a conflict if the object has changed since it was read.
-    pub async fn replace<K>(&self, object: &K) -> Result<(), Error>
-    where
-        K: Resource<DynamicType = ()> + Serialize,
-    {
-        let (namespace, name) = (object.meta().namespace.as_deref(), object.name_any());
-        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false };
-        let request =
-            requests::<K>(namespace).replace(&name, &params, serde_json::to_vec(object)?)?;
-        self.call::<IgnoredAny>(request).await.map(drop)
+    pub async fn replace<K: Typed>(&self, object: &K) -> Result<K, Error> {
+        let body = serde_json::to_vec(object)?;
+        self.call(requests_of(object).replace(&object.name_any(), &posting(false), body)?).await
     }
 
     /// A whole listing, page by page, of what `keep` makes of each item. `build` is

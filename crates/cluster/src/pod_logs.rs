@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::{AsyncRead, AsyncReadExt, TryFutureExt};
 use helmfence_core::chart::{NAME, SERVER_LABELS};
-use jiff::Timestamp;
+use helmfence_core::prelude::*;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
 

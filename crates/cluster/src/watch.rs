@@ -1,7 +1,7 @@
 //! Follows objects as they change, keeping only the narrow view.
 
 use std::borrow::Cow;
-use std::fmt::Debug;
+use std::future::ready;
 
 use futures::{Stream, StreamExt};
 use helmfence_core::prelude::*;
@@ -11,9 +11,8 @@ use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
-use crate::{Arc, Cluster, Error, Scope};
+use crate::{Arc, Cluster, Error, Scope, Typed};
 
 /// kube buffers a page three times over, so this is smaller than that of a plain listing.
 const PAGE_SIZE: u32 = 100;
@@ -98,15 +97,8 @@ impl Cluster {
     }
 
     /// The same for all objects of one of Kubernetes' own kinds, with its errors logged.
-    pub fn watch_typed<K>(&self) -> impl Stream<Item = Event<K>> + Send + use<K>
-    where
-        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
-    {
-        let config = watcher::Config::default().page_size(PAGE_SIZE);
-        let events = watcher::watcher(Api::all(self.client.clone()), config).default_backoff();
-        let log =
-            |error| tracing::warn!(error = %Error::from(error), "cannot watch {}", K::plural(&()));
-        events.filter_map(move |event| std::future::ready(event.map_err(log).ok()))
+    pub fn watch_typed<K: Typed>(&self) -> impl Stream<Item = Event<K>> + Send + use<K> {
+        logged(Api::all(self.client.clone()), watcher::Config::default().page_size(PAGE_SIZE))
     }
 
     /// The present state of one object, and then every later one. The only error is a refusal by RBAC.
@@ -116,22 +108,14 @@ impl Cluster {
     ) -> impl Stream<Item = Result<Sighting, Error>> + Send + use<> {
         let fields = Some(format!("metadata.name={}", id.name));
         let scope = Scope { fields, ..Scope::namespace(Some(&id.namespace)) };
-        let mut listed = None;
+        let (mut listed, own) = (None, |it: Watched| Arc::unwrap_or_clone(it.object));
         self.watch(&id.kind, &scope).filter_map(move |event| {
-            std::future::ready(match event.map_err(Error::from) {
+            ready(match event.map_err(Error::from) {
                 Ok(Event::Init) => listed.take().and(None),
-                Ok(Event::InitApply(watched)) => {
-                    listed.replace(Arc::unwrap_or_clone(watched.object)).and(None)
-                }
-                Ok(Event::InitDone) => {
-                    Some(Ok(listed.take().map_or(Sighting::Gone(None), Sighting::Present)))
-                }
-                Ok(Event::Apply(watched)) => {
-                    Some(Ok(Sighting::Present(Arc::unwrap_or_clone(watched.object))))
-                }
-                Ok(Event::Delete(watched)) => {
-                    Some(Ok(Sighting::Gone(Some(Arc::unwrap_or_clone(watched.object)))))
-                }
+                Ok(Event::InitApply(it)) => listed.replace(Sighting::Present(own(it))).and(None),
+                Ok(Event::InitDone) => Some(Ok(listed.take().unwrap_or(Sighting::Gone(None)))),
+                Ok(Event::Apply(it)) => Some(Ok(Sighting::Present(own(it)))),
+                Ok(Event::Delete(it)) => Some(Ok(Sighting::Gone(Some(own(it))))),
                 Err(error) if error.is_forbidden() => Some(Err(error)),
                 Err(error) => {
                     tracing::warn!(%error, "the watch failed, and starts again");
@@ -140,6 +124,17 @@ impl Cluster {
             })
         })
     }
+}
+
+pub(crate) fn logged<K: Typed>(
+    api: Api<K>,
+    config: watcher::Config,
+) -> impl Stream<Item = Event<K>> {
+    let log =
+        |error| tracing::warn!(error = %Error::from(error), "cannot watch {}", K::plural(&()));
+    watcher::watcher(api, config)
+        .default_backoff()
+        .filter_map(move |it| ready(it.map_err(log).ok()))
 }
 
 impl From<watcher::Error> for Error {

@@ -4,14 +4,13 @@ use helmfence_core::flux::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
 use helmfence_core::prelude::*;
 use http::StatusCode;
 use k8s_openapi::api::core::v1::Pod;
-use kube::Resource;
-use kube::api::{DeleteParams, GetParams, ObjectMeta, Preconditions};
+use kube::api::{GetParams, ObjectMeta};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::error::found;
 use crate::objects::requests;
-use crate::{ApiKind, Cluster, Error, Scope};
+use crate::{ApiKind, Cluster, Error, Scope, Typed};
 
 #[derive(Deserialize)]
 pub struct Partial {
@@ -30,25 +29,12 @@ impl Cluster {
         found(self.call(request).await)
     }
 
-    /// As Flux prunes: in the background, and without waiting. One that is gone is no error.
+    /// As Flux prunes, without waiting.
     pub async fn delete_resource(&self, kind: &ApiKind, read: &Object) -> Result<(), Error> {
-        let (id, only_this) = (
-            &read.id,
-            Preconditions {
-                uid: Some(read.uid.clone()),
-                resource_version: Some(read.resource_version.clone()),
-            },
-        );
-        let params = DeleteParams::background().preconditions(only_this);
-        let request = kind.requests(Some(&id.namespace)).delete(&id.name, &params)?;
-        found(self.call::<IgnoredAny>(request).await).map(drop)
+        self.delete_at(kind.requests(Some(&read.id.namespace)), read, false).await
     }
 
-    pub async fn is_present<K: Resource<DynamicType = ()>>(
-        &self,
-        namespace: &str,
-        name: &str,
-    ) -> Result<bool, Error> {
+    pub async fn is_present<K: Typed>(&self, namespace: &str, name: &str) -> Result<bool, Error> {
         let request = requests::<K>(Some(namespace)).get_metadata(name, &GetParams::default())?;
         Ok(found(self.call::<IgnoredAny>(request).await)?.is_some())
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::text::shorten;
+use crate::prelude::*;
 
 const CONTROLLERS: [&str; 4] = [
     "kustomize-controller",
@@ -115,7 +115,7 @@ fn step(key: &str) -> String {
                 _ => {
                     let pair = |(key, value)| format!("{key}={}", unquoted(value));
                     let sorted = BTreeMap::from_iter(&keys);
-                    format!("[{}]", Vec::from_iter(sorted.into_iter().map(pair)).join(","))
+                    format!("[{}]", sorted.into_iter().map(pair).join(","))
                 }
             },
             Ok(member) => format!("[{}]", unquoted(&member)),
@@ -123,10 +123,6 @@ fn step(key: &str) -> String {
         },
         _ => format!(".{key}"),
     }
-}
-
-fn unquoted(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 #[cfg(test)]

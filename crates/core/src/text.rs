@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
+use itertools::Itertools;
+
 /// Spells out whatever could move a cursor, start a line or reorder what a reader sees.
 pub fn clean(text: &str) -> Cow<'_, str> {
     escape(text, is_active, |character| character.escape_default().to_string())
@@ -19,15 +21,7 @@ fn escape(text: &str, is_escaped: fn(char) -> bool, spell: fn(char) -> String) -
     if !text.contains(is_escaped) {
         return Cow::Borrowed(text);
     }
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_escaped(character) {
-            escaped.push_str(&spell(character));
-        } else {
-            escaped.push(character);
-        }
-    }
-    Cow::Owned(escaped)
+    text.chars().map(|it| if is_escaped(it) { spell(it) } else { it.to_string() }).collect()
 }
 
 fn is_active(character: char) -> bool {
@@ -56,17 +50,33 @@ pub fn without_values(error: &impl Display) -> String {
 }
 
 /// The first few of what may be thousands.
-pub fn some_of(items: &[impl ToString]) -> String {
+pub fn some_of(items: impl IntoIterator<Item: Display>) -> String {
     const MOST_NAMED: usize = 5;
-    let named: Vec<_> = items.iter().take(MOST_NAMED).map(ToString::to_string).collect();
-    match items.len().saturating_sub(MOST_NAMED) {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
+    let mut items = items.into_iter().fuse();
+    let named = items.by_ref().take(MOST_NAMED).join(", ");
+    match items.count() {
+        0 => named,
+        more => format!("{named} and {more} more"),
     }
 }
 
-pub fn some_of_any_kind(objects: &[impl Display]) -> String {
-    some_of(&Vec::from_iter(objects.iter().map(|id| format!("{id:#}"))))
+pub fn some_of_any_kind(objects: impl IntoIterator<Item: Display>) -> String {
+    some_of(objects.into_iter().map(|id| format!("{id:#}")))
+}
+
+/// Such as `1 volume` or `2 volumes`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// How often each occurs, such as `2 PersistentVolumeClaim, 1 StatefulSet`.
+pub fn tally(sorted: impl Iterator<Item: Display + PartialEq>) -> String {
+    sorted.dedup_with_count().map(|(count, item)| format!("{count} {item}")).join(", ")
+}
+
+/// A JSON string as it is, and any other value as JSON.
+pub fn unquoted(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// At most `max_bytes` of `text`, with an ellipsis where it was cut.

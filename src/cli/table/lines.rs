@@ -2,12 +2,11 @@
 
 use std::io::{self, Write};
 
-use helmfence_core::text::clean;
-use jiff::Timestamp;
 use textwrap::{Options, WordSplitter};
 
 use super::terminal_width;
 use crate::cli::remedy::Remedy;
+use crate::prelude::*;
 
 const WIDEST_PROSE: usize = 100;
 

@@ -7,9 +7,10 @@ use std::io::{self, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use comfy_table::{Attribute, Cell, Color, ColumnConstraint, Width, presets};
-use helmfence_core::text::{clean, shorten};
 use lines::write_wrapped;
 pub use lines::{age, prose, remedy};
+
+use crate::prelude::*;
 
 const LONGEST_CELL: usize = 2000;
 const GAP: u16 = 2;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use helmfence_core::ordering::{Plan, Problem};
-use helmfence_core::prelude::*;
 use serde::Serialize;
+
+use crate::prelude::*;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
@@ -84,14 +85,19 @@ pub struct KustomizationPlan {
     pub leaves: Vec<ObjectId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
 pub enum Deletion {
+    #[display("is uninstalled and gone")]
     Uninstalled,
+    #[display("is gone, and its workloads stay")]
     Abandoned,
+    #[display("is gone, and had nothing installed")]
     NothingInstalled,
+    #[display("was already gone")]
     AlreadyGone,
     /// Of anything but a release.
+    #[display("is gone")]
     Removed,
 }
 

@@ -1,18 +1,15 @@
 //! Reads the manifests that `-f` names.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use helmfence_cluster::Cluster;
 use helmfence_core::flux::substitution::ANNOTATION as MUTATION_ANNOTATION;
-use helmfence_core::kind::HELM_GROUP;
 use helmfence_core::ordering::{Manifest, Problem, ProblemKind};
-use helmfence_core::prelude::*;
 use serde_json::Value;
 
-use crate::cli::exit::bad_input;
 use crate::cli::input::{self, bad_file};
+use crate::prelude::*;
 
 const RENDER_FIRST: &str = "render it first, and pipe in the output of `flux build kustomization` or `kubectl kustomize` with -f -";
 
@@ -22,7 +19,7 @@ pub struct Document {
     is_from_folder: bool,
 }
 
-pub fn read(paths: &[PathBuf], notes: &mut Vec<Problem>) -> anyhow::Result<Vec<Document>> {
+pub fn read(paths: &[PathBuf], notes: &mut Vec<Problem>) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
     for path in paths {
         let is_from_folder = path.is_dir();
@@ -37,7 +34,7 @@ pub fn read(paths: &[PathBuf], notes: &mut Vec<Problem>) -> anyhow::Result<Vec<D
 }
 
 /// As for kubectl, a directory stands for the YAML and JSON files directly in it.
-fn files_in(folder: &Path, notes: &mut Vec<Problem>) -> anyhow::Result<Vec<PathBuf>> {
+fn files_in(folder: &Path, notes: &mut Vec<Problem>) -> Result<Vec<PathBuf>> {
     let entries =
         folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut files: Vec<PathBuf> = entries.map_err(|error: io::Error| bad_file(folder, error))?;
@@ -49,7 +46,7 @@ fn files_in(folder: &Path, notes: &mut Vec<Problem>) -> anyhow::Result<Vec<PathB
     if files.iter().any(|file| file.is_dir()) {
         let name = folder.display();
         let message = format!("-f does not read the folders in {name}; name each with its own -f.");
-        notes.push(Problem::new(ProblemKind::Input, message));
+        notes.push(ProblemKind::Input.saying(message));
     }
     files.retain(|file| {
         let extension = file.extension().unwrap_or_default();
@@ -87,11 +84,11 @@ pub fn manifests(
     namespace: &str,
     is_given: bool,
     notes: &mut Vec<Problem>,
-) -> anyhow::Result<BTreeMap<ObjectId, Manifest>> {
+) -> Result<BTreeMap<ObjectId, Manifest>> {
     let mut manifests = BTreeMap::new();
     for Document { file, object, is_from_folder } in documents {
         let title = [object["kind"].as_str(), object["metadata"]["name"].as_str()];
-        let title = title.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        let title = title.into_iter().flatten().join(" ");
         // A file that is named may mean what it says: a script in the values, or a part to apply.
         match sign_of_a_template(&object) {
             Some(sign) if is_from_folder => {
@@ -99,7 +96,7 @@ pub fn manifests(
             }
             Some(sign) => {
                 let message = format!("{title} {sign}. If it is a template, {RENDER_FIRST}.");
-                notes.push(Problem::new(ProblemKind::Input, message));
+                notes.push(ProblemKind::Input.saying(message));
             }
             None => {}
         }
@@ -109,7 +106,7 @@ pub fn manifests(
             let title = if title.is_empty() { "A document" } else { &title };
             let message =
                 format!("{title} in {} is no HelmRelease, and is left alone.", file.display());
-            notes.push(Problem::new(ProblemKind::NotARelease, message));
+            notes.push(ProblemKind::NotARelease.saying(message));
             continue;
         };
         let id = manifest.release.id.clone();
@@ -121,7 +118,7 @@ pub fn manifests(
                 "names no namespace in {}, and -n was not given, so it is looked for in {namespace}.",
                 file.display()
             );
-            notes.push(Problem::about(&id, ProblemKind::Input, words));
+            notes.push(ProblemKind::Input.about(&id, words));
         }
         if manifests.insert(id.clone(), manifest).is_some() {
             let cause = format!("{id:#} is given twice; if one is a patch, {RENDER_FIRST}");
@@ -130,19 +127,4 @@ pub fn manifests(
     }
     let none = "-f names no HelmRelease, and does not read the folders in a folder";
     if manifests.is_empty() { Err(bad_input(none)) } else { Ok(manifests) }
-}
-
-/// Otherwise the API server's 404 would read as if a namespace were missing.
-pub async fn check_versions(
-    cluster: &Cluster,
-    manifests: &BTreeMap<ObjectId, Manifest>,
-) -> anyhow::Result<()> {
-    for version in BTreeSet::from_iter(manifests.values().map(|manifest| &manifest.version)) {
-        if !cluster.serves(version).await? {
-            return Err(bad_input(format!(
-                "this cluster does not serve {HELM_GROUP}/{version}; `flux migrate -f` updates the files"
-            )));
-        }
-    }
-    Ok(())
 }

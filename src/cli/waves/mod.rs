@@ -13,19 +13,16 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use event::{Event, KustomizationPlan, Summary};
-use helmfence_cluster::Cluster;
-use helmfence_cluster::actions::Writer;
 use helmfence_core::ordering::{Plan, PlanError, Problem, Steps};
 use helmfence_core::policy::parse_duration;
-use helmfence_core::prelude::*;
 use progress::Progress;
 use run::Run;
 use targets::{Selection, Targets};
 
 use super::args::{ScopeArgs, WriterArgs};
-use super::exit::{Exit, bad_input};
 use super::names::Names;
 use super::{input, output};
+use crate::prelude::*;
 
 #[derive(Debug, clap::Args)]
 pub struct WaveArgs {
@@ -76,16 +73,8 @@ pub struct Extras {
     pub keeps_going: bool,
 }
 
-impl Inputs {
-    /// For a command that applies the manifests. One that only takes their names has no need of it.
-    pub async fn check_versions(&self, targets: &Targets) -> anyhow::Result<()> {
-        let Selection::Manifests(manifests) = &targets.selection else { return Ok(()) };
-        files::check_versions(&self.writer.cluster, manifests).await
-    }
-}
-
 impl WaveArgs {
-    pub async fn read(&self) -> anyhow::Result<(Inputs, Targets)> {
+    pub async fn read(&self) -> Result<(Inputs, Targets)> {
         self.scope.refuse_empty_selector()?;
         let namespace = &self.scope.namespace;
         let read_steps = |path: &PathBuf| {
@@ -112,7 +101,7 @@ impl WaveArgs {
         Ok((Inputs { writer, steps, notes }, targets))
     }
 
-    async fn selection(&self, cluster: &Cluster) -> anyhow::Result<Selection> {
+    async fn selection(&self, cluster: &Cluster) -> Result<Selection> {
         if self.names.is_empty() {
             return Ok(Selection::Scope(self.scope.scope(cluster)));
         }
@@ -128,10 +117,10 @@ impl WaveArgs {
     pub async fn carry_out(
         &self,
         inputs: &Inputs,
-        plan: anyhow::Result<Plan>,
+        plan: Result<Plan>,
         extras: Extras,
-        work: impl AsyncFnOnce(Run<'_>, &Plan, &mut Summary) -> anyhow::Result<bool>,
-    ) -> anyhow::Result<Exit> {
+        work: impl AsyncFnOnce(Run<'_>, &Plan, &mut Summary) -> Result<bool>,
+    ) -> Result<Exit> {
         let mut plan = plan.map_err(|it| if it.is::<PlanError>() { bad_input(it) } else { it })?;
         plan.problems.extend_from_slice(&inputs.notes);
         plan.problems.sort_by_key(|problem| problem.blocking);
@@ -143,13 +132,9 @@ impl WaveArgs {
         let progress = Progress::new(self.writer.is_json());
         let waves = plan.waves.iter().map(|wave| wave.releases.clone()).collect();
         let Extras { delete_namespace, kustomizations, remarks, keeps_going } = extras;
-        progress.show(Event::Plan {
-            waves,
-            problems: plan.problems.clone(),
-            delete_namespace,
-            kustomizations,
-        });
-        remarks.iter().for_each(if self.writer.is_json() { output::note } else { output::say });
+        let problems = plan.problems.clone();
+        progress.show(Event::Plan { waves, problems, delete_namespace, kustomizations });
+        remarks.iter().for_each(|line| self.writer.common.output.say(line));
         if self.writer.dry_run {
             return Ok(Exit::success_if(!plan.is_refused()));
         }

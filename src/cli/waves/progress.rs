@@ -6,12 +6,10 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use helmfence_core::ordering::Problem;
-use helmfence_core::prelude::*;
-use helmfence_core::text::clean;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::event::{Deletion, Event, KustomizationPlan, Subject, Summary};
-use crate::cli::output;
+use super::event::{Event, KustomizationPlan, Subject, Summary};
+use crate::prelude::*;
 
 const BAR: &str = "{prefix} [{bar:20}] {pos}/{len} {elapsed} {wide_msg}";
 
@@ -85,7 +83,7 @@ impl Progress {
                 format!("  {release} no longer has the hold {hold}")
             }
             Event::Resumed { release, .. } => format!("  {release} is resumed"),
-            Event::Deleted { subject, outcome } => format!("  {subject} {}", in_words(*outcome)),
+            Event::Deleted { subject, outcome } => format!("  {subject} {outcome}"),
             Event::Waiting { subject, reason } => format!("  {subject} {reason}"),
             Event::Ready { release } => format!("  {release} is Ready"),
             Event::Failed { subject, reason } => {
@@ -148,14 +146,12 @@ fn plan_lines(
     problems: &[Problem],
     namespace: Option<&str>,
 ) -> Vec<String> {
-    let held =
-        Vec::from_iter(kustomizations.iter().map(|it| it.kustomization.to_string())).join(", ");
+    let held = kustomizations.iter().map(|it| it.kustomization.to_string()).join(", ");
     let mut lines = Vec::from_iter(
         (!held.is_empty()).then(|| format!("First: hold the Kustomizations {held}")),
     );
     for (wave, number) in waves.iter().zip(1..) {
-        let names: Vec<_> = wave.iter().map(ObjectId::to_string).collect();
-        lines.push(format!("Wave {number}: {}", names.join(", ")));
+        lines.push(format!("Wave {number}: {}", wave.iter().join(", ")));
     }
     if waves.is_empty() {
         lines.push("No HelmRelease is selected.".to_owned());
@@ -172,16 +168,6 @@ fn plan_lines(
 
 pub fn problem_line(problem: &Problem) -> String {
     format!("{}: {}", if problem.blocking { "refused" } else { "note" }, problem.message)
-}
-
-fn in_words(outcome: Deletion) -> &'static str {
-    match outcome {
-        Deletion::Uninstalled => "is uninstalled and gone",
-        Deletion::Abandoned => "is gone, and its workloads stay",
-        Deletion::Removed => "is gone",
-        Deletion::AlreadyGone => "was already gone",
-        Deletion::NothingInstalled => "is gone, and had nothing installed",
-    }
 }
 
 /// `None` where no release was begun.

@@ -7,11 +7,10 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use futures::StreamExt;
-use helmfence_cluster::actions::Writer;
 use helmfence_core::ordering::{Plan, Wave};
-use helmfence_core::prelude::*;
 
 use super::event::{Deletion, Event, Subject, Summary};
+use crate::prelude::*;
 
 /// Each release under way holds a watch, and helm-controller works on only a few at once.
 const MOST_UNDER_WAY: usize = 64;
@@ -33,8 +32,8 @@ impl Run<'_> {
         self,
         plan: &Plan,
         summary: &mut Summary,
-        run_wave: impl AsyncFn(&Wave, &mut Summary) -> anyhow::Result<()>,
-    ) -> anyhow::Result<bool> {
+        run_wave: impl AsyncFn(&Wave, &mut Summary),
+    ) -> bool {
         for (index, wave) in plan.waves.iter().enumerate() {
             let is_same_step = index > 0 && plan.waves[index - 1].step == wave.step;
             if !(summary.failed.is_empty() || (self.keeps_going && is_same_step)) {
@@ -48,12 +47,12 @@ impl Run<'_> {
             }
             let (number, failed_before) = (index + 1, summary.failed.len());
             (self.emit)(Event::WaveStarted { wave: number, releases: wave.releases.clone() });
-            run_wave(&wave, summary).await?;
+            run_wave(&wave, summary).await;
             if summary.failed.len() == failed_before {
                 (self.emit)(Event::WaveFinished { wave: number });
             }
         }
-        Ok(summary.failed.is_empty())
+        summary.failed.is_empty()
     }
 
     /// Works on a wave's releases side by side. After a failure no other is begun, but those
@@ -62,7 +61,7 @@ impl Run<'_> {
         self,
         wave: &Wave,
         summary: &mut Summary,
-        work: impl AsyncFn(&ObjectId) -> anyhow::Result<()>,
+        work: impl AsyncFn(&ObjectId) -> Result<()>,
     ) {
         let (summary, work) = (&RefCell::new(summary), &work);
         let limit = wave.limit.unwrap_or(MOST_UNDER_WAY).clamp(1, MOST_UNDER_WAY);
@@ -80,7 +79,7 @@ impl Run<'_> {
     }
 
     /// Whether it is gone.
-    pub fn report(self, subject: Subject, deleted: anyhow::Result<Deletion>) -> bool {
+    pub fn report(self, subject: Subject, deleted: Result<Deletion>) -> bool {
         let deleted = deleted.map_err(|error| self.failed(subject.clone(), &error));
         deleted.map(|outcome| (self.emit)(Event::Deleted { subject, outcome })).is_ok()
     }

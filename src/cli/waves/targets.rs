@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use helmfence_cluster::{ApiKinds, Cluster, Error, Scope};
+use helmfence_cluster::workloads::Partial;
+use helmfence_cluster::{ApiKinds, Error};
 use helmfence_core::flux::helmrelease::storage::labelled_owner;
 use helmfence_core::flux::needs::Needs;
-use helmfence_core::graph::Graph;
 use helmfence_core::ordering as plan;
-use helmfence_core::ordering::{
-    Direction, Manifest, Node, Plan, PlanError, Problem, ProblemKind, Steps,
-};
-use helmfence_core::prelude::*;
-use serde_json::Value;
+use helmfence_core::ordering::{Direction, Manifest, Node, Plan, PlanError, ProblemKind, Steps};
 use tokio::sync::OnceCell;
+
+use crate::prelude::*;
 
 pub enum Selection {
     Names(BTreeSet<ObjectId>),
@@ -80,7 +78,7 @@ impl Targets {
         cluster: &Cluster,
         steps: Option<&Steps>,
         direction: Direction,
-    ) -> anyhow::Result<Plan> {
+    ) -> Result<Plan> {
         let (kinds, mut owners) = (OnceCell::new(), BTreeMap::new());
         let (mut nodes, mut problems) = (Vec::new(), Vec::new());
         let all = self.live.objects().map(|it| &it.id).chain(&self.selected);
@@ -90,7 +88,11 @@ impl Targets {
             for object in objects {
                 let kinds = kinds.get_or_try_init(|| cluster.kinds()).await?;
                 if !owners.contains_key(&object) {
-                    owners.insert(object.clone(), owner_of(cluster, kinds, &object).await?);
+                    let owner = match owner_of(cluster, kinds, &object).await {
+                        Err(error) if !error.is_transient() => Err(error.briefly()),
+                        owner => Ok(owner?),
+                    };
+                    owners.insert(object.clone(), owner);
                 }
                 let what = format!("{} {}", object.kind, object.name);
                 let owner = match owners[&object].clone() {
@@ -100,7 +102,7 @@ impl Targets {
                             "depends on {what}, which cannot be read ({cause}), so the release \
                              that it needs is not known."
                         );
-                        let problem = Problem::about(id, ProblemKind::UnreadableDependency, words);
+                        let problem = ProblemKind::UnreadableDependency.about(id, words);
                         let matters = node.is_selected || self.may_have_installed(&object);
                         problems.extend(matters.then_some(problem));
                         continue;
@@ -114,7 +116,7 @@ impl Targets {
                             "depends on {what}, which orders nothing: no HelmRelease is known \
                              to have installed it."
                         );
-                        problems.push(Problem::about(id, ProblemKind::UnownedDependency, words));
+                        problems.push(ProblemKind::UnownedDependency.about(id, words));
                     }
                     None => {}
                 }
@@ -161,28 +163,13 @@ impl Targets {
     }
 }
 
-/// `None` if the object does not exist, or its kind does not.
-pub async fn read_object(
-    cluster: &Cluster,
-    kinds: &ApiKinds,
-    object: &ObjectId,
-    version: Option<&String>,
-) -> Result<Option<Value>, Error> {
-    let Some(mut kind) = kinds.get(&object.kind).cloned() else { return Ok(None) };
-    kind.version = version.cloned().unwrap_or(kind.version);
-    cluster.object(&kind, Some(&object.namespace), &object.name).await
-}
-
-/// The release that installed an object, by the labels that helm-controller gives it. The inner
-/// error says why the object cannot be read.
+/// The release that installed an object, by the labels that helm-controller gives it.
 async fn owner_of(
     cluster: &Cluster,
     kinds: &ApiKinds,
-    object: &ObjectId,
-) -> Result<Result<Option<ObjectId>, String>, Error> {
-    let labels = |mut it: Value| serde_json::from_value(it["metadata"]["labels"].take()).ok();
-    Ok(match read_object(cluster, kinds, object, None).await {
-        Err(error) if !error.is_transient() => Err(error.briefly()),
-        found => Ok(found?.and_then(labels).as_ref().and_then(labelled_owner)),
-    })
+    id: &ObjectId,
+) -> Result<Option<ObjectId>, Error> {
+    let Some(kind) = kinds.get(&id.kind) else { return Ok(None) };
+    let found = cluster.metadata_of::<Partial>(kind, Some(&id.namespace), &id.name).await?;
+    Ok(found.and_then(|it| labelled_owner(&it.metadata.labels?)))
 }

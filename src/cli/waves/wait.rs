@@ -3,16 +3,14 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::bail;
 use futures::StreamExt;
 use helmfence_cluster::Sighting;
 use helmfence_core::ordering::Progress;
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
 use tokio::time::{Instant, timeout};
 
 use super::event::{Event, Subject};
 use super::run::Run;
+use crate::prelude::*;
 
 /// The wait for one subject, whose clock runs across all of its stages.
 pub struct Wait<'a> {
@@ -45,7 +43,7 @@ impl Wait<'_> {
         format!("timed out after {:?}: it {reason}", self.run.timeout)
     }
 
-    pub async fn until_gone(&mut self, object: &Object) -> anyhow::Result<()> {
+    pub async fn until_gone(&mut self, object: &Object) -> Result<()> {
         let is_gone = |now: Option<&Object>| match now.filter(|now| now.uid == object.uid) {
             Some(now) => Progress::Waiting(format!("is kept by {}", now.finalizers.join(", "))),
             None => Progress::Done,
@@ -58,7 +56,7 @@ impl Wait<'_> {
         &mut self,
         id: &ObjectId,
         check: impl Fn(Option<&Object>) -> Progress,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         let advice = advice::explain(id);
         let mut sightings = pin!(self.run.writer.cluster.follow(id));
         loop {

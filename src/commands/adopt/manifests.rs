@@ -3,8 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use helmfence_core::flux::helmrelease::storage::{Record, Revision};
 use helmfence_core::name;
-use helmfence_core::prelude::*;
 use serde_json::{Value, json};
+
+use crate::prelude::*;
 
 /// Where the chart comes from.
 #[derive(Clone, Debug)]
@@ -58,7 +59,7 @@ pub struct Adoption<'a> {
 impl Adoption<'_> {
     /// Flux appends build metadata of its own, which no repository has.
     pub fn version(&self) -> &str {
-        self.revision.chart_version.split('+').next().unwrap_or_default()
+        self.revision.chart.version.split('+').next().unwrap_or_default()
     }
 
     pub fn secret_name(&self) -> String {
@@ -78,7 +79,7 @@ impl Adoption<'_> {
             "storageNamespace": self.record.storage_namespace,
         });
         if source.takes_version() {
-            let chart = path.unwrap_or(&self.revision.chart_name);
+            let chart = path.unwrap_or(&self.revision.chart.name);
             spec["chart"] = json!({"spec": {"chart": chart, "version": self.version(), "sourceRef": reference}});
         } else if source.needs_path() {
             spec["chart"] = json!({"spec": {"chart": path, "sourceRef": reference}});
@@ -104,7 +105,7 @@ impl Adoption<'_> {
 #[rustfmt::skip]
 fn each_kind_of_source_gets_its_own_form_of_reference() {
     let record = Record { release_name: "db".into(), storage_namespace: "apps".into(), ..Record::default() };
-    let revision = Revision { chart_name: "postgres".into(), chart_version: "1.2.3+4".into(), ..Revision::default() };
+    let revision = Revision { chart: helmfence_core::flux::helmrelease::storage::ChartName { name: "postgres".into(), version: "1.2.3+4".into() }, ..Revision::default() };
     let adoption = Adoption { id: ObjectId::release("apps", "db"), record: &record, revision: &revision };
     for (source, path, pointer, expected) in [
         ("helmrepository/flux-system/charts", None, "/chart/spec", json!({"chart": "postgres", "version": "1.2.3", "sourceRef": {"kind": "HelmRepository", "namespace": "flux-system", "name": "charts"}})),

@@ -7,18 +7,15 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
-use helmfence_cluster::{Cluster, ClusterReader};
 use helmfence_core::flux::helmrelease::storage::{self, Record, Revision};
 use helmfence_core::name;
-use helmfence_core::prelude::*;
-use helmfence_core::text::{clean_json, shell_word};
+use helmfence_core::text::clean_json;
 use manifests::{Adoption, Source};
 use serde_json::Value;
 
 use crate::cli::args::{Connection, NamespaceArgs, OutputArgs};
-use crate::cli::exit::{Exit, bad_input};
-use crate::cli::{input, output};
+use crate::cli::input;
+use crate::prelude::*;
 
 /// Print the HelmRelease that takes over an orphan as it is installed
 ///
@@ -45,7 +42,7 @@ pub struct Args {
     connection: Connection,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     if args.source.needs_path() && args.chart.is_none() {
         return Err(bad_input("pass --chart with the chart's path in that source"));
     }
@@ -83,7 +80,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     if !args.source.takes_version() {
         output::note(format!(
             "Make sure that the source gives {} {}.",
-            revision.chart_name,
+            revision.chart.name,
             adoption.version()
         ));
     }
@@ -107,7 +104,7 @@ async fn find(
     cluster: &Cluster,
     namespace: &str,
     name: &str,
-) -> anyhow::Result<(Record, Revision, Vec<u8>)> {
+) -> Result<(Record, Revision, Vec<u8>)> {
     for place in [Some(namespace), None] {
         let records = match cluster.helm_releases(place).await {
             Err(error) if error.is_forbidden() && place.is_none() => break,
@@ -127,11 +124,7 @@ async fn find(
 }
 
 /// The name that its objects' labels give, unless another HelmRelease has that now.
-async fn free_name(
-    cluster: &Cluster,
-    record: &Record,
-    revision: &Revision,
-) -> anyhow::Result<ObjectId> {
+async fn free_name(cluster: &Cluster, record: &Record, revision: &Revision) -> Result<ObjectId> {
     let Record { storage_namespace, release_name, .. } = record;
     let own = ObjectId::release(storage_namespace, release_name);
     let first = revision.owner.clone().filter(ObjectId::is_well_formed).unwrap_or(own.clone());
@@ -152,7 +145,7 @@ async fn free_name(
     })
 }
 
-fn yaml(manifest: &Value) -> anyhow::Result<String> {
+fn yaml(manifest: &Value) -> Result<String> {
     Ok(serde_saphyr::to_string(manifest)?)
 }
 

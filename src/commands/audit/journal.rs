@@ -1,13 +1,14 @@
 //! Reads the journal, and says from when it is complete.
 
-use anyhow::bail;
+use std::time::Duration;
+
 use futures::future::join_all;
-use helmfence_cluster::{Cluster, Error};
+use helmfence_cluster::Error;
 use helmfence_core::audit::Record;
 use helmfence_core::audit::journal::{Section, ShardId, Stored};
-use helmfence_core::text::some_of;
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
+
+use crate::prelude::*;
 
 #[derive(Default)]
 pub struct Journal {
@@ -20,7 +21,7 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub async fn read(cluster: &Cluster, namespace: &str) -> anyhow::Result<Self> {
+    pub async fn read(cluster: &Cluster, namespace: &str) -> Result<Self> {
         let read = async |id: ShardId| {
             let name = id.to_string();
             (id, cluster.get::<ConfigMap>(Some(namespace), &name).await)
@@ -72,27 +73,23 @@ impl Journal {
     }
 
     pub fn coverage(&self) -> String {
-        let rounded_up = |since: Timestamp| {
-            format!("{:.0}", since.checked_add(jiff::SignedDuration::from_secs(1)).unwrap_or(since))
-        };
-        match (self.verdicts_since, self.changes_since) {
-            (Some(verdicts), Some(changes)) if self.is_whole() => {
-                // Both begin within a moment of each other, and part only when one drops entries.
-                if verdicts.duration_since(changes).abs().as_mins() == 0 {
-                    return format!(
-                        "The journal is complete since {}.",
-                        rounded_up(verdicts.max(changes))
-                    );
-                }
-                let (verdicts, changes) = (rounded_up(verdicts), rounded_up(changes));
-                format!(
-                    "The journal is complete since {verdicts}, and for changes to holds and protection since {changes}."
-                )
-            }
-            _ => format!(
+        let sections = self.verdicts_since.zip(self.changes_since).filter(|_| self.is_whole());
+        let Some((verdicts, changes)) = sections else {
+            return format!(
                 "The journal is not complete: {}. The server pods' logs say why; --pod-logs reads the records in them.",
                 some_of(&self.gaps)
-            ),
+            );
+        };
+        let rounded_up = |since: Timestamp| {
+            format!("{:.0}", since.checked_add(Duration::from_secs(1)).unwrap_or(since))
+        };
+        // Both begin within a moment of each other, and part only when one drops entries.
+        if verdicts.duration_since(changes).abs().as_mins() == 0 {
+            return format!("The journal is complete since {}.", rounded_up(verdicts.max(changes)));
         }
+        let (verdicts, changes) = (rounded_up(verdicts), rounded_up(changes));
+        format!(
+            "The journal is complete since {verdicts}, and for changes to holds and protection since {changes}."
+        )
     }
 }

@@ -4,20 +4,16 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
-use helmfence_cluster::Cluster;
 use helmfence_core::audit::reader::Reader;
 
 use super::Args;
 use super::report::RecordPrinter;
-use crate::cli::{input, output};
+use crate::cli::input;
+use crate::prelude::*;
 
 const PART_SIZE: usize = 64 << 10;
 
-pub fn read_file(
-    path: &Path,
-    reader: &mut Reader,
-    report: &mut RecordPrinter,
-) -> anyhow::Result<()> {
+pub fn read_file(path: &Path, reader: &mut Reader, report: &mut RecordPrinter) -> Result<()> {
     let bad_file = |error| input::bad_file(path, error);
     let mut file = BufReader::with_capacity(PART_SIZE, input::open(path)?);
     let mut file: Box<dyn Read> = match file.fill_buf().map_err(bad_file)? {
@@ -42,10 +38,10 @@ pub async fn read_pods(
     args: &Args,
     reader: &mut Reader,
     report: &mut RecordPrinter,
-) -> anyhow::Result<bool> {
+) -> Result<bool> {
     let namespace = &args.helmfence_namespace;
     let runs = cluster.server_runs(namespace).await?;
-    anyhow::ensure!(
+    ensure!(
         !runs.is_empty(),
         "no helmfence server pod has run in namespace {namespace}; pass --helmfence-namespace, or \
          a file of records"

@@ -8,19 +8,17 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::PossibleValuesParser;
 use helmfence_core::audit::changes;
+use helmfence_core::audit::query::Filter;
 use helmfence_core::audit::reader::{Counts, Reader};
 use helmfence_core::chart;
 use helmfence_core::policy::parse_duration;
-use helmfence_core::prelude::*;
 use helmfence_core::rules::{Verdict, repair_ids, rule_ids};
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use journal::Journal;
 use report::RecordPrinter;
 
 use crate::cli::args::{Connection, OutputArgs, namespace_name, one_of};
-use crate::cli::exit::{Exit, bad_input};
-use crate::cli::output;
+use crate::prelude::*;
 
 /// Show what helmfence refused, warned about or repaired, and who changed a hold or protection
 ///
@@ -88,14 +86,21 @@ fn object_in(path: &Path) -> Option<(Kind, String)> {
     helmfence_core::name::is_object(name).then(|| (kind.clone(), name.to_owned()))
 }
 
-pub async fn run(mut args: Args) -> anyhow::Result<Exit> {
-    let mut report = RecordPrinter::new(&args);
-    let named =
-        args.files.iter().enumerate().find_map(|(index, path)| Some((index, object_in(path)?)));
-    if let Some((index, (kind, name))) = named {
-        args.files.remove(index);
-        (report.filter.kinds, report.filter.name) = (vec![kind], Some(name));
-    }
+pub async fn run(mut args: Args) -> Result<Exit> {
+    let named = args.files.iter().find_map(|path| Some((path.clone(), object_in(path)?)));
+    args.files.retain(|path| named.as_ref().is_none_or(|(name, _)| name != path));
+    let (kind, name) = named.map(|(_, object)| object).unzip();
+    let kind = kind.as_ref().map(Kind::name).or(args.kind.as_deref()).unwrap_or_default();
+    let filter = Filter {
+        since: args.since,
+        rules: args.rule.clone(),
+        users: args.user.iter().cloned().map(Into::into).collect(),
+        verdicts: args.verdict.clone(),
+        namespace: args.namespace.clone(),
+        kinds: RECONCILED.iter().filter(|it| it.answers_to(kind)).cloned().collect(),
+        name,
+    };
+    let mut report = RecordPrinter::new(&args, filter);
     let mut reader = Reader::default();
     let mut is_whole = true;
     if args.files.is_empty() {
@@ -114,7 +119,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::success_if(is_whole))
 }
 
-fn print(mut journal: Journal, mut report: RecordPrinter) -> anyhow::Result<Exit> {
+fn print(mut journal: Journal, mut report: RecordPrinter) -> Result<Exit> {
     let counts = Counts { records: journal.entries.len() as u64, ..Counts::default() };
     report.take(std::mem::take(&mut journal.entries))?;
     report.complete_since = journal.complete_since();

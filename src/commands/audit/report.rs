@@ -5,18 +5,16 @@ use std::io;
 use helmfence_core::audit::query::{self, Filter, MOST_GROUPS, Summary};
 use helmfence_core::audit::reader::{Counts, LONGEST_LINE_MIB};
 use helmfence_core::audit::{Record, Repeats};
-use helmfence_core::prelude::*;
 use helmfence_core::rules::Verdict;
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::Args;
-use crate::cli::output;
 use crate::cli::table::{Table, Text, Tone};
+use crate::prelude::*;
 
 /// Prints records as they come, or sums them up for the end.
 pub struct RecordPrinter {
-    pub filter: Filter,
+    filter: Filter,
     /// Only the journal can tell.
     pub complete_since: Option<Timestamp>,
     is_json: bool,
@@ -26,30 +24,11 @@ pub struct RecordPrinter {
 }
 
 impl RecordPrinter {
-    pub fn new(args: &Args) -> Self {
-        Self {
-            filter: Filter {
-                since: args.since,
-                rules: args.rule.clone(),
-                users: args.user.iter().cloned().map(Into::into).collect(),
-                verdicts: args.verdict.clone(),
-                namespace: args.namespace.clone(),
-                kinds: RECONCILED
-                    .iter()
-                    .cloned()
-                    .filter(|kind| args.kind.as_ref().is_some_and(|word| kind.answers_to(word)))
-                    .collect(),
-                name: None,
-            },
-            complete_since: None,
-            is_json: args.output.is_json(),
-            summary: args.summary.then(Summary::default),
-            table: Table::new(
-                &["TIME", "VERDICT", "RULES", "RELEASE", "USER", "REASON"],
-                &["REASON", "USER", "RULES"],
-            ),
-            matched: 0,
-        }
+    pub fn new(args: &Args, filter: Filter) -> Self {
+        let titles = ["TIME", "VERDICT", "RULES", "RELEASE", "USER", "REASON"];
+        let table = Table::new(&titles, &["REASON", "USER", "RULES"]);
+        let (is_json, summary) = (args.output.is_json(), args.summary.then(Summary::default));
+        Self { filter, complete_since: None, is_json, summary, table, matched: 0 }
     }
 
     pub fn take(&mut self, records: Vec<Record>) -> io::Result<()> {

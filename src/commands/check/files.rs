@@ -2,15 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use helmfence_core::prelude::*;
 use helmfence_core::review::Review;
 use serde_json::{Value, json};
 
 use super::Args;
-use crate::cli::exit::bad_input;
 use crate::cli::input;
+use crate::prelude::*;
 
-pub fn review_in(path: &Path) -> anyhow::Result<Review> {
+pub fn review_in(path: &Path) -> Result<Review> {
     let text = input::text(path)?;
     match input::objects_in(path, &text).as_deref() {
         Ok([review]) => name_mistyped_field(path, review).and_then(|()| read(path, review)),
@@ -23,7 +22,7 @@ pub fn review_in(path: &Path) -> anyhow::Result<Review> {
 }
 
 /// The server's reader would place a fault by its column, in JSON that the user has never seen.
-fn name_mistyped_field(path: &Path, review: &Value) -> anyhow::Result<()> {
+fn name_mistyped_field(path: &Path, review: &Value) -> Result<()> {
     for side in ["oldObject", "object"] {
         let object = &review["request"][side];
         if kind_of(object).is_some() {
@@ -34,7 +33,7 @@ fn name_mistyped_field(path: &Path, review: &Value) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn read(path: &Path, review: &Value) -> anyhow::Result<Review> {
+fn read(path: &Path, review: &Value) -> Result<Review> {
     Review::read(review.to_string().as_bytes()).map_err(|error| input::bad_file(path, error))
 }
 
@@ -45,7 +44,7 @@ fn kind_of(manifest: &Value) -> Option<Kind> {
     Some(kind).filter(|kind| is_fluxs && (PROTECTABLE.contains(kind) || *kind == Kind::Crd))
 }
 
-fn view(path: &Path, manifest: &Value, kind: Kind) -> anyhow::Result<Object> {
+fn view(path: &Path, manifest: &Value, kind: Kind) -> Result<Object> {
     let name = kind.name();
     let object = Object::from_manifest(manifest)
         .map_err(|error| input::bad_file(path, format!("not a valid {name}: {error}")))?;
@@ -56,7 +55,7 @@ fn view(path: &Path, manifest: &Value, kind: Kind) -> anyhow::Result<Object> {
     }
 }
 
-pub fn others_in(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
+pub fn others_in(paths: &[PathBuf]) -> Result<Vec<Object>> {
     let mut others = Vec::new();
     for path in paths {
         for manifest in input::objects(path)? {
@@ -67,7 +66,7 @@ pub fn others_in(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
 }
 
 /// The one object that is meant in a file, which may hold others too.
-fn manifest(path: &Path, args: &Args) -> anyhow::Result<(Kind, Value)> {
+fn manifest(path: &Path, args: &Args) -> Result<(Kind, Value)> {
     let named = args.object.as_deref().map(|it| it.split_once('/').unwrap_or(("", it)));
     let is_meant = |(kind, manifest): &(Kind, Value)| {
         args.kind.given().is_none_or(|kinds| kinds.contains(kind))
@@ -88,7 +87,7 @@ fn manifest(path: &Path, args: &Args) -> anyhow::Result<(Kind, Value)> {
 }
 
 /// The review that the API server would send, so that manifests take the server's own path.
-pub fn review_of_manifests(path: &Path, args: &Args) -> anyhow::Result<Review> {
+pub fn review_of_manifests(path: &Path, args: &Args) -> Result<Review> {
     if path == Path::new("-") && args.new.as_deref() == Some(path) {
         return Err(bad_input("only one of --old and --new can be standard input"));
     }

@@ -4,18 +4,13 @@ mod files;
 
 use std::path::PathBuf;
 
-use helmfence_core::forecast::ClusterState;
-use helmfence_core::graph::Graph;
-use helmfence_core::prelude::*;
 use helmfence_core::review::Review;
 use helmfence_core::rules::{Case, Phase, Question, RULES, Verdict, Write, judge};
-use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::args::{OutputArgs, PolicyArgs};
-use crate::cli::exit::{Exit, bad_input};
 use crate::cli::names::KindArgs;
-use crate::cli::output;
+use crate::prelude::*;
 
 /// Judge a write offline, as the webhook would
 ///
@@ -72,7 +67,7 @@ struct CheckReport {
     notes: Vec<String>,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<Exit> {
+pub fn run(args: &Args) -> Result<Exit> {
     let policy = args.policy.load()?;
     let review = match (&args.review, &args.old) {
         (Some(path), _) => files::review_in(path)?,

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use helmfence_cluster::Error;
 use helmfence_cluster::certificates::Webhook;
-use helmfence_cluster::{Cluster, Error, Scope};
 use helmfence_core::chart::{NAME, OWN_SECRET};
 use helmfence_core::policy::{Mode, ServiceAccount};
-use helmfence_core::prelude::*;
 use helmfence_core::volumes::{Exception, State};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1 as core;
@@ -17,17 +16,9 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use super::checks::{
     Entry, Evidence, Fenced, Fetched, Permission, Probe, Volumes, Workload, permissions,
 };
+use crate::prelude::*;
 
 const CONTROLLER: &str = "helm-controller";
-
-/// What the caller has found out about an installation already.
-pub struct Installation<'a> {
-    pub namespace: &'a str,
-    pub probe_namespace: &'a str,
-    pub policy: &'a Policy,
-    pub installed_mode: Fetched<Option<Mode>>,
-    pub entries: Fetched<Vec<Entry>>,
-}
 
 async fn seen<T>(call: impl Future<Output = Result<T, Error>>) -> Fetched<T> {
     call.await.map_err(|error| error.to_string())
@@ -51,11 +42,13 @@ pub async fn webhook_entries(cluster: &Cluster) -> Fetched<Vec<Entry>> {
 pub async fn evidence(
     cluster: &Cluster,
     kubernetes: String,
-    installation: Installation<'_>,
+    args: &super::Args,
+    (policy, installed_mode): (&Policy, Fetched<Option<Mode>>),
+    entries: Fetched<Vec<Entry>>,
 ) -> Evidence {
-    let Installation { namespace, probe_namespace, policy, installed_mode, entries } = installation;
+    let namespace = &*args.common.policy.helmfence_namespace;
     let ((answer, warnings), kinds, accounts, running_as, ownerless, workload) = tokio::join!(
-        cluster.probe(probe_namespace),
+        cluster.probe(args.probe_namespace.as_deref().unwrap_or(namespace)),
         seen(cluster.kinds()),
         seen(try_join_all(policy.helm_controllers.iter().map(|account| async {
             Ok((account.clone(), cluster.is_flux_account(account).await?))

@@ -5,14 +5,9 @@ mod installation;
 
 use checks::{Check, Outcome, Status, examine};
 use helmfence_core::policy::Profile;
-use helmfence_core::prelude::*;
-use installation::Installation;
-use jiff::Timestamp;
-use serde::Serialize;
 
 use crate::cli::args::{self, ClusterArgs};
-use crate::cli::exit::Exit;
-use crate::cli::output;
+use crate::prelude::*;
 
 /// Check that the guard really works
 ///
@@ -31,43 +26,27 @@ pub struct Args {
     common: ClusterArgs,
 }
 
-#[derive(Serialize)]
-struct DoctorReport<'a> {
-    healthy: bool,
-    checks: &'a [Check],
-}
-
-pub async fn run(mut args: Args) -> anyhow::Result<Exit> {
+pub async fn run(mut args: Args) -> Result<Exit> {
     let cluster = args.common.connection.open().await?;
     let kubernetes = cluster.kubernetes_version().await?;
     let entries = installation::webhook_entries(&cluster).await;
     let registered = entries.iter().flatten().find_map(|entry| entry.namespace.clone());
-    if let Some(namespace) = args.namespace.or(registered) {
+    if let Some(namespace) = args.namespace.clone().or(registered) {
         args.common.policy.helmfence_namespace = namespace;
     }
-    let namespace = &args.common.policy.helmfence_namespace;
+
     let installed = args.common.policy.installed(&cluster).await;
     let policy = match args.common.policy.load(&cluster).await {
         // That is a finding, and no reason to leave out the other checks.
         Err(_) if installed.is_err() => Policy::of(Profile::default()),
         policy => policy?,
     };
-    let installation = Installation {
-        namespace,
-        probe_namespace: args.probe_namespace.as_ref().unwrap_or(namespace),
-        policy: &policy,
-        installed_mode: installed
-            .map(|policy| Some(policy?.mode))
-            .map_err(|error| format!("{error:#}")),
-        entries,
-    };
-    let checks = examine(
-        &installation::evidence(&cluster, kubernetes, installation).await,
-        Timestamp::now(),
-    );
+    let mode = installed.map(|policy| Some(policy?.mode)).map_err(|error| format!("{error:#}"));
+    let evidence = installation::evidence(&cluster, kubernetes, &args, (&policy, mode), entries);
+    let checks = examine(&evidence.await, Timestamp::now());
     let healthy = !checks.iter().any(|check| check.outcome.is_finding());
     if args.common.output.is_json() {
-        output::json(&DoctorReport { healthy, checks: &checks })?;
+        output::json(&serde_json::json!({"healthy": healthy, "checks": checks}))?;
     } else {
         print(&checks);
     }

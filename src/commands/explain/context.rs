@@ -3,16 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use helmfence_cluster::{Cluster, ClusterReader, Scope};
 use helmfence_core::chart;
-use helmfence_core::forecast::Lookup;
 use helmfence_core::graph::goes_with;
-use helmfence_core::object::{FLUX_FINALIZER, OWN_FENCE};
 use helmfence_core::policy::ServiceAccount;
-use helmfence_core::prelude::*;
 use k8s_openapi::api::core::v1 as core;
 
 use super::explanation::{Ancestor, Context, Presence};
+use crate::prelude::*;
 
 /// Remembers what the releases of one namespace have in common.
 pub struct ContextReader<'a> {

@@ -5,19 +5,16 @@ mod explanation;
 
 use std::io;
 
-use anyhow::Context;
 use context::ContextReader;
 use explanation::{Explanation, ON_DELETE, explain};
-use helmfence_cluster::{Cluster, Scope, left_in};
-use helmfence_core::prelude::*;
-use jiff::Timestamp;
+use helmfence_cluster::left_in;
 use serde::Serialize;
 
 use super::volume::remarks::KeptVolumes;
 use crate::cli::args::{ClusterArgs, NamespaceArgs};
-use crate::cli::exit::{Exit, bad_input};
 use crate::cli::names::{KindArgs, Names};
-use crate::cli::{output, table};
+use crate::cli::table;
+use crate::prelude::*;
 
 /// Say why a release or a Kustomization is where it is, and how to go on
 ///
@@ -59,7 +56,7 @@ struct NamespaceReport<'a> {
     unseen: Vec<String>,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     let (cluster, policy) = args.common.open().await?;
     let mut contexts =
         ContextReader::new(&cluster, &policy, &args.common.policy.helmfence_namespace);
@@ -89,7 +86,7 @@ async fn explain_namespace<'a>(
     policy: &Policy,
     mut contexts: ContextReader<'_>,
     name: &'a str,
-) -> anyhow::Result<NamespaceReport<'a>> {
+) -> Result<NamespaceReport<'a>> {
     crate::cli::args::namespace_name(name).map_err(bad_input)?;
     let namespace = contexts.namespace(name).await;
     let namespace = namespace.map(|found| found.context(format!("there is no namespace {name}")));
@@ -97,19 +94,14 @@ async fn explain_namespace<'a>(
     let terminating = namespace.as_ref().map(|it| it.metadata.deletion_timestamp.is_some());
     let scope = Scope::namespace(Some(name));
     let is_in_the_way = |release: &&Object| terminating == Some(true) || release.is_terminating();
-    let mut releases = Vec::new();
-    for release in cluster.releases(&scope).await?.iter().filter(is_in_the_way) {
-        releases.push(explain(release, policy, &contexts.context(release).await, Timestamp::now()));
+    let mut explained = Vec::new();
+    let objects =
+        [cluster.releases(&scope).await?, contexts.list(&Kind::Kustomization, &scope).await];
+    for object in objects.iter().flatten().filter(is_in_the_way) {
+        explained.push(explain(object, policy, &contexts.context(object).await, Timestamp::now()));
     }
-    let mut kustomizations = Vec::new();
-    for object in contexts.list(&Kind::Kustomization, &scope).await.iter().filter(is_in_the_way) {
-        kustomizations.push(explain(
-            object,
-            policy,
-            &contexts.context(object).await,
-            Timestamp::now(),
-        ));
-    }
+    let (releases, kustomizations) =
+        explained.into_iter().partition(|it| it.kind == Kind::HelmRelease);
     let remaining = namespace.into_iter().flat_map(left_in).collect();
     let unseen = contexts.unseen();
     Ok(NamespaceReport {
@@ -127,8 +119,7 @@ fn print_namespace(report: &NamespaceReport) -> io::Result<()> {
     let (name, count) = (report.namespace, report.releases.len());
     let releases = match count {
         0 => "no HelmRelease".to_owned(),
-        1 => "1 HelmRelease".to_owned(),
-        _ => format!("{count} HelmReleases"),
+        _ => counted(count, "HelmRelease"),
     };
     let headline = match report.terminating {
         Some(true) => format!(

@@ -5,21 +5,16 @@ mod orphan;
 mod search;
 mod unmanaged;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 
-use anyhow::Context;
-use helmfence_cluster::Scope;
-use helmfence_core::prelude::*;
-use jiff::Timestamp;
 use orphan::{Claims, ObjectState, Orphan};
 use search::{OrphanReport, Search};
 use unmanaged::unmanaged;
 
 use crate::cli::args::{ClusterArgs, Connection, NamespaceArgs, searched};
-use crate::cli::exit::Exit;
-use crate::cli::output;
 use crate::cli::table::{self, Table, Text};
+use crate::prelude::*;
 
 /// Find what Flux installed and no HelmRelease claims any more
 ///
@@ -40,7 +35,7 @@ pub struct Args {
     common: ClusterArgs,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     let (cluster, policy) = args.common.open().await?;
     let namespace = (!args.all_namespaces).then(|| args.namespace.or_default(&cluster));
     let (claims, kustomizations) = remote_claims(&args).await?;
@@ -59,30 +54,17 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
 
 /// What the other clusters' HelmReleases claim through a kubeconfig, if any cluster was named, and
 /// their Kustomizations that have one.
-async fn remote_claims(args: &Args) -> anyhow::Result<(Option<Claims>, HashSet<ObjectId>)> {
-    let (mut claims, mut kustomizations, everywhere) =
-        (None::<Claims>, HashSet::new(), Scope::default());
-    for context in &args.managed_from {
-        let connection =
-            Connection { context: Some(context.clone()), ..args.common.connection.clone() };
-        let hub = connection.open().await?;
-        let releases = hub
-            .releases(&everywhere)
-            .await
-            .with_context(|| format!("cannot list the HelmReleases of context {context}"))?;
-        let remote = |it: Object| it.spec.kube_config.and(Some(it.id));
-        let listed = hub.select(&Kind::Kustomization, &everywhere, remote).await;
-        kustomizations.extend(
-            listed
-                .with_context(|| format!("cannot list the Kustomizations of context {context}"))?,
-        );
-        let claims = claims.get_or_insert_default();
-        releases
-            .iter()
-            .filter(|it| it.spec.kube_config.is_some())
-            .for_each(|release| claims.add(release));
+async fn remote_claims(args: &Args) -> Result<(Option<Claims>, HashSet<ObjectId>)> {
+    let (mut claims, mut kustomizations) = (Claims::default(), HashSet::new());
+    for (context, kind) in args.managed_from.iter().cartesian_product(RECONCILED) {
+        let hub = Connection { context: Some(context.clone()), ..args.common.connection.clone() };
+        let remote = |it: Object| Some(it).filter(|it| it.spec.kube_config.is_some());
+        let listed = hub.open().await?.select(kind, &Scope::default(), remote).await;
+        for it in listed.with_context(|| format!("cannot list the {kind}s of context {context}"))? {
+            if it.is_release() { claims.add(&it) } else { _ = kustomizations.insert(it.id) }
+        }
     }
-    Ok((claims, kustomizations))
+    Ok(((!args.managed_from.is_empty()).then_some(claims), kustomizations))
 }
 
 fn print(findings: &OrphanReport, namespace: Option<&str>) -> io::Result<()> {
@@ -121,17 +103,12 @@ fn name(orphan: &Orphan) -> String {
 }
 
 fn still_there(orphan: &Orphan) -> String {
-    let mut counts = BTreeMap::<_, usize>::new();
-    for object in &orphan.objects {
-        let what = match object.state {
-            ObjectState::Present | ObjectState::Kept => object.id.kind.name(),
-            ObjectState::TakenOver => "taken over",
-            ObjectState::Unknown => "unreadable",
-        };
-        *counts.entry(what).or_default() += 1;
-    }
-    let phrases = Vec::from_iter(counts.iter().map(|(what, count)| format!("{count} {what}")));
-    if phrases.is_empty() { "only Helm's record".to_owned() } else { phrases.join(", ") }
+    let kinds = orphan.objects.iter().map(|object| match object.state {
+        ObjectState::Present | ObjectState::Kept => object.id.kind.name(),
+        ObjectState::TakenOver => "taken over",
+        ObjectState::Unknown => "unreadable",
+    });
+    if orphan.objects.is_empty() { "only Helm's record".to_owned() } else { tally(kinds.sorted()) }
 }
 
 fn print_advice(orphan: &Orphan) -> io::Result<()> {

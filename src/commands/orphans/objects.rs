@@ -2,18 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, stream};
 use helmfence_cluster::workloads::Partial;
-use helmfence_cluster::{ApiKind, ApiKinds, Cluster, Error};
+use helmfence_cluster::{ApiKind, ApiKinds, Error};
 use helmfence_core::flux::helmrelease::ownership::{helm_names, other_owner, other_tool};
 use helmfence_core::flux::helmrelease::storage::{Listed, Template};
-use helmfence_core::prelude::*;
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::orphan::{Leftover, ObjectState, Origin, Orphan, outlives_uninstall};
-
-const CALLS_AT_ONCE: usize = 8;
+use crate::prelude::*;
 
 /// No chart installs these, or they only copy the labels of something that one does.
 const SKIPPED_GROUPS: [&str; 6] = [
@@ -55,10 +51,9 @@ impl Objects<'_> {
             let keep = |metadata| sighting(kind, metadata);
             (kind, cluster.labelled_by_flux(kind, namespace, keep).await)
         };
-        let searched = stream::iter(self.kinds.0.iter().filter(is_searched));
-        let mut listings = searched.map(list).buffered(CALLS_AT_ONCE);
+
         let mut groups = BTreeMap::<Origin, Labelled>::new();
-        while let Some((kind, listing)) = listings.next().await {
+        for (kind, listing) in concurrently(self.kinds.0.iter().filter(is_searched), list).await {
             let listing = listing.map_err(|error| note(&mut self.unseen, kind, &error));
             for (origin, one) in listing.unwrap_or_default() {
                 let group = groups.entry(origin).or_default();
@@ -79,9 +74,8 @@ impl Objects<'_> {
             let get = cluster.metadata_of::<Partial>(kind, Some(&id.namespace), &id.name);
             (kind, id.clone(), template, get.await)
         };
-        let (mut answers, mut objects) =
-            (stream::iter(served).map(read).buffered(CALLS_AT_ONCE), Vec::new());
-        while let Some((kind, id, template, answer)) = answers.next().await {
+        let mut objects = Vec::new();
+        for (kind, id, template, answer) in concurrently(served, read).await {
             let is_kept_by_helm = Option::is_some_and(template, |it: Template| it.is_kept);
             let state = match answer.map_err(|error| note(&mut self.unseen, kind, &error)) {
                 Ok(None) => continue,

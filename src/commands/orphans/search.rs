@@ -5,15 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use helmfence_cluster::{Cluster, ClusterReader, Error, Scope};
+use helmfence_cluster::Error;
 use helmfence_core::flux::helmrelease::storage::{self, Listed, Record, Revision};
-use helmfence_core::prelude::*;
 use k8s_openapi::api::core::v1::Namespace;
 use serde::Serialize;
 
 use super::objects::{Labelled, Objects};
 use super::orphan::{Claims, Doubt, Origin, Orphan};
 use super::unmanaged::Unmanaged;
+use crate::prelude::*;
 
 #[derive(Default, Serialize)]
 pub struct OrphanReport {
@@ -112,8 +112,11 @@ impl<'a> Search<'a> {
     }
 
     async fn storage_in(&mut self, namespace: Option<&str>) -> Result<Option<Vec<Record>>, Error> {
-        let listing = self.cluster.helm_releases(namespace).await;
-        self.allowed("Helm's storage Secrets", namespace, listing)
+        self.allowed(
+            "Helm's storage Secrets",
+            namespace,
+            self.cluster.helm_releases(namespace).await,
+        )
     }
 
     /// Adds a namespace's claims, once, and says whether they could be read.
@@ -167,7 +170,7 @@ impl<'a> Search<'a> {
             storage_namespace: Some(newest.storage_namespace),
             helm_status: Some(newest.status),
             secret: Some(newest.secret),
-            chart: Some(revision.chart),
+            chart: Some(revision.chart.to_string()),
             installed_at: revision.first_deployed,
             ..Orphan::default()
         };

@@ -2,13 +2,11 @@
 
 use std::collections::HashSet;
 
-use helmfence_cluster::{Cluster, ClusterReader};
 use helmfence_core::flux::kustomization::Detached;
-use helmfence_core::forecast::Lookup;
-use helmfence_core::prelude::*;
 use serde::Serialize;
 
 use crate::cli::remedy::{Remedy, remedies_outside_git};
+use crate::prelude::*;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Unmanaged {
@@ -58,26 +56,22 @@ pub async fn unmanaged(
 ) -> (Vec<Unmanaged>, Vec<String>) {
     let (reader, mut found) = (ClusterReader::new(cluster), Vec::new());
     let graph = reader.graph(&ObjectId::of_namespace(namespace.unwrap_or_default())).await;
-    for object in
-        graph.iter().flat_map(|it| it.objects()).filter(|it| RECONCILED.contains(&it.id.kind))
-    {
-        let is_in_scope = namespace.is_none_or(|it| it == object.id.namespace);
-        let is_here =
-            object.kustomization().is_some_and(|id| is_in_scope && !elsewhere.contains(&id));
-        let unmanaged = async |object: &Object, graph| {
-            let parent = reader.kustomization_of(object, graph).await.known()?;
-            Unmanaged::of(object, parent.as_deref(), policy)
-        };
+    let unmanaged = async |object: &Object, graph| {
+        let parent = reader.kustomization_of(object, graph).await.known()?;
+        Unmanaged::of(object, parent.as_deref(), policy)
+    };
+    let is_in_scope = |it: &&Object| {
+        RECONCILED.contains(&it.id.kind)
+            && namespace.is_none_or(|name| name == it.id.namespace)
+            && it.kustomization().is_some_and(|id| !elsewhere.contains(&id))
+    };
+    for object in graph.iter().flat_map(|it| it.objects()).filter(is_in_scope) {
         // The two listings were made at different times, so both objects are read again.
-        if is_here
-            && unmanaged(object, graph.as_deref()).await.is_some()
+        if unmanaged(object, graph.as_deref()).await.is_some()
             && let Lookup::Found(now) = reader.read(&object.id).await
+            && now.kustomization() == object.kustomization()
         {
-            found.extend(
-                unmanaged(&now, None)
-                    .await
-                    .filter(|_| now.kustomization() == object.kustomization()),
-            );
+            found.extend(unmanaged(&now, None).await);
         }
     }
     // The search for Helm releases has said what it could not see of the HelmReleases.

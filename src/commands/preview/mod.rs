@@ -7,17 +7,15 @@ mod sides;
 use std::path::PathBuf;
 
 use futures::StreamExt;
-use helmfence_cluster::Scope;
 use helmfence_core::kind::SOURCE_GROUP;
-use helmfence_core::prelude::*;
 use helmfence_core::preview::resource::is_variable;
 use helmfence_core::preview::{Finding, PreviewReport, compare};
 use render::{Settings, render};
 use sides::Sides;
 
 use crate::cli::args::{Connection, InstalledPolicyArgs};
-use crate::cli::exit::{Exit, bad_input};
-use crate::cli::{output, signals};
+use crate::cli::signals;
+use crate::prelude::*;
 
 const SOURCE_KINDS: [&str; 4] = ["GitRepository", "OCIRepository", "Bucket", "ExternalArtifact"];
 
@@ -87,18 +85,18 @@ fn source(text: &str) -> Result<(ObjectId, PathBuf), String> {
 }
 
 /// Not clap's to parse, because its message would repeat the value.
-fn variable(text: &str) -> anyhow::Result<(String, String)> {
+fn variable(text: &str) -> Result<(String, String)> {
     let parts = text.split_once('=').filter(|(name, _)| is_variable(name));
     let complaint = "--var takes NAME=VALUE, where NAME has letters, digits and underscores";
     parts.map(|(name, value)| (name.into(), value.into())).ok_or_else(|| bad_input(complaint))
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     let mut stop = signals::listen()?;
     // Dropping the work removes the copies of the repository, which may hold Secrets.
     let report = tokio::select! {
         report = report(&args) => report?,
-        _ = stop.next() => anyhow::bail!("interrupted"),
+        _ = stop.next() => bail!("interrupted"),
     };
     match args.output {
         Format::Json => output::json(&report)?,
@@ -108,21 +106,21 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::success_if(!report.findings.iter().any(Finding::blocks)))
 }
 
-async fn report(args: &Args) -> anyhow::Result<PreviewReport> {
+async fn report(args: &Args) -> Result<PreviewReport> {
     let variables = args.var.iter().map(|it| variable(it)).collect::<Result<_, _>>()?;
     let sides = Sides::open(args)?;
     let sources = args.source.iter().map(|(key, folder)| Ok((key.clone(), sides.folder(folder)?)));
-    let sources = sources.collect::<anyhow::Result<_>>()?;
+    let sources = sources.collect::<Result<_>>()?;
     let (policy, cluster) = policy_and_cluster(args).await?;
     let settings = Settings { entry: sides.entry.clone(), sources, variables, policy: &policy };
-    let rendering = render(&settings, &sides.old, &sides.new).await.map_err(bad_input)?;
+    let rendering = render(&settings, &sides.old, &sides.new).await?;
     let mut report = compare(&rendering, &policy, cluster.as_deref());
     report.notes.extend(sides.note);
     report.allow(&args.allow, args.allow_unknown);
     Ok(report)
 }
 
-async fn policy_and_cluster(args: &Args) -> anyhow::Result<(Policy, Option<Vec<Object>>)> {
+async fn policy_and_cluster(args: &Args) -> Result<(Policy, Option<Vec<Object>>)> {
     if !args.live {
         return Ok((args.installed_policy.given.load()?, None));
     }

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use helmfence_core::preview::{Effect, Finding, PreviewReport};
-use helmfence_core::text::{clean, shorten};
+
+use crate::prelude::*;
 
 /// GitHub takes 65,536 characters in a comment.
 const LONGEST_TABLE: usize = 50_000;
@@ -83,13 +84,11 @@ fn details(finding: &Finding) -> Vec<(&'static str, String)> {
 }
 
 fn summary(report: &PreviewReport) -> String {
-    let count = |same: &[Finding]| Some(format!("{} {}", same.len(), same.first()?.effect));
-    let counts =
-        Vec::from_iter(report.findings.chunk_by(|a, b| a.effect == b.effect).filter_map(count));
+    let counts = tally(report.findings.iter().map(|finding| finding.effect));
     match report.findings.iter().filter(|finding| finding.allowed).count() {
         _ if counts.is_empty() => "This change uninstalls nothing.".to_owned(),
-        0 => format!("Found {}.", counts.join(", ")),
-        allowed => format!("Found {}; {allowed} allowed.", counts.join(", ")),
+        0 => format!("Found {counts}."),
+        allowed => format!("Found {counts}; {allowed} allowed."),
     }
 }
 
@@ -105,7 +104,7 @@ fn escape(text: &str) -> String {
             word.chars().flat_map(|c| is_active(c).then_some('\\').into_iter().chain([c])),
         )
     };
-    Vec::from_iter(clean(text).split(' ').map(word)).join(" ")
+    clean(text).split(' ').map(word).join(" ")
 }
 
 #[cfg(test)]

@@ -6,9 +6,9 @@ use tempfile::TempDir;
 
 use super::Args;
 use super::render::git::Repository;
-use super::render::{Error, Files, Folder, files_in, private_folder, within};
-use crate::cli::exit::bad_input;
+use super::render::{Files, Folder, files_in, private_folder, within};
 use crate::cli::input::bad_file;
+use crate::prelude::*;
 
 pub struct Sides {
     pub old: Files,
@@ -22,13 +22,13 @@ pub struct Sides {
 }
 
 impl Sides {
-    pub fn open(args: &Args) -> anyhow::Result<Self> {
+    pub fn open(args: &Args) -> Result<Self> {
         let sides = match (&args.base, &args.old, &args.new) {
             (Some(base), ..) => Self::of_revisions(&args.path, base, args.head.as_deref()),
             (None, Some(old), Some(new)) => Self::of_folders(&args.path, old, new),
             _ => return Err(bad_input("give --base, or --old and --new")),
-        };
-        let sides = sides.map_err(bad_input)?;
+        }?;
+
         if !has_folder(&sides.new, &sides.entry) {
             let cause = match has_folder(&sides.old, &sides.entry) {
                 true => "the change removes this folder, so Flux would fail and apply nothing",
@@ -39,7 +39,7 @@ impl Sides {
         Ok(sides)
     }
 
-    fn of_revisions(path: &Path, base: &str, head: Option<&str>) -> Result<Self, Error> {
+    fn of_revisions(path: &Path, base: &str, head: Option<&str>) -> Result<Self> {
         let repository = Repository::find()?;
         let here = real(Path::new("."))?;
         let entry = inside(&repository.root, &here.join(path))
@@ -58,7 +58,7 @@ impl Sides {
         Ok(Self { old, new, entry, note, root: repository.root, _exports: Some(exports) })
     }
 
-    fn of_folders(path: &Path, old: &Path, new: &Path) -> Result<Self, Error> {
+    fn of_folders(path: &Path, old: &Path, new: &Path) -> Result<Self> {
         let root = real(new)?;
         let entry = inside(&root, &root.join(path)).ok_or_else(|| outside(path, &root))?;
         Ok(Self {
@@ -72,12 +72,12 @@ impl Sides {
     }
 
     /// What the folder of a `--source` stands for. A clone inside the checkout is another repository.
-    pub fn folder(&self, folder: &Path) -> anyhow::Result<Folder> {
+    pub fn folder(&self, folder: &Path) -> Result<Folder> {
         // `.` is this repository, wherever the command runs.
         if folder == Path::new(".") {
             return Ok(Folder::Own(PathBuf::new()));
         }
-        let found = real(folder).map_err(bad_input)?;
+        let found = real(folder)?;
         Ok(match inside(&self.root, &found) {
             Some(own) if has_folder(&self.old, &own) => Folder::Own(own),
             _ => Folder::Other(found),
@@ -89,8 +89,8 @@ fn has_folder(files: &Files, folder: &Path) -> bool {
     files.keys().any(|name| name.starts_with(folder) && name != folder)
 }
 
-fn real(path: &Path) -> Result<PathBuf, Error> {
-    path.canonicalize().map_err(|error| Error::File(path.to_owned(), error))
+fn real(path: &Path) -> Result<PathBuf> {
+    path.canonicalize().map_err(|error| bad_file(path, error))
 }
 
 /// An absolute path from `root` on. It need not exist: the working tree may be neither side.
@@ -99,6 +99,6 @@ fn inside(root: &Path, path: &Path) -> Option<PathBuf> {
     Some(path.canonicalize().unwrap_or_else(|_| plain()).strip_prefix(root).ok()?.to_owned())
 }
 
-fn outside(path: &Path, root: &Path) -> Error {
-    Error::Input(format!("{} is outside the repository {}", path.display(), root.display()))
+fn outside(path: &Path, root: &Path) -> anyhow::Error {
+    bad_input(format!("{} is outside the repository {}", path.display(), root.display()))
 }

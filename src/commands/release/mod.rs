@@ -8,20 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use helmfence_cluster::Cluster;
-use helmfence_cluster::actions::Writer;
-use helmfence_core::flux::Hold;
-use helmfence_core::object::{FLUX_FINALIZER, OWN_FENCE};
 use helmfence_core::policy::parse_duration;
-use helmfence_core::prelude::*;
 use helmfence_core::steps::unfence::Fence;
 use hook::{Hook, HookReport, Line, Schedule};
 use tokio_util::sync::CancellationToken;
 
 use super::volume::remarks::retain_all;
 use crate::cli::args::{self, WriterArgs};
-use crate::cli::exit::{Exit, bad_input, is_bad_input};
-use crate::cli::output;
+use crate::cli::exit::is_bad_input;
+use crate::prelude::*;
 
 const NOT_RETAINED: &str = "could not retain every volume";
 const LONGEST_DEADLINE: Duration = Duration::from_hours(24);
@@ -96,7 +91,7 @@ fn manager(name: &str) -> Result<String, &'static str> {
 }
 
 impl Args {
-    fn check(&self) -> anyhow::Result<()> {
+    fn check(&self) -> Result<()> {
         let (deadline, window) = (self.deadline, self.retry_window);
         let mistake = if deadline > LONGEST_DEADLINE {
             "--deadline can be 24h at most".to_owned()
@@ -118,7 +113,7 @@ impl Args {
 
     /// Only the default of `--manager` is worth the window. Without a policy, every write that
     /// some policy could refuse carries an override.
-    async fn policy(&self, cluster: &Cluster, schedule: &Schedule) -> anyhow::Result<Policy> {
+    async fn policy(&self, cluster: &Cluster, schedule: &Schedule) -> Result<Policy> {
         // A mistake in the policy itself is no failure that a retry could mend.
         let load = || async {
             match self.writer.common.policy.load(cluster).await.map_err(anyhow::Error::downcast) {
@@ -140,7 +135,7 @@ impl Args {
         Ok(Policy::default())
     }
 
-    fn manager<'a>(&'a self, policy: &'a Policy) -> anyhow::Result<Option<&'a str>> {
+    fn manager<'a>(&'a self, policy: &'a Policy) -> Result<Option<&'a str>> {
         match policy.managed_fence(&self.fence) {
             _ if !self.needs_policy() => Ok(self.manager.as_deref()),
             Some(fence) => Ok(Some(&fence.manager)),
@@ -153,7 +148,7 @@ impl Args {
     }
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     args.check()?;
     let schedule = Schedule::start(args.deadline, args.retry_window);
     let (mut signals, terminated) = (crate::cli::signals::listen()?, CancellationToken::new());
@@ -174,8 +169,8 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
 
     let (fence, dry_run) = (Fence { finalizer: &args.fence, manager }, args.writer.dry_run);
     let print = |line| match line {
-        Line::Report(text) if !args.writer.is_json() => output::say(text),
-        Line::Report(text) | Line::Detail(text) => output::note(text),
+        Line::Report(text) => args.writer.common.output.say(text),
+        Line::Detail(text) => output::note(text),
     };
     let report = HookReport::new(fence, dry_run, &print);
     match policy.clone() {

@@ -1,19 +1,13 @@
 //! Applies one manifest: substitute, put the result to the rules, write.
 
-use anyhow::{Context, bail, ensure};
-use helmfence_cluster::actions::{self, MOST_WRITES, Sent, Writer};
-use helmfence_cluster::manifests::Apply;
-use helmfence_cluster::{Cluster, ClusterReader};
+use helmfence_cluster::Apply;
+use helmfence_cluster::actions::{self, MOST_WRITES, Sent};
 use helmfence_core::flux::substitution::Substituted;
-use helmfence_core::forecast::ClusterState;
 use helmfence_core::ordering::Manifest;
-use helmfence_core::prelude::*;
-use helmfence_core::rules::{Case, Identity, Phase, Question, Write, advice, judge};
-use http::StatusCode;
-use jiff::Timestamp;
+use helmfence_core::rules::{Case, Identity, Phase, Question, Write, judge};
 use serde_json::Value;
 
-use crate::cli::waves::targets::read_object;
+use crate::prelude::*;
 
 const MANAGER: &str = "helmfence-rollout";
 
@@ -23,7 +17,7 @@ pub async fn run(
     manifest: &Manifest,
     force: bool,
     substituted: &mut Substituted,
-) -> anyhow::Result<Vec<String>> {
+) -> Result<Vec<String>> {
     let (cluster, id) = (&writer.cluster, &manifest.release.id);
     let mut object = substitute(cluster, manifest, substituted).await?;
     let mut old = cluster.read(id).await?;
@@ -43,10 +37,7 @@ pub async fn run(
         old = match settled {
             Ok(Sent::Overtaken(newer) | Sent::Written(newer)) => Some(newer),
             Ok(Sent::Gone) => cluster.read(id).await?,
-            Err(error)
-                if error.cluster().and_then(helmfence_cluster::Error::code)
-                    == Some(StatusCode::CONFLICT) =>
-            {
+            Err(actions::Error::Cluster(error)) if error.is_conflict() => {
                 bail!("{error}. To take those fields over, pass --force-conflicts")
             }
             Err(error) => return Err(error.into()),
@@ -59,7 +50,7 @@ async fn substitute(
     cluster: &Cluster,
     manifest: &Manifest,
     substituted: &mut Substituted,
-) -> anyhow::Result<Value> {
+) -> Result<Value> {
     let mut object = manifest.object.clone();
     if manifest.substitutions.is_empty() {
         return Ok(object);
@@ -68,7 +59,7 @@ async fn substitute(
     let kinds = cluster.kinds().await?;
     for substitution in &manifest.substitutions {
         let source = &substitution.source;
-        let found = read_object(cluster, &kinds, source, substitution.version.as_ref()).await?.with_context(|| {
+        let found = cluster.object(&kinds, source, substitution.version.as_deref()).await?.with_context(|| {
             format!(
                 "its source {source:#} does not exist. If a release installs it, add that one to spec.dependsOn"
             )
@@ -100,10 +91,8 @@ async fn write(
             let write = Write::Update { old, new: &new, only_finalizers: false };
             let identity = Identity { user: &writer.user, field_manager: Some(MANAGER) };
             let state = &ClusterState { may_override, ..state.clone() };
-            judge(
-                Phase::Validate,
-                &Case { state, ..Case::new(&writer.policy, write, identity, Timestamp::now()) },
-            )
+            let case = Case::new(&writer.policy, write, identity, Timestamp::now());
+            judge(Phase::Validate, &Case { state, ..case })
         };
         let mut judgement = judged(None);
         if judgement.question == Some(Question::MayOverride) {
@@ -116,10 +105,5 @@ async fn write(
     }
     let applied = cluster.apply_manifest(apply).await?;
     warnings.extend(advice::hand_over(&applied, MANAGER).map(|advice| advice.to_string()));
-    for warning in from_server.try_iter() {
-        if !warnings.contains(&warning) {
-            warnings.push(warning);
-        }
-    }
-    Ok(warnings)
+    Ok(warnings.into_iter().chain(from_server.try_iter()).unique().collect())
 }

@@ -1,12 +1,14 @@
 //! `helmfence rollout`
 
 mod apply;
+use helmfence_core::kind::HELM_GROUP;
+
+use crate::prelude::*;
 pub mod run;
 
 use clap::ArgGroup;
 use run::Rollout;
 
-use crate::cli::exit::{Exit, bad_input};
 use crate::cli::selection::hold_name;
 use crate::cli::waves::{Extras, WaveArgs};
 
@@ -34,24 +36,28 @@ pub struct Args {
     waves: WaveArgs,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     let (inputs, targets) = args.waves.read().await?;
     if targets.selects_kustomization() {
         return Err(bad_input(
             "rollout takes HelmReleases; for a Kustomization, use helmfence resume",
         ));
     }
-    inputs.check_versions(&targets).await?;
-    let rollout = Rollout {
-        targets,
-        hold: args.hold,
-        force_conflicts: args.force_conflicts,
-        may_reinstall: args.reinstall,
-    };
+    // Otherwise the API server's 404 would read as if a namespace were missing.
+    let manifests = targets.selected.iter().filter_map(|id| targets.selection.manifest(id));
+    for version in manifests.map(|it| &it.version).unique() {
+        if !inputs.writer.cluster.serves(version).await? {
+            let remedy = "`flux migrate -f` updates the files";
+            return Err(bad_input(format!(
+                "this cluster does not serve {HELM_GROUP}/{version}; {remedy}"
+            )));
+        }
+    }
+    let rollout = Rollout { targets, args: &args };
     let plan = rollout.plan(&inputs.writer, inputs.steps.as_ref()).await;
     let extras = Extras { keeps_going: args.keep_going, ..Extras::default() };
     let work = args.waves.carry_out(&inputs, plan, extras, async |run, plan, summary| {
-        rollout.run(run, plan, summary).await
+        Ok(rollout.run(run, plan, summary).await)
     });
     work.await
 }

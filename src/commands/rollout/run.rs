@@ -2,66 +2,52 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{anyhow, bail, ensure};
-use helmfence_cluster::ClusterReader;
-use helmfence_cluster::actions::Writer;
+use anyhow::anyhow;
 use helmfence_cluster::actions::resume::{self, Outcome, Share};
-use helmfence_core::flux::Hold;
 use helmfence_core::flux::substitution::Substituted;
 use helmfence_core::forecast::{self, forecast};
-use helmfence_core::ordering::{
-    Direction, Plan, Problem, ProblemKind, Progress, Steps, Wave, readiness,
-};
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
-use helmfence_core::text::{clean, shell_word, some_of};
+use helmfence_core::ordering::{Direction, Plan, Problem, ProblemKind, Progress, Steps, readiness};
 
 use super::apply;
 use crate::cli::waves::event::{Event, Subject, Summary};
 use crate::cli::waves::run::Run;
 use crate::cli::waves::targets::Targets;
+use crate::prelude::*;
 
-pub struct Rollout {
+pub struct Rollout<'a> {
     pub targets: Targets,
-    /// The hold to give up.
-    pub hold: Option<String>,
-    pub force_conflicts: bool,
-    pub may_reinstall: bool,
+    pub args: &'a super::Args,
 }
 
-impl Rollout {
+impl Rollout<'_> {
     /// Releases without the hold are in the plan too. That is how a rerun knows to wait for those
     /// that the last run resumed.
-    pub async fn plan(&self, writer: &Writer, steps: Option<&Steps>) -> anyhow::Result<Plan> {
+    pub async fn plan(&self, writer: &Writer, steps: Option<&Steps>) -> Result<Plan> {
         let mut plan = self.targets.plan(&writer.cluster, steps, Direction::Rollout).await?;
         let mut problems: Vec<_> = plan.releases().filter_map(|id| self.obstacle(id)).collect();
-        let reader = ClusterReader::new(&writer.cluster);
-        for release in plan.releases().filter_map(|id| self.targets.live.get(id)) {
-            problems.extend(self.reinstall(writer, &reader, release).await);
-        }
+
         let live = || plan.releases().filter_map(|id| self.targets.live.get(id));
+        for release in live() {
+            problems.extend(self.reinstall(writer, release).await);
+        }
         problems.extend(live().filter_map(already_failing));
         for (id, dependencies) in outside_dependencies(&plan) {
             let (names, verb) =
                 (some_of(&dependencies), if dependencies.len() == 1 { "is" } else { "are" });
             let words = format!("waits until {names} {verb} Ready, which {verb} not selected.");
-            problems.push(Problem::about(id, ProblemKind::OutsideDependency, words));
+            problems.push(ProblemKind::OutsideDependency.about(id, words));
         }
         problems.extend(self.held_kustomizations());
         let manual = plan.waves.iter().filter(|wave| wave.limit == Some(0));
-        let mut manual: Vec<_> = manual.filter_map(|wave| wave.step).collect();
-        manual.dedup();
-        problems.extend(manual.into_iter().map(|step| {
+        problems.extend(manual.filter_map(|wave| wave.step).dedup().map(|step| {
             let message = format!("Step {step} has maxUpdate 0, which allows no update.");
-            Problem::new(ProblemKind::ManualStep, message)
-                .in_step(step)
-                .refusing("Raise or remove it.")
+            ProblemKind::ManualStep.saying(message).in_step(step).refusing("Raise or remove it.")
         }));
-        if let Some(hold) = &self.hold
-            && !plan.releases().filter_map(|id| self.targets.live.get(id)).any(|it| has(it, hold))
+        if let Some(hold) = &self.args.hold
+            && !live().any(|it| has(it, hold))
         {
             let message = format!("No selected release has the hold {hold}.");
-            problems.push(Problem::new(ProblemKind::HoldNotFound, message));
+            problems.push(ProblemKind::HoldNotFound.saying(message));
         }
         plan.problems.append(&mut problems);
         Ok(plan)
@@ -69,20 +55,15 @@ impl Rollout {
 
     /// A manifest is merged with what others have set, so its own spec is only a guess at the result.
     /// The release is looked at again before its hold is given up.
-    async fn reinstall(
-        &self,
-        writer: &Writer,
-        reader: &ClusterReader<'_>,
-        release: &Object,
-    ) -> Option<Problem> {
-        let hold = self.hold.as_deref().filter(|hold| has(release, hold));
+    async fn reinstall(&self, writer: &Writer, release: &Object) -> Option<Problem> {
+        let hold = self.args.hold.as_deref().filter(|hold| has(release, hold));
         let manifest = self.targets.selection.manifest(&release.id).map(|it| &it.release);
         let wanted = manifest.or(hold.and(Some(release)))?;
-        let state = reader.chart(release, wanted).await;
+        let state = ClusterReader::new(&writer.cluster).chart(release, wanted).await;
         let forecast = forecast(release, forecast::Event::Update(wanted), &writer.policy, &state);
         let would = if forecast.outcome.reinstall()?.is_certain() { "would" } else { "may" };
         let words = format!("{would} be reinstalled. {}", forecast.pending_reinstall(release)?);
-        let problem = Problem::about(&release.id, ProblemKind::Reinstall, words);
+        let problem = ProblemKind::Reinstall.about(&release.id, words);
         if writer.policy.protects(release) && wanted.protect_label() != Some(false) {
             return Some(
                 problem.refusing(format!("It is protected. {}", advice::unprotect(&release.id))),
@@ -92,11 +73,11 @@ impl Rollout {
             Some(advice) => format!("Pass --reinstall to accept that. {advice}"),
             None => "Change it back, or pass --reinstall to accept that.".to_owned(),
         };
-        Some(problem.refusing_unless(self.may_reinstall || manifest.is_some(), remedy))
+        Some(problem.refusing_unless(self.args.reinstall || manifest.is_some(), remedy))
     }
 
     fn held_kustomizations(&self) -> Option<Problem> {
-        let (hold, all) = (self.hold.as_deref()?, self.targets.live.objects());
+        let (hold, all) = (self.args.hold.as_deref()?, self.targets.live.objects());
         let held =
             Vec::from_iter(all.filter(|it| !it.is_release() && has(it, hold)).map(|it| &it.id));
         let command =
@@ -105,7 +86,7 @@ impl Rollout {
             "A rollout leaves the hold on Kustomizations: {}. Afterwards, run: {command}",
             some_of(&held)
         );
-        (!held.is_empty()).then(|| Problem::new(ProblemKind::AlsoHeld, message))
+        (!held.is_empty()).then(|| ProblemKind::AlsoHeld.saying(message))
     }
 
     fn obstacle(&self, id: &ObjectId) -> Option<Problem> {
@@ -117,46 +98,55 @@ impl Rollout {
                 "is being deleted, so the rollout will stop at its wave.",
             ),
             Some(release) if release.is_suspended() && !sets_suspend => {
-                let own = self.hold.as_deref().map(Hold::manager_of);
+                let own = self.args.hold.as_deref().map(Hold::manager_of);
                 let words = format!(
                     "is suspended by {}, so its wave will wait for somebody else to resume it.",
                     release.describe_holders()
                 );
                 let is_last = own.is_some() && release.sole_holder() == own.as_deref();
-                return (!is_last).then(|| Problem::about(id, ProblemKind::AlsoHeld, words));
+                return (!is_last).then(|| ProblemKind::AlsoHeld.about(id, words));
             }
             None if manifest.is_none() => {
                 (ProblemKind::Missing, "does not exist, so its wave will wait for it.")
             }
             _ => return None,
         };
-        Some(Problem::about(id, kind, words))
+        Some(kind.about(id, words))
     }
 
     /// Whether every release is Ready.
-    pub async fn run(
-        &self,
-        run: Run<'_>,
-        plan: &Plan,
-        summary: &mut Summary,
-    ) -> anyhow::Result<bool> {
+    pub async fn run(&self, run: Run<'_>, plan: &Plan, summary: &mut Summary) -> bool {
         let outside = outside_dependencies(plan);
         let advance = async |id: &ObjectId| {
             self.advance(run, id, outside.get(id).map_or(&[], Vec::as_slice)).await
         };
-        let run_wave = async |wave: &Wave, summary: &mut Summary| {
-            run.each(wave, summary, &advance).await;
-            Ok(())
-        };
-        run.waves(plan, summary, run_wave).await
+        run.waves(plan, summary, async |wave, summary| run.each(wave, summary, &advance).await)
+            .await
     }
 
-    async fn advance(
-        &self,
-        run: Run<'_>,
-        id: &ObjectId,
-        outside: &[&ObjectId],
-    ) -> anyhow::Result<()> {
+    async fn give_up(&self, run: Run<'_>, id: &ObjectId, hold: &str) -> Result<()> {
+        let release = run.writer.cluster.read(id).await?;
+        let Some(release) = release.filter(|release| has(release, hold)) else { return Ok(()) };
+        match resume::run(run.writer, &release, &Share::Hold(hold.to_owned()), self.args.reinstall)
+            .await?
+        {
+            Outcome::Kept(_, pending) => {
+                bail!(
+                    "it stays held. {} Change it back, or pass --reinstall to accept that.",
+                    clean(&pending)
+                )
+            }
+            // One that is being deleted keeps the hold, and the wait that follows says so.
+            Outcome::Done(after, _) if !has(&after, hold) => {
+                let (still_suspended, hold) = (after.is_suspended(), hold.to_owned());
+                (run.emit)(Event::Resumed { release: after.id, hold, still_suspended });
+            }
+            Outcome::Done(..) | Outcome::Gone => {}
+        }
+        Ok(())
+    }
+
+    async fn advance(&self, run: Run<'_>, id: &ObjectId, outside: &[&ObjectId]) -> Result<()> {
         let mut wait = run.wait(Subject::Release(id.clone()));
         for dependency in outside {
             ensure!(dependency.is_well_formed(), "it needs {dependency}, which cannot exist");
@@ -170,7 +160,8 @@ impl Rollout {
         }
         let mut substituted = Substituted::default();
         if let Some(manifest) = self.targets.selection.manifest(id) {
-            let applied = apply::run(run.writer, manifest, self.force_conflicts, &mut substituted);
+            let applied =
+                apply::run(run.writer, manifest, self.args.force_conflicts, &mut substituted);
             let warnings =
                 applied.await.map_err(|error| anyhow!(substituted.hide(&format!("{error:#}"))))?;
             (run.emit)(Event::Applied {
@@ -179,38 +170,13 @@ impl Rollout {
                 warnings: warnings.iter().map(|warning| substituted.hide(warning)).collect(),
             });
         }
-        if let Some(hold) = &self.hold {
-            give_up(run, id, hold, self.may_reinstall).await?;
+        if let Some(hold) = &self.args.hold {
+            self.give_up(run, id, hold).await?;
         }
         wait.until(id, |release| readiness(release, |message| substituted.hide(message))).await?;
         (run.emit)(Event::Ready { release: id.clone() });
         Ok(())
     }
-}
-
-async fn give_up(
-    run: Run<'_>,
-    id: &ObjectId,
-    hold: &str,
-    may_reinstall: bool,
-) -> anyhow::Result<()> {
-    let release = run.writer.cluster.read(id).await?;
-    let Some(release) = release.filter(|release| has(release, hold)) else { return Ok(()) };
-    match resume::run(run.writer, &release, &Share::Hold(hold.to_owned()), may_reinstall).await? {
-        Outcome::Kept(_, pending) => {
-            bail!(
-                "it stays held. {} Change it back, or pass --reinstall to accept that.",
-                clean(&pending)
-            )
-        }
-        // One that is being deleted keeps the hold, and the wait that follows says so.
-        Outcome::Done(after, _) if !has(&after, hold) => {
-            let (still_suspended, hold) = (after.is_suspended(), hold.to_owned());
-            (run.emit)(Event::Resumed { release: after.id, hold, still_suspended });
-        }
-        Outcome::Done(..) | Outcome::Gone => {}
-    }
-    Ok(())
 }
 
 fn outside_dependencies(plan: &Plan) -> BTreeMap<&ObjectId, Vec<&ObjectId>> {
@@ -228,7 +194,7 @@ fn already_failing(release: &Object) -> Option<Problem> {
         "is already failing ({}). Unless this mends it, the rollout stops there, or with --keep-going leaves out what needs it.",
         failure.reason
     );
-    Some(Problem::about(&release.id, ProblemKind::AlreadyFailing, words))
+    Some(ProblemKind::AlreadyFailing.about(&release.id, words))
 }
 
 fn has(release: &Object, hold: &str) -> bool {

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::bail;
 use futures::stream::{BoxStream, StreamExt};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::cli::exit::Exit;
+use crate::prelude::*;
 use crate::server::http::Shutdown;
 use crate::server::journal::Journal;
 use crate::server::lines::Worker;
@@ -40,12 +39,7 @@ impl Life {
         self.draining.spawn(async move { _ = closing.run_until_cancelled(work).await });
     }
 
-    pub async fn run(
-        mut self,
-        delay: Duration,
-        journal: &Journal,
-        stdout: Worker,
-    ) -> anyhow::Result<Exit> {
+    pub async fn run(mut self, delay: Duration, journal: &Journal, stdout: Worker) -> Result<Exit> {
         let failure = tokio::select! {
             _ = self.signals.next() => None,
             Some(ended) = self.draining.join_next() => Some(ended),

@@ -7,9 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context as _;
-use helmfence_cluster::actions::Writer;
-use helmfence_cluster::{Cache, Candidacy, Cluster, Events, FluxPresence};
+use helmfence_cluster::{Cache, Candidacy, Events, FluxPresence};
 use helmfence_core::chart;
 use helmfence_core::policy::parse_duration;
 use helmfence_core::steps::keeper::Task;
@@ -21,8 +19,8 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use crate::cli::args::{self, Connection, PolicyArgs};
-use crate::cli::exit::Exit;
-use crate::cli::{logging, output};
+use crate::cli::logging;
+use crate::prelude::*;
 use crate::server::controllers::{CONTROLLERS, Context, Writes};
 use crate::server::http::{Rejections, Server, Shutdown};
 use crate::server::journal::Journal;
@@ -70,7 +68,7 @@ pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     let mut registry = Registry::with_prefix("helmfence");
     let (stderr, logs) = lines::queue(std::io::stderr(), "log_lines_dropped", &mut registry);
     logging::start(args.log_format, "info", stderr);
@@ -79,7 +77,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     exit
 }
 
-async fn serve(args: &Args, mut registry: Registry) -> anyhow::Result<Exit> {
+async fn serve(args: &Args, mut registry: Registry) -> Result<Exit> {
     let policy = Arc::new(args.policy.load()?);
     let metrics = webhook::Metrics::register(&mut registry);
     let serving = Serving::default();
@@ -183,7 +181,7 @@ impl Args {
     }
 
     /// `None` for `--dev` where no cluster is named or configured.
-    async fn connect(&self) -> anyhow::Result<Option<Cluster>> {
+    async fn connect(&self) -> Result<Option<Cluster>> {
         let is_named = self.connection.kubeconfig.is_some()
             || self.connection.context.is_some()
             || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
@@ -198,7 +196,7 @@ impl Args {
     }
 }
 
-async fn bind(addresses: &[SocketAddr], flag: &str) -> anyhow::Result<TcpListener> {
+async fn bind(addresses: &[SocketAddr], flag: &str) -> Result<TcpListener> {
     let bound = TcpListener::bind(addresses).await;
     bound.with_context(|| format!("cannot listen on {} (see {flag})", addresses[0]))
 }

@@ -4,13 +4,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use helmfence_cluster::Cluster;
 use helmfence_core::policy::parse_duration;
-use helmfence_core::prelude::*;
 use helmfence_core::{chart, name};
 use rustls::pki_types::{DnsName, ServerName};
 
-use crate::cli::exit::bad_input;
+use crate::prelude::*;
 use crate::server::tls::managed::Managed;
 use crate::server::tls::{Files, Order, Serving, dev};
 
@@ -45,11 +43,7 @@ pub struct TlsArgs {
 
 impl TlsArgs {
     /// Starts serving from files, unless the certificate is self-managed.
-    pub fn load_files(
-        &self,
-        listen: SocketAddr,
-        serving: &Serving,
-    ) -> anyhow::Result<Option<Files>> {
+    pub fn load_files(&self, listen: SocketAddr, serving: &Serving) -> Result<Option<Files>> {
         let files = match self.tls_cert.clone().zip(self.tls_key.clone()) {
             Some((certificate, key)) => Files { certificate, key },
             None if self.dev => dev::prepare(listen, &self.tls_san)?,

@@ -7,20 +7,14 @@ mod watch;
 
 use std::io;
 
-use futures::{StreamExt, stream};
-use helmfence_cluster::{ClusterReader, Scope};
-use helmfence_core::forecast::ClusterState;
-use helmfence_core::prelude::*;
-use jiff::Timestamp;
 use rows::{add_rows, new_table};
 use serde::Serialize;
 use summary::Summary;
 
 use super::volume::remarks::KeptVolumes;
 use crate::cli::args::{ClusterArgs, ScopeArgs, searched};
-use crate::cli::exit::Exit;
-use crate::cli::output;
-use crate::cli::selection::{CONCURRENCY, hold_name};
+use crate::cli::selection::hold_name;
+use crate::prelude::*;
 
 /// List what is suspended, fenced, terminating or protected
 ///
@@ -69,7 +63,7 @@ impl Args {
     }
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     let (cluster, policy) = args.common.open().await?;
     let scope = args.scope.scope(&cluster);
     if args.watch {
@@ -87,12 +81,8 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         }
         Some(summary.under(object, &reader.kustomization_of(object, graph).await))
     };
-    let is_in_scope = |it: &&Object| {
-        scope
-            .namespace
-            .as_ref()
-            .is_none_or(|name| *name == it.id.namespace || it.id == ObjectId::of_namespace(name))
-    };
+    let is_in_scope =
+        |it: &&Object| scope.namespace.as_deref().is_none_or(|name| name == it.id.place());
     let in_scope = || graph.iter().flat_map(|it| it.objects()).filter(is_in_scope);
     for (kind, into) in RECONCILED.iter().zip([&mut listing.releases, &mut listing.kustomizations])
     {
@@ -105,8 +95,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
         let mut listed =
             Vec::from_iter(in_scope().filter(|it| selected.is_none() && it.id.kind == *kind));
         listed.extend(selected.iter().flatten());
-        let summaries = stream::iter(listed).map(|it| summarise(it));
-        *into = summaries.buffered(CONCURRENCY).filter_map(std::future::ready).collect().await;
+        into.extend(concurrently(listed, &summarise).await.into_iter().flatten());
         into.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
     }
     if args.hold.is_none() && scope.labels.is_none() {

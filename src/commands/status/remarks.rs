@@ -1,20 +1,16 @@
 //! What `status` says below its tables. It goes to stderr, so that a pipe gets only rows.
 
 use helmfence_core::policy::Protection;
-use helmfence_core::prelude::*;
-use helmfence_core::text::some_of;
 
 use super::StatusReport;
 use crate::cli::output::note;
 use crate::cli::remedy::{describe_risk, remedies_outside_git};
+use crate::prelude::*;
 
 pub fn print(listing: &StatusReport) {
     listing.volumes.lines().into_iter().for_each(note);
     if !listing.protected.is_empty() {
-        note(format!(
-            "Also protected: {}.",
-            Vec::from_iter(listing.protected.iter().map(|id| format!("{id:#}"))).join(", ")
-        ));
+        note(format!("Also protected: {:#}.", listing.protected.iter().format(", ")));
     }
     let releases = listing.releases.iter().map(|it| (Kind::HelmRelease, it));
     let mut without_inventory = Vec::new();
@@ -31,8 +27,9 @@ pub fn print(listing: &StatusReport) {
             .extend((summary.protected == Some(Protection::NoInventory)).then_some(id));
     }
     if !without_inventory.is_empty() {
+        let verb = if without_inventory.len() == 1 { "is" } else { "are each" };
         note(format!(
-            "Each of {} is protected because {}.",
+            "{} {verb} protected because {}.",
             some_of(&without_inventory),
             Protection::NoInventory
         ));

@@ -1,18 +1,14 @@
 //! The table of `status`: a row for each holder of each release.
 
-use std::collections::BTreeMap;
-
 use helmfence_core::flux::HoldNote;
 use helmfence_core::flux::helmrelease::Running;
 use helmfence_core::forecast::Change;
 use helmfence_core::object::OnFailure;
 use helmfence_core::policy::ServiceAccount;
-use helmfence_core::prelude::*;
-use helmfence_core::text::shorten;
-use jiff::Timestamp;
 
 use super::summary::{Holder, OnDelete, State, Summary};
 use crate::cli::table::{self, Table, Text, Tone};
+use crate::prelude::*;
 
 const TITLES: [&str; 9] =
     ["STATE", "HOLDER", "BY", "SINCE", "REASON", "FENCES", "PROTECTED", "TAKES", "ON DELETE"];
@@ -22,13 +18,6 @@ const LONGEST_REASON: usize = 80;
 pub fn new_table(kind: &Kind) -> Table {
     let first = if *kind == Kind::HelmRelease { "RELEASE" } else { "KUSTOMIZATION" };
     Table::new(&[&[first], &TITLES[..]].concat(), &MOVABLE)
-}
-
-/// Such as `2 PersistentVolumeClaim, 1 StatefulSet`.
-fn count_by_kind(objects: &[ObjectId]) -> String {
-    let mut counts = BTreeMap::<_, usize>::new();
-    objects.iter().for_each(|object| *counts.entry(&object.kind).or_default() += 1);
-    Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {kind}"))).join(", ")
 }
 
 pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Timestamp) {
@@ -60,7 +49,7 @@ pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Time
         || summary.running.is_some_and(Running::may_uninstall);
     let state_tone = if is_at_risk { Tone::Alarm } else { state_tone };
     let owner_of = |fence| policy.managed_fence(fence).map_or("helmfence", |fence| &fence.manager);
-    let fences = Vec::from_iter(summary.fences.iter().map(|fence| owner_of(fence))).join(", ");
+    let fences = summary.fences.iter().map(|fence| owner_of(fence)).join(", ");
     let people = Vec::from_iter(summary.holders.iter().flat_map(|holder| {
         let joined = holder.joined.iter().cloned();
         let joined = joined.map(|HoldNote { by, since, reason, .. }| Holder {
@@ -88,7 +77,8 @@ pub fn add_rows(table: &mut Table, summary: &Summary, policy: &Policy, now: Time
         let held = holder.map_or([""; 4].map(Text::plain), |holder| holder_cells(holder, now));
         let cells = [name, Text::new(&state, state_tone)].into_iter().chain(held);
         let protected = summary.protected.map_or("", Into::into);
-        let more = [&fences, protected, &count_by_kind(&summary.stateful)].map(Text::plain);
+        let takes = tally(summary.stateful.iter().map(|it| &it.kind).sorted());
+        let more = [&fences, protected, &takes].map(Text::plain);
         table.add(cells.chain(more).chain([on_delete]));
     }
 }

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
+use helmfence_core::flux::HoldNote;
 use helmfence_core::flux::helmrelease::Running;
 use helmfence_core::flux::kustomization::Detached;
-use helmfence_core::flux::{Hold, HoldNote};
-use helmfence_core::forecast::{Change, ClusterState, Event, Lookup, Outcome, forecast};
-use helmfence_core::graph::Graph;
+use helmfence_core::forecast::{Change, Event, Outcome, forecast};
 use helmfence_core::policy::Protection;
-use helmfence_core::prelude::*;
 use helmfence_core::rules::refuses_delete;
-use jiff::Timestamp;
 use serde::Serialize;
+
+use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]

@@ -6,17 +6,14 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
-use helmfence_cluster::{Cluster, ClusterReader, Error, Scope};
-use helmfence_core::prelude::*;
-use jiff::Timestamp;
+use helmfence_cluster::Error;
 use kube::runtime::watcher::Event;
 
 use super::rows::{add_rows, new_table};
 use super::summary::{Holder, State, Summary};
 use super::{Args, nothing_found, state_for};
-use crate::cli::exit::Exit;
-use crate::cli::output;
 use crate::cli::table::Table;
+use crate::prelude::*;
 
 /// A hold becomes overdue without any write, so a watch also looks at the clock.
 const CLOCK_PERIOD: Duration = Duration::from_secs(1);
@@ -61,13 +58,8 @@ impl Board<'_> {
         let mut summary = Summary::of(release, self.policy, &state, None, now);
         // The graph costs listings, so only a row that is shown gets it.
         if self.args.lists(&summary) || self.shown.contains_key(&release.id) {
-            summary = Summary::of(
-                release,
-                self.policy,
-                &state,
-                reader.graph(&release.id).await.as_deref(),
-                now,
-            );
+            let graph = reader.graph(&release.id).await;
+            summary = Summary::of(release, self.policy, &state, graph.as_deref(), now);
         }
         self.show(summary)
     }
@@ -89,12 +81,7 @@ impl Board<'_> {
     }
 }
 
-pub async fn run(
-    args: &Args,
-    cluster: &Cluster,
-    scope: &Scope,
-    policy: &Policy,
-) -> anyhow::Result<Exit> {
+pub async fn run(args: &Args, cluster: &Cluster, scope: &Scope, policy: &Policy) -> Result<Exit> {
     let mut board =
         Board { args, policy, shown: BTreeMap::new(), table: new_table(&Kind::HelmRelease) };
     let mut events = pin!(cluster.watch(&Kind::HelmRelease, scope).map_err(Error::from));
@@ -122,7 +109,7 @@ pub async fn run(
                 Err(error) if error.code() == Some(http::StatusCode::GONE) => {}
                 Err(error) if error.is_transient() => output::note(format!("{error}; trying again")),
                 Err(error) if error.is_not_found() => {
-                    anyhow::bail!("this cluster has no HelmRelease kind to watch; is Flux installed?")
+                    bail!("this cluster has no HelmRelease kind to watch; is Flux installed?")
                 }
                 Err(error) => return Err(error.into()),
             },

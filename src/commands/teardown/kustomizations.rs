@@ -5,28 +5,20 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, bail, ensure};
-use futures::{StreamExt, stream};
-use helmfence_cluster::ClusterReader;
 use helmfence_cluster::actions::idle::{self, Idle};
 use helmfence_cluster::actions::{self, MOST_WRITES};
 use helmfence_core::flux::HoldNote;
-use helmfence_core::forecast::Lookup;
 use helmfence_core::graph::goes_with;
 use helmfence_core::ordering::hazards::{self, Consent};
 use helmfence_core::ordering::{Problem, ProblemKind};
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
 use helmfence_core::steps::{Action, TEARDOWN_HOLD, Terms, holds};
-use helmfence_core::text::some_of_any_kind;
-use jiff::Timestamp;
+use strum::VariantArray;
 
 use super::namespace::protection;
 use super::run::Teardown;
 use crate::cli::waves::event::{Deletion, Event, KustomizationPlan, Subject};
 use crate::cli::waves::run::Run;
-
-const READS_AT_ONCE: usize = 8;
+use crate::prelude::*;
 
 /// A Kustomization as the person saw it.
 pub struct PrunePlan {
@@ -47,9 +39,9 @@ impl PrunePlan {
         let prunes = object.means_to_prune() && !consent.abandons(&object);
         let listed = object.entries().filter(|id| id.is_local() && !RECONCILED.contains(&id.kind));
         let read = async |id: ObjectId| (reader.read_metadata(&id).await, id);
-        let found: Vec<_> = stream::iter(listed).map(read).buffered(READS_AT_ONCE).collect().await;
+
         let (mut deletes, mut leaves, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
-        for (live, id) in found {
+        for (live, id) in concurrently(listed, read).await {
             match live {
                 Lookup::Missing => {}
                 Lookup::Found(live) if prunes && goes_with(&live, &object.id) => deletes.push(live),
@@ -57,97 +49,65 @@ impl PrunePlan {
                 _ => leaves.push(id),
             }
         }
-        Self {
-            terms: Terms::new(Action::Prune, &object, policy, false),
-            object,
-            deletes,
-            leaves,
-            unreadable,
-        }
+        let terms = Terms::new(Action::Prune, &object, policy, false);
+        Self { terms, object, deletes, leaves, unreadable }
     }
 
     pub fn shown(&self) -> KustomizationPlan {
-        let deletes = self.deletes.iter().map(|it| it.id.clone()).collect();
+        let (kustomization, leaves) = (self.object.id.clone(), self.leaves.clone());
         KustomizationPlan {
-            kustomization: self.object.id.clone(),
-            deletes,
-            leaves: self.leaves.clone(),
+            kustomization,
+            deletes: self.deletes.iter().map(|it| it.id.clone()).collect(),
+            leaves,
         }
     }
 
-    pub fn problems(&self, consent: Consent, policy: &Policy) -> Vec<Problem> {
+    pub fn problems(&self, consent: Consent, policy: &Policy) -> impl Iterator<Item = Problem> {
         let (object, id) = (&self.object, &self.object.id);
-        let mut problems = Vec::from_iter(hazards::suspension(object, consent));
-        if policy.protects(object) {
-            problems.push(
-                Problem::about(id, ProblemKind::Protected, "is protected.")
-                    .refusing_unless(consent.unprotect, "Pass --unprotect to lift that."),
-            );
-        }
-        if object.spec.kube_config.is_some() && object.means_to_prune() {
+        let protected = policy.protects(object).then(|| {
+            let problem = ProblemKind::Protected.about(id, "is protected.");
+            problem.refusing_unless(consent.unprotect, "Pass --unprotect to lift that.")
+        });
+        let remote = (object.spec.kube_config.is_some() && object.means_to_prune()).then(|| {
+            let words = "applies to another cluster, which a teardown cannot reach.";
             let remedy = format!("Let Flux prune it: {}", advice::kubectl("delete", id));
-            problems.push(
-                Problem::about(
-                    id,
-                    ProblemKind::Remote,
-                    "applies to another cluster, which a teardown cannot reach.",
-                )
-                .refusing(remedy),
-            );
-        }
-        if !self.unreadable.is_empty() {
+            ProblemKind::Remote.about(id, words).refusing(remedy)
+        });
+        let unreadable = (!self.unreadable.is_empty()).then(|| {
             let words =
                 format!("has objects that cannot be read: {}.", some_of_any_kind(&self.unreadable));
-            problems.push(
-                Problem::about(id, ProblemKind::Unreadable, words)
-                    .refusing("Run this as somebody who may read and delete them."),
-            );
-        }
-        problems
+            let remedy = "Run this as somebody who may read and delete them.";
+            ProblemKind::Unreadable.about(id, words).refusing(remedy)
+        });
+        [hazards::suspension(object, consent), protected, remote, unreadable].into_iter().flatten()
     }
 
     /// One that is being deleted applies nothing more, and a hold would cut its prune short.
-    async fn hold(&self, run: Run<'_>) -> anyhow::Result<()> {
+    async fn hold(&self, run: Run<'_>) -> Result<()> {
         let (writer, reason) = (run.writer, Some("helmfence teardown".to_owned()));
-        let note = HoldNote {
-            reason,
-            by: Some(writer.user.clone()),
-            since: Some(Timestamp::now()),
-            ..HoldNote::default()
-        };
-        let check = |it: &Object| {
-            self.terms
-                .check(it, &writer.policy)
-                .map_err(|why| actions::Error::changed(&it.id, &why))
-        };
+        let (by, since) = (Some(writer.user.clone()), Some(Timestamp::now()));
+        let note = HoldNote { reason, by, since, ..HoldNote::default() };
         let step = |it: &Object| {
-            check(it)
-                .map(|()| holds::take(it, TEARDOWN_HOLD, &note).filter(|_| !it.is_terminating()))
+            writer.check(&self.terms, it)?;
+            Ok(holds::take(it, TEARDOWN_HOLD, &note).filter(|_| !it.is_terminating()))
         };
-        let Some(now) = writer.cluster.read(&self.object.id).await? else {
-            return Ok(());
-        };
+        let Some(now) = writer.cluster.read(&self.object.id).await? else { return Ok(()) };
         let Some(held) = writer.converge(now, step).await?.filter(|it| !it.is_terminating()) else {
             return Ok(());
         };
         (run.emit)(Event::Held { kustomization: held.id.clone() });
         match idle::wait(writer, held, run.timeout).await? {
-            Idle::Reached(last) => Ok(check(&last)?),
+            Idle::Reached(last) => Ok(writer.check(&self.terms, &last)?),
             Idle::Gone(_) => Ok(()),
             Idle::TimedOut(_) => bail!("it is still applying after {:?}", run.timeout),
         }
     }
 
-    async fn remove(&self, run: Run<'_>) -> anyhow::Result<Deletion> {
+    async fn remove(&self, run: Run<'_>) -> Result<Deletion> {
         let (writer, id) = (run.writer, &self.object.id);
         let mut terms = self.terms.clone();
-        let step = |it: &Object| {
-            terms.step(it, &writer.policy).map_err(|why| actions::Error::changed(id, &why))
-        };
-        let Some(now) = writer.cluster.read(id).await? else {
-            return Ok(Deletion::AlreadyGone);
-        };
-        writer.converge(now, step).await?;
+        let Some(now) = writer.cluster.read(id).await? else { return Ok(Deletion::AlreadyGone) };
+        writer.converge(now, |it| writer.step(&mut terms, it)).await?;
         run.wait(Subject::Kustomization(id.clone())).until_gone(&self.object).await?;
         Ok(Deletion::Removed)
     }
@@ -156,9 +116,9 @@ impl PrunePlan {
 impl Teardown {
     /// Whether all are held.
     pub async fn hold_kustomizations(&self, run: Run<'_>) -> bool {
-        for doomed in &self.kustomizations {
-            if let Err(error) = doomed.hold(run).await {
-                run.failed(Subject::Kustomization(doomed.object.id.clone()), &error);
+        for prune in &self.kustomizations {
+            if let Err(error) = prune.hold(run).await {
+                run.failed(Subject::Kustomization(prune.object.id.clone()), &error);
                 return false;
             }
         }
@@ -178,22 +138,16 @@ impl Teardown {
             _ => Stage::Objects,
         };
         let reader = ClusterReader::new(&run.writer.cluster);
-        for now in [
-            Stage::Objects,
-            Stage::Namespaces,
-            Stage::Crds,
-            Stage::Kustomizations,
-            Stage::OwnNamespaces,
-        ] {
-            for doomed in self.kustomizations.iter().rev() {
-                for planned in doomed.deletes.iter().filter(|it| stage(&it.id) == now) {
-                    let deleted = self.prune(run, &reader, &doomed.object.id, planned).await;
+        for &now in Stage::VARIANTS {
+            for prune in self.kustomizations.iter().rev() {
+                for planned in prune.deletes.iter().filter(|it| stage(&it.id) == now) {
+                    let deleted = self.prune(run, &reader, &prune.object.id, planned).await;
                     if !run.report(Subject::Object(format!("{:#}", planned.id)), deleted) {
                         return false;
                     }
                 }
-                let subject = Subject::Kustomization(doomed.object.id.clone());
-                if now == Stage::Kustomizations && !run.report(subject, doomed.remove(run).await) {
+                let subject = Subject::Kustomization(prune.object.id.clone());
+                if now == Stage::Kustomizations && !run.report(subject, prune.remove(run).await) {
                     return false;
                 }
             }
@@ -207,7 +161,7 @@ impl Teardown {
         reader: &ClusterReader<'_>,
         by: &ObjectId,
         planned: &Object,
-    ) -> anyhow::Result<Deletion> {
+    ) -> Result<Deletion> {
         let (id, unreadable) =
             (&planned.id, || format!("it cannot be read: {}", reader.unseen().join("; ")));
         for _ in 0..MOST_WRITES {
@@ -229,12 +183,8 @@ impl Teardown {
             {
                 bail!(problem.message);
             }
-            let kind = reader
-                .kinds()
-                .await
-                .and_then(|kinds| kinds.get(&id.kind))
-                .with_context(unreadable)?;
-            match run.writer.cluster.delete_resource(kind, &live).await {
+            let kind = reader.kinds().await.and_then(|kinds| kinds.get(&id.kind));
+            match reader.cluster.delete_resource(kind.with_context(unreadable)?, &live).await {
                 Err(error) if error.is_lost_race() => {}
                 deleted => return Ok(deleted.map(|()| Deletion::Removed)?),
             }
@@ -250,7 +200,7 @@ impl Teardown {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, VariantArray)]
 enum Stage {
     Objects,
     Namespaces,

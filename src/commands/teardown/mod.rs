@@ -3,6 +3,7 @@
 mod kustomizations;
 mod namespace;
 mod parents;
+use crate::prelude::*;
 pub mod run;
 
 use clap::ArgGroup;
@@ -12,8 +13,6 @@ use run::Teardown;
 
 use super::volume::remarks::before_deleting;
 use crate::cli::args::one_of;
-use crate::cli::exit::Exit;
-use crate::cli::output;
 use crate::cli::waves::{Extras, WaveArgs};
 
 /// Delete releases in order, dependents first
@@ -52,7 +51,7 @@ pub struct Args {
     yes: bool,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     let (inputs, targets) = args.waves.read().await?;
     let namespace = args.waves.scope.namespace.namespace.clone().filter(|_| args.delete_namespace);
     let Args { suspended, ignore_dependents, ignore_kustomizations, unprotect, .. } = args;
@@ -69,7 +68,7 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
             teardown.require_overrides(run.writer, plan).await?;
             output::confirm(&question(&teardown, plan), args.yes)?;
         }
-        let is_finished = teardown.run(run, plan, summary).await?;
+        let is_finished = teardown.run(run, plan, summary).await;
         teardown.held_kustomizations().filter(|_| !is_finished).into_iter().for_each(output::note);
         Ok(is_finished)
     });
@@ -77,13 +76,12 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn question(teardown: &Teardown, plan: &Plan) -> String {
-    let count =
-        |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
     let (mut what, kustomizations) =
-        (count(teardown.doomed(plan).count(), "HelmRelease"), teardown.kustomization_plans());
+        (counted(teardown.existing(plan).count(), "HelmRelease"), teardown.kustomization_plans());
     if !kustomizations.is_empty() {
-        let objects = count(kustomizations.iter().map(|it| it.deletes.len()).sum(), "other object");
-        what += &format!(", {} and {objects}", count(kustomizations.len(), "Kustomization"));
+        let objects =
+            counted(kustomizations.iter().map(|it| it.deletes.len()).sum(), "other object");
+        what += &format!(", {} and {objects}", counted(kustomizations.len(), "Kustomization"));
     }
     what.extend(teardown.namespace.iter().map(|name| format!(" and namespace {name}")));
     format!("Delete {what}? An uninstall cannot be undone.")

@@ -3,30 +3,27 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use helmfence_cluster::{ClusterReader, left_in};
+use helmfence_cluster::left_in;
 use helmfence_core::ordering::{Problem, ProblemKind, hazards};
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
-use helmfence_core::text::some_of;
 use k8s_openapi::api::core::v1::Namespace;
 
 use super::run::Teardown;
 use crate::cli::waves::event::{Deletion, Subject};
 use crate::cli::waves::run::Run;
+use crate::prelude::*;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Teardown {
-    pub async fn delete_namespace(&self, run: Run<'_>, name: &str) -> anyhow::Result<Deletion> {
+    pub async fn delete_namespace(&self, run: Run<'_>, name: &str) -> Result<Deletion> {
         let cluster = &run.writer.cluster;
         let read = || cluster.get::<Namespace>(None, name);
         match read().await? {
             None => return Ok(Deletion::AlreadyGone),
             Some(namespace) if namespace.metadata.deletion_timestamp.is_some() => {}
-            Some(_) => {
+            Some(namespace) => {
                 self.check_unused(run, name).await?;
-                cluster.delete_namespace(name).await?;
+                cluster.delete_typed(&namespace, false).await?;
             }
         }
         let mut wait = run.wait(Subject::Namespace(name.to_owned()));
@@ -41,16 +38,11 @@ impl Teardown {
     }
 
     /// A release may have arrived while the waves ran.
-    async fn check_unused(&self, run: Run<'_>, name: &str) -> anyhow::Result<()> {
-        let (reader, policy, id) = (
-            ClusterReader::new(&run.writer.cluster),
-            &run.writer.policy,
-            ObjectId::of_namespace(name),
-        );
-        let graph = reader
-            .graph(&id)
-            .await
-            .with_context(|| format!("cannot read {}", reader.unseen().join("; ")))?;
+    async fn check_unused(&self, run: Run<'_>, name: &str) -> Result<()> {
+        let (reader, policy) = (ClusterReader::new(&run.writer.cluster), &run.writer.policy);
+        let id = ObjectId::of_namespace(name);
+        let graph = reader.graph(&id).await;
+        let graph = graph.with_context(|| format!("cannot read {}", reader.unseen().join("; ")))?;
         let own = reader.read(&id).await.known().flatten().unwrap_or(id.into());
         let in_use = hazards::of_namespace(name, &BTreeSet::new(), &graph, policy, self.consent);
         let mut problems =
@@ -66,7 +58,7 @@ pub async fn protection(
     policy: &Policy,
     planned: &BTreeSet<ObjectId>,
 ) -> Option<Problem> {
-    let problem = |words| Problem::about(&object.id, ProblemKind::Protected, words);
+    let problem = |words| ProblemKind::Protected.about(&object.id, words);
     if policy.protects(object) {
         return Some(
             problem("is protected.".to_owned()).refusing(advice::unprotect(&object.id).to_string()),

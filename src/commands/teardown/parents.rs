@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 
-use helmfence_cluster::ClusterReader;
-use helmfence_core::ordering::{Plan, Problem, ProblemKind, hazards};
-use helmfence_core::prelude::*;
+use helmfence_core::ordering::{Plan, Problem, hazards};
 
 use super::kustomizations::PrunePlan;
 use super::namespace::protection;
 use super::run::Teardown;
 use crate::cli::waves::targets::Targets;
+use crate::prelude::*;
 
 impl Teardown {
     /// The selected ones that exist, parents first.
@@ -19,21 +18,17 @@ impl Teardown {
         policy: &Policy,
         problems: &mut Vec<Problem>,
     ) -> Vec<PrunePlan> {
-        let (graph, mut doomed) = (&self.targets.live, Vec::new());
+        let (graph, mut plans) = (&self.targets.live, Vec::new());
         for id in self.targets.selected.iter().filter(|id| id.kind == Kind::Kustomization) {
             match graph.get(id) {
                 Some(object) => {
-                    doomed.push(PrunePlan::make(object.clone(), self.consent, reader, policy).await)
+                    plans.push(PrunePlan::make(object.clone(), self.consent, reader, policy).await)
                 }
-                None => {
-                    let words =
-                        format!("is already gone, or was never in namespace {}.", id.namespace);
-                    problems.push(Problem::about(id, ProblemKind::Missing, words));
-                }
+                None => problems.push(hazards::missing(id)),
             }
         }
-        doomed.sort_by_key(|it| graph.above(&it.object.id).len());
-        doomed
+        plans.sort_by_key(|it| graph.above(&it.object.id).len());
+        plans
     }
 
     /// An inventory decides, because an object keeps its labels when it is taken out of Git without
@@ -58,7 +53,7 @@ impl Teardown {
             Some(hazards::recreation(&object.id, &by, is_certain, self.consent))
         };
         let kustomizations = self.kustomizations.iter().map(|it| &it.object);
-        kustomizations.chain(self.doomed(plan)).filter_map(recreation).collect()
+        kustomizations.chain(self.existing(plan)).filter_map(recreation).collect()
     }
 
     /// Of the objects that the teardown deletes itself.
@@ -74,13 +69,8 @@ impl Teardown {
         }
         for object in self.kustomizations.iter().flat_map(|it| &it.deletes).chain(&asked) {
             if object.id.kind == Kind::Namespace {
-                problems.extend(hazards::of_namespace(
-                    &object.id.name,
-                    selected,
-                    live,
-                    policy,
-                    self.consent,
-                ));
+                let name = &object.id.name;
+                problems.extend(hazards::of_namespace(name, selected, live, policy, self.consent));
             }
             problems.extend(protection(object, reader, policy, selected).await);
         }

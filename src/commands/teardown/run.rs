@@ -2,29 +2,23 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::bail;
-use futures::{StreamExt, stream};
-use helmfence_cluster::ClusterReader;
 use helmfence_cluster::actions::uninstall::{self, Outcome};
-use helmfence_cluster::actions::{self, Refusal, Writer, abandon};
+use helmfence_cluster::actions::{self, Refusal, abandon};
 use helmfence_core::forecast;
 use helmfence_core::graph::Loss;
 use helmfence_core::ordering::hazards::{self, Consent};
 use helmfence_core::ordering::{
     Direction, Plan, Problem, ProblemKind, Steps, Wave, with_descendants,
 };
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
 use helmfence_core::steps::Action;
-use helmfence_core::text::clean;
 
 use super::kustomizations::PrunePlan;
 use crate::cli::waves::event::{Deletion, Event, KustomizationPlan, Subject, Summary};
 use crate::cli::waves::run::Run;
 use crate::cli::waves::targets::{Selection, Targets};
 use crate::cli::waves::wait::Wait;
+use crate::prelude::*;
 
-const PLANS_AT_ONCE: usize = 8;
 const ABANDON_REASON: &str = "helmfence teardown --suspended=abandon";
 
 pub struct Teardown {
@@ -44,7 +38,7 @@ impl Teardown {
     }
 
     /// It also fixes what the run will be checked against.
-    pub async fn plan(&mut self, writer: &Writer, steps: Option<&Steps>) -> anyhow::Result<Plan> {
+    pub async fn plan(&mut self, writer: &Writer, steps: Option<&Steps>) -> Result<Plan> {
         let (cluster, mut selected) = (&writer.cluster, self.targets.selected.clone());
         let is_by_name = !matches!(self.targets.selection, Selection::Scope(_));
         let mut problems =
@@ -75,14 +69,14 @@ impl Teardown {
     }
 
     /// The planned releases that exist.
-    pub fn doomed<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = &'a Object> {
+    pub fn existing<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = &'a Object> {
         plan.releases().filter_map(|id| self.targets.live.get(id))
     }
 
     pub fn has_work(&self, plan: &Plan) -> bool {
         self.namespace.is_some()
             || !self.kustomizations.is_empty()
-            || self.doomed(plan).next().is_some()
+            || self.existing(plan).next().is_some()
     }
 
     /// What it deletes besides Flux's own objects, or may.
@@ -118,26 +112,21 @@ impl Teardown {
             plan.impact.iter_mut().for_each(|it| it.losses.retain(is_open));
             (release.id.clone(), plan)
         };
-        stream::iter(self.doomed(plan)).map(decide).buffered(PLANS_AT_ONCE).collect().await
+        concurrently(self.existing(plan), decide).await.into_iter().collect()
     }
 
     /// So that a teardown does not stop halfway for want of the verb.
-    pub async fn require_overrides(&self, writer: &Writer, plan: &Plan) -> anyhow::Result<()> {
-        for release in self.doomed(plan).filter(|release| release.is_suspended()) {
+    pub async fn require_overrides(&self, writer: &Writer, plan: &Plan) -> Result<()> {
+        for release in self.existing(plan).filter(|release| release.is_suspended()) {
             writer.require_override(&release.id).await?;
         }
         Ok(())
     }
 
     /// Whether everything is gone.
-    pub async fn run(
-        &self,
-        run: Run<'_>,
-        plan: &Plan,
-        summary: &mut Summary,
-    ) -> anyhow::Result<bool> {
+    pub async fn run(&self, run: Run<'_>, plan: &Plan, summary: &mut Summary) -> bool {
         if !self.hold_kustomizations(run).await {
-            return Ok(false);
+            return false;
         }
         let run_wave = async |wave: &Wave, summary: &mut Summary| {
             let reader = ClusterReader::new(&run.writer.cluster);
@@ -147,16 +136,15 @@ impl Teardown {
                 Ok(())
             };
             run.each(wave, summary, remove).await;
-            Ok(())
         };
         let is_finished =
-            run.waves(plan, summary, run_wave).await? && self.remove_kustomizations(run).await;
-        Ok(match &self.namespace {
+            run.waves(plan, summary, run_wave).await && self.remove_kustomizations(run).await;
+        match &self.namespace {
             Some(name) if is_finished => {
                 run.report(Subject::Namespace(name.clone()), self.delete_namespace(run, name).await)
             }
             _ => is_finished,
-        })
+        }
     }
 
     async fn remove(
@@ -164,7 +152,7 @@ impl Teardown {
         run: Run<'_>,
         id: &ObjectId,
         reader: &ClusterReader<'_>,
-    ) -> anyhow::Result<Deletion> {
+    ) -> Result<Deletion> {
         let Some(confirmed) = self.confirmed.get(id) else {
             return match run.writer.cluster.read(id).await? {
                 Some(_) => bail!("it was created after the plan was made"),
@@ -197,37 +185,30 @@ fn problem_of(plan: &actions::Plan, policy: &Policy) -> Option<Problem> {
             && plan.impact.iter().all(|it| it.protected().is_empty());
         let remedy =
             if is_own { "Pass --unprotect to lift that.".to_owned() } else { advice.to_string() };
-        return Some(Problem::about(id, kind, why).refusing(remedy));
+        return Some(kind.about(id, why).refusing(remedy));
     }
-    if plan.lifts_protection() && plan.terms.action == Action::Uninstall {
-        return Some(Problem::about(
-            id,
-            ProblemKind::Protected,
-            "is protected, and that will be lifted.",
-        ));
+    if plan.terms.unprotects && plan.terms.action == Action::Uninstall {
+        return Some(ProblemKind::Protected.about(id, "is protected, and that will be lifted."));
     }
     let why = plan.forecast.skip(&plan.state).filter(|_| plan.terms.action == Action::Uninstall)?;
     let words = format!("will not be uninstalled, because {why}. The teardown will stop there.");
-    Some(Problem::about(id, ProblemKind::UninstallSkipped, words))
+    Some(ProblemKind::UninstallSkipped.about(id, words))
 }
 
-fn abandonment(outcome: abandon::Outcome, release: &Object, run: Run) -> anyhow::Result<Deletion> {
+fn abandonment(outcome: abandon::Outcome, release: &Object, run: Run) -> Result<Deletion> {
     match outcome {
         abandon::Outcome::Abandoned => Ok(Deletion::Abandoned),
         abandon::Outcome::Lost(loss) => bail!("it was to be abandoned. {loss}"),
-        abandon::Outcome::StillActing => {
-            let remedies = abandon::remedies_while_acting(release, &run.writer.policy).into_iter();
-            let remedies = String::from_iter(remedies.map(|remedy| format!("\n{remedy}")));
-            bail!(
-                "Flux has not been seen to stop within {:?}, and can still remove its workloads.{remedies}",
-                run.timeout
-            )
-        }
+        abandon::Outcome::StillActing => bail!(
+            "Flux has not been seen to stop within {:?}, and can still remove its workloads.{}",
+            run.timeout,
+            abandon::remedies_while_acting(release, &run.writer.policy)
+        ),
     }
 }
 
 /// Workloads that may have stayed still need their dependencies, so they stop the teardown too.
-fn deletion(outcome: Outcome, release: &Object, wait: &Wait) -> anyhow::Result<Deletion> {
+fn deletion(outcome: Outcome, release: &Object, wait: &Wait) -> Result<Deletion> {
     let (explain, orphans) =
         (advice::explain(&release.id), advice::find_orphans(&release.target()));
     let (cause, advice) = match outcome {

@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use helmfence_cluster::Cluster;
 use helmfence_core::policy::parse_duration;
 use helmfence_core::volumes::marks::{self, KeepUntil};
 use helmfence_core::volumes::{KeptVolume, State, Volume};
-use jiff::Timestamp;
 
 use super::{Common, DRY_RUN, Progress};
-use crate::cli::exit::{Exit, bad_input};
+use crate::prelude::*;
 
 /// Keep a volume for longer
 #[derive(clap::Args)]
@@ -28,7 +25,7 @@ pub struct Args {
     common: Common,
 }
 
-pub async fn run(Args { claim, duration, common, .. }: Args) -> anyhow::Result<Exit> {
+pub async fn run(Args { claim, duration, common, .. }: Args) -> Result<Exit> {
     let cluster = common.connect().await?;
     let id = common.claim_id(&claim, &cluster)?;
     let kept =
@@ -44,23 +41,17 @@ pub async fn run(Args { claim, duration, common, .. }: Args) -> anyhow::Result<E
         Some(end) => format!("kept until {end:.0}"),
         None => "an ordinary retained volume, whose disk nothing erases".to_owned(),
     };
-    common.say(format!("Volume {volume} ({}) of claim {id} will be {what}.", kept.size));
+    common.output.say(format!("Volume {volume} ({}) of claim {id} will be {what}.", kept.size));
+    let extend = |volume: &Volume| match end {
+        Some(end) => marks::kept_until(volume, KeepUntil::Time(end), Timestamp::now()),
+        None => marks::retained_for_ever(volume),
+    };
+    let done = (
+        if end.is_some() { "kept" } else { "retained" },
+        format!("Volume {volume} is now {what}."),
+    );
     let result = match common.confirm(&format!("Keep {id}?"))? {
-        true => {
-            let extend = |volume: &Volume| match end {
-                Some(end) => marks::kept_until(volume, KeepUntil::Time(end), Timestamp::now()),
-                None => {
-                    marks::unmarked(&marks::kept_until(volume, KeepUntil::Never, Timestamp::now()))
-                }
-            };
-            let written = rewrite(&cluster, &kept, common.timeout, extend).await;
-            written.map(|()| {
-                (
-                    if end.is_some() { "kept" } else { "retained" },
-                    format!("Volume {volume} is now {what}."),
-                )
-            })
-        }
+        true => rewrite(&cluster, &kept, common.timeout, extend).await.map(|()| done),
         false => Ok((DRY_RUN, String::new())),
     };
     common.report(&[common.conclude(id, volume, result)])
@@ -72,7 +63,7 @@ pub async fn rewrite(
     kept: &KeptVolume,
     timeout: Duration,
     change: impl Fn(&Volume) -> Volume,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let mut progress = Progress::start(timeout);
     loop {
         let volume = cluster.get::<Volume>(None, &kept.volume).await?;

@@ -3,13 +3,10 @@
 use std::io;
 
 use helmfence_core::volumes::{KeptVolume, State, quantity};
-use jiff::Timestamp;
-use serde::Serialize;
 
 use crate::cli::args::{Connection, NamespaceArgs, OutputArgs, searched};
-use crate::cli::exit::Exit;
-use crate::cli::output;
 use crate::cli::table::{Table, Text, Tone, age};
+use crate::prelude::*;
 
 /// List the volumes that are kept, and when they expire
 ///
@@ -27,28 +24,24 @@ pub struct Args {
     connection: Connection,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct VolumeList {
-    volumes: Vec<KeptVolume>,
-    total_bytes: u64,
-}
-
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     let cluster = args.connection.open().await?;
     let namespace = (!args.all_namespaces).then(|| args.namespace.or_default(&cluster));
     let mut volumes = super::listing(&cluster, namespace).await?.unclaimed();
     volumes.retain(|it| it.state != State::Retained);
-    let total_bytes = volumes.iter().map(|it| it.bytes).fold(0, u64::saturating_add);
-    args.output.print(&VolumeList { volumes, total_bytes }, |VolumeList { volumes, .. }| {
-        print(volumes)?;
-        output::note(match volumes.len() {
-            0 => format!("No volume is kept in {}.", searched(namespace)),
-            1 => format!("1 volume, {}.", quantity::format(total_bytes)),
-            count => format!("{count} volumes, {} in all.", quantity::format(total_bytes)),
-        });
-        Ok(())
-    })?;
+    let total_bytes = KeptVolume::total_bytes(&volumes);
+    args.output.print(
+        &serde_json::json!({"volumes": volumes, "totalBytes": total_bytes}),
+        |_| {
+            print(&volumes)?;
+            output::note(match volumes.len() {
+                0 => format!("No volume is kept in {}.", searched(namespace)),
+                1 => format!("1 volume, {}.", quantity::format(total_bytes)),
+                count => format!("{count} volumes, {} in all.", quantity::format(total_bytes)),
+            });
+            Ok(())
+        },
+    )?;
     Ok(Exit::Success)
 }
 

@@ -9,18 +9,14 @@ mod restore;
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use helmfence_cluster::Cluster;
 use helmfence_cluster::volumes::VolumeListing;
 use helmfence_core::policy::parse_duration;
-use helmfence_core::prelude::*;
 use helmfence_core::volumes::{KeptVolume, State};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use crate::cli::args::{Connection, NamespaceArgs, OutputArgs, showing_warnings};
-use crate::cli::exit::{Exit, bad_input};
-use crate::cli::output;
+use crate::prelude::*;
 
 /// List, restore, move, keep or purge the volumes of deleted claims
 ///
@@ -41,7 +37,7 @@ enum Command {
     Purge(purge::Args),
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Exit> {
+pub async fn run(args: Args) -> Result<Exit> {
     match args.command {
         Command::List(args) => list::run(args).await,
         Command::Restore(args) => restore::restore(args).await,
@@ -84,12 +80,12 @@ struct Outcome {
 }
 
 impl Common {
-    async fn connect(&self) -> anyhow::Result<Cluster> {
+    async fn connect(&self) -> Result<Cluster> {
         Ok(showing_warnings(&self.connection.open().await?))
     }
 
     /// Reads `NAME` or `NAMESPACE/NAME`, each also after `pvc/`.
-    fn claim_id(&self, text: &str, cluster: &Cluster) -> anyhow::Result<ObjectId> {
+    fn claim_id(&self, text: &str, cluster: &Cluster) -> Result<ObjectId> {
         let id = claim_in(text, self.namespace.or_default(cluster))?;
         match &self.namespace.namespace {
             Some(given) if *given != id.namespace => {
@@ -100,7 +96,7 @@ impl Common {
     }
 
     /// The one volume that had this claim, or that `--volume` names.
-    fn choose(&self, unclaimed: &[KeptVolume], id: &ObjectId) -> anyhow::Result<KeptVolume> {
+    fn choose(&self, unclaimed: &[KeptVolume], id: &ObjectId) -> Result<KeptVolume> {
         let mut found = Vec::from_iter(unclaimed.iter().filter(|it| it.claim_id() == *id).cloned());
         match &self.volume {
             Some(name) => found.retain(|it| it.volume == *name),
@@ -113,8 +109,7 @@ impl Common {
             if !self.output.is_json() {
                 list::print(&found)?;
             }
-            let names = Vec::from_iter(found.iter().map(|it| format!("--volume {}", it.volume)))
-                .join(" or ");
+            let names = found.iter().map(|it| format!("--volume {}", it.volume)).join(" or ");
             bail!(
                 "claim {id} has had several volumes. Nothing was changed.\nRun this again with {names}"
             );
@@ -125,21 +120,16 @@ impl Common {
         })
     }
 
-    /// Words for a person, kept off stdout where that carries JSON.
-    fn say(&self, line: impl std::fmt::Display) {
-        if self.output.is_json() { output::note(line) } else { output::say(line) }
-    }
-
     /// `false` for a dry run.
-    fn confirm(&self, question: &str) -> anyhow::Result<bool> {
+    fn confirm(&self, question: &str) -> Result<bool> {
         if self.dry_run {
-            self.say("Nothing was changed (dry run).");
+            self.output.say("Nothing was changed (dry run).");
             return Ok(false);
         }
         output::confirm(question, self.yes).map(|()| true)
     }
 
-    fn report(&self, outcomes: &[Outcome]) -> anyhow::Result<Exit> {
+    fn report(&self, outcomes: &[Outcome]) -> Result<Exit> {
         if self.output.is_json() {
             output::json(&serde_json::json!({"volumes": outcomes}))?;
         }
@@ -151,14 +141,14 @@ impl Common {
         &self,
         claim: ObjectId,
         volume: &str,
-        result: anyhow::Result<(&'static str, String)>,
+        result: Result<(&'static str, String)>,
     ) -> Outcome {
         let (outcome, message) =
             result.unwrap_or_else(|error| (FAILED, format!("{claim}: {error:#}")));
         match outcome {
             DRY_RUN => {}
             FAILED => format!("error: {message}").lines().for_each(output::note),
-            _ => self.say(&message),
+            _ => self.output.say(&message),
         }
         Outcome { claim, volume: volume.to_owned(), outcome, message }
     }
@@ -167,7 +157,7 @@ impl Common {
 const FAILED: &str = "failed";
 const DRY_RUN: &str = "dry-run";
 
-fn claim_in(text: &str, default_namespace: &str) -> anyhow::Result<ObjectId> {
+fn claim_in(text: &str, default_namespace: &str) -> Result<ObjectId> {
     let path = text.split_once('/').filter(|(kind, _)| Kind::VolumeClaim.answers_to(kind));
     let path = path.map_or(text, |(_, path)| path);
     let (namespace, name) = path.split_once('/').unwrap_or((default_namespace, path));
@@ -176,7 +166,7 @@ fn claim_in(text: &str, default_namespace: &str) -> anyhow::Result<ObjectId> {
     id.is_well_formed().then_some(id).ok_or_else(mistake)
 }
 
-async fn listing(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Result<VolumeListing> {
+async fn listing(cluster: &Cluster, namespace: Option<&str>) -> Result<VolumeListing> {
     cluster.volume_listing(namespace).await.context("cannot list volumes and claims")
 }
 
@@ -191,7 +181,7 @@ impl Progress {
         Self { deadline: Instant::now().checked_add(timeout), said: String::new() }
     }
 
-    async fn wait_for(&mut self, what: String) -> anyhow::Result<()> {
+    async fn wait_for(&mut self, what: String) -> Result<()> {
         if self.deadline.is_some_and(|end| end < Instant::now()) {
             bail!("the time ran out while waiting for {what}. Run this again to go on");
         }
@@ -204,7 +194,7 @@ impl Progress {
     }
 
     /// After a lost race, the caller reads the cluster again.
-    async fn after(&mut self, write: Result<(), helmfence_cluster::Error>) -> anyhow::Result<()> {
+    async fn after(&mut self, write: Result<(), helmfence_cluster::Error>) -> Result<()> {
         match write {
             Err(error) if error.is_lost_race() || error.is_not_found() || error.is_transient() => {
                 let has_time = self.deadline.is_none_or(|end| Instant::now() < end);

@@ -1,15 +1,12 @@
 //! Claims that an operator's object owns. Replaced one by one, they would make the operator fail over to
 //! an empty replica, so the object has to go first.
 
-use anyhow::bail;
-use helmfence_cluster::ClusterReader;
 use helmfence_cluster::volumes::VolumeListing;
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
-use helmfence_core::text::{clean, shell_word};
 use helmfence_core::volumes::{Claim, State};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
+
+use crate::prelude::*;
 
 fn owner_id(namespace: &str, owner: &OwnerReference) -> ObjectId {
     ObjectId::new(Kind::of_manifest(&owner.api_version, &owner.kind), namespace, &owner.name)
@@ -31,7 +28,7 @@ pub async fn refuse_if_owned(
     listing: &VolumeListing,
     claim: &Claim,
     (volume, from, into): (&str, &ObjectId, &ObjectId),
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let (id, Some(owner)) = (claim.id(), claim.operator()) else { return Ok(()) };
     let metadata = match live_owner(reader, &id.namespace, owner).await {
         Some(None) => return Ok(()),
@@ -66,15 +63,11 @@ pub async fn refuse_if_owned(
             commands.push(format!("flux reconcile helmrelease {} --force", applier.as_arguments()));
         }
     }
-    let last = if applier.is_none() {
-        format!("\nThen create {} again.", clean(&format!("{object:#}")))
-    } else {
-        String::new()
-    };
+    let object = clean(&format!("{object:#}")).into_owned();
+    let last = applier.map_or(format!("\nThen create {object} again."), |_| String::new());
     bail!(
-        "claim {id} belongs to {}, whose operator could fail over to an empty replica. Nothing was changed.\n\
+        "claim {id} belongs to {object}, whose operator could fail over to an empty replica. Nothing was changed.\n\
          Delete that object first, restore all its claims, and then let it come back. Its present volumes are kept too:\n  {}{last}",
-        clean(&format!("{object:#}")),
         commands.join("\n  ")
     )
 }

@@ -2,18 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
-use futures::{StreamExt, stream};
-use helmfence_cluster::Cluster;
-use helmfence_core::prelude::*;
-use helmfence_core::volumes::marks::{self, KeepUntil};
+use helmfence_core::volumes::marks::{self};
 use helmfence_core::volumes::{Disks, KeptVolume, State, Volume, quantity};
-use jiff::Timestamp;
 
 use super::{Common, DRY_RUN, Progress, list};
 use crate::cli::args::searched;
-use crate::cli::exit::Exit;
-use crate::cli::selection::CONCURRENCY;
+use crate::prelude::*;
 
 /// Erase kept volumes now, and wait until their disks are gone
 ///
@@ -35,7 +29,7 @@ pub struct Args {
     common: Common,
 }
 
-pub async fn run(Args { claim, all_namespaces, common, .. }: Args) -> anyhow::Result<Exit> {
+pub async fn run(Args { claim, all_namespaces, common, .. }: Args) -> Result<Exit> {
     let cluster = common.connect().await?;
     let id = claim.map(|claim| common.claim_id(&claim, &cluster)).transpose()?;
     let own = id.as_ref().map_or(common.namespace.or_default(&cluster), |id| &id.namespace);
@@ -46,15 +40,15 @@ pub async fn run(Args { claim, all_namespaces, common, .. }: Args) -> anyhow::Re
         volumes = vec![common.choose(&volumes, id)?];
     }
     if volumes.is_empty() {
-        common.say(format!("No volume is kept in {}.", searched(namespace)));
+        common.output.say(format!("No volume is kept in {}.", searched(namespace)));
         return common.report(&[]);
     }
     if !common.output.is_json() {
         list::print(&volumes)?;
     }
-    let size = quantity::format(volumes.iter().map(|it| it.bytes).fold(0, u64::saturating_add));
-    let what = format!("{} volume{}", volumes.len(), if volumes.len() == 1 { "" } else { "s" });
-    common.say(format!("This erases {what}, {size}. That cannot be undone."));
+    let size = quantity::format(KeptVolume::total_bytes(&volumes));
+    let what = counted(volumes.len(), "volume");
+    common.output.say(format!("This erases {what}, {size}. That cannot be undone."));
     let disks = match common.confirm(&format!("Erase {what}?"))? {
         true => Some(cluster.disks().await?),
         false => None,
@@ -68,8 +62,7 @@ pub async fn run(Args { claim, all_namespaces, common, .. }: Args) -> anyhow::Re
         };
         common.conclude(kept.claim_id(), &kept.volume, result)
     };
-    common
-        .report(&stream::iter(&volumes).map(purge).buffered(CONCURRENCY).collect::<Vec<_>>().await)
+    common.report(&concurrently(&volumes, purge).await)
 }
 
 async fn purge(
@@ -77,7 +70,7 @@ async fn purge(
     kept: &KeptVolume,
     disks: &Disks,
     timeout: Duration,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let (name, mut progress) = (&kept.volume, Progress::start(timeout));
     ensure!(
         kept.state != State::Reserved,
@@ -87,10 +80,7 @@ async fn purge(
     while let Some(volume) = cluster.get::<Volume>(None, name).await? {
         if volume.is_erased_on_release() && volume.phase() == "Failed" {
             let why = volume.status.and_then(|it| it.message).unwrap_or_default();
-            bail!(
-                "the provisioner could not erase volume {name}: {}",
-                helmfence_core::text::clean(&why)
-            );
+            bail!("the provisioner could not erase volume {name}: {}", clean(&why));
         }
         let is_going = volume.is_terminating()
             || volume.is_erased_on_release()
@@ -101,10 +91,7 @@ async fn purge(
         }
         ensure!(kept.is_still(&volume), "volume {name} has been restored or retained meanwhile");
         if let Some(other) = disks.sharer_of(&volume) {
-            let retain = |it: &Volume| {
-                marks::unmarked(&marks::kept_until(it, KeepUntil::Never, Timestamp::now()))
-            };
-            super::keep::rewrite(cluster, kept, timeout, retain).await?;
+            super::keep::rewrite(cluster, kept, timeout, marks::retained_for_ever).await?;
             bail!(
                 "volume {name} was not erased, because volume {other} has the same disk. It is now an ordinary retained volume"
             );

@@ -4,18 +4,15 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
-use helmfence_cluster::{Cluster, Error, Scope};
-use helmfence_core::prelude::*;
+use helmfence_cluster::Error;
 use helmfence_core::volumes::marks::{self, KeepUntil};
 use helmfence_core::volumes::{
     Claim, Exception, KeptVolume, Origin, State, Volume, describe_lack_of_room, may_lack_room,
     new_volume_remark,
 };
-use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::cli::selection::CONCURRENCY;
+use crate::prelude::*;
 
 const MOST_NAMED: usize = 10;
 
@@ -36,8 +33,7 @@ impl KeptVolumes {
         let classes = HashSet::from_iter(listing.volumes.iter().map(|it| it.class().to_owned()));
         let pending =
             listing.claims.values().filter(|it| may_lack_room(it, &classes, Timestamp::now()));
-        let mut short_of_room = Vec::from_iter(pending.map(describe_lack_of_room));
-        short_of_room.sort();
+        let short_of_room = pending.map(describe_lack_of_room).sorted().collect();
         Self { kept_volumes: listing.unclaimed(), short_of_room }
     }
 
@@ -87,10 +83,8 @@ pub async fn before_deleting<'a>(
     for scope in namespaces.iter().map(|it| Scope::namespace(Some(&it.name))) {
         ids.extend(cluster.list_typed(&scope, |it: Claim| Some(it.id())).await.unwrap_or_default());
     }
-    ids.sort();
-    ids.dedup();
-    let fates = stream::iter(&ids).map(|id| fate(cluster, policy, id)).buffered(CONCURRENCY);
-    fates.collect::<Vec<_>>().await.into_iter().flatten().flatten().collect()
+    let fates = concurrently(ids.iter().sorted().dedup(), |id| fate(cluster, policy, id));
+    fates.await.into_iter().flatten().flatten().collect()
 }
 
 async fn fate(cluster: &Cluster, policy: &Policy, id: &ObjectId) -> Result<Option<String>, Error> {
@@ -143,6 +137,5 @@ pub async fn retain_all(cluster: &Cluster, dry_run: bool, say: impl Fn(String)) 
         });
         written.is_ok()
     };
-    let written = stream::iter(&volumes).map(retain).buffered(CONCURRENCY);
-    written.collect::<Vec<_>>().await.into_iter().all(|it| it)
+    concurrently(&volumes, retain).await.into_iter().all(|it| it)
 }

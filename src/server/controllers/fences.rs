@@ -5,18 +5,14 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 use helmfence_cluster::actions::Error;
-use helmfence_core::object::OWN_FENCE;
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
 use helmfence_core::steps::keeper::{Decision, Task, could_give_way, decide};
-use itertools::Itertools;
-use jiff::Timestamp;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
 use prometheus_client::registry::Registry;
 use tokio::time::Instant;
 
 use super::{Context, LOOK_AGAIN};
+use crate::prelude::*;
 use crate::server::metrics::register_gauges;
 
 pub fn start(context: &Arc<Context>, registry: &mut Registry) -> BoxFuture<'static, ()> {

@@ -8,10 +8,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use helmfence_cluster::actions::{self};
-use helmfence_core::graph::Graph;
-use helmfence_core::object::FLUX_FINALIZER;
 use helmfence_core::policy::Mode;
-use helmfence_core::prelude::*;
 use helmfence_core::rules::{RECREATED_IN_GIT, refuses_delete};
 use helmfence_core::steps::Edit;
 use helmfence_core::steps::keeper::Task;
@@ -21,6 +18,7 @@ use prometheus_client::registry::Registry;
 use tokio::time::Instant;
 
 use super::{Arc, Context};
+use crate::prelude::*;
 
 /// A parent that has just pruned a Kustomization writes its conditions first, and then its inventory.
 const BETWEEN_READS: Duration = Duration::from_secs(5);

@@ -2,12 +2,10 @@
 //! every replica.
 
 use helmfence_core::flux::kustomization::Detached;
-use helmfence_core::graph::Graph;
-use helmfence_core::prelude::*;
-use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::registry::Registry;
 
+use crate::prelude::*;
 use crate::server::metrics::{Counters, Gauge, register, start_at_zero};
 
 /// Of one controller, or of the keeper's two.

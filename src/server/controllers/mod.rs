@@ -13,9 +13,8 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBackoff};
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt, stream};
-use helmfence_cluster::actions::{Error, Sent, Writer};
+use helmfence_cluster::actions::{Error, Sent};
 use helmfence_cluster::{Cache, FluxPresence, Watched, back_off};
-use helmfence_core::prelude::*;
 use helmfence_core::steps::Edit;
 use helmfence_core::steps::keeper::Task;
 use kube::runtime::controller::{self, Action, Controller};
@@ -26,10 +25,12 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 
 use super::records::Records;
+use crate::prelude::*;
 
-/// Each registers its metrics, and gives the future that runs it.
-pub const CONTROLLERS: &[fn(&Arc<Context>, &mut Registry) -> BoxFuture<'static, ()>] =
-    &[fences::start, kustomizations::start, volumes::start];
+/// Registers a controller's metrics, and gives the future that runs it.
+type Start = fn(&Arc<Context>, &mut Registry) -> BoxFuture<'static, ()>;
+
+pub const CONTROLLERS: &[Start] = &[fences::start, kustomizations::start, volumes::start];
 
 const CONCURRENCY: u16 = 8;
 /// For what no watch announces. It also renews a held delete's Event, which expires in an hour.

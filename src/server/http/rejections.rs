@@ -5,12 +5,12 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
 use axum::response::{IntoResponse, Response};
-use helmfence_core::text::{clean, shorten};
 use http::StatusCode;
 use prometheus_client::registry::Registry;
 use strum::{IntoStaticStr, VariantNames};
 
 use super::body::{BODY_TIME, LARGEST_BODY};
+use crate::prelude::*;
 use crate::server::metrics::{Counters, register, start_at_zero};
 
 /// Why a request gets no verdict.

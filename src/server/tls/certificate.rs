@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 
-use jiff::Timestamp;
 use pem::{EncodeConfig, LineEnding, Pem};
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
@@ -11,6 +10,8 @@ use rustls::pki_types::pem::{Error, PemObject};
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::ParsedCertificate;
 use x509_parser::extensions::GeneralName;
+
+use crate::prelude::*;
 
 /// ring, which kube uses too. rustls deprecates it for its lack of post-quantum key exchange.
 #[allow(deprecated)]
@@ -37,8 +38,7 @@ pub fn read_certificates(text: &[u8]) -> Result<Vec<Certificate>, String> {
 /// At least one block. rustls's errors can quote the text, which may be a key.
 pub fn read_pem<T: PemObject>(text: &[u8], label: &str) -> Result<Vec<T>, String> {
     let text = String::from_utf8_lossy(text);
-    let text =
-        Vec::from_iter(text.trim_start_matches('\u{feff}').lines().map(str::trim)).join("\n");
+    let text = text.trim_start_matches('\u{feff}').lines().map(str::trim).join("\n");
     let cause = match T::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(blocks) if !blocks.is_empty() => return Ok(blocks),
         Ok(_) => &format!("there is no line `-----BEGIN {label}-----`"),

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::secret::Contents;
 use super::{Certificate, Order, Pair};
+use crate::prelude::*;
 
 #[derive(Default)]
 pub struct Choice {

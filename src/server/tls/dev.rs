@@ -7,18 +7,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
-use helmfence_core::text::shell_word;
-use jiff::Timestamp;
-
 use super::{Files, Order, read_certificates};
+use crate::prelude::*;
 
 const DIRECTORY: &str = "certs-dev";
 const CA: &str = "certs-dev/ca.crt";
 const VALIDITY: Duration = Duration::from_hours(90 * 24);
 
 /// Keeps the files of an earlier run while they serve, so that its registration stays right.
-pub fn prepare(listen: SocketAddr, more_names: &[String]) -> anyhow::Result<Files> {
+pub fn prepare(listen: SocketAddr, more_names: &[String]) -> Result<Files> {
     let directory = Path::new(DIRECTORY);
     let files = Files { certificate: directory.join("tls.crt"), key: directory.join("tls.key") };
     let loopback = ["localhost", "127.0.0.1", "::1"].map(str::to_owned);

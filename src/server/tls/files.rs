@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use super::{Fault, Pair, Serving};
+use crate::prelude::*;
 
 /// Polling works alike for a rename, a rewrite and the kubelet's swap of a link.
 const POLL: Duration = Duration::from_secs(1);
@@ -73,15 +72,14 @@ impl Files {
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| blame(path, error.to_string()))?;
+    let file = File::open(path).map_err(|error| blame(path, error))?;
+    file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes).map_err(|it| blame(path, it))?;
     if bytes.len() > LARGEST_FILE {
         return Err(blame(path, format!("larger than the limit of {} MiB", LARGEST_FILE >> 20)));
     }
     Ok(bytes)
 }
 
-fn blame(file: &Path, cause: String) -> String {
+fn blame(file: &Path, cause: impl std::fmt::Display) -> String {
     format!("{}: {cause}", file.display())
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
@@ -10,6 +9,7 @@ use rcgen::{
 use time::OffsetDateTime;
 
 use super::Certificate;
+use crate::prelude::*;
 
 const AUTHORITY_NAME: &str = "helmfence CA";
 
@@ -53,9 +53,7 @@ impl Order {
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
 
-        let mut names = self.names.clone();
-        names.sort();
-        names.dedup();
+        let names = self.names.iter().cloned().sorted().dedup().collect();
         let mut leaf = params(names, "helmfence")?;
         leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

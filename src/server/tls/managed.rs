@@ -4,17 +4,15 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::Context;
 use futures::{FutureExt, StreamExt};
-use helmfence_cluster::Cluster;
 use helmfence_cluster::certificates::WebhookConfiguration;
-use helmfence_core::prelude::*;
-use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
 use tokio::time::{sleep, timeout};
 
 use super::choice::Choice;
 use super::secret::{self, Contents};
 use super::{Order, Serving, read_certificates};
+use crate::prelude::*;
 
 /// The least time between passes, which bounds a quarrel with another writer of `caBundle`.
 const PACE: Duration = Duration::from_millis(200);
@@ -36,9 +34,7 @@ impl Managed {
         let mut choice = Choice::default();
         loop {
             let wait = self.pass(&mut choice).await.unwrap_or_else(|error| {
-                if error.downcast_ref().is_some_and(|error: &helmfence_cluster::Error| {
-                    error.code() == Some(http::StatusCode::CONFLICT)
-                }) {
+                if error.downcast_ref().is_some_and(helmfence_cluster::Error::is_conflict) {
                     return Duration::ZERO;
                 }
                 tracing::warn!(error = format!("{error:#}"), "cannot keep the certificates");
@@ -51,13 +47,13 @@ impl Managed {
     }
 
     /// Gives how long nothing will be due.
-    async fn pass(&self, choice: &mut Choice) -> anyhow::Result<Duration> {
+    async fn pass(&self, choice: &mut Choice) -> Result<Duration> {
         let Self { cluster, secret: id, order, serving } = self;
         // In this order, a `caBundle` is never replaced by one from an older Secret.
         let configurations = cluster.webhook_configurations().await;
         let configurations = configurations.context("reading the webhook configurations")?;
-        let secret =
-            cluster.secret(id).await.with_context(|| format!("reading the Secret {id}"))?;
+        let secret = cluster.get::<Secret>(Some(&id.namespace), &id.name).await;
+        let secret = secret.with_context(|| format!("reading the Secret {id}"))?;
         if secret.is_none() && configurations.is_empty() && serving.pair().is_some() {
             // helmfence is being removed, and must leave nothing behind.
             return Ok(LOOK_AGAIN);
@@ -99,7 +95,7 @@ impl Managed {
         &self,
         contents: &Contents,
         configurations: &[WebhookConfiguration],
-    ) -> anyhow::Result<bool> {
+    ) -> Result<bool> {
         if contents.current.is_none() {
             return Ok(false);
         }

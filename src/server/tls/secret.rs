@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use k8s_openapi::ByteString;
 
 use super::issue::is_our_authority;
 use super::{Certificate, Order, Pair, read_certificates};
+use crate::prelude::*;
 
 const BUNDLE: &str = "ca.crt";
 const CURRENT: [&str; 2] = ["tls.crt", "tls.key"];

@@ -2,19 +2,16 @@
 
 use std::sync::Arc;
 
-use helmfence_cluster::{Cache, Cluster, FluxPresence};
+use helmfence_cluster::{Cache, FluxPresence};
 use helmfence_core::chart::{self, PROBE_NAME};
-use helmfence_core::forecast::ClusterState;
-use helmfence_core::graph::Graph;
 use helmfence_core::policy::Mode;
-use helmfence_core::prelude::*;
-use helmfence_core::review::Review;
+use helmfence_core::review::{Review, Subject};
 use helmfence_core::rules::{Case, Judgement, Phase, Write, judge, source_change};
-use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Metrics;
 use super::answer::Answer;
+use crate::prelude::*;
 use crate::server::records::Records;
 
 /// The chart's webhook entries. The two validating ones differ only in how they fail.
@@ -52,9 +49,11 @@ impl Admission {
     pub(super) async fn answer(&self, entry: Entry, review: &Review, arrived: Instant) -> Answer {
         let mut answer = Answer::admit(&review.uid);
         answer.warnings.extend(review.label_warning().filter(|_| entry != Entry::Mutating));
-        if let Some(change) = review.volume_change().filter(|_| !review.dry_run) {
+        if let Subject::UpdateVolume(change) = &review.subject
+            && !review.dry_run
+        {
             answer.audit_annotations =
-                self.records.of_volume(change.clone(), Some(review)).annotations();
+                self.records.of_volume(*change.clone(), Some(review)).annotations();
         }
         let affected = self.affected_by_source(review);
         let through_source = review.source_update().zip(affected.split_first());
@@ -62,7 +61,9 @@ impl Admission {
             Write::UpdateSource { release, old, new, others }
         });
         let Some(write) = review.write().or(through_source) else {
-            answer.warnings.extend(review.is_probe().then(|| self.probe_warning(entry)));
+            answer.warnings.extend(
+                matches!(review.subject, Subject::Probe).then(|| self.probe_warning(entry)),
+            );
             return answer;
         };
         if entry == Entry::Mutating && is_bound_to_conflict(&write) {

@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use helmfence_core::forecast::{ClusterState, Credential};
-use helmfence_core::graph::Graph;
-use helmfence_core::prelude::*;
+use helmfence_core::forecast::Credential;
 use helmfence_core::review::Review;
 use helmfence_core::rules::{Question, Write};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use tokio::time::{Instant, timeout};
 
 use super::Admission;
+use crate::prelude::*;
 
 /// A review makes four look-ups at most, and the chart gives the webhook ten seconds.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -60,8 +59,7 @@ impl Admission {
     /// From the cache. A kind that it does not have yet is listed: everywhere and, in case that takes
     /// too long, in the one namespace that matters most.
     pub(super) async fn graph_around(&self, id: &ObjectId) -> Graph {
-        let near = Some(if id.kind == Kind::Namespace { &id.name } else { &id.namespace })
-            .filter(|it| !it.is_empty());
+        let near = Some(id.place()).filter(|it| !it.is_empty());
         let of_kind = async |kind| {
             if let Some(cached) = self.cache.all(kind) {
                 return cached;

@@ -7,12 +7,12 @@ use axum::routing::post;
 use axum::{Json, Router};
 use helmfence_core::review;
 use helmfence_core::review::Review;
-use helmfence_core::text::shorten;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::answer::Answer;
 use super::{Admission, Entry};
+use crate::prelude::*;
 use crate::server::http::Rejection;
 use crate::server::http::body::Bodies;
 

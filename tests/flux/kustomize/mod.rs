@@ -1,9 +1,11 @@
 //! helmfence beside the real kustomize-controller. `make conformance` runs these on both of its versions.
 
+mod agreement;
 mod family;
 pub mod fleet;
 mod git;
 mod holds;
+mod impact;
 mod ordering;
 mod outage;
 mod protection;

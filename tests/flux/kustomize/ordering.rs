@@ -52,7 +52,7 @@ async fn releases_inherit_their_order_and_their_dependents() {
     assert_ends(
         &it.run("uninstall parent --dry-run").await,
         0,
-        &["stateful releases in its chart", "/child"],
+        &["stateful releases below it", "/child"],
     );
 
     assert_ends(

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use helmfence_core::forecast::{self, ClusterState, Event, Forecast, Lookup, forecast};
 use helmfence_core::prelude::*;
-use helmfence_core::rules::advice::{self, Advice};
+use helmfence_core::rules::advice::{self};
 use helmfence_core::steps::abandon::is_held;
-use helmfence_core::text::clean;
 
 use super::idle::{self, Idle};
 use super::{Error, Plan, Writer};
 use crate::ClusterReader;
+use crate::actions::Ended;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -21,22 +21,17 @@ pub enum Outcome {
     StillActing,
 }
 
-pub struct AbandonReport {
-    pub outcome: Outcome,
-    /// The finalizers that still keep the object. Empty once it is gone.
-    pub finalizers: Vec<String>,
-}
-
 /// Takes the hold, waits up to `limit` until Flux has stopped, checks what is left, and only then
 /// removes the HelmRelease. With no limit it does not wait.
 pub async fn run(
     writer: &Writer,
     mut plan: Plan,
     limit: Option<Duration>,
-) -> Result<AbandonReport, Error> {
+) -> Result<Ended<Outcome>, Error> {
     let (release, before) = (&plan.release.clone(), &plan.state.clone());
     writer.require_override(&release.id).await?;
-    let hold = |release: &Object| Ok(plan.step(release, writer)?.filter(|_| !is_held(release)));
+    let hold =
+        |release: &Object| Ok(writer.step(&mut plan.terms, release)?.filter(|_| !is_held(release)));
     let idle = match (writer.converge(release.clone(), hold).await?, limit) {
         (Some(held), Some(limit)) => idle::wait(writer, held, limit).await?,
         (Some(held), None) => Idle::Reached(held.into()),
@@ -46,10 +41,7 @@ pub async fn run(
         Idle::Reached(last) => (Some(last), false),
         Idle::Gone(last) => (last, true),
         Idle::TimedOut(last) => {
-            return Ok(AbandonReport {
-                outcome: Outcome::StillActing,
-                finalizers: last.finalizers,
-            });
+            return Ok(Ended { outcome: Outcome::StillActing, finalizers: last.finalizers });
         }
     };
     let loss = loss(writer, release, before, last.as_deref()).await;
@@ -57,12 +49,12 @@ pub async fn run(
     // A live release that Flux has just uninstalled stays held: resuming it installs it again.
     let left = match last {
         Some(last) if loss.is_none() || last.is_terminating() => {
-            writer.converge(last, |release| plan.step(release, writer)).await?
+            writer.converge(last, |release| writer.step(&mut plan.terms, release)).await?
         }
         last => last,
     };
     let finalizers = left.map(|release| release.finalizers).unwrap_or_default();
-    Ok(AbandonReport { outcome: loss.map_or(Outcome::Abandoned, Outcome::Lost), finalizers })
+    Ok(Ended { outcome: loss.map_or(Outcome::Abandoned, Outcome::Lost), finalizers })
 }
 
 /// What Flux has removed of a release since `before`, in a sentence. `now` is `None` if the
@@ -100,16 +92,16 @@ pub async fn loss(
     }
 }
 
-/// For [`Outcome::StillActing`].
-pub fn remedies_while_acting(release: &Object, policy: &Policy) -> Vec<Advice> {
+/// For [`Outcome::StillActing`], each after a line break.
+pub fn remedies_while_acting(release: &Object, policy: &Policy) -> String {
     let restart = policy.helm_controllers.first().filter(|_| release.is_release()).map(|account| {
         let command = format!("kubectl delete pod -n {} -l app=helm-controller", account.namespace);
-        Advice::new("stop the attempt, by restarting helm-controller", command)
+        format!("\nTo stop the attempt, by restarting helm-controller: {command}")
     });
-    let mut anyway = advice::abandon(&release.id);
     let controller = if release.is_release() { "helm" } else { "kustomize" };
-    anyway.purpose =
-        format!("go on without waiting, if you know that {controller}-controller is not running");
-    anyway.command += " --no-wait";
-    restart.into_iter().chain([anyway]).collect()
+    format!(
+        "{}\nTo go on without waiting, if you know that {controller}-controller is not running: {} --no-wait",
+        restart.unwrap_or_default(),
+        advice::abandon(&release.id).command
+    )
 }

@@ -28,56 +28,32 @@ pub enum Idle {
 }
 
 /// The sure sign is that Flux has looked at the suspended release. A Flux that is down never will, so
-/// its silence counts too, where nothing shows an action under way.
-pub async fn wait(writer: &Writer, held: Object, limit: Duration) -> Result<Idle, Error> {
-    if !held.is_release() {
-        return wait_for_apply(writer, held, limit).await;
-    }
-    if !held.may_be_acted_on() {
-        return Ok(Idle::Reached(held.into()));
-    }
-    let (began, mut last) = (Instant::now(), held);
-    let mut sightings = pin!(writer.cluster.follow(&last.id));
-    loop {
+/// its silence counts too, where nothing shows an action under way. kustomize-controller never reports
+/// having seen a suspension, so there only the end of a pass shows.
+pub async fn wait(writer: &Writer, mut last: Object, limit: Duration) -> Result<Idle, Error> {
+    // Once the suspension has ended there is nothing to wait for, and the caller will see that.
+    let is_idle = |it: &Object| match it.is_release() {
+        true => !it.is_suspended() || it.is_observed(),
+        false => !it.is_applying() || it.is_terminating(),
+    };
+    let mut is_busy = if last.is_release() { last.may_be_acted_on() } else { !is_idle(&last) };
+    let (began, mut sightings) = (Instant::now(), pin!(writer.cluster.follow(&last.id)));
+    while is_busy {
         let left = limit.saturating_sub(began.elapsed());
         match timeout(left.min(GRACE), sightings.next()).await {
-            Ok(Some(Ok(Sighting::Present(release)))) if release.uid == last.uid => {
-                // The first listing can be older than the hold.
-                if release.generation >= last.generation {
-                    last = release;
-                }
+            // The first listing can be older than the hold.
+            Ok(Some(Ok(Sighting::Present(now)))) if now.uid == last.uid => {
+                last = std::cmp::max_by_key(last, now, |it| it.generation);
             }
             Ok(Some(Ok(Sighting::Gone(release)))) => return Ok(Idle::Gone(release.map(Box::new))),
             Ok(Some(Ok(Sighting::Present(_))) | None) => return Ok(Idle::Gone(None)),
             Ok(Some(Err(error))) => return Err(error.into()),
-            Err(_) if left >= GRACE && is_silent(writer, &last).await => {
-                return Ok(Idle::Reached(last.into()));
-            }
+            Err(_) if last.is_release() && left >= GRACE && is_silent(writer, &last).await => break,
             Err(_) => {}
         }
-        // Once the suspension has ended there is nothing to wait for, and the caller will see that.
-        if !last.is_suspended() || last.is_observed() {
-            return Ok(Idle::Reached(last.into()));
-        }
-        if began.elapsed() >= limit {
+        is_busy = !is_idle(&last);
+        if is_busy && began.elapsed() >= limit {
             return Ok(Idle::TimedOut(last.into()));
-        }
-    }
-}
-
-/// kustomize-controller never reports having seen a suspension, so only the end of a pass shows.
-async fn wait_for_apply(writer: &Writer, mut last: Object, limit: Duration) -> Result<Idle, Error> {
-    let (began, mut sightings) = (Instant::now(), pin!(writer.cluster.follow(&last.id)));
-    while last.is_applying() && !last.is_terminating() {
-        match timeout(limit.saturating_sub(began.elapsed()), sightings.next())
-            .await
-            .map(Option::transpose)
-        {
-            Err(_) => return Ok(Idle::TimedOut(last.into())),
-            Ok(sighting) => match sighting? {
-                Some(Sighting::Present(now)) if now.uid == last.uid => last = now,
-                _ => return Ok(Idle::Gone(None)),
-            },
         }
     }
     Ok(Idle::Reached(last.into()))

@@ -18,3 +18,10 @@ mod writer;
 
 pub use plan::{Plan, Refusal};
 pub use writer::{Error, MOST_WRITES, Sent, Writer};
+
+/// How a decision about a release has ended.
+pub struct Ended<T> {
+    pub outcome: T,
+    /// The finalizers that still keep the object. Empty once it is gone.
+    pub finalizers: Vec<String>,
+}

@@ -8,8 +8,7 @@ use helmfence_core::graph::Impact;
 use helmfence_core::ordering::ProblemKind;
 use helmfence_core::prelude::*;
 use helmfence_core::rules::advice::{self, Advice};
-use helmfence_core::steps::{Action, Edit, Terms, bars_uninstall, now_installed};
-use helmfence_core::text::some_of;
+use helmfence_core::steps::{Action, Terms, bars_uninstall, now_installed};
 
 use super::{Error, Writer};
 use crate::ClusterReader;
@@ -55,43 +54,34 @@ impl Plan {
         self
     }
 
-    pub fn lifts_protection(&self) -> bool {
-        self.terms.unprotects
-    }
-
     pub fn refusal(&self, policy: &Policy) -> Option<Refusal> {
-        self.harm_to_others().or_else(|| self.protection(policy))
+        let refusal = self.harm_to_others().or_else(|| self.protection(policy));
+        refusal.filter(|_| self.terms.action == Action::Uninstall)
     }
 
     fn protection(&self, policy: &Policy) -> Option<Refusal> {
-        let Self { release, terms, impact, .. } =
-            Some(self).filter(|it| it.terms.action == Action::Uninstall)?;
-        let (why, advice) = match (
-            impact.as_ref().and_then(|it| Some((it, it.protectors().next()?))),
-            policy.protection(release),
-        ) {
-            (Some((impact, first)), _) => {
-                let (protected, how) = (some_of(&impact.protected()), impact.how_to_keep());
-                (
-                    format!("would take with it what is protected: {protected}.{how}"),
-                    advice::unprotect(first),
-                )
-            }
-            (None, Some(why)) if bars_uninstall(release, policy) && !terms.unprotects => {
-                (format!("is protected, because {why}."), advice::uninstall_protected(&release.id))
-            }
-            _ => return None,
-        };
-        Some(Refusal { kind: ProblemKind::Protected, why, advice })
+        let (Self { release, terms, .. }, kind) = (self, ProblemKind::Protected);
+        if let Some(impact) = &self.impact
+            && let Some(first) = impact.protectors().next()
+        {
+            let (protected, how) = (some_of(impact.protected()), impact.how_to_keep());
+            let why = format!("would take with it what is protected: {protected}.{how}");
+            return Some(Refusal { kind, why, advice: advice::unprotect(first) });
+        }
+        let why = format!("is protected, because {}.", policy.protection(release)?);
+        let advice = advice::uninstall_protected(&release.id);
+        (bars_uninstall(release, policy) && !terms.unprotects).then_some(Refusal {
+            kind,
+            why,
+            advice,
+        })
     }
 
     /// No flag lifts these: Flux would destroy what others have.
     fn harm_to_others(&self) -> Option<Refusal> {
         let Self { release, forecast, .. } = self;
         let abandon = advice::abandon(&release.id);
-        let (kind, why, advice) = if self.terms.action != Action::Uninstall {
-            return None;
-        } else if let Some(other) = self.state.claimant() {
+        let (kind, why, advice) = if let Some(other) = self.state.claimant() {
             let why = format!(
                 "shares Helm release {} with another: HelmRelease {other} claims it too, and would lose it.",
                 forecast.target
@@ -122,9 +112,7 @@ impl Plan {
         let Some(release) = writer.cluster.read(&self.release.id).await? else {
             return Ok(None);
         };
-        self.terms
-            .check(&release, &writer.policy)
-            .map_err(|why| Error::changed(&self.release.id, &why))?;
+        writer.check(&self.terms, &release)?;
         let now = Self::make(self.terms.action.clone(), release, &writer.policy, reader).await;
         let now = Self { terms: self.terms.clone(), ..now };
         match self.difference(&now, &writer.policy) {
@@ -172,15 +160,5 @@ impl Plan {
     /// All that the uninstall deletes, or may.
     pub fn objects_at_risk(&self) -> impl Iterator<Item = &ObjectId> {
         self.forecast.objects_at_risk().chain(self.indirect_losses())
-    }
-
-    pub(super) fn step(
-        &mut self,
-        release: &Object,
-        writer: &Writer,
-    ) -> Result<Option<Edit>, Error> {
-        self.terms
-            .step(release, &writer.policy)
-            .map_err(|why| Error::changed(&self.release.id, &why))
     }
 }

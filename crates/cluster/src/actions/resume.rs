@@ -1,6 +1,5 @@
 //! Ends one share of a live release's suspension, unless that would make Flux reinstall it.
 
-use helmfence_core::flux::Hold;
 use helmfence_core::prelude::*;
 use helmfence_core::steps::{Edit, holds};
 

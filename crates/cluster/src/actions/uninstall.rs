@@ -9,6 +9,7 @@ use helmfence_core::prelude::*;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Error, Plan, Writer};
+use crate::actions::Ended;
 use crate::{ClusterReader, Sighting};
 
 /// Flux can report a failure after it has uninstalled, and its retry comes within seconds.
@@ -45,20 +46,13 @@ pub struct Failure {
 impl Failure {
     /// What is known of the objects, in sentences.
     pub fn objects_in_words(&self) -> String {
+        const UNSEEN: &str = "What it has removed could not be seen.";
         let parts = [("Gone", &self.gone), ("Still there", &self.left)].into_iter();
         let parts = parts.filter(|(_, objects)| !objects.is_empty());
-        let parts = parts.map(|(title, objects)| format!("{title}: {}.", forecast::list(objects)));
-        parts
-            .reduce(|a, b| format!("{a} {b}"))
-            .unwrap_or("What it has removed could not be seen.".into())
+        let mut parts =
+            parts.map(|(title, objects)| format!("{title}: {}.", forecast::list(objects)));
+        Some(parts.join(" ")).filter(|it| !it.is_empty()).unwrap_or(UNSEEN.into())
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct UninstallReport {
-    pub outcome: Outcome,
-    /// The finalizers that still keep the object. Empty once it is gone.
-    pub finalizers: Vec<String>,
 }
 
 /// Runs until Flux has handled the delete, has failed to, or `limit` has passed, and then looks at
@@ -67,7 +61,7 @@ pub async fn run(
     writer: &Writer,
     mut plan: Plan,
     limit: Duration,
-) -> Result<UninstallReport, Error> {
+) -> Result<Ended<Outcome>, Error> {
     let (release, forecast) = (&plan.release.clone(), &plan.forecast.clone());
     if release.is_suspended() {
         writer.require_override(&release.id).await?;
@@ -100,7 +94,7 @@ pub async fn run(
         (Some(Ending::Skipped), _) => Outcome::Skipped,
         (Some(Ending::Vanished), _) => Outcome::Unknown,
     };
-    Ok(UninstallReport { outcome, finalizers: last.finalizers })
+    Ok(Ended { outcome, finalizers: last.finalizers })
 }
 
 /// An uninstall that is under way removes the storage itself, and the objects before that.
@@ -152,11 +146,13 @@ async fn follow(writer: &Writer, plan: &mut Plan, last: &mut Object) -> Result<E
             return Ok(seen);
         }
         if last.flux_finished_delete() {
-            let left = writer.converge(last.clone(), |release| plan.step(release, writer)).await?;
+            let left = writer
+                .converge(last.clone(), |release| writer.step(&mut plan.terms, release))
+                .await?;
             last.finalizers = left.map(|left| left.finalizers).unwrap_or_default();
             return Ok(seen);
         }
-        let mut edit = plan.step(last, writer)?;
+        let mut edit = writer.step(&mut plan.terms, last)?;
         if edit.is_some() {
             // Only this one: what it leads to comes as the next sighting.
             writer.converge(last.clone(), |_| Ok(edit.take())).await?;

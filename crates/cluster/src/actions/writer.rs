@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use helmfence_core::prelude::*;
 use helmfence_core::rules::advice;
-use helmfence_core::steps::{Edit, Method};
-use helmfence_core::text::clean;
-use jiff::Timestamp;
+use helmfence_core::steps::{Edit, Method, Terms};
 
 use crate::Cluster;
 
@@ -141,6 +139,16 @@ impl Writer {
             }
         }
         Err(Error::Contended(release.id))
+    }
+
+    /// Stops a command whose object is no longer as it was confirmed.
+    pub fn check(&self, terms: &Terms, object: &Object) -> Result<(), Error> {
+        terms.check(object, &self.policy).map_err(|why| Error::changed(&object.id, &why))
+    }
+
+    /// The same, and then the next write.
+    pub fn step(&self, terms: &mut Terms, object: &Object) -> Result<Option<Edit>, Error> {
+        terms.step(object, &self.policy).map_err(|why| Error::changed(&object.id, &why))
     }
 
     /// For commands whose writes must not stop halfway for want of the verb.

@@ -21,7 +21,7 @@ impl ClusterReader<'_> {
     /// Of the whole cluster, or of this object's namespace for the kinds that may be listed only there.
     /// `None` where a listing failed, or the HelmReleases may not be listed at all.
     pub async fn graph(&self, near: &ObjectId) -> Option<Arc<Graph>> {
-        let near = if near.kind == Kind::Namespace { &near.name } else { &near.namespace };
+        let near = &near.place().to_owned();
         let mut graphs = self.graphs.lock().await;
         let mut known = [None, Some(near.clone())].into_iter().filter_map(|key| graphs.get(&key));
         if let Some((_, graph)) = known.find(|(expires, _)| Instant::now() < *expires) {

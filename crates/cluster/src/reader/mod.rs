@@ -11,10 +11,9 @@ use helmfence_core::flux::helmrelease::storage::{Record, is_unfinished};
 use helmfence_core::forecast::{ClusterState, Credential, Lookup, source_to_look_up};
 use helmfence_core::prelude::*;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
-use kube::Resource;
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::{ApiKinds, Cluster, Error};
+use crate::{ApiKinds, Cluster, Error, Typed};
 
 /// Remembers for a moment what releases have in common. A new one sees the cluster afresh.
 pub struct ClusterReader<'a> {
@@ -118,11 +117,7 @@ impl<'a> ClusterReader<'a> {
         self.exists::<ServiceAccount>(namespace, name).await
     }
 
-    async fn exists<K: Resource<DynamicType = ()>>(
-        &self,
-        namespace: &str,
-        name: &str,
-    ) -> Option<bool> {
+    async fn exists<K: Typed>(&self, namespace: &str, name: &str) -> Option<bool> {
         let what = format!("whether {} {namespace}/{name} exists", K::kind(&()));
         self.look(what, self.cluster.is_present::<K>(namespace, name)).await
     }

@@ -1,19 +1,17 @@
 //! Finds a release's objects, in Helm's manifest or else in its inventory, and reads their metadata.
 
-use futures::{StreamExt, stream};
 use helmfence_core::flux::helmrelease::ownership::{belongs_to, is_applied_by_chart, other_owner};
 use helmfence_core::flux::helmrelease::storage::{self, Listed, Record};
 use helmfence_core::forecast::{Lookup, ObjectFate, Resource, SameName};
 use helmfence_core::graph::Graph;
 use helmfence_core::object::RESOURCE_POLICY;
 use helmfence_core::prelude::*;
+use itertools::Either;
 use kube::api::ObjectMeta;
 
 use super::ClusterReader;
 use crate::workloads::Partial;
-use crate::{ApiKind, ApiKinds};
-
-const CALLS_AT_ONCE: usize = 8;
+use crate::{ApiKind, ApiKinds, concurrently};
 
 impl ClusterReader<'_> {
     pub(super) async fn objects(
@@ -33,9 +31,7 @@ impl ClusterReader<'_> {
         let kinds = self.kinds().await?;
         // An object of a kind that is no longer served has gone with it.
         let served = listed.into_iter().filter_map(|it| Some((kinds.get(&it.0.kind)?, it)));
-        let objects =
-            stream::iter(served).map(|(kind, listed)| self.object(release, kind, listed, graph));
-        Some(objects.buffered(CALLS_AT_ONCE).collect().await)
+        Some(concurrently(served, |(kind, listed)| self.object(release, kind, listed, graph)).await)
     }
 
     /// Of these objects, those that are still there and those that are gone. What cannot be read, now
@@ -48,12 +44,13 @@ impl ClusterReader<'_> {
             let uid = object.uid.as_ref()?;
             let live = self.metadata(&object.id).await?;
             let is_there = live.is_some_and(|it| it.uid.as_ref() == Some(uid));
-            Some((object.clone(), is_there))
+            Some(if is_there {
+                Either::Left(object.clone())
+            } else {
+                Either::Right(object.clone())
+            })
         };
-        let seen: Vec<_> = stream::iter(objects).map(look).buffered(CALLS_AT_ONCE).collect().await;
-        let (there, gone): (Vec<_>, Vec<_>) =
-            seen.into_iter().flatten().partition(|(_, is_there)| *is_there);
-        [there, gone].map(|list| list.into_iter().map(|(object, _)| object).collect()).into()
+        concurrently(objects, look).await.into_iter().flatten().partition_map(|it| it)
     }
 
     /// The outer `None` is an object that could not be read.

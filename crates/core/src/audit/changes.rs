@@ -1,9 +1,8 @@
 //! Changes that break no rule, and still leave a record of who made them.
 
-use crate::flux::Hold;
-use crate::object::PROTECT_LABEL;
+use std::collections::BTreeMap;
+
 use crate::prelude::*;
-use crate::text::{clean, shorten, some_of};
 
 /// They stand in a record's `rules`.
 pub const IDS: [&str; 3] = [HOLD_TAKEN, HOLD_RELEASED, PROTECTION_CHANGED];
@@ -20,11 +19,12 @@ pub struct Changes {
 /// `None` where the write leaves holds and protection as they are.
 pub fn between(old: &Object, new: &Object) -> Option<Changes> {
     let mut changes = Changes::default();
-    let (before, after) = (Vec::from_iter(old.holds()), Vec::from_iter(new.holds()));
+    let [before, after] =
+        [old, new].map(|it| BTreeMap::from_iter(it.holds().map(|it| (it.name, it))));
     // A hold's note changes when it is renewed, and when somebody else joins it.
-    let taken = after.iter().filter(|hold| find(&before, hold.name) != Some(hold));
+    let taken = after.values().filter(|hold| before.get(hold.name) != Some(hold));
     changes.add(HOLD_TAKEN, "took", taken.map(with_reasons));
-    let released = before.iter().filter(|hold| find(&after, hold.name).is_none());
+    let released = before.values().filter(|hold| !after.contains_key(hold.name));
     changes.add(HOLD_RELEASED, "gave up", released.map(with_reasons));
     if old.protect_label() != new.protect_label() {
         let (verb, value) = match new.protect_label() {
@@ -34,11 +34,6 @@ pub fn between(old: &Object, new: &Object) -> Option<Changes> {
         changes.add(PROTECTION_CHANGED, verb, [format!("the label {PROTECT_LABEL}{value}")]);
     }
     Some(changes).filter(|changes| !changes.ids.is_empty())
-}
-
-/// Holds come sorted by name.
-fn find<'a>(holds: &'a [Hold<'a>], name: &str) -> Option<&'a Hold<'a>> {
-    holds.get(holds.binary_search_by_key(&name, |hold| hold.name).ok()?)
 }
 
 fn with_reasons(hold: &Hold) -> String {

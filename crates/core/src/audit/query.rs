@@ -3,14 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Record, Repeats};
 use crate::policy::UserPattern;
 use crate::prelude::*;
 use crate::rules::Verdict;
-use crate::text::shorten;
 
 /// With the limit on a name, this bounds a summary's memory however long the log is.
 pub const MOST_GROUPS: usize = 10_000;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::prelude::*;
 use crate::rules::Verdict;
-use crate::text::{clean_json, shorten};
+use crate::text::clean_json;
 
 /// Users keep these, so a field may be added but never changed or removed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

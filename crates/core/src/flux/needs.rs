@@ -11,11 +11,8 @@ const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
 /// Fails unless the parts that are given are safe to put in a URL.
 pub fn checked(id: ObjectId, version: Option<&str>) -> Result<ObjectId, String> {
     let parts = [("kind", id.kind.name()), ("namespace", &id.namespace), ("name", &id.name)];
-    match parts
-        .into_iter()
-        .chain(version.map(|it| ("version", it)))
-        .find(|(_, part)| !is_path_segment(part))
-    {
+    let mut parts = parts.into_iter().chain(version.map(|it| ("version", it)));
+    match parts.find(|(_, part)| !is_path_segment(part)) {
         Some((what, part)) => Err(format!("{part:?} is not a valid {what}")),
         None => Ok(id.clone()),
     }
@@ -37,17 +34,12 @@ impl Needs {
             .map(|entries| entries.into_iter().map(|entry| entry.source).collect());
         for objects in [depends_on(release), sources] {
             match objects {
-                Ok(objects) => objects.into_iter().for_each(|object| needs.add(object)),
+                Ok(objects) => needs.objects.extend(objects),
                 Err(fault) => needs.fault = Some(fault),
             }
         }
+        needs.releases.extend(needs.objects.extract_if(.., |id| id.kind == Kind::HelmRelease));
         needs
-    }
-
-    fn add(&mut self, id: ObjectId) {
-        let list =
-            if id.kind == Kind::HelmRelease { &mut self.releases } else { &mut self.objects };
-        list.insert(id);
     }
 }
 

@@ -95,7 +95,7 @@ impl Substitution {
         substituted.add(value);
         match (&self.token, place) {
             (None, place) => *place = value.clone(),
-            (Some(token), Value::String(text)) => *text = text.replace(token, &as_text(value)),
+            (Some(token), Value::String(text)) => *text = text.replace(token, &unquoted(value)),
             (Some(_), _) => {
                 return Err(format!("targetPath {target_path} has a token, but is not a string"));
             }
@@ -109,10 +109,6 @@ fn matches(count: usize) -> String {
         0 => "matches nothing".to_owned(),
         _ => format!("matches {count} things, not one,"),
     }
-}
-
-fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn parse_path(text: &str) -> Result<JsonPath, String> {
@@ -146,7 +142,7 @@ impl Substituted {
             Value::Null => {}
             scalar => {
                 // Quoting may escape punctuation, but leaves the words between it as they are.
-                let text = as_text(scalar);
+                let text = unquoted(scalar);
                 let parts = text.split(|c: char| !c.is_alphanumeric());
                 let parts = parts.filter(|part| part.len() >= Self::SHORTEST_PART);
                 self.0.extend(parts.map(str::to_owned));

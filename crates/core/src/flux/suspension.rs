@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -67,9 +68,8 @@ impl HoldNote {
             self.since.map(|since| format!("since {since:.0}")),
             self.until.map(|until| format!("until {until:.0}")),
         ];
-        let own = Vec::from_iter(details.into_iter().flatten()).join(", ");
-        Vec::from_iter([own].into_iter().chain(self.joined.iter().map(Self::describe)))
-            .join("; also ")
+        let own = details.into_iter().flatten().join(", ");
+        [own].into_iter().chain(self.joined.iter().map(Self::describe)).join("; also ")
     }
 }
 
@@ -130,9 +130,7 @@ impl Object {
     }
 
     pub fn sole_holder(&self) -> Option<&str> {
-        let mut holders = self.holding_entries().map(|entry| entry.manager.as_str());
-        let first = holders.next()?;
-        holders.all(|other| other == first).then_some(first)
+        self.holding_entries().map(|entry| entry.manager.as_str()).all_equal_value().ok()
     }
 
     /// The only way in which a fence's manager holds: anybody may send an Update under its name.

@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use super::{ClusterState, Lookup};
-use crate::flux::helmrelease::HelmTarget;
 use crate::flux::helmrelease::chart::ChartSource;
 use crate::prelude::*;
 

@@ -20,8 +20,8 @@ pub use objects::{Fate, ObjectFate, Resource, SameName};
 use serde::Serialize;
 pub use words::list;
 
-use crate::flux::helmrelease::{HelmTarget, Running};
-use crate::object::{Action, OWN_FENCE, OnFailure};
+use crate::flux::helmrelease::Running;
+use crate::object::{Action, OnFailure};
 use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug)]

@@ -7,7 +7,7 @@ use super::*;
 use crate::fixture::*;
 use crate::flux::helmrelease::HelmController;
 use crate::flux::helmrelease::chart::ChartSource;
-use crate::object::{ActionSpec, FLUX_FINALIZER};
+use crate::object::ActionSpec;
 use crate::policy::Profile;
 use crate::prelude::*;
 

@@ -7,18 +7,11 @@ use crate::prelude::*;
 
 /// The first few objects, volumes first.
 pub fn list<'a>(objects: impl IntoIterator<Item = &'a ObjectFate>) -> String {
-    const MOST_NAMED: usize = 4;
-    let mut objects = Vec::from_iter(objects);
-    objects.sort_by_key(|object| !object.id.kind.is_volume());
-    let name = |object: &&ObjectFate| match &object.owner {
+    let objects = objects.into_iter().sorted_by_key(|object| !object.id.kind.is_volume());
+    some_of(objects.map(|object| match &object.owner {
         Some(owner) => format!("{:#} (of {owner})", object.id),
         None => format!("{:#}", object.id),
-    };
-    let named = Vec::from_iter(objects.iter().take(MOST_NAMED).map(name)).join(", ");
-    match objects.len().saturating_sub(MOST_NAMED) {
-        0 => named,
-        more => format!("{named} and {more} more"),
-    }
+    }))
 }
 
 impl Forecast {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::{Edge, Graph};
 use crate::forecast::{ClusterState, Event, forecast};
 use crate::prelude::*;
-use crate::text::some_of;
 
 /// What goes with a deleted object. It has no default: where nobody has looked, there is none.
 #[derive(Clone, Debug, PartialEq, Eq)]

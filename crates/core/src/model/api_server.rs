@@ -2,7 +2,7 @@
 
 use super::World;
 use crate::fixture::{NOW, PLUNGER};
-use crate::flux::{Hold, Stamp};
+use crate::flux::Stamp;
 use crate::forecast::ClusterState;
 use crate::object::OVERRIDE_ANNOTATION;
 use crate::prelude::*;
@@ -76,6 +76,8 @@ fn store(world: &mut World, old: &Object, mut new: Object) {
         new.set_annotation(OVERRIDE_ANNOTATION, None);
         new.labels.clear();
     }
+    // Under this policy, `false` is the same as no label.
+    new.labels.retain(|key, value| key != PROTECT_LABEL || value == "true");
     // No rule reads a hold's note, or a stamp whose holder has gone.
     let has_stamp = new.stamp().is_some();
     new.annotations.retain(|key, _| {
@@ -109,6 +111,7 @@ fn remember(
     history.orphan_was_recorded |= judgement.rules.contains(&"orphaned");
     if !old.is_terminating() && new.is_terminating() {
         history.must_be_uninstalled = policy.fences_on(old).next().is_some();
+        history.was_deleted_protected = old.protect_label() == Some(true);
     }
     if judgement.verdict == Some(Verdict::Overridden) {
         history.must_be_uninstalled = false;

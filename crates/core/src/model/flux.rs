@@ -3,7 +3,7 @@
 use super::World;
 use super::api_server::{CURRENT, Request, STALE, send};
 use crate::fixture::HELM_CONTROLLER;
-use crate::object::{Condition, FLUX_FINALIZER};
+use crate::object::Condition;
 use crate::prelude::*;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -22,6 +22,7 @@ const FENCED_IS_UNINSTALLED: &str = "a fenced release is not orphaned unless som
 const ORPHAN_IS_RECORDED: &str = "every orphaning has a record";
 const HOLD_IS_KEPT: &str = "nobody else ends a hold on an installed release";
 const UNINSTALL_IS_WANTED: &str = "nobody else turns a suspension into an uninstall";
+const PROTECTED_STAYS: &str = "a protected release is not deleted until somebody lifts that";
 const ABANDON_FINISHES: &str = "abandon finishes a delete";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +42,8 @@ struct History {
     orphan_was_recorded: bool,
     stranger_ended_hold: bool,
     stranger_started_uninstall: bool,
+    /// It was deleted while it had the label.
+    was_deleted_protected: bool,
 }
 
 impl World {
@@ -68,7 +71,7 @@ impl Model for Helmfence {
         let mut release = installed();
         release.spec.kube_config = Some(Default::default());
         release.status.latest = Some(Default::default());
-        vec![World::with(release)]
+        vec![World::with(release.clone()), World::with(release.protected())]
     }
 
     fn actions(&self, world: &World, actions: &mut Vec<Action>) {
@@ -96,9 +99,12 @@ impl Model for Helmfence {
             Property::always(UNINSTALL_IS_WANTED, |_, world: &World| {
                 !world.history.stranger_started_uninstall
             }),
+            Property::always(PROTECTED_STAYS, |_, world: &World| {
+                !world.history.was_deleted_protected
+            }),
             Property::always(ABANDON_FINISHES, |model: &Self, world: &World| {
                 let mut world = world.clone();
-                (0..4).for_each(|_| _ = Action::Abandon.take(&mut world, &model.0));
+                (0..5).for_each(|_| _ = Action::Abandon.take(&mut world, &model.0));
                 world.release.is_none()
             }),
             Property::sometimes("a release is orphaned", |_, world: &World| world.is_orphaned()),
@@ -135,11 +141,12 @@ fn the_promise_holds_in_every_interleaving_with_all_suspensions_fenced() {
 }
 
 #[test]
-fn each_of_three_rules_is_needed() {
+fn each_of_four_rules_is_needed() {
     for (rule, property) in [
         ("fence-removed", FENCED_IS_UNINSTALLED),
         ("resumed-into-uninstall", UNINSTALL_IS_WANTED),
         ("hold-lifted", HOLD_IS_KEPT),
+        ("protected-deleted", PROTECTED_STAYS),
     ] {
         let checker = model(&format!("rules: {{{rule}: off}}")).checker();
         let checker =

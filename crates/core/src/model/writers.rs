@@ -4,7 +4,6 @@ use super::api_server::{Request, send};
 use super::{World, flux};
 use crate::fixture::{FENCE, NOW, PLUNGER, PLUNGER_ACCOUNT};
 use crate::flux::HoldNote;
-use crate::object::{FLUX_FINALIZER, OWN_FENCE};
 use crate::prelude::*;
 use crate::steps::keeper::{Decision, decide};
 use crate::steps::unfence::{self, Fence, Step};

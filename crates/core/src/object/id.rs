@@ -41,6 +41,11 @@ impl ObjectId {
         Self { cluster: cluster.into(), ..self }
     }
 
+    /// The namespace that it is in, or is.
+    pub fn place(&self) -> &str {
+        if self.kind == Kind::Namespace { &self.name } else { &self.namespace }
+    }
+
     pub fn is_local(&self) -> bool {
         self.cluster.is_empty()
     }
@@ -101,13 +106,8 @@ impl fmt::Display for ObjectId {
         if f.alternate() {
             write!(f, "{} ", self.kind)?;
         }
-        write!(
-            f,
-            "{}{}{}",
-            self.namespace,
-            if self.namespace.is_empty() { "" } else { "/" },
-            self.name
-        )
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{slash}{}", self.namespace, self.name)
     }
 }
 

@@ -4,6 +4,7 @@ use std::borrow::{Borrow, Cow};
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::ObjectId;
@@ -37,7 +38,7 @@ struct WrittenEntry<'a> {
 
 impl Written<'_> {
     fn ids(&self) -> Ids {
-        Vec::from_iter(self.entries.iter().flatten().map(|entry| &*entry.id)).join("\n").into()
+        self.entries.iter().flatten().map(|entry| &*entry.id).join("\n").into()
     }
 }
 
@@ -79,9 +80,7 @@ fn line(ObjectId { kind, namespace, name, .. }: &ObjectId) -> String {
 
 impl<T: Borrow<ObjectId>> FromIterator<T> for Inventory {
     fn from_iter<I: IntoIterator<Item = T>>(ids: I) -> Self {
-        Self(Form::Parsed(
-            Vec::from_iter(ids.into_iter().map(|id| line(id.borrow()))).join("\n").into(),
-        ))
+        Self(Form::Parsed(ids.into_iter().map(|id| line(id.borrow())).join("\n").into()))
     }
 }
 

@@ -6,7 +6,6 @@ use super::hazards::Consent;
 use super::{Problem, ProblemKind};
 use crate::graph::{Graph, goes_with};
 use crate::prelude::*;
-use crate::text::some_of_any_kind;
 
 /// Widens the selection to everything that would go with it, so that this goes in order. What is
 /// below something that is to be abandoned is among the workloads that stay, unless it is `named`.
@@ -29,7 +28,7 @@ pub fn with_descendants(
                 "takes what is in its chart with it, so that is in the plan too: {}.",
                 some_of_any_kind(&added)
             );
-            problems.push(Problem::about(id, ProblemKind::Child, words));
+            problems.push(ProblemKind::Child.about(id, words));
         }
     }
     for parent in Vec::from_iter(selected.iter().filter_map(|id| graph.get(id))) {
@@ -51,11 +50,10 @@ pub fn with_descendants(
             } else {
                 "leaves what is marked to be kept:"
             };
-            problems.push(Problem::about(
-                &parent.id,
-                ProblemKind::Child,
-                format!("{why} {}.", some_of_any_kind(&staying)),
-            ));
+            problems.push(
+                ProblemKind::Child
+                    .about(&parent.id, format!("{why} {}.", some_of_any_kind(&staying))),
+            );
             selected.retain(|id| !staying.contains(id));
         }
     }
@@ -83,6 +81,6 @@ fn what_is_below_goes_along_unless_it_is_kept_or_abandoned() {
     ] {
         let mut selected = given.iter().map(|it| it.id.clone()).collect();
         with_descendants(&mut selected, named, &graph, Consent { suspended: Some(suspended), ..Consent::default() });
-        assert_eq!(Vec::from_iter(selected.iter().map(|id| &*id.name)).join(" "), expected);
+        assert_eq!(selected.iter().map(|id| &*id.name).join(" "), expected);
     }
 }

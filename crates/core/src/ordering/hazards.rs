@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Plan, Problem, ProblemKind};
-use crate::flux::Hold;
 use crate::graph::Graph;
 use crate::prelude::*;
 use crate::rules::advice;
 use crate::steps::TEARDOWN_HOLD;
-use crate::text::some_of;
 
 /// What to do with a suspended release, which Flux would let go without an uninstall.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
@@ -42,16 +40,8 @@ fn is_suspended_by_others(object: &Object) -> bool {
 
 /// Everything that the releases alone can tell.
 pub fn of_plan(plan: &Plan, live: &Graph, consent: Consent) -> Vec<Problem> {
-    let mut problems = Vec::new();
-    for id in plan.releases() {
-        match live.get(id) {
-            Some(release) => problems.extend(suspension(release, consent)),
-            None => {
-                let words = format!("is already gone, or was never in namespace {}.", id.namespace);
-                problems.push(Problem::about(id, ProblemKind::Missing, words));
-            }
-        }
-    }
+    let problem = |id| live.get(id).map_or_else(|| Some(missing(id)), |it| suspension(it, consent));
+    let mut problems = Vec::from_iter(plan.releases().filter_map(problem));
     let mut needed_by = BTreeMap::<_, Vec<_>>::new();
     for (dependent, id) in plan.outside_dependents().filter(|(_, id)| live.get(id).is_some()) {
         needed_by.entry(id).or_default().push(dependent);
@@ -59,12 +49,17 @@ pub fn of_plan(plan: &Plan, live: &Graph, consent: Consent) -> Vec<Problem> {
     for (id, dependents) in needed_by {
         let verb = if dependents.len() == 1 { "is" } else { "are" };
         let words = format!("is needed by {}, which {verb} not selected.", some_of(&dependents));
-        problems.push(Problem::about(id, ProblemKind::OutsideDependent, words).refusing_unless(
+        problems.push(ProblemKind::OutsideDependent.about(id, words).refusing_unless(
             consent.ignore_dependents,
             "Select that too, or pass --ignore-dependents.",
         ));
     }
     problems
+}
+
+pub fn missing(id: &ObjectId) -> Problem {
+    ProblemKind::Missing
+        .about(id, format!("is already gone, or was never in namespace {}.", id.namespace))
 }
 
 pub fn suspension(release: &Object, consent: Consent) -> Option<Problem> {
@@ -77,7 +72,7 @@ pub fn suspension(release: &Object, consent: Consent) -> Option<Problem> {
         None => "",
     };
     let words = format!("is suspended by {}{fate}.", release.describe_holders());
-    Some(Problem::about(&release.id, ProblemKind::Suspended, words).refusing_unless(
+    Some(ProblemKind::Suspended.about(&release.id, words).refusing_unless(
         consent.suspended.is_some(),
         "Pass --suspended=uninstall, or --suspended=abandon to keep its workloads.",
     ))
@@ -95,14 +90,14 @@ pub fn recreation(id: &ObjectId, by: &ObjectId, is_certain: bool, consent: Conse
         by.kind.name().to_lowercase(),
         by.as_arguments()
     );
-    Problem::about(id, ProblemKind::Recreated, words)
-        .refusing_unless(consent.ignore_kustomizations, remedy)
+    ProblemKind::Recreated.about(id, words).refusing_unless(consent.ignore_kustomizations, remedy)
 }
 
 pub fn partial_view(consent: Consent) -> Problem {
     let message = "You may not list HelmReleases in all namespaces, so one elsewhere that depends \
                    on these, or claims their Helm releases, would go unseen.";
-    Problem::new(ProblemKind::PartialView, message)
+    ProblemKind::PartialView
+        .saying(message)
         .refusing_unless(consent.ignore_dependents, "Pass --ignore-dependents to accept that.")
 }
 
@@ -120,13 +115,8 @@ pub fn of_namespace(
             release.is_release() && release.is_installed() && release.spec.kube_config.is_none();
         let is_stored = is_local && target.storage_namespace == namespace;
         let is_running = is_local && target.target_namespace == namespace;
-        let problem = |what| {
-            Problem::about(
-                id,
-                ProblemKind::NamespaceInUse,
-                format!("{what} namespace {namespace}."),
-            )
-        };
+        let problem =
+            |what| ProblemKind::NamespaceInUse.about(id, format!("{what} namespace {namespace}."));
         let first = format!("run: {}", advice::teardown([id]));
         if planned.contains(id) {
             (consent.abandons(release) && (is_stored || is_running)).then(|| {

@@ -33,10 +33,8 @@ pub fn inherit(nodes: &mut [Node], graph: &Graph, direction: Direction) -> Vec<P
                 provided.entry(dependency.clone()).or_insert_with(|| {
                     let direct =
                         graph.get(dependency).into_iter().chain(graph.children(dependency));
-                    [
-                        direct.filter_map(place).collect(),
-                        graph.below(dependency, |_| true).into_iter().filter_map(place).collect(),
-                    ]
+                    [direct.collect(), graph.below(dependency, |_| true)]
+                        .map(|it| it.into_iter().filter_map(place).collect())
                 });
             let matters =
                 |to: &&usize| **to != from && (node.is_selected || nodes[**to].is_selected);
@@ -60,7 +58,7 @@ pub fn inherit(nodes: &mut [Node], graph: &Graph, direction: Direction) -> Vec<P
             "inherits a dependency on {}, which would close a cycle and is left out.",
             nodes[to].id
         );
-        Problem::about(&nodes[from].id, ProblemKind::InheritedCycle, words)
+        ProblemKind::InheritedCycle.about(&nodes[from].id, words)
     };
     left_out.into_iter().take(5).map(note).collect()
 }
@@ -104,10 +102,8 @@ mod tests {
         inherit(&mut nodes, &Graph::new(objects.iter().copied().cloned()), direction);
         let plan = super::super::plan(&nodes, None).unwrap();
         let plan = if direction == Direction::Teardown { plan.reversed() } else { plan };
-        let names = |wave: &super::super::Wave| {
-            Vec::from_iter(wave.releases.iter().map(|id| &*id.name)).join(" ")
-        };
-        Vec::from_iter(plan.waves.iter().map(names)).join(", ")
+        let names = |wave: &super::super::Wave| wave.releases.iter().map(|id| &*id.name).join(" ");
+        plan.waves.iter().map(names).join(", ")
     }
 
     fn release(name: &str, from: &str) -> Object {

@@ -47,7 +47,7 @@ impl Manifest {
         };
         object.as_object_mut().and_then(|fields| fields.remove("status"));
         let Some(metadata) = object["metadata"].as_object_mut() else {
-            return Err(format!("a HelmRelease has no metadata"));
+            return Err("a HelmRelease has no metadata".into());
         };
         metadata.retain(|key, _| !SET_BY_THE_SERVER.contains(&key.as_str()));
         let names_namespace =
@@ -56,7 +56,7 @@ impl Manifest {
             metadata.insert("namespace".to_owned(), default_namespace.into());
         }
         let Some(name) = object["metadata"]["name"].as_str() else {
-            return Err(format!("a HelmRelease has no metadata.name"));
+            return Err("a HelmRelease has no metadata.name".into());
         };
         let in_release = |cause: String| format!("HelmRelease {name}: {cause}");
         let release = Object::from_manifest(&object).map_err(in_release)?;

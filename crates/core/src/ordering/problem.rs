@@ -51,17 +51,19 @@ pub enum ProblemKind {
     Unreadable,
 }
 
-impl Problem {
-    pub fn new(kind: ProblemKind, message: impl Into<String>) -> Self {
-        Self { kind, release: None, step: None, blocking: false, message: message.into() }
+impl ProblemKind {
+    pub fn saying(self, message: impl Into<String>) -> Problem {
+        Problem { kind: self, release: None, step: None, blocking: false, message: message.into() }
     }
 
-    /// `words` follow the release's name.
-    pub fn about(id: &ObjectId, kind: ProblemKind, words: impl AsRef<str>) -> Self {
+    /// `words` follow the object's name.
+    pub fn about(self, id: &ObjectId, words: impl AsRef<str>) -> Problem {
         let release = (id.kind == Kind::HelmRelease).then(|| id.clone());
-        Self { release, ..Self::new(kind, format!("{} {}", id.label(), words.as_ref())) }
+        Problem { release, ..self.saying(format!("{} {}", id.label(), words.as_ref())) }
     }
+}
 
+impl Problem {
     pub fn in_step(self, number: usize) -> Self {
         Self { step: Some(number), ..self }
     }

@@ -1,7 +1,6 @@
 //! Whether a rollout may go on past a release.
 
 use crate::prelude::*;
-use crate::text::{clean, shorten};
 
 /// Helm's errors can quote a whole manifest.
 const LONGEST_MESSAGE: usize = 1000;

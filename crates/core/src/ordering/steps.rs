@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::text::unquoted;
 use crate::yaml;
 
 const MOST_STEPS: usize = 1000;
@@ -105,7 +106,7 @@ impl Step {
 
 impl MaxUpdate {
     fn read(written: &Value) -> Result<Self, String> {
-        let text = written.as_str().map_or_else(|| written.to_string(), str::to_owned);
+        let text = unquoted(written);
         match text.strip_suffix('%') {
             Some(share) => share.parse().map(Self::Percent),
             None => text.parse().map(Self::Count),

@@ -10,7 +10,7 @@ use super::{
     FenceSuspensions, KeepVolumes, Level, ManagedFence, Mode, Policy, Protect, ServiceAccount,
     StatefulKind, UserPattern,
 };
-use crate::object::{FLUX_FINALIZER, OWN_FENCE};
+use crate::prelude::*;
 use crate::yaml;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]

@@ -3,7 +3,6 @@
 mod accounts;
 mod file;
 mod protection;
-mod volumes;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,10 +11,9 @@ pub use accounts::{ServiceAccount, UserPattern, is_service_account};
 pub use file::{Profile, parse_duration};
 pub use protection::{Protect, Protection, StatefulKind};
 use serde::{Deserialize, Serialize};
-pub use volumes::KeepVolumes;
 
 use crate::flux::{HelmReleaseExt, SuspensionExt};
-use crate::object::{OWN_FENCE, Object};
+use crate::prelude::*;
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -118,5 +116,28 @@ impl Policy {
                 FenceSuspensions::Holds => release.has_hold(),
                 FenceSuspensions::All => true,
             })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct KeepVolumes {
+    pub at_least: Duration,
+    /// It wins over `at_least`, and zero turns keeping off.
+    pub at_most: Duration,
+    pub except_classes: Vec<String>,
+}
+
+impl KeepVolumes {
+    /// For as long as the volume had existed, so that scratch volumes cost little.
+    pub fn keep_until(&self, created: Option<Timestamp>, now: Timestamp) -> Timestamp {
+        let age = created.and_then(|it| now.duration_since(it).try_into().ok());
+        let time = age.unwrap_or(self.at_most).max(self.at_least).min(self.at_most);
+        now.checked_add(time).unwrap_or(Timestamp::MAX)
+    }
+}
+
+impl Policy {
+    pub fn keeps_volumes(&self) -> bool {
+        self.mode == Mode::Enforce && !self.keep_volumes.at_most.is_zero()
     }
 }

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Policy;
 use crate::flux::ReconciledExt;
-use crate::kind::{Kind, PROTECTABLE};
-use crate::object::Object;
+use crate::prelude::*;
 
 /// Which HelmReleases are protected without the label.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

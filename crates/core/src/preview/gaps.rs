@@ -8,7 +8,6 @@ use super::resource_set::{INPUT_PROVIDER, SET};
 use super::tree::{Failure, Node};
 use super::{Effect, Finding, PreviewReport, Sides, words};
 use crate::prelude::*;
-use crate::text::some_of_any_kind;
 
 pub fn find(sides: &Sides, deletions: &Deletions) -> PreviewReport {
     let (old, new) = (&sides.rendering.old, &sides.rendering.new);

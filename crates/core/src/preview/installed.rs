@@ -9,7 +9,7 @@ use super::tree::{Index, Node};
 use crate::flux::helmrelease::chart::ChartSource;
 use crate::forecast::Lookup;
 use crate::graph::Graph;
-use crate::object::{FLUX_FINALIZER, Snapshot};
+use crate::object::Snapshot;
 use crate::prelude::*;
 
 pub fn kustomization(node: &Node) -> Object {
@@ -71,8 +71,7 @@ pub fn worlds(sides: &Sides, cluster: Option<&[Object]>) -> Vec<Graph> {
 
 /// The answer that all worlds give, if they agree. Another cluster may have another guard, or none.
 pub fn agreed(key: &ObjectId, mut answers: impl Iterator<Item = bool>) -> Option<bool> {
-    let first = answers.next().filter(|_| key.is_local())?;
-    answers.all(|answer| answer == first).then_some(first)
+    answers.all_equal_value().ok().filter(|_| key.is_local())
 }
 
 /// `contents` is the kind of the one object that each release is taken to have installed.

@@ -1,6 +1,5 @@
 //! The findings about releases whose new spec makes Flux uninstall them first.
 
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::deletions::Deletions;
@@ -10,7 +9,7 @@ use super::tree::Node;
 use super::{Effect, Finding, Sides, words};
 use crate::forecast::{ClusterState, Event, Forecast, Lookup, Outcome, forecast};
 use crate::graph::Graph;
-use crate::object::{KUSTOMIZE_MANAGER, PROTECT_LABEL};
+use crate::object::KUSTOMIZE_MANAGER;
 use crate::prelude::*;
 use crate::rules::{Case, Identity, Phase, Write, judge};
 
@@ -65,7 +64,7 @@ fn finding(
             .is_suspended()
             .then(|| "It is suspended, so that happens when it is resumed.".into()),
     ];
-    let cause = Vec::from_iter(sentences.into_iter().flatten()).join(" ");
+    let cause = sentences.into_iter().flatten().join(" ");
     let refused = agreed(&old.key, worlds.iter().map(|world| is_refused(sides, world, old, new)));
     Some(Finding { refused, ..Finding::new(effect, &old.key, place, cause, advice) })
 }

@@ -141,9 +141,8 @@ fn successor<'a>(
         name.is_some() && name == installed::chart_name(new, &sides.new)
     };
     let candidates = || added.iter().copied().filter(is_alike);
-    let mut renamed = candidates().filter(|new| is_release && is_near(new) && has_same_chart(new));
-    let only = renamed.next().filter(|_| renamed.next().is_none());
-    let new = candidates().find(|new| new.key.name == old.key.name).or(only);
+    let renamed = candidates().filter(|new| is_release && is_near(new) && has_same_chart(new));
+    let new = candidates().find(|new| new.key.name == old.key.name).or(renamed.exactly_one().ok());
     new.filter(|_| !sides.new.contains_key(&old.key)).map(|new| Successor::Renamed(&new.key))
 }
 

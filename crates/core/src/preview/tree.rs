@@ -93,9 +93,6 @@ impl Tree {
 
     /// Describes Kustomizations that apply each other, or that wait for each other, if any do.
     pub fn cycle(&self) -> Option<String> {
-        let names = |keys: Vec<&ObjectId>| {
-            Vec::from_iter(keys.into_iter().map(ObjectId::to_string)).join(", ")
-        };
         let mut needs = petgraph::Graph::<&ObjectId, ()>::new();
         let places = BTreeMap::from_iter(self.nodes.keys().map(|key| (key, needs.add_node(key))));
         for node in self.nodes.values() {
@@ -103,7 +100,7 @@ impl Tree {
             let is_applied =
                 |key: &&ObjectId| node.build.as_ref().is_ok_and(|it| it.contains_key(key));
             if let Some(top) = above.iter().rposition(is_applied).filter(|top| *top > 0) {
-                let members = names(above[..=top].iter().rev().copied().collect());
+                let members = above[..=top].iter().rev().join(", ");
                 return Some(format!("the Kustomizations {members} apply each other in a cycle"));
             }
             for id in node.definition.object.dependencies() {
@@ -113,9 +110,8 @@ impl Tree {
             }
         }
         let mut groups = petgraph::algo::kosaraju_scc(&needs).into_iter();
-        let mut members = groups.find(|group| group.len() > 1)?;
-        members.sort();
-        let members = names(members.into_iter().map(|place| needs[place]).collect());
+        let members = groups.find(|group| group.len() > 1)?;
+        let members = members.into_iter().map(|place| needs[place]).sorted().join(", ");
         Some(format!("the Kustomizations {members} wait for each other in a cycle of dependsOn"))
     }
 }

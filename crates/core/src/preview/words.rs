@@ -4,10 +4,8 @@ use super::Effect;
 use super::deletions::{Deletion, Reason};
 use super::resource::Resource;
 use crate::forecast::Change;
-use crate::object::PROTECT_LABEL;
 use crate::prelude::*;
 use crate::rules::advice;
-use crate::text::shell_word;
 
 const NO_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune: disabled";
 pub const GIVE_VARIABLES: &str = "Give the variable's value with --var NAME=VALUE.";
@@ -131,13 +129,9 @@ pub fn before_reinstall(old: &Resource, change: &Change) -> String {
     format!("{way} {}", if_meant(old))
 }
 
-/// The fields that make a HelmRelease stand for this one's Helm release.
 fn helm_names(release: &Resource) -> String {
-    let target = release.object.wanted_target();
-    format!(
-        "releaseName: {}, targetNamespace: {} and storageNamespace: {}",
-        target.release_name, target.target_namespace, target.storage_namespace
-    )
+    let [name, target, storage] = release.object.wanted_target().fields();
+    format!("{name}, {target} and {storage}")
 }
 
 fn if_meant(resource: &Resource) -> String {

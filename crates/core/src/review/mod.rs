@@ -36,11 +36,11 @@ pub struct Review {
     pub user: UserInfo,
     pub field_manager: Option<String>,
     pub dry_run: bool,
-    subject: Subject,
+    pub subject: Subject,
 }
 
 #[derive(Debug)]
-enum Subject {
+pub enum Subject {
     Update {
         old: Box<Object>,
         new: Box<Object>,
@@ -188,10 +188,6 @@ impl Review {
         Some((&sources[0], &sources[1]))
     }
 
-    pub fn volume_change(&self) -> Option<&volumes::changes::Change> {
-        if let Subject::UpdateVolume(change) = &self.subject { Some(change) } else { None }
-    }
-
     /// `None` for a source, and for what helmfence does not guard.
     pub fn write(&self) -> Option<Write<'_>> {
         match &self.subject {
@@ -219,10 +215,6 @@ impl Review {
             user: self.user.username.as_deref().unwrap_or_default(),
             field_manager: self.field_manager.as_deref(),
         }
-    }
-
-    pub fn is_probe(&self) -> bool {
-        matches!(self.subject, Subject::Probe)
     }
 }
 

@@ -1,15 +1,11 @@
 //! The commands that messages suggest. Each works when pasted into a POSIX shell.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Write, override_value};
-use crate::flux::Hold;
-use crate::flux::helmrelease::HelmTarget;
 use crate::flux::helmrelease::chart::ChartSource;
 use crate::object::OVERRIDE_ANNOTATION;
 use crate::prelude::*;
-use crate::text::shell_word;
 
 /// kustomize-controller takes over what a manager called `kubectl*` wrote, and then removes it.
 const LASTING: &str = "--field-manager=helmfence";

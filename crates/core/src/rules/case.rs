@@ -1,7 +1,5 @@
 //! Everything that a verdict depends on.
 
-use jiff::Timestamp;
-
 use crate::flux::helmrelease::chart::ChartSource;
 use crate::flux::kustomization::STATUS_MANAGER;
 use crate::forecast::{ClusterState, Credential, Event, Forecast, forecast, source_to_look_up};
@@ -9,7 +7,6 @@ use crate::graph::{Graph, Impact, Shared};
 use crate::object::CHART_MANAGER;
 use crate::policy::is_service_account;
 use crate::prelude::*;
-use crate::text::some_of_any_kind;
 
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
@@ -98,7 +95,7 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn forecast(&self, release: &Object, event: Event) -> Forecast {
-        forecast(release, event, self.policy, &self.state)
+        forecast(release, event, self.policy, self.state)
     }
 
     /// For an update, the look-up that tells the name of the chart that it asks for.

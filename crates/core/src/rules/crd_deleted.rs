@@ -3,7 +3,6 @@
 use super::advice::Advice;
 use super::{Case, Finding, Rule, Severity};
 use crate::prelude::*;
-use crate::text::some_of;
 
 pub const RULE: Rule =
     Rule::new("crd-deleted", &[Kind::Crd], Severity::Warn, check).reading_others();

@@ -6,7 +6,6 @@ use super::advice::{self, Advice};
 use super::{Case, Finding, Rule, Severity};
 use crate::graph::removes_contents;
 use crate::prelude::*;
-use crate::text::some_of;
 
 pub const RULE: Rule =
     Rule::new("deleted-before-dependents", RECONCILED, Severity::Warn, check).reading_others();

@@ -1,7 +1,6 @@
 //! Keeps the own fence on the suspensions that the policy or the label chooses, and off the rest.
 
 use super::{Case, RELEASES, Repair, RepairNote};
-use crate::object::OWN_FENCE;
 use crate::prelude::*;
 
 pub const REPAIR: Repair = Repair { id: "fence-suspension", kinds: RELEASES, apply };

@@ -2,7 +2,6 @@
 
 use super::advice::{self, Advice};
 use super::{Case, Finding, Rule, Severity};
-use crate::object::FLUX_FINALIZER;
 use crate::prelude::*;
 
 pub const RULE: Rule =

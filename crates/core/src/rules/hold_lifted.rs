@@ -1,7 +1,6 @@
 //! Ends a suspension that has a named hold, under another manager.
 
 use super::{Case, Finding, Rule, Severity, advice};
-use crate::flux::Hold;
 use crate::prelude::*;
 
 pub const RULE: Rule = Rule::new("hold-lifted", RECONCILED, Severity::Deny, check)

@@ -2,7 +2,6 @@
 //! be refused gets the same during an uninstall.
 
 use super::{Case, Finding, Repair, RepairNote, advice, hold_lifted, resumed_into_uninstall};
-use crate::flux::Hold;
 use crate::object::ManagerEntry;
 use crate::policy::is_service_account;
 use crate::prelude::*;

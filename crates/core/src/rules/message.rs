@@ -5,7 +5,6 @@ use super::{Case, Finding, Judgement, Verdict};
 use crate::object::KUSTOMIZE_MANAGER;
 use crate::policy::{Level, Mode};
 use crate::prelude::*;
-use crate::text::clean;
 
 /// For an override and a hold's note, each with a short reason.
 const ROOM_FOR_A_WAY_OUT: usize = 512;
@@ -30,14 +29,11 @@ pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgemen
     lines.extend(crowded.map(|release| advice::make_room(release).to_string()));
     lines.extend(next_steps(fired));
     if fired.iter().any(|fired| fired.is_protection) {
-        let (id, how) = (
-            &case.write.object().id,
-            "set the label helmfence.dev/protect to \"false\" in the same write, or first run",
-        );
+        let unprotect = advice::unprotect(&case.write.object().id).command;
         lines.extend((!case.write.is_delete()).then(|| {
             format!(
-                "It is protected. To have Flux reinstall it, {how}: {}",
-                advice::unprotect(id).command
+                "It is protected. To have Flux reinstall it, set the label {PROTECT_LABEL} to \
+                 \"false\" in the same write, or first run: {unprotect}"
             )
         }));
     } else if override_refused {
@@ -48,7 +44,7 @@ pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgemen
     } else if let Some(first) = fired.first() {
         lines.push(advice::force(&case.write, first.id, case.now).to_string());
     }
-    let refusal = lines.iter().map(|line| clean(line)).collect::<Vec<_>>().join("\n");
+    let refusal = lines.iter().map(|line| clean(line)).join("\n");
     Judgement { refusal: Some(never_immutable(&refusal)), ..recorded(case, Verdict::Denied, fired) }
 }
 
@@ -87,30 +83,23 @@ pub fn passed(case: &Case, verdict: Verdict, fired: &[Fired], reason: Option<&st
 }
 
 pub fn stood_down(case: &Case, fired: &[Fired]) -> Judgement {
-    let accounts: Vec<_> = case.policy.helm_controllers.iter().map(ToString::to_string).collect();
-    let mut judgement = recorded(case, Verdict::StoodDown, fired);
-    judgement.reason = format!(
+    let judgement = recorded(case, Verdict::StoodDown, fired);
+    let reason = format!(
         "No helm-controller account exists with its rights ({}), so Flux is being removed or the policy is wrong.",
-        accounts.join(", ")
+        case.policy.helm_controllers.iter().join(", ")
     );
-    judgement.warnings = vec![
-        format!(
-            "helmfence STOOD DOWN and skipped {}. {}",
-            judgement.rules.join(", "),
-            judgement.reason
-        ),
-        Advice::new("check the policy, if Flux is meant to stay", "helmfence doctor".into())
-            .to_string(),
+    let warnings = vec![
+        format!("helmfence STOOD DOWN and skipped {}. {reason}", judgement.rules.join(", ")),
+        "To check the policy, if Flux is meant to stay: helmfence doctor".to_owned(),
     ];
-    judgement
+    Judgement { reason, warnings, ..judgement }
 }
 
 fn recorded(case: &Case, verdict: Verdict, fired: &[Fired]) -> Judgement {
-    let statements: Vec<_> = statements(case, fired).map(|(_, line)| line).collect();
     Judgement {
         verdict: Some(verdict),
         rules: fired.iter().map(|fired| fired.id).collect(),
-        reason: clean(&statements.join(" ")).into_owned(),
+        reason: clean(&statements(case, fired).map(|(_, line)| line).join(" ")).into_owned(),
         ..Judgement::default()
     }
 }
@@ -128,12 +117,6 @@ fn holders(case: &Case) -> Option<String> {
 }
 
 fn next_steps(fired: &[Fired]) -> Vec<String> {
-    let mut lines = Vec::new();
     let findings = fired.iter().filter_map(|fired| fired.finding.as_ref());
-    for line in findings.flat_map(|finding| &finding.advice).map(Advice::to_string) {
-        if !lines.contains(&line) {
-            lines.push(line);
-        }
-    }
-    lines
+    findings.flat_map(|finding| &finding.advice).map(Advice::to_string).unique().collect()
 }

@@ -3,7 +3,6 @@
 use super::advice::{self, Advice};
 use super::{Case, Finding, Rule, Severity};
 use crate::prelude::*;
-use crate::text::{shell_word, some_of};
 
 pub const RULE: Rule =
     Rule::new("namespace-deleted-first", &[Kind::Namespace], Severity::Warn, check)

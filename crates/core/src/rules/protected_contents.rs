@@ -2,7 +2,6 @@
 
 use super::{Case, Finding, Rule, Severity, advice};
 use crate::prelude::*;
-use crate::text::some_of;
 
 const KINDS: &[Kind] = &[Kind::HelmRelease, Kind::Namespace, Kind::Crd];
 pub const RULE: Rule =

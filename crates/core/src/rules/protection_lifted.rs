@@ -1,7 +1,6 @@
 //! Ends an object's protection.
 
 use super::{Case, Finding, Rule, Severity, Write, advice};
-use crate::object::PROTECT_LABEL;
 use crate::prelude::*;
 
 pub const RULE: Rule = Rule::new("protection-lifted", PROTECTABLE, Severity::Warn, check);

@@ -1,7 +1,6 @@
 //! Gives Flux's finalizer back to a release that a write leaves unsuspended without it.
 
 use super::{Case, Finding, Repair, RepairNote, Write, advice};
-use crate::object::FLUX_FINALIZER;
 use crate::prelude::*;
 
 pub const REPAIR: Repair = Repair { id: "restore-flux-finalizer", kinds: RECONCILED, apply };

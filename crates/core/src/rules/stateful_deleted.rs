@@ -3,7 +3,6 @@
 use super::{Case, Finding, Rule, Severity, advice};
 use crate::graph::removes_contents;
 use crate::prelude::*;
-use crate::text::some_of;
 
 pub const RULE: Rule = Rule::new("stateful-deleted", RECONCILED, Severity::Warn, check)
     .reading_others()

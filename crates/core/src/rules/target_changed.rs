@@ -4,7 +4,6 @@ use super::{Case, Finding, Question, RELEASES, Rule, Severity, Write, advice};
 use crate::flux::helmrelease::chart::ChartSource;
 use crate::forecast::{Change, Event, Forecast, Outcome};
 use crate::prelude::*;
-use crate::text::some_of;
 
 pub const RULE: Rule = Rule::new("target-changed", RELEASES, Severity::DenyIfProtected, check)
     .asking(asks)
@@ -32,7 +31,7 @@ fn check(case: &Case) -> Option<Finding> {
     let change = if wanted != old.wanted_target() && wanted != old.target() {
         Change::Target(wanted)
     } else {
-        Change::of_chart(old, new, &case.state).filter(|_| has_new_chart(old, new))?
+        Change::of_chart(old, new, case.state).filter(|_| has_new_chart(old, new))?
     };
     let effect = match forecast.outcome {
         Outcome::Nothing => return None,
@@ -46,14 +45,13 @@ fn check(case: &Case) -> Option<Finding> {
 }
 
 fn effect(forecast: &Forecast, change: &Change) -> String {
+    const HINT: &str =
+        "The name can be told for an OCIRepository or a HelmChart that is already there.";
     let remark = match change {
-        Change::Chart(None) => Some(
-            "The name can be told for an OCIRepository or a HelmChart that is already there."
-                .to_owned(),
-        ),
+        Change::Chart(None) => Some(HINT.to_owned()),
         _ => forecast.misdirection(),
     };
-    Vec::from_iter([forecast.reinstall(change)].into_iter().chain(remark)).join(" ")
+    [forecast.reinstall(change)].into_iter().chain(remark).join(" ")
 }
 
 fn through_source(

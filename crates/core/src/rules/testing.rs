@@ -5,7 +5,6 @@ pub use crate::fixture::*;
 use crate::flux::helmrelease::chart::ChartSource;
 use crate::forecast::{ClusterState, Lookup};
 use crate::graph::Graph;
-use crate::object::ObjectId;
 pub use crate::object::{FLUX_FINALIZER, OWN_FENCE, Object};
 pub use crate::policy::Level::{Deny, Off, Warn};
 use crate::policy::{Level, Policy, Profile};

@@ -28,7 +28,7 @@ fn check(case: &Case) -> Option<Finding> {
     let forecast = case.forecast(old, Event::Delete);
     // With no finalizer it goes at once, which is `orphaned`.
     let why = forecast
-        .skip(&case.state)
+        .skip(case.state)
         .filter(|_| forecast.outcome != Outcome::Orphan(Skip::NotHandled))?;
     let target = forecast.target;
     Some(Finding {

@@ -1,8 +1,7 @@
 //! The step function that removes a HelmRelease or a Kustomization, and keeps its workloads.
 
 use super::{Edit, holds, protect};
-use crate::flux::{Hold, HoldNote};
-use crate::object::FLUX_FINALIZER;
+use crate::flux::HoldNote;
 use crate::prelude::*;
 
 const HOLD: &str = "abandon";

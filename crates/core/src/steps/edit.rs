@@ -1,7 +1,5 @@
 //! One write, as a value that can be put to the rules before it is sent.
 
-use jiff::Timestamp;
-
 use crate::chart::FIELD_MANAGER;
 use crate::object::OVERRIDE_ANNOTATION;
 use crate::prelude::*;

@@ -1,7 +1,7 @@
 //! The step functions that take and give up a share of a live release's suspension.
 
 use super::{Edit, Method};
-use crate::flux::{Hold, HoldNote};
+use crate::flux::HoldNote;
 use crate::forecast::{ClusterState, Event, forecast};
 use crate::object::OVERRIDE_ANNOTATION;
 use crate::prelude::*;

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use super::Edit;
 use super::unfence::{Fence, Step, removal, step};
-use crate::object::{FLUX_FINALIZER, OWN_FENCE, UNREACHABLE_SINCE_ANNOTATION};
+use crate::object::UNREACHABLE_SINCE_ANNOTATION;
 use crate::policy::Mode;
 use crate::prelude::*;
 

@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{Edit, abandon, protect, uninstall};
 use crate::chart::FIELD_MANAGER;
-use crate::flux::Hold;
-use crate::flux::helmrelease::HelmTarget;
 use crate::forecast::{ClusterState, Event, Forecast, Outcome, forecast};
 use crate::object::{DeletionPolicy, Inventory};
 use crate::prelude::*;

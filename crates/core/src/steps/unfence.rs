@@ -87,7 +87,6 @@ pub fn loss(release: &Object) -> Option<Skip> {
 
 #[cfg(test)]
 mod tests {
-    use jiff::Timestamp;
 
     use super::*;
     use crate::fixture::*;
@@ -107,8 +106,7 @@ mod tests {
                 Step::Lift(edit) => ("lift", edit),
                 Step::Remove(edit) => ("remove", edit),
             };
-            let mut wanted =
-                edit.put_to_rules(&release, &policy, "hook", Timestamp::now()).unwrap().wanted;
+            let mut wanted = edit.put_to_rules(&release, &policy, "hook", NOW).unwrap().wanted;
             let mark = wanted.annotations.remove(OVERRIDE_ANNOTATION).map_or("", |_| "!");
             wanted.generation += i64::from(wanted.spec != release.spec);
             steps.push(format!("{name}{mark}"));

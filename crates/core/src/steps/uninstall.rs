@@ -1,7 +1,7 @@
 //! The step functions that delete a HelmRelease so that Flux uninstalls it.
 
 use super::Edit;
-use crate::object::{FENCE_LABEL, FLUX_FINALIZER, OWN_FENCE};
+use crate::object::FENCE_LABEL;
 use crate::prelude::*;
 
 const REASON: &str = "helmfence uninstall";

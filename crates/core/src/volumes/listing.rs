@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use jiff::Timestamp;
 use serde::Serialize;
 
 use super::marks::{self, KeepUntil};
@@ -88,6 +87,10 @@ impl KeptVolume {
             namespace: id.namespace,
             claim: id.name,
         })
+    }
+
+    pub fn total_bytes(volumes: &[Self]) -> u64 {
+        volumes.iter().map(|it| it.bytes).fold(0, u64::saturating_add)
     }
 
     pub fn claim_id(&self) -> ObjectId {

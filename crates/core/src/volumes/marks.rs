@@ -1,6 +1,5 @@
 //! What helmfence stores on a PersistentVolume. Later releases must read all of it.
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde::{Deserialize, Serialize};
 
@@ -149,6 +148,11 @@ fn without(volume: &Volume, annotations: &[&str]) -> Volume {
 
 fn set_policy(volume: &mut Volume, policy: &str) {
     volume.spec.get_or_insert_default().persistent_volume_reclaim_policy = Some(policy.into());
+}
+
+/// An ordinary retained volume, which helmfence no longer lists or erases.
+pub fn retained_for_ever(volume: &Volume) -> Volume {
+    unmarked(&kept_until(volume, KeepUntil::Never, Timestamp::MIN))
 }
 
 fn json(value: &impl Serialize) -> String {

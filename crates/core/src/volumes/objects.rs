@@ -1,7 +1,6 @@
 //! The few questions that are asked of a PersistentVolume and of a claim.
 
 use easy_ext::ext;
-use jiff::Timestamp;
 use k8s_openapi::Metadata;
 use k8s_openapi::api::core::v1::ObjectReference;
 pub use k8s_openapi::api::core::v1::{PersistentVolume as Volume, PersistentVolumeClaim as Claim};

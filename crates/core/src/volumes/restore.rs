@@ -6,8 +6,6 @@
 //!
 //! Each step follows from what the cluster shows, so a rerun after a crash finishes the work.
 
-use jiff::Timestamp;
-
 use super::marks::{self, KeepUntil, Reservation};
 use super::saved_claim::RESTORED_FROM;
 use super::{Claim, Replacement, SavedClaim, Volume, quantity};

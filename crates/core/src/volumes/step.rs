@@ -1,6 +1,6 @@
 //! The controller's one decision: what to write to a volume next, if anything.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use super::marks::{self, KeepUntil};
 use super::{Claim, Disks, Exception, Origin, SavedClaim, Volume};

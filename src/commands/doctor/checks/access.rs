@@ -3,9 +3,9 @@
 use helmfence_core::audit::journal::ShardId;
 use helmfence_core::chart::{KEEPER_LEASE, NAME, OWN_SECRET};
 use helmfence_core::kind::{HELM_GROUP, KUSTOMIZE_GROUP, SOURCE_GROUP};
-use helmfence_core::prelude::*;
 
 use super::{Evidence, Outcome, REINSTALL};
+use crate::prelude::*;
 
 /// An empty namespace or name stands for all.
 pub type Permission = k8s_openapi::api::authorization::v1::ResourceAttributes;
@@ -17,7 +17,7 @@ pub fn permissions(
 ) -> Vec<Permission> {
     const KEEP: &str = "get list watch update patch";
     const ADMISSION: &str = "admissionregistration.k8s.io";
-    let [crd, kustomization_crd] = [Kind::HelmRelease, Kind::Kustomization].map(|it| it.resource());
+    let crds = [Kind::HelmRelease, Kind::Kustomization].map(|it| it.resource());
     let journal = Vec::from_iter(ShardId::all().map(|id| id.to_string()));
     let mut rules = vec![
         ("create", "authorization.k8s.io", "subjectaccessreviews", "", ""),
@@ -29,17 +29,11 @@ pub fn permissions(
         ("get list watch patch override", KUSTOMIZE_GROUP, "kustomizations", "", ""),
         ("get list watch", "", "persistentvolumeclaims", "", ""),
         ("get list watch", "", "namespaces", "", ""),
-        ("get list watch", "apiextensions.k8s.io", "customresourcedefinitions", "", &crd),
-        (
-            "get list watch",
-            "apiextensions.k8s.io",
-            "customresourcedefinitions",
-            "",
-            &kustomization_crd,
-        ),
         ("create", "coordination.k8s.io", "leases", namespace, ""),
         ("get patch", "coordination.k8s.io", "leases", namespace, KEEPER_LEASE),
     ];
+    let (group, plural) = (Kind::Crd.group(), Kind::Crd.plural());
+    rules.extend(crds.iter().map(|name| ("get list watch", group, plural, "", &**name)));
     rules.extend(journal.iter().map(|name| ("get update", "", "configmaps", namespace, &**name)));
     if keeps_volumes {
         rules.extend([

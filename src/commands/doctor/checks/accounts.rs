@@ -1,9 +1,9 @@
 //! Whether the policy names the accounts that really do the work.
 
 use helmfence_core::policy::ServiceAccount;
-use helmfence_core::text::shell_word;
 
 use super::{Evidence, Fenced, Outcome};
+use crate::prelude::*;
 
 pub(super) fn helm_controllers(evidence: &Evidence) -> Outcome {
     Outcome::of(&evidence.accounts, |accounts| {
@@ -53,8 +53,5 @@ pub(super) fn fences(ownerless: &[Fenced]) -> Outcome {
 }
 
 fn names<'a>(accounts: impl IntoIterator<Item = &'a ServiceAccount>) -> String {
-    let mut names: Vec<_> = accounts.into_iter().map(ToString::to_string).collect();
-    names.sort_unstable();
-    names.dedup();
-    names.join(", ")
+    accounts.into_iter().map(ToString::to_string).sorted().dedup().join(", ")
 }

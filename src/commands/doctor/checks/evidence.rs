@@ -1,10 +1,9 @@
 //! What was seen of an installation.
 
 use helmfence_core::policy::{Mode, ServiceAccount};
-use helmfence_core::prelude::*;
-use helmfence_core::text::shell_word;
 
 use super::{Permission, Probe, Volumes};
+use crate::prelude::*;
 
 /// A fact, or why it could not be had.
 pub type Fetched<T> = Result<T, String>;

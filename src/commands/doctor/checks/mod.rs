@@ -13,11 +13,11 @@ pub use access::{Permission, permissions};
 pub use evidence::{Entry, Evidence, Fenced, Fetched, Workload};
 use helmfence_core::chart::{ENTRIES, LENIENT_ENTRY, NAME, POLICY_CONFIG_MAP, STRICT_ENTRY};
 use helmfence_core::policy::Mode;
-use helmfence_core::prelude::*;
-use jiff::Timestamp;
 pub use probe::Probe;
 use serde::Serialize;
 pub use volumes::Volumes;
+
+use crate::prelude::*;
 
 const OLDEST_KUBERNETES: (u32, u32) = (1, 30);
 const REINSTALL: &str =

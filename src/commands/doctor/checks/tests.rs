@@ -1,9 +1,9 @@
 use helmfence_core::chart::PROBE_NAME;
 use helmfence_core::policy::ServiceAccount;
-use helmfence_core::prelude::*;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, date_time_ymd};
 
 use super::*;
+use crate::prelude::*;
 
 /// A CA, and a certificate of its own that is valid throughout 2030.
 fn ca_and_certificate() -> (Vec<u8>, Vec<u8>) {

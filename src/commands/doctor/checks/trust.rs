@@ -1,9 +1,9 @@
 //! Whether the API server trusts the server's certificate, and for how long.
 
 use helmfence_core::chart::ENTRIES;
-use jiff::Timestamp;
 
 use super::{Evidence, Outcome};
+use crate::prelude::*;
 use crate::server::tls::{Certificate, read_certificates};
 
 pub(super) fn check(evidence: &Evidence, now: Timestamp) -> Outcome {

@@ -1,11 +1,10 @@
 //! The sentences that say why.
 
-use helmfence_core::object::{FLUX_FINALIZER, UNREACHABLE_SINCE_ANNOTATION};
-use helmfence_core::prelude::*;
-use helmfence_core::text::shorten;
+use helmfence_core::object::UNREACHABLE_SINCE_ANNOTATION;
 
 use super::{Cause, ON_DELETE, Presence, Subject};
 use crate::commands::status::summary::{OnDelete, State};
+use crate::prelude::*;
 
 pub(super) const LONGEST_MESSAGE: usize = 500;
 
@@ -18,7 +17,10 @@ impl Subject<'_> {
         let mut causes = vec![self.state()];
         causes.extend(self.failure());
         causes.extend(self.summary.running.map(|running| cause("running", running.describe())));
-        causes.extend(self.family().causes());
+        causes.extend(self.family_causes());
+        if !self.release.is_release() {
+            return causes.into_iter().chain(self.prune()).collect();
+        }
         causes.extend(self.holder_remarks());
         causes.extend(self.eviction());
         causes.extend(self.summary.fences.iter().map(|fence| self.fence(fence)));
@@ -33,55 +35,73 @@ impl Subject<'_> {
 
     fn state(&self) -> Cause {
         let (release, target) = (self.release, &self.target);
-        let (id, holders) = (&release.id, release.describe_holders());
-        let deleted = release.deleted_at.map(|at| format!("{id} was deleted at {at:.0}"));
-        let deleted = deleted.unwrap_or_default();
+        let (id, kind) = (release.id.label(), &release.id.kind);
+        let held = format!("It is held by {}.", release.describe_holders());
         let failure = shorten(release.uninstall_failure().unwrap_or_default(), LONGEST_MESSAGE);
-        match self.summary.state {
-            State::Active | State::Gone => {
-                cause("active", format!("{id} is neither suspended nor deleted."))
+        let (name, words) = match self.summary.state {
+            State::Active | State::Gone => ("active", " is neither suspended nor deleted.".into()),
+            State::Suspended if self.summary.running.is_some() => {
+                ("suspended", format!(" is suspended, and Flux has yet to stop. {held}"))
             }
-            State::Suspended if self.summary.running.is_some() => cause(
-                "suspended",
-                format!("{id} is suspended, and Flux has yet to stop. It is held by {holders}."),
-            ),
-            State::Suspended => cause(
-                "suspended",
-                format!("{id} is suspended, so Flux leaves it as it is. It is held by {holders}."),
-            ),
-            State::DeletedSuspended => cause(
-                "deleted-suspended",
-                format!(
-                    "{deleted}, and Flux does not uninstall a suspended release. It is held by \
-                     {holders}."
-                ),
-            ),
-            State::Uninstalling | State::Pruning => cause(
-                "uninstalling",
-                format!("{deleted}, and helm-controller has not finished with it."),
-            ),
-            State::UninstallFailed => cause(
+            State::Suspended => {
+                let effect = self.by_kind("leaves it as it is", "applies nothing from it");
+                ("suspended", format!(" is suspended, so Flux {effect}. {held}"))
+            }
+            State::DeletedSuspended => {
+                let effect = self.by_kind(
+                    "does not uninstall a suspended release",
+                    "prunes nothing for a suspended one",
+                );
+                ("deleted-suspended", format!(", and Flux {effect}. {held}"))
+            }
+            State::Uninstalling => {
+                ("uninstalling", ", and helm-controller has not finished with it.".into())
+            }
+            State::Pruning => {
+                ("pruning", ", and kustomize-controller has not finished with it.".into())
+            }
+            State::UninstallFailed => (
                 "uninstall-failed",
                 format!(
-                    "{deleted}, and its uninstall fails, perhaps after it has removed objects. Flux says: \"{failure}\"."
+                    ", and its uninstall fails, perhaps after it has removed objects. Flux says: \"{failure}\"."
                 ),
             ),
-            State::Unreachable => cause(
+            State::Unreachable => (
                 "unreachable",
                 format!(
-                    "{deleted}, and Flux cannot reach the cluster that it is installed on: \
-                     \"{failure}\". Expired credentials look the same as a cluster that is gone."
+                    ", and Flux cannot reach the cluster that it is installed on: \"{failure}\". \
+                     Expired credentials look the same as a cluster that is gone."
                 ),
             ),
-            State::Finalizing if self.is_installed() => cause(
+            State::Finalizing if release.is_release() && self.is_installed() => (
                 "uninstall-skipped",
-                format!("{deleted}, and Flux skipped the uninstall of Helm release {target}."),
+                format!(", and Flux skipped the uninstall of Helm release {target}."),
             ),
-            State::Finalizing => cause(
-                "uninstalled",
-                format!("{deleted}. Flux has finished, and only the HelmRelease is left."),
-            ),
-        }
+            State::Finalizing => {
+                let name = self.by_kind("uninstalled", "pruned");
+                (name, format!(". Flux has finished, and only the {kind} is left."))
+            }
+        };
+        let deleted = release.deleted_at.map(|at| format!(" was deleted at {at:.0}"));
+        cause(name, format!("{id}{}{words}", deleted.unwrap_or_default()))
+    }
+
+    /// What becomes of a Kustomization's objects.
+    fn prune(&self) -> impl Iterator<Item = Cause> {
+        let missing = self.state.missing_credential();
+        let outcome = match self.summary.on_delete {
+            _ if self.summary.delete_refused => "be refused by helmfence's policy",
+            OnDelete::Prune if missing.is_none() => "prune what it has applied",
+            OnDelete::Prune | OnDelete::Orphan => {
+                "leave what it has applied with no owner, although its policy says to prune"
+            }
+            _ => "leave what it has applied, as its policy says",
+        };
+        let fate = cause(ON_DELETE, format!("A delete now would {outcome}."));
+        let missing =
+            missing.map(|it| format!("Its {it} is missing, and without it Flux skips the prune."));
+        let missing = missing.map(|text| cause("service-account-missing", text));
+        missing.into_iter().chain((!self.release.is_terminating()).then_some(fate))
     }
 
     /// Of a live release. A suspension leaves the last one standing.
@@ -160,8 +180,7 @@ impl Subject<'_> {
         if !self.release.is_terminating() || self.release.flux_finished_delete() {
             return None;
         }
-        let accounts = Vec::from_iter(self.policy.helm_controllers.iter().map(ToString::to_string));
-        let accounts = accounts.join(" or ");
+        let accounts = self.policy.helm_controllers.iter().join(" or ");
         match self.owner_of(FLUX_FINALIZER) {
             Presence::Gone => Some(cause(
                 "flux-gone",
@@ -246,7 +265,8 @@ impl Subject<'_> {
             }
             (State::DeletedSuspended | State::Finalizing, _) => finalizers(),
             (State::Uninstalling | State::Pruning, _) => {
-                self.family().awaited_children().unwrap_or_else(|| "helm-controller".to_owned())
+                let controller = self.by_kind("helm-controller", "kustomize-controller");
+                self.awaited_children().unwrap_or(controller.to_owned())
             }
             (State::UninstallFailed, _) => "one of Flux's retries to succeed".to_owned(),
             (State::Unreachable, _) => "that cluster to answer".to_owned(),

@@ -4,14 +4,11 @@ use std::sync::Arc;
 
 use helmfence_core::chart::ENTRY_SUFFIX;
 use helmfence_core::graph::Impact;
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
-use helmfence_core::text::{shorten, some_of};
 
 use super::causes::{LONGEST_MESSAGE, cause};
-use super::{Cause, Context};
+use super::{Cause, Subject};
 use crate::cli::remedy::{Remedy, describe_risk};
-use crate::commands::status::summary::Summary;
+use crate::prelude::*;
 
 /// A Kustomization or a parent chart above an object.
 #[derive(Clone, Debug)]
@@ -20,15 +17,8 @@ pub struct Ancestor {
     pub source: Option<Arc<Object>>,
 }
 
-pub(super) struct Family<'a> {
-    pub object: &'a Object,
-    pub summary: &'a Summary,
-    pub context: &'a Context,
-    pub policy: &'a Policy,
-}
-
-impl Family<'_> {
-    pub fn causes(&self) -> Vec<Cause> {
+impl Subject<'_> {
+    pub fn family_causes(&self) -> Vec<Cause> {
         let mut causes = Vec::from_iter(self.git().into_iter().chain(self.refused_apply()));
         causes
             .extend(self.upstream().filter_map(|(object, place)| self.obstruction(object, &place)));
@@ -42,24 +32,15 @@ impl Family<'_> {
 
     /// Each ancestor and its source, with the words that say where that is.
     fn upstream(&self) -> impl Iterator<Item = (&Object, String)> {
-        let chain = self
-            .context
-            .above
-            .iter()
-            .zip(1..)
-            .filter(|_| self.summary.detached.is_none() && !self.object.is_terminating());
+        let is_in_git = self.summary.detached.is_none() && !self.release.is_terminating();
+        let chain = self.context.above.iter().zip(1..).filter(move |_| is_in_git);
         let above = chain.flat_map(|(Ancestor { object, source }, level)| {
             let place =
                 if level == 1 { "its parent".to_owned() } else { format!("{level} levels up") };
             let source = source.as_deref().map(|it| (it, format!("the source of {:#}", object.id)));
             [(&**object, place)].into_iter().chain(source)
         });
-        self.context
-            .source
-            .as_deref()
-            .map(|it| (it, "its source".to_owned()))
-            .into_iter()
-            .chain(above)
+        self.context.source.iter().map(|it| (&**it, "its source".to_owned())).chain(above)
     }
 
     fn obstruction(&self, above: &Object, place: &str) -> Option<Cause> {
@@ -74,17 +55,15 @@ impl Family<'_> {
                 above.describe_holders(),
                 since.unwrap_or_default()
             );
-            return Some(cause(
-                if is_source { "source-suspended" } else { "parent-suspended" },
-                text,
-            ));
+            let name = if is_source { "source-suspended" } else { "parent-suspended" };
+            return Some(cause(name, text));
         }
         // With these two, it has applied everything.
         let failure = above
             .failure()
             .filter(|it| !["HealthCheckFailed", "PruneFailed"].contains(&&*it.reason))?;
         let is_said =
-            self.refused_apply().is_some() && self.object.kustomization().as_ref() == Some(id);
+            self.refused_apply().is_some() && self.release.kustomization().as_ref() == Some(id);
         let since =
             failure.last_transition_time.map(|at| format!(" since {at:.0}")).unwrap_or_default();
         let message = shorten(failure.message.lines().next().unwrap_or_default(), LONGEST_MESSAGE);
@@ -110,70 +89,55 @@ impl Family<'_> {
     }
 
     fn git(&self) -> Option<Cause> {
-        let by = self.object.kustomization()?;
+        let by = self.release.kustomization()?;
         if let Some(detached) = self.summary.detached {
             return Some(cause("not-in-git", format!("Git no longer has it: {by:#} {detached}.")));
         }
-        let undo = match self.object.is_release() {
-            true => {
-                "helmfence abandon is the undo: the Kustomization then creates it anew, and that adopts the workloads"
-            }
-            false => {
-                "If its prune is stuck on a protected object, helmfence lets it go within seconds, and it is created anew"
-            }
-        };
+        let undo = self.by_kind(
+"helmfence abandon is the undo: the Kustomization then creates it anew, and that adopts the workloads",
+"If its prune is stuck on a protected object, helmfence lets it go within seconds, and it is created anew",
+);
         self.is_back_in_git().then(|| cause("back-in-git", format!("{by:#} has it again, and cannot create it while the deleted one is there. {undo}.")))
     }
 
     pub fn is_back_in_git(&self) -> bool {
-        let is_waiting = if self.object.is_release() {
-            self.object.is_held_delete()
-        } else {
-            self.object.is_terminating()
-        };
+        let is_waiting = self.by_kind(self.release.is_held_delete(), self.release.is_terminating());
         is_waiting
             && self.context.kustomization.found().is_some_and(|by| {
                 !by.is_terminating()
-                    && by.status.inventory.as_ref().is_some_and(|it| it.lists(&self.object.id))
+                    && by.status.inventory.as_ref().is_some_and(|it| it.lists(&self.release.id))
             })
     }
 
     fn protection(&self) -> Vec<Cause> {
+        let own = self.summary.protected.map(|why| format!("It is protected, because {why}."));
         let (protected, mut causes) = (self.context.protected(), Vec::new());
-        causes.extend(
-            self.summary
-                .protected
-                .map(|why| cause("protected", format!("It is protected, because {why}."))),
-        );
-        causes.extend(
-            self.summary.risks.iter().map(|risk| cause("protection-gap", describe_risk(risk))),
-        );
-        if !protected.is_empty() && !self.object.is_terminating() {
-            let effect = if self.object.is_release() {
-                "It cannot be uninstalled, because of"
-            } else {
-                "Its prune would stop at"
-            };
+        causes.extend(own.map(|text| cause("protected", text)));
+        causes
+            .extend(self.summary.risks.iter().map(|it| cause("protection-gap", describe_risk(it))));
+        if !protected.is_empty() && !self.release.is_terminating() {
+            let effect =
+                self.by_kind("It cannot be uninstalled, because of", "Its prune would stop at");
             let text = format!("{effect} what is protected below it: {}.", some_of(&protected));
             causes.push(cause("protected-contents", text));
         }
-        let stateful = self
-            .context
-            .impact
-            .iter()
-            .flat_map(Impact::stateful_in_words)
-            .reduce(|a, b| format!("{a} {b}"));
+        let stateful = self.context.impact.iter().flat_map(Impact::stateful_in_words).join(" ");
+        causes.extend(
+            (!stateful.is_empty())
+                .then(|| cause("stateful-below", format!("If it goes: {stateful}"))),
+        );
         causes
-            .extend(stateful.map(|words| cause("stateful-below", format!("If it goes: {words}"))));
-        causes
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.release.is_terminating()
+            && self.release.has_flux_finalizer()
+            && !self.release.is_suspended()
     }
 
     /// What a deleted parent cannot finish without.
     fn awaited(&self) -> impl Iterator<Item = &Object> {
-        let is_waiting = self.object.is_terminating()
-            && self.object.has_flux_finalizer()
-            && !self.object.is_suspended();
-        let children = self.context.children.iter().map(Arc::as_ref).filter(move |_| is_waiting);
+        let children = self.context.children.iter().map(Arc::as_ref).filter(|_| self.is_waiting());
         children.filter(|child| child.is_terminating() || self.policy.protects(child))
     }
 
@@ -183,42 +147,28 @@ impl Family<'_> {
             false => format!("{:#} (protected, so its delete is refused)", child.id),
         };
         let mut awaited = Vec::from_iter(self.awaited().map(describe));
-        if awaited.is_empty()
-            && self.object.is_terminating()
-            && self.object.has_flux_finalizer()
-            && !self.object.is_suspended()
-        {
+        if awaited.is_empty() && self.is_waiting() {
             // It is inside a namespace or a chart that the parent has.
             awaited.extend(self.context.protected().iter().map(|it| format!("{it} (protected)")));
         }
         (!awaited.is_empty()).then(|| some_of(&awaited))
     }
 
-    pub fn remedies(&self) -> Vec<Remedy> {
+    pub fn family_remedies(&self) -> Vec<Remedy> {
         const MOST_SUGGESTED: usize = 3;
         let suspended = self.upstream().map(|(object, _)| object).filter(|it| it.is_suspended());
-        let mut remedies = Vec::from_iter(suspended.flat_map(|above| {
-            let effect = format!(
-                "Once nobody holds {:#}, Flux applies all that has changed meanwhile.",
-                above.id
-            );
-            advice::resume(above)
-                .into_iter()
-                .map(move |advice| Remedy { advice, effect: effect.clone() })
-        }));
-        remedies.extend(self.awaited().take(MOST_SUGGESTED).map(
-            |child| match child.is_terminating() {
-                true => Remedy::new(
-                    format!("see what {:#} waits for", child.id),
-                    advice::inspect(&child.id),
-                    "Changes nothing.",
-                ),
-                false => Remedy {
-                    advice: advice::unprotect(&child.id),
-                    effect: "Flux's next try then deletes it, with its data.".into(),
-                },
-            },
-        ));
-        remedies
+        let resumes =
+            suspended.flat_map(|above| Remedy::resumes(above, &format!("{:#}", above.id)));
+        let of_child = |child: &Object| match child.is_terminating() {
+            true => {
+                let purpose = format!("see what {:#} waits for", child.id);
+                Remedy::new(purpose, advice::inspect(&child.id), "Changes nothing.")
+            }
+            false => Remedy::of(
+                advice::unprotect(&child.id),
+                "Flux's next try then deletes it, with its data.",
+            ),
+        };
+        resumes.chain(self.awaited().take(MOST_SUGGESTED).map(of_child)).collect()
     }
 }

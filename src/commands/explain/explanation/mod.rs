@@ -2,7 +2,7 @@
 
 mod causes;
 mod family;
-mod kustomization;
+
 mod obstacles;
 mod remedies;
 #[cfg(test)]
@@ -12,18 +12,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use family::Ancestor;
-use family::Family;
-use helmfence_core::flux::helmrelease::HelmTarget;
 use helmfence_core::flux::helmrelease::storage::{Record, is_unfinished};
-use helmfence_core::forecast::{ClusterState, Event, Forecast, Lookup, forecast};
-use helmfence_core::graph::{Graph, Impact, Loss};
-use helmfence_core::object::FLUX_FINALIZER;
-use helmfence_core::prelude::*;
-use jiff::Timestamp;
+use helmfence_core::forecast::{Event, Forecast, forecast};
+use helmfence_core::graph::{Impact, Loss};
 use serde::Serialize;
 
 use crate::cli::remedy::Remedy;
 use crate::commands::status::summary::{OnDelete, Summary};
+use crate::prelude::*;
 
 /// The id of the last cause, which says what becomes of the Helm release.
 pub const ON_DELETE: &str = "on-delete";
@@ -99,42 +95,14 @@ pub fn explain(
     let (state, kind) = (&context.state, release.id.kind.clone());
     let summary = Summary::of(release, policy, state, context.graph.as_deref(), now)
         .under(release, &context.kustomization);
-    if !release.is_release() {
-        let it = Family { object: release, summary: &summary, context, policy };
-        let (causes, waits_for, remedies) =
-            (it.kustomization_causes(), it.kustomization_waits_for(), it.kustomization_remedies());
-        return Explanation {
-            summary,
-            kind,
-            target: None,
-            causes,
-            waits_for,
-            remedies,
-            forecast: None,
-        };
-    }
     let [delete, resume, uninstall] = [Event::Delete, Event::Resume, Event::Uninstall]
         .map(|event| forecast(release, event, policy, state));
-    let subject = Subject {
-        release,
-        policy,
-        context,
-        state,
-        summary,
-        target: release.target(),
-        forecast: Forecasts { delete, resume, uninstall },
-    };
+    let (target, forecast) = (release.target(), Forecasts { delete, resume, uninstall });
+    let subject = Subject { release, policy, context, state, summary, target, forecast };
     let (causes, waits_for, remedies) = (subject.causes(), subject.waits_for(), subject.remedies());
-    let Subject { summary, target, forecast, .. } = subject;
-    Explanation {
-        summary,
-        kind,
-        target: Some(target),
-        causes,
-        waits_for,
-        remedies,
-        forecast: Some(forecast),
-    }
+    let (target, forecast) =
+        release.is_release().then_some((subject.target, subject.forecast)).unzip();
+    Explanation { summary: subject.summary, kind, target, causes, waits_for, remedies, forecast }
 }
 
 impl Context {
@@ -154,13 +122,8 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    fn family(&self) -> Family<'_> {
-        Family {
-            object: self.release,
-            summary: &self.summary,
-            context: self.context,
-            policy: self.policy,
-        }
+    fn by_kind<T>(&self, release: T, kustomization: T) -> T {
+        if self.release.is_release() { release } else { kustomization }
     }
 
     fn is_installed(&self) -> bool {

@@ -1,11 +1,11 @@
 //! What would make a resume or an uninstall do less, or more, than it seems to.
 
 use helmfence_core::flux::helmrelease::HelmController;
-use helmfence_core::forecast::{Change, Credential, Lookup, Outcome, Skip, list};
-use helmfence_core::prelude::*;
+use helmfence_core::forecast::{Change, Credential, Outcome, Skip, list};
 
 use super::causes::cause;
 use super::{Cause, Subject};
+use crate::prelude::*;
 
 impl Subject<'_> {
     pub(super) fn obstacles(&self) -> impl Iterator<Item = Cause> {

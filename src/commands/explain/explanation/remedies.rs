@@ -4,21 +4,21 @@ use helmfence_core::chart;
 use helmfence_core::flux::helmrelease::HelmController;
 use helmfence_core::flux::helmrelease::storage::Record;
 use helmfence_core::forecast::{Outcome, Skip};
-use helmfence_core::object::{FLUX_FINALIZER, OWN_FENCE};
-use helmfence_core::prelude::*;
-use helmfence_core::rules::advice;
-use helmfence_core::text::shell_word;
 use serde_json::json;
 
 use super::{Presence, Subject};
 use crate::cli::remedy::{Remedy, remedies_outside_git};
 use crate::commands::status::summary::State;
+use crate::prelude::*;
 
 const RESUMES: &str =
     "Keeps the workloads. Flux then applies whatever has changed during the suspension.";
 
 impl Subject<'_> {
     pub(super) fn remedies(&self) -> Vec<Remedy> {
+        if !self.release.is_release() {
+            return [self.of_kustomization(), self.family_remedies()].concat();
+        }
         let state = self.summary.state;
         let mut remedies = Vec::from_iter(
             [self.wait(), self.change_back(), self.unlock(), self.delete_record()]
@@ -54,7 +54,7 @@ impl Subject<'_> {
             State::Unreachable => remedies.push(self.retry()),
             State::Finalizing => remedies.extend(self.is_installed().then(|| self.retry())),
         }
-        remedies.extend(self.family().remedies());
+        remedies.extend(self.family_remedies());
         remedies.extend(self.summary.fences.iter().filter_map(|fence| self.release_fence(fence)));
         remedies.extend(
             self.foreign_finalizers().map(|(index, finalizer)| self.strip(index, finalizer)),
@@ -62,11 +62,25 @@ impl Subject<'_> {
         remedies
     }
 
+    fn of_kustomization(&self) -> Vec<Remedy> {
+        let (object, mut remedies) = (self.release, Vec::new());
+        if self.summary.state == State::Suspended {
+            remedies = Remedy::resumes(object, "it");
+        }
+        if self.summary.detached.is_some() {
+            remedies.extend(remedies_outside_git(&object.id, self.policy.protects(object)));
+        } else if object.is_terminating() && object.has_flux_finalizer() {
+            let effect = "Keeps whatever it has not pruned yet, with no owner.";
+            remedies.push(Remedy::of(advice::abandon(&object.id), effect));
+        }
+        remedies
+    }
+
     fn wait(&self) -> Option<Remedy> {
         let hold =
             self.release.holds().next().filter(|_| self.summary.state == State::Suspended)?;
         let advice = advice::wait(&self.release.id, hold.name);
-        self.summary.running.map(|_| Remedy { advice, effect: "Says what the action left.".into() })
+        self.summary.running.map(|_| Remedy::of(advice, "Says what the action left."))
     }
 
     fn change_back(&self) -> Option<Remedy> {
@@ -130,7 +144,7 @@ impl Subject<'_> {
             if holders.len() > 1 {
                 let effect =
                     "Keeps the workloads. It stays suspended until the last holder gives up.";
-                return Remedy { advice, effect: effect.into() };
+                return Remedy::of(advice, effect);
             }
             advice.command.insert_str(0, &first);
             advice.command += if is_reinstall { " --reinstall" } else { "" };
@@ -143,12 +157,9 @@ impl Subject<'_> {
         let mut advice = advice::abandon(&self.release.id);
         if !self.is_installed() {
             advice.purpose = "remove the fences and Flux's finalizer from this one release".into();
-            return Remedy {
-                advice,
-                effect: "Destroys no workload, as nothing is installed.".into(),
-            };
+            return Remedy::of(advice, "Destroys no workload, as nothing is installed.");
         }
-        if self.family().is_back_in_git() {
+        if self.is_back_in_git() {
             advice.purpose = "undo the delete".into();
             let effect = format!(
                 "Keeps Helm release {}. Its Kustomization creates the HelmRelease again.",

@@ -1,10 +1,9 @@
 use helmfence_core::fixture::*;
-use helmfence_core::forecast::{Credential, Lookup};
-use helmfence_core::object::OWN_FENCE;
+use helmfence_core::forecast::Credential;
 use helmfence_core::policy::Profile;
-use helmfence_core::prelude::*;
 
 use super::*;
+use crate::prelude::*;
 
 fn explained(release: &Object, state: &Context) -> Explanation {
     explain(release, &Policy::of(Profile::Flux), state, NOW)

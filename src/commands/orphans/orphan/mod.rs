@@ -7,11 +7,10 @@ use std::collections::HashSet;
 use helmfence_core::flux::helmrelease::ownership::helm_names;
 use helmfence_core::flux::helmrelease::storage::{Revision, Strings, labelled_owner};
 use helmfence_core::object::RESOURCE_POLICY;
-use helmfence_core::prelude::*;
-use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::remedy::Remedy;
+use crate::prelude::*;
 
 /// What the HelmReleases that could be read lay claim to.
 #[derive(Debug, Default)]

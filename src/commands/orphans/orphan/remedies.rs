@@ -1,12 +1,8 @@
 //! How to adopt or remove an orphan.
 
-use std::collections::BTreeMap;
-
-use helmfence_core::prelude::*;
-use helmfence_core::text::shell_word;
-
 use super::{Doubt, ObjectState, Orphan};
 use crate::cli::remedy::Remedy;
+use crate::prelude::*;
 
 impl Doubt {
     pub fn describe(self) -> &'static str {
@@ -70,10 +66,8 @@ impl Orphan {
     }
 
     fn stored_as(&self) -> Option<(String, String)> {
-        Some((
-            shell_word(self.release_name.as_ref()?),
-            shell_word(self.storage_namespace.as_ref()?),
-        ))
+        let word = |name: &Option<String>| name.as_deref().map(shell_word);
+        word(&self.release_name).zip(word(&self.storage_namespace))
     }
 
     fn values(&self) -> Option<Remedy> {
@@ -88,11 +82,8 @@ impl Orphan {
             && self.objects.iter().all(|it| it.state == ObjectState::Present || it.is_kept_by_helm);
         if let Some((name, storage)) = self.stored_as().filter(|_| is_helm_safe) {
             let effect = "Destroys its workloads, and any volumes that it owns.";
-            return Some(Remedy::new(
-                "remove it",
-                format!("helm uninstall {name} -n {storage}"),
-                effect,
-            ));
+            let command = format!("helm uninstall {name} -n {storage}");
+            return Some(Remedy::new("remove it", command, effect));
         }
         let mut commands = self.deletes();
         let mut effect = "Destroys those objects, and runs none of the chart's hooks.".to_owned();
@@ -108,18 +99,17 @@ impl Orphan {
 
     /// One command for each namespace.
     fn deletes(&self) -> Vec<String> {
-        let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
-        for object in self.objects.iter().filter(|object| object.state == ObjectState::Present) {
-            let ObjectId { kind, namespace, name, .. } = &object.id;
-            by_namespace
-                .entry(&**namespace)
-                .or_default()
-                .push(shell_word(&format!("{}/{name}", kind.resource())));
-        }
-        let command = |(namespace, words): (&str, Vec<String>)| {
+        let present = self.objects.iter().filter(|object| object.state == ObjectState::Present);
+        let by_namespace = present.map(|it| &it.id).into_group_map_by(|id| &id.namespace);
+        let command = |(namespace, ids): (&String, Vec<&ObjectId>)| {
             let place = (!namespace.is_empty()).then(|| format!(" -n {}", shell_word(namespace)));
-            format!("kubectl delete{} {}", place.unwrap_or_default(), words.join(" "))
+            let word = |id: &&ObjectId| shell_word(&format!("{}/{}", id.kind.resource(), id.name));
+            format!(
+                "kubectl delete{} {}",
+                place.unwrap_or_default(),
+                ids.iter().map(word).join(" ")
+            )
         };
-        by_namespace.into_iter().map(command).collect()
+        by_namespace.into_iter().sorted().map(command).collect()
     }
 }

@@ -10,7 +10,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::files::below;
 use super::origin::{Copy, Origin};
-use super::{Error, Files, Folder, files_in, within};
+use super::{Files, Folder, files_in, within};
+use crate::commands::preview::render::at;
 
 /// What Flux leaves out of a source that has no patterns of its own.
 const IGNORED_BY_DEFAULT: &str = "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip .github/ \
@@ -30,18 +31,18 @@ pub struct Artifact {
 
 impl Artifact {
     /// `own` is this side of the repository under review.
-    pub fn write(origin: &Origin, own: &Files, root: PathBuf) -> Result<Self, Error> {
-        fs::create_dir_all(&root).map_err(Error::at(&root))?;
+    pub fn write(origin: &Origin, own: &Files, root: PathBuf) -> anyhow::Result<Self> {
+        fs::create_dir_all(&root).map_err(at(&root))?;
         let (mut used, mut selects_late) = (BTreeSet::new(), false);
         for (name, file) in files(origin, own)? {
-            let (contents, copy) = (fs::read(&file).map_err(Error::at(&file))?, root.join(&name));
+            let (contents, copy) = (fs::read(&file).map_err(at(&file))?, root.join(&name));
             let text = String::from_utf8_lossy(&contents);
             used.extend(variables::used_in(&text).map(String::from));
             selects_late |= may_select_late(&name, &text);
             let folder = copy.parent().unwrap_or(&root);
             fs::create_dir_all(folder)
                 .and_then(|()| fs::write(&copy, contents))
-                .map_err(Error::at(&name))?;
+                .map_err(at(&name))?;
         }
         Ok(Self { root, variables: used, selects_late })
     }
@@ -63,7 +64,7 @@ fn may_select_late(name: &Path, text: &str) -> bool {
         && lines.map(str::to_lowercase).any(has_sign)
 }
 
-fn files(origin: &Origin, own: &Files) -> Result<Files, Error> {
+fn files(origin: &Origin, own: &Files) -> anyhow::Result<Files> {
     let mut files = match &origin.folder {
         Some(Folder::Own(folder)) => below(own, folder),
         Some(Folder::Other(folder)) => files_in(folder)?,
@@ -103,13 +104,13 @@ fn copied(copy: &Copy, files: &Files) -> Files {
 /// One line of an ignore file, with the folder that it counts for.
 type Pattern = (PathBuf, Gitignore);
 
-fn ignore_patterns(files: &Files, from_spec: &str) -> Result<Vec<Pattern>, Error> {
+fn ignore_patterns(files: &Files, from_spec: &str) -> anyhow::Result<Vec<Pattern>> {
     let mut lists =
         Vec::from_iter(files.iter().filter(|(name, _)| name.ends_with(".sourceignore")));
     lists.sort_by_key(|(name, _)| name.components().count());
     let (top, mut all) = (Path::new(""), Vec::new());
     for (name, file) in lists {
-        let contents = fs::read(file).map_err(Error::at(file))?;
+        let contents = fs::read(file).map_err(at(file))?;
         all.extend(patterns(
             name.parent().unwrap_or(top),
             String::from_utf8_lossy(&contents).lines(),

@@ -7,19 +7,20 @@ use std::path::{Component, Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::Error;
+use crate::commands::preview::render::at;
+use crate::prelude::bad_input;
 
 /// Where each file can be read, by its path in a source. Flux leaves out symbolic links, so there are
 /// none here.
 pub type Files = BTreeMap<PathBuf, PathBuf>;
 
-pub fn files_in(folder: &Path) -> Result<Files, Error> {
-    std::fs::read_dir(folder).map_err(Error::at(folder))?;
+pub fn files_in(folder: &Path) -> anyhow::Result<Files> {
+    std::fs::read_dir(folder).map_err(at(folder))?;
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false).filter_entry(|entry| entry.file_name() != ".git");
     let mut files = Files::new();
     for entry in walk.build() {
-        let entry = entry.map_err(|error| Error::Input(error.to_string()))?;
+        let entry = entry.map_err(|error| bad_input(error.to_string()))?;
         if entry.file_type().is_some_and(|it| it.is_file())
             && let Ok(name) = entry.path().strip_prefix(folder)
         {
@@ -38,12 +39,12 @@ pub fn below(files: &Files, folder: &Path) -> Files {
 }
 
 /// Copies hold Secrets, so only the user may read it.
-pub fn private_folder() -> Result<TempDir, Error> {
+pub fn private_folder() -> anyhow::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
     builder.prefix("helmfence-preview-").permissions(Permissions::from_mode(0o700));
     let parent = std::env::temp_dir();
     // kustomize names files by their real paths.
-    parent.canonicalize().and_then(|it| builder.tempdir_in(it)).map_err(Error::at(&parent))
+    parent.canonicalize().and_then(|it| builder.tempdir_in(it)).map_err(at(&parent))
 }
 
 /// A path as Flux reads it within a source: `..` never leads above the top.

@@ -12,13 +12,13 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use helmfence_core::kind::KUSTOMIZE_GROUP;
-use helmfence_core::prelude::*;
 use helmfence_core::preview::complaint;
 use helmfence_core::preview::resource::{items, text};
 use helmfence_core::preview::variables::StandIns;
 use serde_json::{Value, json};
 
-use super::Error;
+use crate::commands::preview::render::at;
+use crate::prelude::*;
 
 /// kustomize takes quadratic time over the made-up parent's children.
 const MOST_AT_ONCE: usize = 100;
@@ -49,11 +49,7 @@ pub struct Flux<'a> {
 impl Flux<'_> {
     /// Hands each job's place and output to `done`. Builds that share files must not overlap, so they
     /// run one after another.
-    pub async fn build(
-        &self,
-        jobs: &[Job],
-        mut done: impl FnMut(usize, Output),
-    ) -> Result<(), Error> {
+    pub async fn build(&self, jobs: &[Job], mut done: impl FnMut(usize, Output)) -> Result<()> {
         let jobs = Vec::from_iter(jobs.iter().enumerate());
         let mut pending = Vec::from_iter(jobs.chunks(MOST_AT_ONCE));
         while let Some(batch) = pending.pop() {
@@ -77,12 +73,12 @@ impl Flux<'_> {
         Ok(())
     }
 
-    async fn alone(&self, job: &Job) -> Result<Output, Error> {
+    async fn alone(&self, job: &Job) -> Result<Output> {
         let output = self.run(&job.spec, &job.root.join(&job.path), &[]).await?;
         Ok(output.map_err(|stderr| complaint::explain(&stderr, &job.root)))
     }
 
-    async fn together(&self, batch: &[(usize, &Job)]) -> Result<Option<Vec<Vec<Value>>>, Error> {
+    async fn together(&self, batch: &[(usize, &Job)]) -> Result<Option<Vec<Vec<Value>>>> {
         let hide = json!({
             "target": {"group": KUSTOMIZE_GROUP, "kind": Kind::Kustomization},
             "patch": json!([{"op": "replace", "path": "/apiVersion", "value": HIDDEN}]).to_string(),
@@ -99,7 +95,7 @@ impl Flux<'_> {
         let children = String::from_iter(batch.iter().enumerate().map(child));
         fs::create_dir_all(&parent)
             .and_then(|()| fs::write(parent.join("children.yaml"), children))
-            .map_err(Error::at(&parent))?;
+            .map_err(at(&parent))?;
         let recursive =
             ["--recursive", &format!("--local-sources=GitRepository/{NAMESPACE}/files=.")];
         let Ok(documents) = self.run(&json!({}), &parent, &recursive).await? else {
@@ -120,9 +116,9 @@ impl Flux<'_> {
     }
 
     /// A failure is the CLI's own message, which may quote Secrets.
-    async fn run(&self, spec: &Value, folder: &Path, flags: &[&str]) -> Result<Output, Error> {
+    async fn run(&self, spec: &Value, folder: &Path, flags: &[&str]) -> Result<Output> {
         let file = self.scratch.join("kustomization.json");
-        fs::write(&file, manifest("top", spec)).map_err(Error::at(&file))?;
+        fs::write(&file, manifest("top", spec)).map_err(at(&file))?;
         let mut flux = tokio::process::Command::new("flux");
         flux.args(["build", "kustomization", "top", "--dry-run", "--namespace", NAMESPACE])
             .args(flags)
@@ -135,18 +131,15 @@ impl Flux<'_> {
             .stdin(Stdio::null())
             .kill_on_drop(true);
         let output = tokio::time::timeout(TIMEOUT, flux.output()).await;
-        let output = output
-            .map_err(|_| {
-                Error::Input(format!("the flux CLI did not finish a build in {TIMEOUT:?}"))
-            })?
-            .map_err(|error| {
-                Error::Input(match error.kind() {
-                    ErrorKind::NotFound => {
-                        "the flux CLI is not on PATH; preview renders with it".into()
-                    }
-                    _ => format!("cannot run the flux CLI: {error}"),
-                })
-            })?;
+        let output = output.map_err(|_| {
+            bad_input(format!("the flux CLI did not finish a build in {TIMEOUT:?}"))
+        })?;
+        let output = output.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                bad_input("the flux CLI is not on PATH; preview renders with it")
+            }
+            _ => bad_input(format!("cannot run the flux CLI: {error}")),
+        })?;
         if !output.status.success() {
             return Ok(Err(String::from_utf8_lossy(&output.stderr).into_owned()));
         }

@@ -6,7 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Error, Files, files_in};
+use super::{Files, files_in};
+use crate::cli::input::bad_file;
+use crate::commands::preview::render::at;
+use crate::prelude::*;
 
 pub struct Repository {
     pub root: PathBuf,
@@ -14,20 +17,20 @@ pub struct Repository {
 
 impl Repository {
     /// The one that the current folder is in.
-    pub fn find() -> Result<Self, Error> {
+    pub fn find() -> anyhow::Result<Self> {
         let found = run(git(Path::new(".")).args(["rev-parse", "--show-toplevel"]));
         let line = found.map_err(|error| {
-            Error::Input(format!("{error}; run this in a checkout, or pass --old and --new"))
+            bad_input(format!("{error}; run this in a checkout, or pass --old and --new"))
         })?;
         let root = Path::new(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line)));
-        Ok(Self { root: root.canonicalize().map_err(Error::at(root))? })
+        Ok(Self { root: root.canonicalize().map_err(at(root))? })
     }
 
     /// The commit that a revision names.
-    pub fn resolve(&self, revision: &str) -> Result<String, Error> {
+    pub fn resolve(&self, revision: &str) -> anyhow::Result<String> {
         let commit = format!("{revision}^{{commit}}");
         self.answer(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit]).map_err(|_| {
-            Error::Input(match self.is_shallow() {
+            bad_input(match self.is_shallow() {
                 true => format!(
                     "there is no revision {revision:?} in this shallow clone; fetch it, for example \
                      with `git fetch --unshallow`, or with `fetch-depth: 0` in GitHub Actions"
@@ -44,9 +47,9 @@ impl Repository {
 
     /// Writes a commit's files below `folder`. Unlike `git archive`, this ignores `export-ignore`, as
     /// Flux does.
-    pub fn export(&self, commit: &str, folder: &Path) -> Result<Files, Error> {
+    pub fn export(&self, commit: &str, folder: &Path) -> anyhow::Result<Files> {
         let tree = folder.join("tree");
-        std::fs::create_dir_all(&tree).map_err(Error::at(&tree))?;
+        std::fs::create_dir_all(&tree).map_err(at(&tree))?;
         let with_own_index = || {
             let mut command = git(&self.root);
             command.env("GIT_INDEX_FILE", folder.join("index")).env("GIT_LFS_SKIP_SMUDGE", "1");
@@ -63,7 +66,7 @@ impl Repository {
     }
 
     /// What `git add --all` would commit.
-    pub fn working_tree(&self) -> Result<Files, Error> {
+    pub fn working_tree(&self) -> anyhow::Result<Files> {
         let arguments = ["ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard"];
         let (listing, mut files) = (run(git(&self.root).args(arguments))?, Files::new());
         for line in listing.split(|byte| *byte == 0) {
@@ -75,10 +78,10 @@ impl Repository {
                 Err(_) if *tag == b'S' => {
                     let cause =
                         "this checkout is sparse, so files would seem deleted; pass --head HEAD";
-                    return Err(Error::Input(cause.into()));
+                    return Err(bad_input(cause));
                 }
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    return Err(Error::File(file, error));
+                    return Err(bad_file(&file, error));
                 }
                 _ => {}
             }
@@ -90,7 +93,7 @@ impl Repository {
         self.answer(&["rev-parse", "--is-shallow-repository"]).is_ok_and(|it| it == "true")
     }
 
-    fn answer(&self, arguments: &[&str]) -> Result<String, Error> {
+    fn answer(&self, arguments: &[&str]) -> anyhow::Result<String> {
         Ok(String::from_utf8_lossy(&run(git(&self.root).args(arguments))?).trim().to_owned())
     }
 }
@@ -101,14 +104,9 @@ fn git(folder: &Path) -> Command {
     command
 }
 
-fn run(command: &mut Command) -> Result<Vec<u8>, Error> {
-    let output =
-        command.output().map_err(|error| Error::Input(format!("cannot run git: {error}")))?;
-    match output.status.success() {
-        true => Ok(output.stdout),
-        false => {
-            let complaint = String::from_utf8_lossy(&output.stderr);
-            Err(Error::Input(format!("git: {}", complaint.lines().next().unwrap_or("failed"))))
-        }
-    }
+fn run(command: &mut Command) -> anyhow::Result<Vec<u8>> {
+    let output = command.output().map_err(|error| bad_input(format!("cannot run git: {error}")))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    let complaint = format!("git: {}", complaint.lines().next().unwrap_or("failed"));
+    if output.status.success() { Ok(output.stdout) } else { Err(bad_input(complaint)) }
 }

@@ -13,24 +13,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use files::{Files, files_in, private_folder, within};
-use helmfence_core::prelude::*;
 use helmfence_core::preview::tree::{Failure, Rendering};
 pub use origin::Folder;
 use walk::Walker;
 
-/// Input that cannot be used. A part that merely fails to build is a [`Failure`].
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    Input(String),
-    #[error("{0}: {1}")]
-    File(PathBuf, std::io::Error),
-}
+use crate::cli::input::bad_file;
+use crate::prelude::*;
 
-impl Error {
-    fn at(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
-        |error| Self::File(path.to_owned(), error)
-    }
+/// Input that cannot be used is an error. A part that merely fails to build is a [`Failure`].
+pub fn at(path: &Path) -> impl FnOnce(std::io::Error) -> anyhow::Error {
+    |error| bad_file(path, error)
 }
 
 /// What holds for both sides.
@@ -42,7 +34,7 @@ pub struct Settings<'a> {
     pub policy: &'a Policy,
 }
 
-pub async fn render(settings: &Settings<'_>, old: &Files, new: &Files) -> Result<Rendering, Error> {
+pub async fn render(settings: &Settings<'_>, old: &Files, new: &Files) -> Result<Rendering> {
     let (mut before, mut after) = (Walker::new(settings, old)?, Walker::new(settings, new)?);
     let (mut old, new) = tokio::try_join!(before.tree(), after.tree())?;
     let entry = settings.entry.display();
@@ -53,11 +45,11 @@ pub async fn render(settings: &Settings<'_>, old: &Files, new: &Files) -> Result
     }
     for root in new.nodes.values().filter(|node| node.parent.is_none()) {
         if let Err(failure) = &root.build {
-            return Err(Error::Input(format!("cannot render ./{entry}: {failure}")));
+            return Err(bad_input(format!("cannot render ./{entry}: {failure}")));
         }
     }
     if let Some(cycle) = new.cycle() {
-        return Err(Error::Input(cycle));
+        return Err(bad_input(cycle));
     }
     let new = after.tree_after(&old, new).await?;
     let interim = after.rebuild(&old).await?;

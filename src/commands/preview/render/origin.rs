@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use helmfence_core::prelude::*;
 use helmfence_core::preview::resource::{GENERATOR, Resource, items, text, type_of};
 use helmfence_core::preview::tree::Failure;
 use serde_json::{Value, json};
 
 use super::within;
+use crate::prelude::*;
 
 /// How deeply sources may include each other. It also ends a cycle of them.
 const DEEPEST: usize = 4;

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use helmfence_core::prelude::*;
 use helmfence_core::preview::resource::{Resource, is_unresolved, text};
 use helmfence_core::preview::tree::{Build, Failure};
 use helmfence_core::preview::variables::Variables;
@@ -13,6 +12,7 @@ use serde_json::{Value, json};
 use super::flux::Output;
 use super::origin::Origin;
 use super::within;
+use crate::prelude::*;
 
 /// The fields of a spec that play no part in what it renders, or that are dealt with here.
 const NOT_FOR_THE_BUILD: &str = "decryption deletionPolicy dependsOn force healthCheckExprs \

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use helmfence_core::prelude::*;
 use helmfence_core::preview::resource::{Resource, text};
 use serde_json::json;
 
-use super::{Error, Settings, within};
+use super::{Settings, within};
+use crate::prelude::*;
 
 /// The Kustomization that `flux bootstrap` and flux-operator make.
-pub fn default(settings: &Settings) -> Result<Resource, Error> {
+pub fn default(settings: &Settings) -> Result<Resource> {
     let document = json!({
         "apiVersion": Kind::Kustomization.api_version(),
         "kind": Kind::Kustomization,
@@ -21,9 +21,9 @@ pub fn default(settings: &Settings) -> Result<Resource, Error> {
             "sourceRef": {"kind": "GitRepository", "name": "flux-system"},
         },
     });
-    let root = Resource::read(&document, &ObjectId::default(), "", settings.policy)
-        .map_err(Error::Input)?;
-    root.ok_or_else(|| Error::Input("the root Kustomization cannot be read".into()))
+    let root =
+        Resource::read(&document, &ObjectId::default(), "", settings.policy).map_err(bad_input)?;
+    root.ok_or_else(|| bad_input("the root Kustomization cannot be read"))
 }
 
 /// After `flux bootstrap`, what the root applies includes its own definition.

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use helmfence_core::object::SourceKind;
-use helmfence_core::prelude::*;
 use helmfence_core::preview::resource::Resource;
 use helmfence_core::preview::tree::{Build, Failure, Node, Tree};
 use helmfence_core::preview::variables::{StandIns, Variables};
@@ -15,7 +14,8 @@ use super::artifact::Artifact;
 use super::flux::{Flux, Job};
 use super::origin::{Origin, Resolver};
 use super::request::Request;
-use super::{Error, Files, Settings, private_folder, root};
+use super::{Files, Settings, private_folder, root};
+use crate::prelude::*;
 
 /// A Kustomization may apply a source or a ConfigMap that an earlier one needs. Each such link takes
 /// another pass.
@@ -39,7 +39,7 @@ pub struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
-    pub fn new(settings: &'a Settings<'a>, files: &'a Files) -> Result<Self, Error> {
+    pub fn new(settings: &'a Settings<'a>, files: &'a Files) -> Result<Self> {
         let (known, locations, artifacts, builds, stand_ins, frozen) = Default::default();
         let (scratch, root) = (private_folder()?, root::default(settings)?);
         Ok(Self {
@@ -57,7 +57,7 @@ impl<'a> Walker<'a> {
     }
 
     /// Walks again where a Kustomization is suspended on both sides.
-    pub async fn tree_after(&mut self, old: &Tree, new: Tree) -> Result<Tree, Error> {
+    pub async fn tree_after(&mut self, old: &Tree, new: Tree) -> Result<Tree> {
         let is_frozen = |node: &&Node| {
             node.is_suspended() && new.nodes.get(node.key()).is_some_and(Node::is_suspended)
         };
@@ -66,7 +66,7 @@ impl<'a> Walker<'a> {
         if self.frozen.is_empty() { Ok(new) } else { self.tree().await }
     }
 
-    pub async fn tree(&mut self) -> Result<Tree, Error> {
+    pub async fn tree(&mut self) -> Result<Tree> {
         for _ in 0..MOST_PASSES {
             let (mut tree, requests) = self.pass().await?;
             let resources = tree.nodes.values().flat_map(Node::resources);
@@ -84,18 +84,18 @@ impl<'a> Walker<'a> {
             }
         }
         let cause = "the Kustomizations keep changing each other's sources or variables in a cycle";
-        Err(Error::Input(cause.into()))
+        Err(bad_input(cause))
     }
 
     /// What another side's Kustomizations make of this side's files.
-    pub async fn rebuild(&mut self, other: &Tree) -> Result<BTreeMap<ObjectId, Build>, Error> {
+    pub async fn rebuild(&mut self, other: &Tree) -> Result<BTreeMap<ObjectId, Build>> {
         let requests = Vec::from_iter(other.nodes.values().map(|it| self.request(&it.definition)));
         let mut builds = self.build(&requests).await?;
         builds.iter_mut().try_for_each(|build| self.name_charts(build))?;
         Ok(other.nodes.keys().cloned().zip(builds).collect())
     }
 
-    async fn pass(&mut self) -> Result<(Tree, BTreeMap<ObjectId, Request>), Error> {
+    async fn pass(&mut self) -> Result<(Tree, BTreeMap<ObjectId, Request>)> {
         self.find_root().await?;
         let (mut tree, mut made) = (Tree::default(), BTreeMap::new());
         let mut level = BTreeMap::from([(self.root.key.clone(), (self.root.clone(), None))]);
@@ -123,12 +123,10 @@ impl<'a> Walker<'a> {
             }
             level = next;
         }
-        Err(Error::Input(format!(
-            "the Kustomizations form a cycle, or nest more than {DEEPEST} deep"
-        )))
+        Err(bad_input(format!("the Kustomizations form a cycle, or nest more than {DEEPEST} deep")))
     }
 
-    async fn find_root(&mut self) -> Result<(), Error> {
+    async fn find_root(&mut self) -> Result<()> {
         let request = self.request(&self.root.clone());
         if let Some(Ok(build)) = self.build(&[request]).await?.pop()
             && let Some(root) = root::defined_in(&build, &self.root, self.settings)
@@ -148,7 +146,7 @@ impl<'a> Walker<'a> {
         Request::new(definition, self.origin(&definition.source()), variables)
     }
 
-    fn artifact(&mut self, origin: &Origin) -> Result<Rc<Artifact>, Error> {
+    fn artifact(&mut self, origin: &Origin) -> Result<Rc<Artifact>> {
         if let Some(artifact) = self.artifacts.get(origin) {
             return Ok(artifact.clone());
         }
@@ -158,7 +156,7 @@ impl<'a> Walker<'a> {
         Ok(artifact)
     }
 
-    async fn build(&mut self, requests: &[Request]) -> Result<Vec<Build>, Error> {
+    async fn build(&mut self, requests: &[Request]) -> Result<Vec<Build>> {
         let (mut asked, mut jobs) = (Vec::new(), Vec::new());
         for request in requests {
             if !self.builds.contains_key(request) {
@@ -177,7 +175,7 @@ impl<'a> Walker<'a> {
         Ok(requests.iter().filter_map(|request| self.builds.get(request).cloned()).collect())
     }
 
-    fn job(&mut self, request: &Request) -> Result<Result<Job, Failure>, Error> {
+    fn job(&mut self, request: &Request) -> Result<Result<Job, Failure>> {
         let artifact = match &request.origin {
             Ok(origin) => self.artifact(origin)?,
             Err(failure) => return Ok(Err(failure.clone())),
@@ -195,7 +193,7 @@ impl<'a> Walker<'a> {
     }
 
     /// Reads the name of each chart that is a folder of a source at hand.
-    fn name_charts(&mut self, build: &mut Build) -> Result<(), Error> {
+    fn name_charts(&mut self, build: &mut Build) -> Result<()> {
         let Ok(resources) = build else { return Ok(()) };
         for release in Rc::make_mut(resources).values_mut() {
             let template = release.object.spec.chart.as_ref();

@@ -21,9 +21,6 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use helmfence_cluster::Scope;
-use helmfence_cluster::actions::Writer;
-use helmfence_core::prelude::*;
 use helmfence_core::steps::unfence::Fence;
 use rate_limiter::RateLimiter;
 pub use report::{HookReport, Line};
@@ -32,6 +29,8 @@ pub use schedule::Schedule;
 use stop::Controller;
 use tokio_util::sync::CancellationToken;
 use unfence_task::UnfenceTask;
+
+use crate::prelude::*;
 
 const NOT_LISTED: &str = "could not list fenced HelmReleases";
 const NOT_LISTED_AGAIN: &str = "could not list fenced HelmReleases again after the sweep";

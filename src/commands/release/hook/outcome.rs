@@ -1,10 +1,10 @@
 //! What became of one release, in the words that people search logs for.
 
 use helmfence_core::forecast::Skip;
-use helmfence_core::prelude::*;
 use helmfence_core::steps::unfence::Fence;
 
 use super::schedule::Interruption;
+use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Outcome {

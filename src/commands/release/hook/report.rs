@@ -4,13 +4,12 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use helmfence_core::prelude::*;
 use helmfence_core::steps::unfence::Fence;
-use helmfence_core::text::shorten;
 use serde_json::{Value, json};
 
 use super::outcome::{Cause, Outcome};
 use super::schedule::Interruption;
+use crate::prelude::*;
 
 /// An admission refusal can run to many lines, and thousands of releases may each keep one.
 const LONGEST_DETAIL: usize = 1024;
@@ -174,7 +173,7 @@ impl<'a> HookReport<'a> {
     pub fn termination_message(&self) -> String {
         let state = self.state.borrow();
         let failure = state.failure.as_deref().map(|line| shorten(line, LONGEST_DETAIL).into());
-        failure.into_iter().chain(state.summary()).collect::<Vec<String>>().join("\n")
+        failure.into_iter().chain(state.summary()).join("\n")
     }
 
     pub fn to_json(&self) -> Value {

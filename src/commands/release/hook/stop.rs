@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use helmfence_cluster::deployments::Workload;
-use helmfence_core::prelude::*;
 use tokio::time::{Instant, sleep_until};
 
 use super::Hook;
 use super::schedule::{SHORTEST_CALL, next_look};
+use crate::prelude::*;
 
 /// What the kubelet may take, beyond the grace period, to kill a pod and say so.
 const KILL_MARGIN: Duration = Duration::from_secs(15);

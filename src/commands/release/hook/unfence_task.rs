@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use helmfence_cluster::actions::{self, Sent};
-use helmfence_core::prelude::*;
 use helmfence_core::steps::Edit;
 use helmfence_core::steps::unfence::{self, Step};
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -12,6 +11,7 @@ use super::Hook;
 use super::outcome::{Cause, Outcome};
 use super::rate_limiter::RateLimiter;
 use super::schedule::next_look;
+use crate::prelude::*;
 
 /// Room for the three steps and a few lost races. A release that needs more goes to the back.
 const WRITES_IN_AN_ATTEMPT: usize = 8;

@@ -2,17 +2,14 @@
 
 mod work;
 
-use anyhow::{Context, bail, ensure};
-use helmfence_cluster::Cluster;
 use helmfence_cluster::volumes::VolumeListing;
-use helmfence_core::prelude::*;
 use helmfence_core::volumes::restore::is_done;
 use helmfence_core::volumes::{KeptVolume, State};
 use work::Work;
 
 use super::{Common, DRY_RUN, claim_in, listing};
 use crate::cli::args::searched;
-use crate::cli::exit::{Exit, bad_input};
+use crate::prelude::*;
 
 /// Bind a kept volume to a claim again
 ///
@@ -57,7 +54,7 @@ struct Request {
     is_done: bool,
 }
 
-pub async fn restore(RestoreArgs { claim, into, common, .. }: RestoreArgs) -> anyhow::Result<Exit> {
+pub async fn restore(RestoreArgs { claim, into, common, .. }: RestoreArgs) -> Result<Exit> {
     let cluster = common.connect().await?;
     let id = claim.map(|claim| common.claim_id(&claim, &cluster)).transpose()?;
     let namespace = id.as_ref().map_or(common.namespace.or_default(&cluster), |id| &id.namespace);
@@ -71,20 +68,17 @@ pub async fn restore(RestoreArgs { claim, into, common, .. }: RestoreArgs) -> an
     let mut requests = Vec::new();
     for from in ids {
         let into = into.as_ref().map_or(Ok(from.clone()), |it| claim_in(it, &from.namespace))?;
-        requests.push(match earlier_run(&cluster, &common, &listing, &from, &into).await? {
-            Some(request) => request,
-            None => Request {
-                volume: common.choose(&unclaimed, &from)?.volume,
-                from,
-                into,
-                is_done: false,
-            },
-        });
+        let (volume, is_done) = match earlier_run(&cluster, &common, &listing, &from, &into).await?
+        {
+            Some(earlier) => earlier,
+            None => (common.choose(&unclaimed, &from)?.volume, false),
+        };
+        requests.push(Request { from, into, volume, is_done });
     }
     carry_out(&cluster, &common, &listing, requests, "Restore").await
 }
 
-pub async fn move_volume(MoveArgs { claim, into, common }: MoveArgs) -> anyhow::Result<Exit> {
+pub async fn move_volume(MoveArgs { claim, into, common }: MoveArgs) -> Result<Exit> {
     let cluster = common.connect().await?;
     let from = common.claim_id(&claim, &cluster)?;
     let into = claim_in(&into, &from.namespace)?;
@@ -92,8 +86,8 @@ pub async fn move_volume(MoveArgs { claim, into, common }: MoveArgs) -> anyhow::
         return Err(bad_input("--into names the same claim"));
     }
     let listing = listing(&cluster, Some(&from.namespace)).await?;
-    let request = match earlier_run(&cluster, &common, &listing, &from, &into).await? {
-        Some(request) => request,
+    let (volume, is_done) = match earlier_run(&cluster, &common, &listing, &from, &into).await? {
+        Some(earlier) => earlier,
         None => {
             let Some(claim) = listing.claims.get(&from) else {
                 bail!(
@@ -105,13 +99,14 @@ pub async fn move_volume(MoveArgs { claim, into, common }: MoveArgs) -> anyhow::
             if common.volume.as_ref().is_some_and(|given| given != volume) {
                 bail!("claim {from} has volume {volume}, and not the one that --volume names");
             }
-            Request { volume: volume.to_owned(), from, into, is_done: false }
+            (volume.to_owned(), false)
         }
     };
-    carry_out(&cluster, &common, &listing, vec![request], "Move").await
+    carry_out(&cluster, &common, &listing, vec![Request { from, into, volume, is_done }], "Move")
+        .await
 }
 
-/// The same request, where it was interrupted or has finished. By then the claim's name may stand for
+/// The volume of the same request, and whether that has finished. By then the claim's name may stand for
 /// an empty volume, which a rerun must not take for the data.
 async fn earlier_run(
     cluster: &Cluster,
@@ -119,20 +114,18 @@ async fn earlier_run(
     listing: &VolumeListing,
     from: &ObjectId,
     into: &ObjectId,
-) -> anyhow::Result<Option<Request>> {
+) -> Result<Option<(String, bool)>> {
     let is_meant = |volume: &String| common.volume.as_ref().is_none_or(|given| given == volume);
-    let request =
-        |volume, is_done| Request { from: from.clone(), into: into.clone(), volume, is_done };
     let reserved = listing.unclaimed().into_iter().find(|it| {
         it.claim_id() == *from && it.reserved_for.as_ref() == Some(into) && is_meant(&it.volume)
     });
     if let Some(reserved) = reserved {
-        return Ok(Some(request(reserved.volume, false)));
+        return Ok(Some((reserved.volume, false)));
     }
     let target = cluster.claim(into).await?;
     let done = target.filter(|claim| is_done(from, claim, &listing.volumes));
     let volume = done.and_then(|claim| claim.volume_name().map(str::to_owned));
-    Ok(volume.filter(is_meant).map(|volume| request(volume, true)))
+    Ok(volume.filter(is_meant).map(|volume| (volume, true)))
 }
 
 async fn carry_out(
@@ -141,7 +134,7 @@ async fn carry_out(
     listing: &VolumeListing,
     requests: Vec<Request>,
     verb: &str,
-) -> anyhow::Result<Exit> {
+) -> Result<Exit> {
     let (mut outcomes, mut works) = (Vec::new(), Vec::new());
     for Request { from, into, volume, is_done } in requests {
         if is_done {
@@ -153,7 +146,7 @@ async fn carry_out(
             works.push(Work::plan(cluster, listing, &volume, &from, &into).await?);
         }
     }
-    works.iter().flat_map(Work::describe).for_each(|line| common.say(line));
+    works.iter().flat_map(Work::describe).for_each(|line| common.output.say(line));
     let what = match &works[..] {
         [] => return common.report(&outcomes),
         [one] => one.plan.from.id().to_string(),

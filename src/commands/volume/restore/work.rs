@@ -2,19 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
 use helmfence_cluster::volumes::VolumeListing;
-use helmfence_cluster::{Cluster, ClusterReader};
-use helmfence_core::prelude::*;
-use helmfence_core::text::clean;
 use helmfence_core::volumes::restore::{Obstacle, Plan, Snapshot, Step};
 use helmfence_core::volumes::{Claim, Volume};
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use crate::commands::volume::{Progress, operator};
+use crate::prelude::*;
 
 pub struct Work {
     pub plan: Plan,
@@ -33,7 +29,7 @@ impl Work {
         volume: &str,
         from: &ObjectId,
         into: &ObjectId,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
         let seen = look(cluster, volume, from, into).await?;
         let (mut plan, reader) =
             (Plan::new(&seen, into, Timestamp::now()), ClusterReader::new(cluster));
@@ -72,7 +68,7 @@ impl Work {
         if namespace.is_some() && seen.target.is_none() {
             let claim = plan.claim(&seen.volume);
             let refused = || format!("cannot create claim {into}, so nothing was changed");
-            cluster.try_create(&claim).await.with_context(refused)?;
+            cluster.create(&claim, true).await.with_context(refused)?;
         }
         Ok(Self { plan, seen, pods, namespace })
     }
@@ -128,14 +124,14 @@ impl Work {
         lines
     }
 
-    pub async fn run(&self, cluster: &Cluster, timeout: Duration) -> anyhow::Result<()> {
+    pub async fn run(&self, cluster: &Cluster, timeout: Duration) -> Result<()> {
         let (plan, mut progress) = (&self.plan, Progress::start(timeout));
         let (from, into) = (plan.from.id(), plan.into.id());
         if self.namespace.is_none() {
             let metadata =
                 ObjectMeta { name: Some(into.namespace.clone()), ..ObjectMeta::default() };
             let namespace = Namespace { metadata, ..Namespace::default() };
-            progress.after(cluster.create(&namespace).await.map(drop)).await?;
+            progress.after(cluster.create(&namespace, false).await.map(drop)).await?;
         }
         loop {
             let seen = look(cluster, &plan.volume, &from, &into).await?;
@@ -145,7 +141,7 @@ impl Work {
             {
                 Step::Write(volumes) => cluster.write_volume(&volumes[0], &volumes[1]).await,
                 Step::DeleteClaim(claim) => cluster.delete_typed(&*claim, false).await,
-                Step::CreateClaim(claim) => match cluster.create(&*claim).await {
+                Step::CreateClaim(claim) => match cluster.create(&*claim, false).await {
                     // Unlike a failed test in a patch, this will not pass.
                     Err(error) if error.code() == Some(http::StatusCode::UNPROCESSABLE_ENTITY) => {
                         bail!(error)
@@ -173,7 +169,7 @@ impl Work {
         cluster: &Cluster,
         claim: &Claim,
         progress: &mut Progress,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         let id = claim.id();
         let pods = cluster.pods_using(&id).await?;
         for pod in pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
@@ -195,7 +191,7 @@ async fn look(
     volume: &str,
     from: &ObjectId,
     into: &ObjectId,
-) -> anyhow::Result<Snapshot> {
+) -> Result<Snapshot> {
     let read = async |name: &str| cluster.get::<Volume>(None, name).await;
     let volume = read(volume).await?.with_context(|| format!("volume {volume} has been erased"))?;
     let source = if from == into { None } else { cluster.claim(from).await? };

@@ -6,9 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::marker::PhantomData;
 
-use helmfence_core::prelude::*;
 use helmfence_core::volumes::{Claim, KeptVolume, Volume, marks, without_bindings};
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::ObjectMeta;
@@ -17,6 +15,8 @@ use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
+
+use crate::prelude::*;
 
 #[derive(Default)]
 pub struct Index {

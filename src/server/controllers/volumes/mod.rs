@@ -3,7 +3,6 @@
 //! Every replica follows the claims, so that the next leader has seen them too. Only the leader writes.
 
 mod index;
-mod metrics;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -11,22 +10,22 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
-use helmfence_cluster::{Cluster, Error};
-use helmfence_core::prelude::*;
-use helmfence_core::volumes::{self, ClaimState, Exception, Origin, Situation, Step, Task, Volume};
+use helmfence_cluster::{Error, Typed};
+use helmfence_core::volumes::{
+    self, ClaimState, Exception, KeptVolume, Origin, Situation, State, Step, Task, Volume,
+};
 use index::{Entry, Index};
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
-use serde::de::DeserializeOwned;
 use strum::VariantNames;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Context, Writes};
-use crate::server::metrics::register_gauges;
+use crate::prelude::*;
+use crate::server::metrics::{Gauge, register_gauges};
 use crate::server::records::Records;
 
 const CONCURRENCY: usize = 16;
@@ -52,7 +51,7 @@ pub fn start(context: &Arc<Context>, registry: &mut Registry) -> BoxFuture<'stat
     let (cluster, policy) =
         (context.writer.cluster.with_timeout(CALL_TIME), context.writer.policy.clone());
     let (counted, records) = (index.clone(), context.records.clone());
-    register_gauges(registry, move || metrics::gauges(&counted.lock()));
+    register_gauges(registry, move || gauges(&counted.lock()));
     let metrics = Writes::register(registry, "volume", Task::VARIANTS);
     if !policy.keeps_volumes() {
         return std::future::pending().boxed();
@@ -82,15 +81,7 @@ impl VolumeController {
         );
     }
 
-    async fn follow<K>(&self, note: fn(&mut Index, Event<K>))
-    where
-        K: kube::Resource<DynamicType = ()>
-            + Clone
-            + std::fmt::Debug
-            + DeserializeOwned
-            + Send
-            + 'static,
-    {
+    async fn follow<K: Typed>(&self, note: fn(&mut Index, Event<K>)) {
         let mut events = pin!(self.cluster.watch_typed::<K>());
         while let Some(event) = events.next().await {
             note(&mut self.index.lock(), event);
@@ -194,17 +185,15 @@ impl VolumeController {
             // So that listing takes a tenth of the time at most.
             let pause = sleep(began.elapsed() * 10);
             for volume in volumes {
-                let failure = match &disks {
-                    Ok(disks) => {
-                        let (task, new) = volumes::expire(&volume, disks);
-                        self.write(task, &volume, &new).await.err()
-                    }
-                    Err(error) => {
-                        self.retry(volume.name(), error);
-                        None
-                    }
+                let Ok(disks) = disks.as_ref().inspect_err(|it| self.retry(volume.name(), it))
+                else {
+                    continue;
                 };
-                failure.iter().for_each(|error| self.retry(volume.name(), error));
+                let (task, new) = volumes::expire(&volume, disks);
+                _ = self
+                    .write(task, &volume, &new)
+                    .await
+                    .inspect_err(|it| self.retry(volume.name(), it));
             }
             pause.await;
         }
@@ -245,4 +234,30 @@ impl VolumeController {
             }
         }
     }
+}
+
+fn gauges(index: &Index) -> Vec<Gauge> {
+    let (waiting, kept): (Vec<_>, Vec<_>) =
+        index.unclaimed().partition(|it| it.state == State::Waiting);
+    let bytes = KeptVolume::total_bytes(&kept);
+    let old = Vec::from_iter(kept.iter().filter(|it| it.is_worth_an_alert()));
+    let expires_soon = |it: &&&KeptVolume| {
+        it.expires_at.is_some_and(|end| end.duration_since(Timestamp::now()).as_hours() < 24)
+    };
+    let expiring = old.iter().filter(expires_soon).count();
+    vec![
+        ("kept_volumes", "Volumes that are kept or reserved.", kept.len() as i64),
+        ("kept_volume_bytes", "Their capacity.", bytes.try_into().unwrap_or(i64::MAX)),
+        (
+            "kept_old_volumes",
+            "Those that had existed for over a day, and will expire.",
+            old.len() as i64,
+        ),
+        ("expiring_old_volumes", "Those of them that expire within a day.", expiring as i64),
+        (
+            "waiting_volumes",
+            "Volumes whose claim is gone, and that are not kept yet.",
+            waiting.len() as i64,
+        ),
+    ]
 }

@@ -3,13 +3,13 @@
 //! A record's shard follows from what it says, so every replica counts a repeat in the same place.
 
 mod stored;
+use crate::prelude::*;
 #[cfg(test)]
 mod tests;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BinaryHeap, HashMap};
 
-use jiff::Timestamp;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 pub use stored::{Stored, Unreadable};

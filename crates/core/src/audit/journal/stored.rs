@@ -5,12 +5,12 @@ use std::io::{BufRead, BufReader, Read, Write};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Item, Shard};
+use crate::prelude::*;
 
 const HEADER_KEY: &str = "journal.json";
 /// Compressed, because every write sends all of it to etcd and to whoever watches ConfigMaps.
@@ -27,12 +27,8 @@ pub enum Unreadable {
     Later(u32),
     #[error("it is damaged: {0}")]
     Damaged(#[from] std::io::Error),
-}
-
-impl From<serde_json::Error> for Unreadable {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Damaged(error.into())
-    }
+    #[error("it is damaged: {0}")]
+    Malformed(#[from] serde_json::Error),
 }
 
 #[derive(Deserialize)]

@@ -55,10 +55,7 @@ pub fn is_unfinished(status: &str) -> bool {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Revision {
     pub target_namespace: String,
-    /// `NAME-VERSION`, as Helm prints it.
-    pub chart: String,
-    pub chart_name: String,
-    pub chart_version: String,
+    pub chart: ChartName,
     pub first_deployed: Option<Timestamp>,
     /// The HelmRelease that it was installed for. `None` if Flux did not install it.
     pub owner: Option<ObjectId>,
@@ -90,11 +87,9 @@ pub fn decode(data: &[u8]) -> Result<Revision, Error> {
     if !is_namespace(&stored.namespace) {
         return Err(Error::NotARelease);
     }
-    let chart = stored.chart.and_then(|chart| chart.metadata);
+
     let mut revision = Revision {
-        chart_name: chart.as_ref().map(|it| it.name.clone()).unwrap_or_default(),
-        chart_version: chart.as_ref().map(|it| it.version.clone()).unwrap_or_default(),
-        chart: chart.map(|chart| format!("{}-{}", chart.name, chart.version)).unwrap_or_default(),
+        chart: stored.chart.and_then(|chart| chart.metadata).unwrap_or_default(),
         first_deployed: stored.info.and_then(|info| info.first_deployed?.parse().ok()),
         target_namespace: stored.namespace,
         ..Revision::default()
@@ -165,14 +160,16 @@ struct Info {
 
 #[derive(Deserialize)]
 struct Chart {
-    metadata: Option<ChartMetadata>,
+    metadata: Option<ChartName>,
 }
 
-#[derive(Default, Deserialize)]
+/// It shows as Helm prints it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, derive_more::Display)]
 #[serde(default)]
-struct ChartMetadata {
-    name: String,
-    version: String,
+#[display("{name}-{version}")]
+pub struct ChartName {
+    pub name: String,
+    pub version: String,
 }
 
 #[derive(Default, Deserialize)]

@@ -19,6 +19,17 @@ pub struct HelmTarget {
     pub storage_namespace: String,
 }
 
+impl HelmTarget {
+    /// The lines of a spec that make a HelmRelease stand for it.
+    pub fn fields(&self) -> [String; 3] {
+        [
+            format!("releaseName: {}", self.release_name),
+            format!("targetNamespace: {}", self.target_namespace),
+            format!("storageNamespace: {}", self.storage_namespace),
+        ]
+    }
+}
+
 impl fmt::Display for HelmTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.target_namespace, self.release_name)?;

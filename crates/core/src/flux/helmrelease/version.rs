@@ -1,5 +1,6 @@
 //! Which helm-controller a cluster runs, where its behaviour depends on that.
 
+use itertools::Itertools;
 use k8s_openapi::api::apps::v1::Deployment;
 
 /// From 1.7, which has Helm 4.3, an uninstall skips objects that no longer carry the release's
@@ -25,8 +26,7 @@ impl HelmController {
             let versions = images.filter_map(|image| Self::of_image(image));
             versions.map(move |version| if is_rolling_out { Self::Unknown } else { version })
         });
-        let first = versions.next().unwrap_or_default();
-        if versions.all(|other| other == first) { first } else { Self::Unknown }
+        versions.all_equal_value().unwrap_or_default()
     }
 
     /// `None` for another program's image.

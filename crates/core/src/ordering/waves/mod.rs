@@ -41,16 +41,12 @@ pub struct Wave {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
-    #[error("the dependencies form a cycle: {}", path(.0))]
+    #[error("the dependencies form a cycle: {}", .0.iter().join(" -> "))]
     Cycle(Vec<ObjectId>),
     #[error("{dependent} is in step {step}, but depends on {dependency} in the later step {later}")]
     LaterStep { dependent: ObjectId, step: usize, dependency: Box<ObjectId>, later: usize },
     #[error("HelmRelease {0}: {1}")]
     Annotation(ObjectId, String),
-}
-
-fn path(ids: &[ObjectId]) -> String {
-    ids.iter().map(ObjectId::to_string).collect::<Vec<_>>().join(" -> ")
 }
 
 impl Plan {
@@ -120,7 +116,7 @@ pub fn plan(nodes: &[Node], steps: Option<&Steps>) -> Result<Plan, PlanError> {
     graph.node_weights().filter_map(|vertex| vertex.step).for_each(|step| sizes[step] += 1);
     for (_, number) in sizes.iter().zip(1..).filter(|(size, _)| has_steps && **size == 0) {
         let message = format!("Step {number} has no release, and counts as complete.");
-        problems.push(Problem::new(ProblemKind::EmptyStep, message).in_step(number));
+        problems.push(ProblemKind::EmptyStep.saying(message).in_step(number));
     }
 
     let mut waves = BTreeMap::<_, Vec<ObjectId>>::new();
@@ -146,13 +142,13 @@ fn first_step(node: &Node, steps: &Steps, problems: &mut Vec<Problem>) -> Option
     let mut matching = (0..steps.0.len()).filter(|step| steps.0[*step].selects(&node.labels));
     let Some(first) = matching.next() else {
         let words = "is in no step, and is left alone.";
-        problems.push(Problem::about(&node.id, ProblemKind::Unselected, words));
+        problems.push(ProblemKind::Unselected.about(&node.id, words));
         return None;
     };
     if let Some(second) = matching.next() {
         let (first, second) = (first + 1, second + 1);
         let words = format!("is selected by steps {first} and {second}, and takes step {first}.");
-        problems.push(Problem::about(&node.id, ProblemKind::SelectedTwice, words).in_step(first));
+        problems.push(ProblemKind::SelectedTwice.about(&node.id, words).in_step(first));
     }
     Some(first)
 }

@@ -30,10 +30,9 @@ fn steps(values: &[&str]) -> Steps {
 }
 
 fn outline(plan: Result<Plan, PlanError>) -> String {
-    let names =
-        |wave: &Wave| wave.releases.iter().map(|id| &*id.name).collect::<Vec<_>>().join(" ");
+    let names = |wave: &Wave| wave.releases.iter().map(|id| &*id.name).join(" ");
     match plan {
-        Ok(plan) => plan.waves.iter().map(names).collect::<Vec<_>>().join(" | "),
+        Ok(plan) => plan.waves.iter().map(names).join(" | "),
         Err(error) => error.to_string().replace("apps/", ""),
     }
 }

@@ -3,8 +3,6 @@
 #[cfg(test)]
 mod tests;
 
-use jiff::Timestamp;
-
 use super::message::{self, Fired};
 use super::{
     Case, Finding, ForKustomizations, Identity, Question, REPAIRS, RULES, RepairNote, Rule,
@@ -77,13 +75,10 @@ fn mutate(case: &Case) -> Judgement {
         return message::stood_down(case, &fired);
     }
     let audited: Vec<_> = fired.into_iter().filter(|fired| fired.finding.is_some()).collect();
-    let judgement = if audited.is_empty() {
-        Judgement::default()
-    } else {
-        message::warned(case, Verdict::Repaired, &audited)
-    };
+    let judgement =
+        (!audited.is_empty()).then(|| message::warned(case, Verdict::Repaired, &audited));
     let question = way_out.question().or(flux_question(case).filter(|_| adds_finalizer));
-    Judgement { repaired: Some(Box::new(repaired)), question, ..judgement }
+    Judgement { repaired: Some(Box::new(repaired)), question, ..judgement.unwrap_or_default() }
 }
 
 fn validate(case: &Case) -> Judgement {

@@ -5,7 +5,7 @@
 
 mod shared;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use stateright::{Checker, Model, Property};
 
 use self::shared::{Shared, memo};

@@ -8,14 +8,13 @@ use std::sync::Arc;
 
 use fake::{Fake, Fault, Verb};
 use helmfence_core::fixture::{FENCE, PLUNGER};
-use helmfence_core::object::FLUX_FINALIZER;
 use helmfence_core::policy::Profile;
-use helmfence_core::prelude::*;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::rate_limiter::{CONCURRENCY, LOOK_PACE};
 use super::*;
+use crate::prelude::*;
 
 fn live(name: &str) -> Value {
     json!({

@@ -107,7 +107,7 @@ async fn idle_connections_cannot_use_up_a_low_limit_on_open_files() {
     let local = Local::prepare();
     let (plain, mut capped) = (local.command(""), std::process::Command::new("sh"));
     capped.args(["-c", r#"ulimit -n 256; exec sh "$@""#, "sh"]).args(plain.get_args());
-    let server = local.run(capped.current_dir(local.scratch.path())).await;
+    let server = local.run(capped.current_dir(local.scratch.path()).env("RUST_LOG", "info")).await;
     let (mut in_use, mut idle) = (local.target.connect(HTTP1).await, Vec::new());
     for _ in 0..300 {
         idle.push(TcpStream::connect(local.target.address).await.unwrap());

@@ -143,5 +143,5 @@ fn format_1_reads_whole_and_a_later_or_damaged_one_is_told_apart() {
 
     assert!(matches!(Stored::read(&ConfigMap::default()), Ok(None)));
     assert!(matches!(Stored::read(&config_map(r#"{"version":2}"#, "")), Err(Unreadable::Later(2))));
-    assert!(matches!(Stored::read(&config_map(header, "{")), Err(Unreadable::Damaged(_))));
+    assert!(matches!(Stored::read(&config_map(header, "{")), Err(Unreadable::Malformed(_))));
 }

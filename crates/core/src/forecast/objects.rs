@@ -107,7 +107,7 @@ pub(super) fn fates(
         HelmController::From1_7 => Some(!is_disowned),
         _ => Some(true),
     };
-    let mut fated = Vec::new();
+    let mut fates = Vec::new();
     for object in objects {
         let is_deleted = match object.is_kept {
             Some(true) => Some(false),
@@ -138,7 +138,7 @@ pub(super) fn fates(
             let claimant = state.claimant().map(|other| format!("HelmRelease {other}"));
             let (owner, uid) =
                 (object.other_owner.clone().or(claimant), object.uid.found().cloned());
-            fated.push(ObjectFate { id: object.id.clone(), fate, owner, uid });
+            fates.push(ObjectFate { id: object.id.clone(), fate, owner, uid });
         }
         if let Some(SameName { uid, owner, is_disowned }) = object.same_name.clone() {
             let fate = self::fate([is_deleted, is_sought_elsewhere, accepts(is_disowned)]);
@@ -147,10 +147,10 @@ pub(super) fn fates(
                 ..object.id.clone()
             };
             let same_name = ObjectFate { id, fate, owner: Some(owner), uid: Some(uid) };
-            fated.extend((fate != Fate::Stays).then_some(same_name));
+            fates.extend((fate != Fate::Stays).then_some(same_name));
         }
     }
-    Some(fated)
+    Some(fates)
 }
 
 /// It goes if all of these hold. `None` is not known.

@@ -272,10 +272,6 @@ pub(crate) fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
         }
     }
     command.env("HOME", home).env("PATH", search_path());
-    // Tests run dozens of Go programs at once, whose idle threads would spin. Benchmarks run few.
-    if cfg!(debug_assertions) {
-        command.env("GOMAXPROCS", "1");
-    }
     command
 }
 

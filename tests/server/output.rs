@@ -1,30 +1,32 @@
 //! Logs and audit records, and readers of them that stall.
 
-use helmfence_harness::eventually;
 use serde_json::Value;
 
 use crate::server::client::*;
 use crate::server::local::{Local, wait_for_log};
 
-/// Sends the review until the counter shows that the queue has overflowed.
+/// Sends the review until the counter shows that the queue of 2,048 lines has overflowed.
 async fn overflow(local: &Local, review: &Value, counter: &str) {
-    eventually(&format!("{counter} rises"), || async {
+    let send = async |_| {
         let mut connection = local.target.connect(HTTP2).await;
-        for _ in 0..500 {
+        for _ in 0..50 {
             let answer = connection.post("/validate", review.to_string()).await;
             assert_eq!(answer.response()["allowed"], true);
         }
-        local.ports.metric(counter, &[]).await > 0.0
-    })
-    .await;
+    };
+    for _ in 0..10 {
+        futures::future::join_all((0..8).map(&send)).await;
+        if local.ports.metric(counter, &[]).await > 0.0 {
+            return;
+        }
+    }
+    panic!("{counter} is still 0 after 4,000 reviews");
 }
 
 #[tokio::test]
 async fn a_stalled_stdout_stalls_neither_admission_nor_the_exit() {
     let (local, server, _stdout) = Local::start_into_pipe(">pipe", "info").await;
-    let mut review = warned();
-    review["request"]["userInfo"]["username"] = "u".repeat(2_000).into();
-    overflow(&local, &review, "audit_records_dropped_total").await;
+    overflow(&local, &warned(), "audit_records_dropped_total").await;
     assert_eq!(server.terminate().await.code(), Some(1));
     assert!(server.stderr().contains("audit records are lost"), "{}", server.stderr());
 }

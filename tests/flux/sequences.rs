@@ -9,7 +9,7 @@ use std::panic::AssertUnwindSafe;
 
 use futures::{FutureExt, StreamExt, stream};
 use helmfence_harness::{
-    Background, FLUX_FINALIZER, Method, condition, eventually, finalizers, is_observed,
+    Background, FLUX_FINALIZER, Method, condition, eventually, finalizers, is_observed, setting,
     volume_claim,
 };
 use proptest::strategy::{Strategy, ValueTree};
@@ -25,7 +25,6 @@ const FOREIGN: &str = "example.com/other";
 
 #[tokio::test]
 async fn the_forecast_holds_in_random_sequences() {
-    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
     let (first, count) =
         (setting("HELMFENCE_TEST_SEED", 0u64), setting("HELMFENCE_TEST_SEQUENCES", 8));
     let tally = RefCell::new(BTreeMap::<String, usize>::new());

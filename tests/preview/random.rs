@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::AssertUnwindSafe;
 
 use futures::{FutureExt, StreamExt, stream};
-use helmfence_harness::{Actor, Method, eventually};
+use helmfence_harness::{Actor, Method, eventually, setting};
 use serde_json::{Value, json};
 
 use crate::preview::cluster::{GitOps, guard, list, preview};
@@ -18,7 +18,6 @@ const AT_ONCE: usize = 3;
 
 #[tokio::test]
 async fn flux_destroys_what_preview_said_in_random_changes() {
-    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
     let (first, count) =
         (setting("HELMFENCE_TEST_SEED", 0u64), setting("HELMFENCE_TEST_CHANGES", 6));
     let run =

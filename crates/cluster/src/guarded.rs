@@ -6,7 +6,7 @@ use helmfence_core::kind::HELM_GROUP;
 use helmfence_core::prelude::*;
 use helmfence_core::text::clean_json;
 use kube::Resource;
-use kube::api::{GetParams, Patch, PatchParams};
+use kube::api::{GetParams, Patch, PatchParams, Preconditions};
 use kube::core::Request;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -110,8 +110,20 @@ impl Cluster {
             .map(drop)
     }
 
+    /// As Flux prunes, without waiting.
     pub async fn delete(&self, read: &Object) -> Result<(), Error> {
-        self.delete_at(at(&read.id), read, false).await
+        let Some(at) = self.locate(&read.id).await? else { return Ok(()) };
+        let (uid, resource_version) = (Some(read.uid.clone()), Some(read.resource_version.clone()));
+        self.delete_at(at, &read.id.name, Preconditions { uid, resource_version }, false).await
+    }
+
+    /// `None` for a kind that the cluster does not serve.
+    async fn locate(&self, id: &ObjectId) -> Result<Option<Request>, Error> {
+        if !matches!(id.kind, Kind::Other(_)) {
+            return Ok(Some(at(id)));
+        }
+        let kinds = self.known_kinds.get_or_try_init(|| self.kinds()).await?;
+        Ok(kinds.get(&id.kind).map(|kind| kind.requests(Some(&id.namespace))))
     }
 }
 

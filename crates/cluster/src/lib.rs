@@ -47,6 +47,8 @@ use serde::de::DeserializeOwned;
 pub use watch::{Sighting, Watched};
 
 pub const CONCURRENCY: usize = 16;
+/// Of one connection, however deeply its callers nest [`concurrently`].
+const MOST_CALLS: usize = 64;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
@@ -54,6 +56,9 @@ pub struct Cluster {
     client: kube::Client,
     timeout: Duration,
     retries: bool,
+    /// For a command, which ends before they change.
+    known_kinds: Arc<tokio::sync::OnceCell<ApiKinds>>,
+    calls: Arc<tokio::sync::Semaphore>,
     on_warning: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
@@ -78,7 +83,15 @@ impl Cluster {
     }
 
     pub fn new(client: kube::Client) -> Self {
-        Self { client, timeout: DEFAULT_TIMEOUT, retries: true, on_warning: Arc::new(|_| ()) }
+        let calls = Arc::new(tokio::sync::Semaphore::new(MOST_CALLS));
+        Self {
+            client,
+            timeout: DEFAULT_TIMEOUT,
+            retries: true,
+            known_kinds: Arc::default(),
+            calls,
+            on_warning: Arc::new(|_| ()),
+        }
     }
 
     /// Stands where there is no cluster: every call fails.
@@ -114,6 +127,7 @@ impl Cluster {
     }
 
     async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Bytes, Error> {
+        let _turn = self.calls.acquire().await;
         let is_write = request.method() != http::Method::GET;
         let (head, body) = self.exchange(request).await?;
         for header in head.headers.get_all(http::header::WARNING).iter().filter(|_| is_write) {

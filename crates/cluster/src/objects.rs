@@ -3,7 +3,6 @@
 use std::fmt::Debug;
 
 use helmfence_core::chart::FIELD_MANAGER;
-use helmfence_core::prelude::*;
 use http::StatusCode;
 use kube::api::{DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions};
 use kube::core::{ListMeta, Request};
@@ -84,26 +83,22 @@ impl Cluster {
     }
 
     pub async fn delete_typed<K: Typed>(&self, object: &K, dry_run: bool) -> Result<(), Error> {
-        let read = Object {
-            uid: object.uid().unwrap_or_default(),
-            resource_version: object.resource_version().unwrap_or_default(),
-            ..ObjectId::new(Kind::default(), "", object.name_any()).into()
-        };
-        self.delete_at(requests_of(object), &read, dry_run).await
+        let resource_version = object.resource_version().filter(|_| !dry_run);
+        let only_this = Preconditions { uid: object.uid(), resource_version };
+        self.delete_at(requests_of(object), &object.name_any(), only_this, dry_run).await
     }
 
     /// Fails with a conflict if the object has changed since it was read. One that is gone is no error.
     pub(crate) async fn delete_at(
         &self,
         at: Request,
-        read: &Object,
+        name: &str,
+        only_this: Preconditions,
         dry_run: bool,
     ) -> Result<(), Error> {
-        let resource_version = (!dry_run).then(|| read.resource_version.clone());
-        let only_this = Preconditions { uid: Some(read.uid.clone()), resource_version };
         let params =
             DeleteParams { dry_run, ..DeleteParams::background().preconditions(only_this) };
-        found(self.call::<IgnoredAny>(at.delete(&read.id.name, &params)?).await).map(drop)
+        found(self.call::<IgnoredAny>(at.delete(name, &params)?).await).map(drop)
     }
 
     /// What `keep` makes of each object of one of Kubernetes' own kinds.

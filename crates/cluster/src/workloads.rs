@@ -1,7 +1,6 @@
 //! Reads the metadata of what Flux installs and needs, and prunes for a Kustomization. No object's contents are asked for.
 
 use helmfence_core::flux::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
-use helmfence_core::prelude::*;
 use http::StatusCode;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{GetParams, ObjectMeta};
@@ -27,11 +26,6 @@ impl Cluster {
     ) -> Result<Option<T>, Error> {
         let request = kind.requests(namespace).get_metadata(name, &GetParams::default())?;
         found(self.call(request).await)
-    }
-
-    /// As Flux prunes, without waiting.
-    pub async fn delete_resource(&self, kind: &ApiKind, read: &Object) -> Result<(), Error> {
-        self.delete_at(kind.requests(Some(&read.id.namespace)), read, false).await
     }
 
     pub async fn is_present<K: Typed>(&self, namespace: &str, name: &str) -> Result<bool, Error> {

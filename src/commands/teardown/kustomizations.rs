@@ -183,8 +183,7 @@ impl Teardown {
             {
                 bail!(problem.message);
             }
-            let kind = reader.kinds().await.and_then(|kinds| kinds.get(&id.kind));
-            match reader.cluster.delete_resource(kind.with_context(unreadable)?, &live).await {
+            match reader.cluster.delete(&live).await {
                 Err(error) if error.is_lost_race() => {}
                 deleted => return Ok(deleted.map(|()| Deletion::Removed)?),
             }

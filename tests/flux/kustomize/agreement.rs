@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use helmfence_harness::{HelmRelease, eventually, volume_claim};
+use helmfence_harness::{HelmRelease, eventually, setting, volume_claim};
 use serde_json::{Value, json};
 
 use super::fleet::*;
@@ -107,7 +107,6 @@ async fn preview(fleet: &Fleet<'_>, roots: &[&Node], removed: &Node) -> Vec<Valu
 
 #[tokio::test]
 async fn the_server_and_the_commands_agree_on_random_trees() {
-    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
     let (mut dice, mut count) = (Rng::with_seed(setting("HELMFENCE_TEST_SEED", 0)), 0);
     let generate = |_| Node::generate(&mut dice, &mut count, &mut { MOST_BELOW });
     let roots = Vec::from_iter((0..setting("HELMFENCE_TEST_TREES", 4)).map(generate));

@@ -97,3 +97,9 @@ pub(crate) fn search_path() -> OsString {
         .chain(env::split_paths(&inherited));
     env::join_paths(directories).expect("no directory on PATH has a colon in its name")
 }
+
+/// A number from the environment, such as a seed.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name)
+        .map_or(default, |it| it.parse().unwrap_or_else(|_| panic!("{name} is no number")))
+}

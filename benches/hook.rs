@@ -9,7 +9,7 @@ use common::{HELMFENCE, MIB, create_installed, peak_memory, percentile, row, sca
 use futures::{StreamExt, stream};
 use helmfence_harness::{
     Actor, ControlPlane, FLUX_FINALIZER, Guard, HelmRelease, Options, Process, eventually,
-    render_chart,
+    labelled_only, render_chart,
 };
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ fn main() {
 
 async fn measure(count: usize) {
     let plane = ControlPlane::start_with(Options::like_production());
-    let _guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
+    let _guard = Guard::start(&plane, HELMFENCE, labelled_only(json!({})), &[]).await;
     let (admin, account) = (plane.admin(), hook_account(&plane).await);
     plane.ensure_namespace(NAMESPACE).await;
 

@@ -97,6 +97,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -108,6 +110,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -119,6 +123,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -130,6 +136,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -141,6 +149,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -152,6 +162,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -163,6 +175,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -174,6 +188,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -185,6 +201,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -196,6 +214,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -207,6 +227,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -218,6 +240,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -229,6 +253,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -240,6 +266,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -251,6 +279,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
 apiVersion: v1
@@ -262,6 +292,8 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -291,7 +323,7 @@ data:
     mode: enforce
     neverRefused:
     - system:serviceaccount:flux-system:flux-operator
-    protect: labelled
+    protect: stateful
     rules: {}
     statefulKinds:
     - PersistentVolumeClaim
@@ -312,6 +344,42 @@ data:
     - ClickHouseInstallation.clickhouse.altinity.com
     - Kafka.kafka.strimzi.io
     - RabbitmqCluster.rabbitmq.com
+    - Database.postgresql.cnpg.io
+    - KafkaNodePool.kafka.strimzi.io
+    - KafkaTopic.kafka.strimzi.io
+    - VMSingle.operator.victoriametrics.com
+    - VMCluster.operator.victoriametrics.com
+    - VLSingle.operator.victoriametrics.com
+    - VLCluster.operator.victoriametrics.com
+    - CephCluster.ceph.rook.io
+    - CephBlockPool.ceph.rook.io
+    - CephFilesystem.ceph.rook.io
+    - CephObjectStore.ceph.rook.io
+    - ObjectBucketClaim.objectbucket.io
+    - Volume.longhorn.io
+    - Tenant.minio.min.io
+    - Instance.rds.aws.upbound.io
+    - Cluster.rds.aws.upbound.io
+    - Bucket.s3.aws.upbound.io
+    - Table.dynamodb.aws.upbound.io
+    - DatabaseInstance.sql.gcp.upbound.io
+    - Bucket.storage.gcp.upbound.io
+    - FlexibleServer.dbforpostgresql.azure.upbound.io
+    - FlexibleServer.dbformysql.azure.upbound.io
+    - Account.storage.azure.upbound.io
+    - Instance.rds.aws.m.upbound.io
+    - Cluster.rds.aws.m.upbound.io
+    - Bucket.s3.aws.m.upbound.io
+    - Table.dynamodb.aws.m.upbound.io
+    - DatabaseInstance.sql.gcp.m.upbound.io
+    - Bucket.storage.gcp.m.upbound.io
+    - FlexibleServer.dbforpostgresql.azure.m.upbound.io
+    - FlexibleServer.dbformysql.azure.m.upbound.io
+    - Account.storage.azure.m.upbound.io
+    - DBInstance.rds.services.k8s.aws
+    - DBCluster.rds.services.k8s.aws
+    - Bucket.s3.services.k8s.aws
+    - Table.dynamodb.services.k8s.aws
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -365,10 +433,17 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch]
+  # What a namespace, a CRD or a release holds. The server asks only for metadata.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list]
+  - apiGroups: ["postgresql.cnpg.io","postgres-operator.crunchydata.com","acid.zalan.do","k8s.mariadb.com","mysql.oracle.com","pxc.percona.com","psmdb.percona.com","mongodbcommunity.mongodb.com","databases.spotahome.com","elasticsearch.k8s.elastic.co","clickhouse.altinity.com","kafka.strimzi.io","rabbitmq.com","operator.victoriametrics.com","ceph.rook.io","objectbucket.io","longhorn.io","minio.min.io","rds.aws.upbound.io","s3.aws.upbound.io","dynamodb.aws.upbound.io","sql.gcp.upbound.io","storage.gcp.upbound.io","dbforpostgresql.azure.upbound.io","dbformysql.azure.upbound.io","storage.azure.upbound.io","rds.aws.m.upbound.io","s3.aws.m.upbound.io","dynamodb.aws.m.upbound.io","sql.gcp.m.upbound.io","storage.gcp.m.upbound.io","dbforpostgresql.azure.m.upbound.io","dbformysql.azure.m.upbound.io","storage.azure.m.upbound.io","rds.services.k8s.aws","s3.services.k8s.aws","dynamodb.services.k8s.aws"]
+    resources: ["*"]
+    verbs: [list]
   # The admission policy helmfence-volume-writes confines these patches.
   - apiGroups: [""]
     resources: [persistentvolumes]
-    verbs: [list, watch, patch]
+    verbs: [watch, patch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
@@ -402,6 +477,22 @@ subjects:
   - kind: ServiceAccount
     name: helmfence
     namespace: "helmfence-system"
+---
+# Every command goes by the policy, so that it says what the server will.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: helmfence-policy
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [helmfence-policy]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -449,6 +540,24 @@ rules:
     resources: [secrets]
     resourceNames: [helmfence-tls]
     verbs: [get, list, watch, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: helmfence-policy
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: helmfence-policy
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -521,7 +630,7 @@ spec:
         app.kubernetes.io/version: 0.1.0
       annotations:
         # The server reads its policy once, so a change must roll the pods.
-        checksum/policy: "250ad28a96062c42773614349e4fa0ad77a7409371fd7de32147ced33d7d6437"
+        checksum/policy: "f3067b2f0fd9bef93edc4e2a2b4c4542e8f148e2db1f82552cc4fd27e1fa973f"
     spec:
       serviceAccountName: helmfence
       enableServiceLinks: false
@@ -692,16 +801,30 @@ webhooks:
         scope: Namespaced
       - apiGroups: [""]
         apiVersions: [v1]
-        resources: [namespaces, persistentvolumeclaims]
+        resources: [namespaces, persistentvolumeclaims, persistentvolumes]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions]
+        operations: [DELETE]
+        scope: Cluster
+      - apiGroups: ["postgresql.cnpg.io","postgres-operator.crunchydata.com","acid.zalan.do","k8s.mariadb.com","mysql.oracle.com","pxc.percona.com","psmdb.percona.com","mongodbcommunity.mongodb.com","databases.spotahome.com","elasticsearch.k8s.elastic.co","clickhouse.altinity.com","kafka.strimzi.io","rabbitmq.com","operator.victoriametrics.com","ceph.rook.io","objectbucket.io","longhorn.io","minio.min.io","rds.aws.upbound.io","s3.aws.upbound.io","dynamodb.aws.upbound.io","sql.gcp.upbound.io","storage.gcp.upbound.io","dbforpostgresql.azure.upbound.io","dbformysql.azure.upbound.io","storage.azure.upbound.io","rds.aws.m.upbound.io","s3.aws.m.upbound.io","dynamodb.aws.m.upbound.io","sql.gcp.m.upbound.io","storage.gcp.m.upbound.io","dbforpostgresql.azure.m.upbound.io","dbformysql.azure.m.upbound.io","storage.azure.m.upbound.io","rds.services.k8s.aws","s3.services.k8s.aws","dynamodb.services.k8s.aws"]
+        apiVersions: ["*"]
+        resources: ["*"]
         operations: [DELETE]
         scope: "*"
     matchConditions:
       - name: protected-or-in-uninstall
         expression: |
           request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe' :
-          ((request.kind.kind != 'CustomResourceDefinition' && !has(oldObject.metadata.deletionTimestamp) && (false
+          (((request.kind.group + '/' + request.kind.kind) in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization']) || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'])
+            || ((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
+            && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
+              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))) &&
+          ((!has(oldObject.metadata.deletionTimestamp) && (false
             // protected-deleted
-            || request.kind.kind in ["HelmRelease","Kustomization","Namespace","PersistentVolumeClaim"] && (request.operation == 'DELETE'
+            || (request.operation == 'DELETE'
               && (request.kind.kind != 'HelmRelease'
                 || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') || ('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)))
               && !(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager']))
@@ -723,7 +846,26 @@ webhooks:
                     && object.spec.chart.spec.?chart.orValue('') == installed.chartName)))
               && object.metadata.?labels[?'helmfence.dev/protect'].orValue('').lowerAscii() != 'false')
           && (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
-          ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : false)
+          ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : request.kind.kind == 'HelmRelease'
+            && (!oldObject.?status.?inventory.hasValue() || [oldObject.status.inventory.?entries.orValue([])].exists(entries,
+              size(entries) > 1000 || entries.exists(e,
+                e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster","postgrescluster","postgresql","mariadb","innodbcluster","perconaxtradbcluster","perconaservermongodb","mongodbcommunity","redisfailover","elasticsearch","clickhouseinstallation","kafka","rabbitmqcluster","database","kafkanodepool","kafkatopic","vmsingle","vmcluster","vlsingle","vlcluster","cephcluster","cephblockpool","cephfilesystem","cephobjectstore","objectbucketclaim","volume","tenant","instance","bucket","table","databaseinstance","flexibleserver","account","dbinstance","dbcluster"]
+                && ["_persistentvolumeclaim","_persistentvolume","_statefulset","_namespace","_customresourcedefinition","_postgresql.cnpg.io_cluster","_postgres-operator.crunchydata.com_postgrescluster","_acid.zalan.do_postgresql","_k8s.mariadb.com_mariadb","_mysql.oracle.com_innodbcluster","_pxc.percona.com_perconaxtradbcluster","_psmdb.percona.com_perconaservermongodb","_mongodbcommunity.mongodb.com_mongodbcommunity","_databases.spotahome.com_redisfailover","_elasticsearch.k8s.elastic.co_elasticsearch","_clickhouse.altinity.com_clickhouseinstallation","_kafka.strimzi.io_kafka","_rabbitmq.com_rabbitmqcluster","_postgresql.cnpg.io_database","_kafka.strimzi.io_kafkanodepool","_kafka.strimzi.io_kafkatopic","_operator.victoriametrics.com_vmsingle","_operator.victoriametrics.com_vmcluster","_operator.victoriametrics.com_vlsingle","_operator.victoriametrics.com_vlcluster","_ceph.rook.io_cephcluster","_ceph.rook.io_cephblockpool","_ceph.rook.io_cephfilesystem","_ceph.rook.io_cephobjectstore","_objectbucket.io_objectbucketclaim","_longhorn.io_volume","_minio.min.io_tenant","_rds.aws.upbound.io_instance","_rds.aws.upbound.io_cluster","_s3.aws.upbound.io_bucket","_dynamodb.aws.upbound.io_table","_sql.gcp.upbound.io_databaseinstance","_storage.gcp.upbound.io_bucket","_dbforpostgresql.azure.upbound.io_flexibleserver","_dbformysql.azure.upbound.io_flexibleserver","_storage.azure.upbound.io_account","_rds.aws.m.upbound.io_instance","_rds.aws.m.upbound.io_cluster","_s3.aws.m.upbound.io_bucket","_dynamodb.aws.m.upbound.io_table","_sql.gcp.m.upbound.io_databaseinstance","_storage.gcp.m.upbound.io_bucket","_dbforpostgresql.azure.m.upbound.io_flexibleserver","_dbformysql.azure.m.upbound.io_flexibleserver","_storage.azure.m.upbound.io_account","_rds.services.k8s.aws_dbinstance","_rds.services.k8s.aws_dbcluster","_s3.services.k8s.aws_bucket","_dynamodb.services.k8s.aws_table"].exists(suffix, e.id.lowerAscii().endsWith(suffix))))))
+          && !(false))
+          || request.operation == 'DELETE' && (!has(oldObject.metadata.deletionTimestamp) && (false
+            || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition']) && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+            && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+            && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+              oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
+            || (!oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue() && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+            && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+            && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+              oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
+            && (((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) && oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller")
+              || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
+            && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
+              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))
+                && (oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller") || oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "helm-controller")))))
           && !(false))
           || request.kind.kind == 'HelmRelease' && request.operation == 'UPDATE' && ((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
             && !(oldObject.?spec.?suspend.orValue(false) == true)
@@ -820,13 +962,18 @@ webhooks:
       - apiGroups: [""]
         apiVersions: [v1]
         resources: [persistentvolumes]
-        operations: [UPDATE]
+        operations: [UPDATE, DELETE]
         scope: Cluster
       - apiGroups: [apiextensions.k8s.io]
         apiVersions: [v1]
         resources: [customresourcedefinitions]
-        operations: [DELETE]
+        operations: [UPDATE, DELETE]
         scope: Cluster
+      - apiGroups: ["postgresql.cnpg.io","postgres-operator.crunchydata.com","acid.zalan.do","k8s.mariadb.com","mysql.oracle.com","pxc.percona.com","psmdb.percona.com","mongodbcommunity.mongodb.com","databases.spotahome.com","elasticsearch.k8s.elastic.co","clickhouse.altinity.com","kafka.strimzi.io","rabbitmq.com","operator.victoriametrics.com","ceph.rook.io","objectbucket.io","longhorn.io","minio.min.io","rds.aws.upbound.io","s3.aws.upbound.io","dynamodb.aws.upbound.io","sql.gcp.upbound.io","storage.gcp.upbound.io","dbforpostgresql.azure.upbound.io","dbformysql.azure.upbound.io","storage.azure.upbound.io","rds.aws.m.upbound.io","s3.aws.m.upbound.io","dynamodb.aws.m.upbound.io","sql.gcp.m.upbound.io","storage.gcp.m.upbound.io","dbforpostgresql.azure.m.upbound.io","dbformysql.azure.m.upbound.io","storage.azure.m.upbound.io","rds.services.k8s.aws","s3.services.k8s.aws","dynamodb.services.k8s.aws"]
+        apiVersions: ["*"]
+        resources: ["*"]
+        operations: [UPDATE, DELETE]
+        scope: "*"
       - apiGroups: [source.toolkit.fluxcd.io]
         apiVersions: [v1, v1beta2]
         resources: [ocirepositories, helmcharts]
@@ -835,22 +982,41 @@ webhooks:
     matchConditions:
       - name: guarded-and-not-strict
         expression: |
-          request.kind.kind == 'PersistentVolume' ?
-            (request.userInfo.username != 'system:serviceaccount:helmfence-system:helmfence'
-            && (object.metadata.?labels[?'helmfence.dev/kept'] != oldObject.metadata.?labels[?'helmfence.dev/kept']
-              || ['helmfence.dev/keep-until', 'helmfence.dev/restore'].exists(key,
-                object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))) :
-          request.kind.group == 'source.toolkit.fluxcd.io' ?
+          request.kind.group == 'source.toolkit.fluxcd.io' ? request.operation == 'UPDATE' &&
             (!oldObject.metadata.?labels[?'helm.toolkit.fluxcd.io/name'].hasValue()
               || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
             && ['url', 'chart', 'sourceRef'].exists(field, object.?spec[?field] != oldObject.?spec[?field]) :
           request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe'
             || !(object.metadata.?labels[?'helmfence.dev/protect'].orValue('true').lowerAscii() in ['true', 'false']) :
+          (((request.kind.group + '/' + request.kind.kind) in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization']) || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'])
+            || ((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
+            && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
+              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))) &&
           (request.operation == 'DELETE' ?
-            (request.kind.kind in ['CustomResourceDefinition', 'Namespace'] || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') || (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
-            ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : false)) :
+            (((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'])
+            || ((request.kind.group + '/' + request.kind.kind) in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization']) && (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '')
+            || (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
+            ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : request.kind.kind == 'HelmRelease'
+              && (!oldObject.?status.?inventory.hasValue() || [oldObject.status.inventory.?entries.orValue([])].exists(entries,
+                size(entries) > 1000 || entries.exists(e,
+                  e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster","postgrescluster","postgresql","mariadb","innodbcluster","perconaxtradbcluster","perconaservermongodb","mongodbcommunity","redisfailover","elasticsearch","clickhouseinstallation","kafka","rabbitmqcluster","database","kafkanodepool","kafkatopic","vmsingle","vmcluster","vlsingle","vlcluster","cephcluster","cephblockpool","cephfilesystem","cephobjectstore","objectbucketclaim","volume","tenant","instance","bucket","table","databaseinstance","flexibleserver","account","dbinstance","dbcluster"]
+                  && ["_persistentvolumeclaim","_persistentvolume","_statefulset","_namespace","_customresourcedefinition","_postgresql.cnpg.io_cluster","_postgres-operator.crunchydata.com_postgrescluster","_acid.zalan.do_postgresql","_k8s.mariadb.com_mariadb","_mysql.oracle.com_innodbcluster","_pxc.percona.com_perconaxtradbcluster","_psmdb.percona.com_perconaservermongodb","_mongodbcommunity.mongodb.com_mongodbcommunity","_databases.spotahome.com_redisfailover","_elasticsearch.k8s.elastic.co_elasticsearch","_clickhouse.altinity.com_clickhouseinstallation","_kafka.strimzi.io_kafka","_rabbitmq.com_rabbitmqcluster","_postgresql.cnpg.io_database","_kafka.strimzi.io_kafkanodepool","_kafka.strimzi.io_kafkatopic","_operator.victoriametrics.com_vmsingle","_operator.victoriametrics.com_vmcluster","_operator.victoriametrics.com_vlsingle","_operator.victoriametrics.com_vlcluster","_ceph.rook.io_cephcluster","_ceph.rook.io_cephblockpool","_ceph.rook.io_cephfilesystem","_ceph.rook.io_cephobjectstore","_objectbucket.io_objectbucketclaim","_longhorn.io_volume","_minio.min.io_tenant","_rds.aws.upbound.io_instance","_rds.aws.upbound.io_cluster","_s3.aws.upbound.io_bucket","_dynamodb.aws.upbound.io_table","_sql.gcp.upbound.io_databaseinstance","_storage.gcp.upbound.io_bucket","_dbforpostgresql.azure.upbound.io_flexibleserver","_dbformysql.azure.upbound.io_flexibleserver","_storage.azure.upbound.io_account","_rds.aws.m.upbound.io_instance","_rds.aws.m.upbound.io_cluster","_s3.aws.m.upbound.io_bucket","_dynamodb.aws.m.upbound.io_table","_sql.gcp.m.upbound.io_databaseinstance","_storage.gcp.m.upbound.io_bucket","_dbforpostgresql.azure.m.upbound.io_flexibleserver","_dbformysql.azure.m.upbound.io_flexibleserver","_storage.azure.m.upbound.io_account","_rds.services.k8s.aws_dbinstance","_rds.services.k8s.aws_dbcluster","_s3.services.k8s.aws_bucket","_dynamodb.services.k8s.aws_table"].exists(suffix, e.id.lowerAscii().endsWith(suffix))))))
+            || (!oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue() && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+              && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+              && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+                oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
+              && (((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) && oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller")
+                || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
+              && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
+                entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))
+                  && (oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller") || oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "helm-controller"))))) :
           object.metadata.?labels[?'helmfence.dev/protect'] != oldObject.metadata.?labels[?'helmfence.dev/protect']
-          || (!(object.?spec.?suspend.orValue(false) == true) ? [] :
+          || request.kind.kind == 'PersistentVolume' &&
+            (request.userInfo.username != 'system:serviceaccount:helmfence-system:helmfence'
+            && (object.metadata.?labels[?'helmfence.dev/kept'] != oldObject.metadata.?labels[?'helmfence.dev/kept']
+              || ['helmfence.dev/keep-until', 'helmfence.dev/restore'].exists(key,
+                object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])))
+          || ((request.kind.group + '/' + request.kind.kind) in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization']) && (!(object.?spec.?suspend.orValue(false) == true) ? [] :
               object.metadata.?managedFields.orValue([]).filter(e,
               has(e.manager) && !has(e.subresource) && e.?fieldsV1[?'f:spec'][?'f:suspend'].hasValue()).filter(e, e.manager.startsWith('helmfence-hold/')).map(e,
                 e.manager + '=' + object.metadata.?annotations[?e.manager.replace('helmfence-hold/', 'hold.helmfence.dev/', 1)].orValue('')))
@@ -915,9 +1081,9 @@ webhooks:
               || ([object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
                 ? ['url', 'chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])
                 : object.?spec.?chart != oldObject.?spec.?chart)))))
-          && !((request.kind.kind != 'CustomResourceDefinition' && !has(oldObject.metadata.deletionTimestamp) && (false
+          && !((!has(oldObject.metadata.deletionTimestamp) && (false
             // protected-deleted
-            || request.kind.kind in ["HelmRelease","Kustomization","Namespace","PersistentVolumeClaim"] && (request.operation == 'DELETE'
+            || (request.operation == 'DELETE'
               && (request.kind.kind != 'HelmRelease'
                 || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '') || ('finalizers.fluxcd.io' in (oldObject.metadata.?finalizers.orValue(null) == null ? [] : oldObject.metadata.finalizers)))
               && !(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager']))
@@ -939,7 +1105,26 @@ webhooks:
                     && object.spec.chart.spec.?chart.orValue('') == installed.chartName)))
               && object.metadata.?labels[?'helmfence.dev/protect'].orValue('').lowerAscii() != 'false')
           && (oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
-          ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : false)
+          ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : request.kind.kind == 'HelmRelease'
+            && (!oldObject.?status.?inventory.hasValue() || [oldObject.status.inventory.?entries.orValue([])].exists(entries,
+              size(entries) > 1000 || entries.exists(e,
+                e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster","postgrescluster","postgresql","mariadb","innodbcluster","perconaxtradbcluster","perconaservermongodb","mongodbcommunity","redisfailover","elasticsearch","clickhouseinstallation","kafka","rabbitmqcluster","database","kafkanodepool","kafkatopic","vmsingle","vmcluster","vlsingle","vlcluster","cephcluster","cephblockpool","cephfilesystem","cephobjectstore","objectbucketclaim","volume","tenant","instance","bucket","table","databaseinstance","flexibleserver","account","dbinstance","dbcluster"]
+                && ["_persistentvolumeclaim","_persistentvolume","_statefulset","_namespace","_customresourcedefinition","_postgresql.cnpg.io_cluster","_postgres-operator.crunchydata.com_postgrescluster","_acid.zalan.do_postgresql","_k8s.mariadb.com_mariadb","_mysql.oracle.com_innodbcluster","_pxc.percona.com_perconaxtradbcluster","_psmdb.percona.com_perconaservermongodb","_mongodbcommunity.mongodb.com_mongodbcommunity","_databases.spotahome.com_redisfailover","_elasticsearch.k8s.elastic.co_elasticsearch","_clickhouse.altinity.com_clickhouseinstallation","_kafka.strimzi.io_kafka","_rabbitmq.com_rabbitmqcluster","_postgresql.cnpg.io_database","_kafka.strimzi.io_kafkanodepool","_kafka.strimzi.io_kafkatopic","_operator.victoriametrics.com_vmsingle","_operator.victoriametrics.com_vmcluster","_operator.victoriametrics.com_vlsingle","_operator.victoriametrics.com_vlcluster","_ceph.rook.io_cephcluster","_ceph.rook.io_cephblockpool","_ceph.rook.io_cephfilesystem","_ceph.rook.io_cephobjectstore","_objectbucket.io_objectbucketclaim","_longhorn.io_volume","_minio.min.io_tenant","_rds.aws.upbound.io_instance","_rds.aws.upbound.io_cluster","_s3.aws.upbound.io_bucket","_dynamodb.aws.upbound.io_table","_sql.gcp.upbound.io_databaseinstance","_storage.gcp.upbound.io_bucket","_dbforpostgresql.azure.upbound.io_flexibleserver","_dbformysql.azure.upbound.io_flexibleserver","_storage.azure.upbound.io_account","_rds.aws.m.upbound.io_instance","_rds.aws.m.upbound.io_cluster","_s3.aws.m.upbound.io_bucket","_dynamodb.aws.m.upbound.io_table","_sql.gcp.m.upbound.io_databaseinstance","_storage.gcp.m.upbound.io_bucket","_dbforpostgresql.azure.m.upbound.io_flexibleserver","_dbformysql.azure.m.upbound.io_flexibleserver","_storage.azure.m.upbound.io_account","_rds.services.k8s.aws_dbinstance","_rds.services.k8s.aws_dbcluster","_s3.services.k8s.aws_bucket","_dynamodb.services.k8s.aws_table"].exists(suffix, e.id.lowerAscii().endsWith(suffix))))))
+          && !(false))
+          || request.operation == 'DELETE' && (!has(oldObject.metadata.deletionTimestamp) && (false
+            || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition']) && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+            && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+            && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+              oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
+            || (!oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue() && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+            && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+            && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+              oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
+            && (((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) && oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller")
+              || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
+            && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
+              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))
+                && (oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller") || oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "helm-controller")))))
           && !(false))
           || request.kind.kind == 'HelmRelease' && request.operation == 'UPDATE' && ((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
             && !(oldObject.?spec.?suspend.orValue(false) == true)
@@ -1006,6 +1191,59 @@ webhooks:
             || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$"))
           && !authorizer.group('helm.toolkit.fluxcd.io').resource('helmreleases')
             .namespace(request.namespace).name(request.name).check('override').allowed()))
+---
+# Enforces the label helmfence.dev/protect on the kinds that the server does not get, so that no Secret reaches it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helmfence-protect-label
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector:
+      matchExpressions:
+        - {key: helmfence.dev/protect, operator: Exists}
+        # commonMetadata must not block helmfence's own removal, or the emergency way out.
+        - {key: app.kubernetes.io/name, operator: NotIn, values: [helmfence]}
+    resourceRules:
+      - apiGroups: ["*"]
+        apiVersions: ["*"]
+        resources: ["*"]
+        operations: [DELETE]
+        scope: "*"
+  matchConditions:
+    - name: not-for-the-server
+      expression: |
+        !(((request.kind.group + '/' + request.kind.kind) in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization']) || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'])
+          || ((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
+          && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
+            entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"]))))
+    # Pods inherit labels from their controllers, and Endpoints from their Services.
+    - name: not-inherited
+      expression: |
+        (request.kind.group + '/' + request.kind.kind) != '/Endpoints'
+        && !oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+    - name: may-be-refused
+      expression: |
+        !has(oldObject.metadata.deletionTimestamp)
+        && !(request.userInfo.username in ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'])
+        && !(false)
+  validations:
+    - expression: oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() == 'false'
+      reason: Forbidden
+      message: "[protected-deleted] It has the label helmfence.dev/protect. To lift that, run helmfence unprotect on it."
+      messageExpression: >-
+        !oldObject.metadata.name.matches('^[A-Za-z0-9._:@-]+$') ? '' :
+        '[protected-deleted] ' + request.kind.kind + ' ' + oldObject.metadata.?namespace.optMap(it, it + '/').orValue('') + oldObject.metadata.name
+        + ' is protected, because it has the label helmfence.dev/protect. If it has left Git by mistake, put it back. To lift the protection: helmfence unprotect '
+        + request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group) + '/' + oldObject.metadata.name
+        + oldObject.metadata.?namespace.optMap(it, ' -n ' + it).orValue('')
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1138,6 +1376,18 @@ spec:
         || object.metadata.?annotations[?'helmfence.dev/restore'] == oldObject.metadata.?annotations[?'helmfence.dev/restore']
       reason: Forbidden
       message: Only a person's command may reserve a volume.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helmfence-protect-label
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: helmfence-protect-label
+  validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

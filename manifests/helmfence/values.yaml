@@ -45,9 +45,10 @@ logFormat: json
 
 webhook:
   # What the strict entry does while no replica answers: Fail or Ignore. It gets only unsafe
-  # writes to a release in uninstall, and those that would lose a protected object.
+  # writes to a release in uninstall, those that would lose a protected object, and Flux's
+  # deletes of namespaces and CRDs.
   failurePolicy: Fail
-  # At least 5. A review can make four look-ups of 2 s each.
+  # At least 5. A review's look-ups can take 8 s.
   timeoutSeconds: 10
   # https://HOST:PORT of a server outside the cluster. The chart then renders no workload.
   url: ""

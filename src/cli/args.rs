@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use helmfence_core::chart::{self, POLICY_CONFIG_MAP, POLICY_KEY};
 use helmfence_core::name;
-use helmfence_core::policy::Profile;
+use helmfence_core::policy::{Profile, Protect};
 use helmfence_core::rules::rule_ids;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Serialize;
@@ -161,7 +161,7 @@ impl PolicyArgs {
     }
 }
 
-/// For cluster commands: the flags if any is given, else the installed policy, else the default.
+/// For cluster commands: the flags if any is given, or else the installed policy.
 #[derive(Clone, Debug, clap::Args)]
 pub struct InstalledPolicyArgs {
     #[command(flatten)]
@@ -172,28 +172,37 @@ pub struct InstalledPolicyArgs {
     pub helmfence_namespace: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "you may not read helmfence's policy, the ConfigMap {0}/{POLICY_CONFIG_MAP}. Its chart lets everybody do that, \
+so helmfence is older, elsewhere or not installed.\nPass --helmfence-namespace to say where it is, or --profile flux to go by the default policy"
+)]
+pub struct UnreadablePolicy(String);
+
 impl InstalledPolicyArgs {
+    /// Where helmfence is not installed, only a label stands in a command's way.
     pub async fn load(&self, cluster: &Cluster) -> Result<Policy> {
-        if self.given.profile.is_none()
-            && self.given.policy.is_none()
-            && let Some(policy) = self.installed(cluster).await?
-        {
-            return Ok(policy);
+        if self.given.profile.is_some() || self.given.policy.is_some() {
+            return self.given.load();
         }
-        self.given.load()
+        Ok(self
+            .installed(cluster)
+            .await?
+            .unwrap_or_else(|| Policy::of(Profile::default()).labelled_only()))
     }
 
-    /// `None` where helmfence is not installed, or the caller may not read its policy.
+    /// `None` where helmfence is not installed.
     pub async fn installed(&self, cluster: &Cluster) -> Result<Option<Policy>> {
-        let namespace = Some(self.helmfence_namespace.as_str());
-        let config_map = match cluster.get::<ConfigMap>(namespace, POLICY_CONFIG_MAP).await {
-            Err(error) if error.is_forbidden() => None,
+        let namespace = &self.helmfence_namespace;
+        let config_map = match cluster.get::<ConfigMap>(Some(namespace), POLICY_CONFIG_MAP).await {
+            Err(error) if error.is_forbidden() => {
+                return Err(UnreadablePolicy(namespace.clone()).into());
+            }
             config_map => config_map?,
         };
         let text = config_map.and_then(|config_map| config_map.data?.remove(POLICY_KEY));
         let policy = text.map(|text| Policy::of(Profile::default()).overlaid(&text, &rule_ids()));
         policy.transpose().with_context(|| {
-            let namespace = &self.helmfence_namespace;
             format!("cannot use the ConfigMap {namespace}/{POLICY_CONFIG_MAP}; upgrade this program, or pass --profile")
         })
     }
@@ -230,7 +239,26 @@ pub struct WriterArgs {
 impl WriterArgs {
     pub async fn connect(&self) -> Result<Writer> {
         let (cluster, policy) = self.common.open().await?;
-        let (cluster, user) = (showing_warnings(&cluster), cluster.user().await?);
+        self.writer(&cluster, policy).await
+    }
+
+    /// For holds and labels, which must work in an incident, and which the server judges anyway.
+    pub async fn connect_leniently(&self) -> Result<Writer> {
+        let cluster = self.common.connection.open().await?;
+        let policy = match self.common.policy.load(&cluster).await {
+            Err(error) if error.is::<UnreadablePolicy>() => {
+                output::note(
+                    "Warning: you may not read helmfence's policy, so every release counts as protected here.",
+                );
+                Policy { protect: Protect::All, ..Policy::of(Profile::default()) }
+            }
+            policy => policy?,
+        };
+        self.writer(&cluster, policy).await
+    }
+
+    async fn writer(&self, cluster: &Cluster, policy: Policy) -> Result<Writer> {
+        let (cluster, user) = (showing_warnings(cluster), cluster.user().await?);
         Ok(Writer { cluster, policy: Arc::new(policy), user, dry_run: self.dry_run })
     }
 

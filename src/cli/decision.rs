@@ -43,11 +43,12 @@ impl Decision {
         let writer = self.writer.connect().await?;
         let objects =
             Names::new(&writer.cluster, &self.namespace, RECONCILED).objects(names).await?;
-        let (reader, mut plans) = (ClusterReader::new(&writer.cluster), Vec::new());
+        let (reader, mut plans) = (writer.reader(), Vec::new());
         for object in objects {
             plans.push(Plan::make(action.clone(), object, &writer.policy, &reader).await);
         }
         let unseen = reader.unseen();
+        drop(reader);
         Ok((writer, plans, unseen))
     }
 

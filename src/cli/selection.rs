@@ -47,12 +47,18 @@ impl Selection {
     pub async fn objects(
         &self,
         cluster: &Cluster,
-        prefixes: &'static [Kind],
+        takes_any_kind: bool,
         is_concerned: impl Fn(&Object) -> bool,
     ) -> Result<Vec<Object>> {
         if self.is_by_name() {
-            let names =
-                Names { cluster, namespace: &self.scope.namespace, kind: self.kind, prefixes };
+            let prefixes = if takes_any_kind { CACHED } else { RECONCILED };
+            let names = Names {
+                cluster,
+                namespace: &self.scope.namespace,
+                kind: self.kind,
+                prefixes,
+                takes_any_kind,
+            };
             return names.objects(&self.names).await;
         }
         let (scope, mut objects) = (self.scope.scope(cluster), Vec::new());

@@ -50,11 +50,7 @@ enum Command {
     Suspend(suspend::Args),
     Resume(resume::Args),
     Protect(protect::Args),
-    /// Lift protection, so that a delete or a prune goes through
-    ///
-    /// It sets the label helmfence.dev/protect to "false", which also beats the policy. It works
-    /// while no replica of helmfence answers.
-    Unprotect(protect::Args),
+    Unprotect(protect::UnprotectArgs),
     Uninstall(uninstall::Args),
     Abandon(abandon::Args),
     Teardown(teardown::Args),
@@ -101,8 +97,8 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Volume(args) => volume::run(args).await,
         Command::Suspend(args) => suspend::run(args).await,
         Command::Resume(args) => resume::run(args).await,
-        Command::Protect(args) => protect::run(args, true).await,
-        Command::Unprotect(args) => protect::run(args, false).await,
+        Command::Protect(args) => protect::protect(args).await,
+        Command::Unprotect(args) => protect::unprotect(args).await,
         Command::Uninstall(args) => uninstall::run(args).await,
         Command::Abandon(args) => abandon::run(args).await,
         Command::Teardown(args) => teardown::run(args).await,

@@ -44,13 +44,13 @@ pub async fn run(args: Args) -> Result<Exit> {
         ShareArgs { hold: Some(hold), .. } => Share::Hold(hold),
         ShareArgs { holder, .. } => Share::Holder(holder.unwrap_or_default()),
     };
-    let writer = args.writer.connect().await?;
+    let writer = args.writer.connect_leniently().await?;
     let holders = RefCell::new(BTreeSet::new());
     let is_concerned = |release: &Object| {
         holders.borrow_mut().extend(release.holders().into_iter().map(str::to_owned));
         share.concerns(release)
     };
-    let releases = args.selection.objects(&writer.cluster, RECONCILED, is_concerned).await?;
+    let releases = args.selection.objects(&writer.cluster, false, is_concerned).await?;
     if releases.is_empty() {
         output::note(other_holders(&holders.into_inner()));
     }
@@ -81,7 +81,7 @@ async fn resume(
     Ok(match resume::run(writer, release, share, may_reinstall).await? {
         Outcome::Gone => Row::new(release, State::Gone, None),
         Outcome::Kept(after, pending) => {
-            let is_protected = writer.policy.protects(&after);
+            let is_protected = writer.reader().protects(&after, &writer.policy).await;
             let remedies = advice::before_reinstall(&after, &share.manager(), is_protected);
             let detail = format!("{}\n{}", clean(&pending), remedies.iter().join("\n"));
             Row::new(&after, State::ReinstallPending, Some(detail))

@@ -56,7 +56,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let now = Timestamp::now().round(Unit::Second)?;
     let until = args.until.map(|duration| now.checked_add(duration)).transpose();
     let until = until.map_err(|_| bad_input("--until is too far ahead"))?;
-    let writer = args.writer.connect().await?;
+    let writer = args.writer.connect_leniently().await?;
     // With nothing new to say, waiting leaves the note of a hold that is there as it is.
     let only_waits = args.wait && args.reason.is_none() && until.is_none();
     let note = HoldNote {
@@ -77,10 +77,8 @@ pub async fn run(args: Args) -> Result<Exit> {
     // Every hold is taken before any wait for a release, so that a slow one keeps no other unheld.
     let (mut held, mut seen, mut dependents) = (Vec::new(), HashSet::new(), BTreeSet::new());
     for _ in 0..MOST_LISTINGS {
-        let mut objects = args
-            .selection
-            .objects(&writer.cluster, RECONCILED, |it| !seen.contains(&it.id))
-            .await?;
+        let mut objects =
+            args.selection.objects(&writer.cluster, false, |it| !seen.contains(&it.id)).await?;
         if held.is_empty() {
             let found = unheld_dependents(&writer, &objects).await.unwrap_or_default();
             match args.with_dependents {

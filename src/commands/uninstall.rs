@@ -61,13 +61,13 @@ pub async fn run(Args { name, unprotect, decision, timeout }: Args) -> Result<Ex
     lines.extend(forecast.objects_in_words());
     lines.extend(plan.impact.iter().flat_map(Impact::stateful_in_words));
     lines.extend(before_deleting(&writer.cluster, &writer.policy, plan.objects_at_risk()).await);
-    lines.extend(plan.terms.unprotects.then(|| "This lifts its protection.".to_owned()));
+    lines.extend(plan.lifts_protection().then(|| "This lifts its protection.".to_owned()));
     lines.extend(unseen.iter().map(|gap| format!("Not checked: {gap}")));
     decision.show(&writer, &plan, &lines).await?;
     if !decision.confirm(&format!("Uninstall {id}?"))? {
         return Ok(Exit::Success);
     }
-    let report = match plan.renew(&writer, &ClusterReader::new(&writer.cluster)).await? {
+    let report = match plan.renew(&writer, &writer.reader()).await? {
         Some(renewed) => uninstall::run(&writer, renewed, timeout).await?,
         None => Ended { outcome: Outcome::Unknown, finalizers: Vec::new() },
     };

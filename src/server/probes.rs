@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
+use helmfence_cluster::Cache;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use prometheus_client::encoding::text::encode;
@@ -15,7 +16,13 @@ use crate::prelude::*;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub fn router(registry: Registry, serving: Serving, shutdown: Shutdown) -> Router {
+/// A server with no cluster has no cache to wait for.
+pub fn router(
+    registry: Registry,
+    serving: Serving,
+    cache: Option<Cache>,
+    shutdown: Shutdown,
+) -> Router {
     let registry = Arc::new(registry);
     let metrics = move || async move {
         let mut text = String::new();
@@ -23,7 +30,8 @@ pub fn router(registry: Registry, serving: Serving, shutdown: Shutdown) -> Route
         Ok::<_, StatusCode>(([(CONTENT_TYPE, OPEN_METRICS)], text))
     };
     let ready = move || async move {
-        readiness(&serving, &shutdown).map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, why))
+        readiness(&serving, cache.as_ref(), &shutdown)
+            .map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, why))
     };
     Router::new()
         .route("/healthz", get(|| async { "ok\n" }))
@@ -31,12 +39,19 @@ pub fn router(registry: Registry, serving: Serving, shutdown: Shutdown) -> Route
         .route("/metrics", get(metrics))
 }
 
-/// The API server has no part in it: a review can be answered while every look-up fails.
-fn readiness(serving: &Serving, shutdown: &Shutdown) -> Result<&'static str, &'static str> {
+/// Once the cache is full, the API server has no part in it: most reviews need no look-up.
+fn readiness(
+    serving: &Serving,
+    cache: Option<&Cache>,
+    shutdown: &Shutdown,
+) -> Result<&'static str, &'static str> {
     match serving.pair() {
         _ if shutdown.leaving.is_cancelled() => Err("shutting down\n"),
         None => Err("no certificate that the API server trusts yet; the log says why\n"),
         Some(pair) if pair.leaf.has_expired(Timestamp::now()) => Err("the certificate expired\n"),
+        Some(_) if cache.is_some_and(|it| !it.is_filled()) => {
+            Err("its cache of the cluster is not full yet; if this lasts, the log says why\n")
+        }
         Some(_) => Ok("ok\n"),
     }
 }

@@ -37,7 +37,7 @@ impl Records {
         if record.verdict == Verdict::StoodDown {
             tracing::warn!(release = ?object.id.to_string(), "STOOD DOWN: {}", record.reason);
         }
-        if !record.dry_run && object.id.kind.is_namespaced() {
+        if !record.dry_run && !object.id.namespace.is_empty() {
             self.post_event(&record, object, judgement.refusal.as_ref().unwrap_or(&record.reason));
         }
         Some(record)

@@ -2,6 +2,7 @@
 
 use helmfence_harness::{
     Actor, ControlPlane, Data, Guard, HelmController, HelmRelease, Options, Run, eventually,
+    labelled_only,
 };
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -17,15 +18,28 @@ pub struct Fixture<'a> {
     pub flux: HelmController,
 }
 
+/// Only the label protects, unless the values say otherwise.
 pub async fn guard(values: Value) -> Guard {
     let options = Options::like_production();
-    Guard::start(&ControlPlane::start_with(options), HELMFENCE, values, &[]).await
+    Guard::start(&ControlPlane::start_with(options), HELMFENCE, labelled_only(values), &[]).await
+}
+
+/// Installed with no values, beside a stand-in for a database operator's CRD.
+pub async fn default_guard() -> Guard {
+    let crds = vec![crate::volumes::operator::crd_of("postgresql.cnpg.io", "Cluster")];
+    let options = Options { crds, ..Options::like_production() };
+    Guard::start(&ControlPlane::start_with(options), HELMFENCE, json!({}), &[]).await
 }
 
 impl Fixture<'static> {
     pub async fn new() -> Self {
         static GUARD: OnceCell<Guard> = OnceCell::const_new();
         Self::on(GUARD.get_or_init(|| guard(json!({}))).await).await
+    }
+
+    pub async fn by_default() -> Self {
+        static GUARD: OnceCell<Guard> = OnceCell::const_new();
+        Self::on(GUARD.get_or_init(default_guard).await).await
     }
 
     /// On a cluster where `target-changed` refuses.

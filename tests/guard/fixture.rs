@@ -2,6 +2,7 @@
 
 use helmfence_harness::{
     Actor, ControlPlane, Guard, HelmController, HelmRelease, Options, Reply, Run, finalizers,
+    labelled_only,
 };
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -44,12 +45,18 @@ pub async fn shared() -> &'static Guard {
 
 /// A cluster for one test alone, with these chart values.
 pub async fn private(values: Value) -> Guard {
-    Guard::start(&ControlPlane::start(), HELMFENCE, values, &[]).await
+    Guard::start(&ControlPlane::start(), HELMFENCE, labelled_only(values), &[]).await
 }
 
 /// The same, for a test that counts calls or records.
 pub async fn private_counting(values: Value) -> Guard {
-    Guard::start(&ControlPlane::start_with(Options::counting()), HELMFENCE, values, &[]).await
+    Guard::start(
+        &ControlPlane::start_with(Options::counting()),
+        HELMFENCE,
+        labelled_only(values),
+        &[],
+    )
+    .await
 }
 
 impl<'a> Fixture<'a> {

@@ -152,6 +152,15 @@ tests:
       - {expr: *firing, eval_time: 15m}
       - {expr: *firing, eval_time: 24m, exp_samples: [{labels: '{alertname="HelmfencePruneRefused"}', value: 1}]}
       - {expr: *firing, eval_time: 40m}
+  - name: A replica's cache is stale for a moment, and then for long
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'helmfence_cache_stale{pod="a"}', values: 1 0x8 1x19 0x90}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 8m}
+      - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="HelmfenceCacheStale"}', value: 1}]}
+      - {expr: *firing, eval_time: 40m}
   - name: An old volume waits, is kept, nears its end, and is restored
     interval: 1m
     input_series:

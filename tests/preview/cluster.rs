@@ -2,7 +2,7 @@
 
 use helmfence_harness::{
     Actor, ControlPlane, Guard, HelmController, HelmRelease, KustomizeController, Method, Options,
-    Repository, Run, condition, eventually, volume_claim,
+    Repository, Run, condition, eventually, labelled_only, volume_claim,
 };
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -22,7 +22,7 @@ pub async fn guard() -> &'static Guard {
     static GUARD: OnceCell<Guard> = OnceCell::const_new();
     let start = async || {
         let plane = ControlPlane::start_with(Options::like_production());
-        Guard::start(&plane, HELMFENCE, json!({}), &[]).await
+        Guard::start(&plane, HELMFENCE, labelled_only(json!({})), &[]).await
     };
     GUARD.get_or_init(start).await
 }

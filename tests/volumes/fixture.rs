@@ -1,7 +1,7 @@
 //! A guarded cluster with two provisioners, and what the tests do to claims.
 
 use helmfence_harness::{
-    ControlPlane, Data, Guard, Options, Provisioner, eventually, volume_claim,
+    ControlPlane, Data, Guard, Options, Provisioner, eventually, labelled_only, volume_claim,
 };
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -21,8 +21,10 @@ impl Cluster {
         let crds = vec![super::operator::crd()];
         let plane = ControlPlane::start_with(Options { crds, ..Options::like_production() });
         let values = json!({"policy": {"keepVolumes": {"exceptClasses": ["scratch"]}}});
-        let (guard, _provisioner) =
-            tokio::join!(Guard::start(&plane, HELMFENCE, values, &[]), Provisioner::start(&plane));
+        let (guard, _provisioner) = tokio::join!(
+            Guard::start(&plane, HELMFENCE, labelled_only(values), &[]),
+            Provisioner::start(&plane)
+        );
         Self { guard, _provisioner }
     }
 }

@@ -8,17 +8,22 @@ use serde_json::{Value, json};
 use super::fixture::text;
 
 pub fn crd() -> Value {
+    crd_of("example.com", "Database")
+}
+
+pub fn crd_of(group: &str, kind: &str) -> Value {
+    let plural = kind.to_lowercase() + "s";
     let immutable = json!([{"rule": "self == oldSelf", "message": "is immutable"}]);
     let spec = json!({"type": "object", "properties": {"engine": {"type": "string", "x-kubernetes-validations": immutable}}});
     let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": "databases.example.com"},
+        "metadata": {"name": format!("{plural}.{group}")},
         "spec": {
-            "group": "example.com",
+            "group": group,
             "scope": "Namespaced",
-            "names": {"kind": "Database", "plural": "databases"},
+            "names": {"kind": kind, "plural": plural},
             "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
         },
     })

@@ -41,6 +41,17 @@ impl ApiKinds {
 }
 
 impl ApiKind {
+    /// For a kind that helmfence has code for.
+    pub(super) fn of(kind: &Kind) -> Self {
+        Self {
+            kind: kind.clone(),
+            version: kind.version().into(),
+            plural: kind.plural().into(),
+            short_names: Vec::new(),
+            is_namespaced: kind.is_namespaced(),
+        }
+    }
+
     /// A namespace is ignored for a kind that has none.
     pub(super) fn requests(&self, namespace: Option<&str>) -> Request {
         let (group, Self { version, plural, .. }) = (self.kind.group(), self);
@@ -51,6 +62,11 @@ impl ApiKind {
 }
 
 impl Cluster {
+    /// As they were when first asked for, which suits a command and not the server.
+    pub async fn known_kinds(&self) -> Result<&ApiKinds, Error> {
+        self.known_kinds.get_or_try_init(|| self.kinds()).await
+    }
+
     pub async fn kinds(&self) -> Result<ApiKinds, Error> {
         let Self { client, timeout, .. } = self;
         let core =

@@ -24,8 +24,41 @@ fn at(id: &ObjectId) -> Request {
 }
 
 impl Cluster {
+    /// Of a kind that helmfence has no code for, only the metadata is asked for: it may be a Secret.
     pub async fn read(&self, id: &ObjectId) -> Result<Option<Object>, Error> {
-        found(self.call(at(id).get(&id.name, &GetParams::default())?).await)
+        let Some(at) = self.locate(id).await? else { return Ok(None) };
+        let get = if let Kind::Other(_) = id.kind { Request::get_metadata } else { Request::get };
+        found(self.view(id, get(&at, &id.name, &GetParams::default())?).await)
+    }
+
+    async fn view(&self, id: &ObjectId, request: http::Request<Vec<u8>>) -> Result<Object, Error> {
+        Ok(Object { id: id.clone(), ..self.call(request).await? })
+    }
+
+    /// At most fifty. Without the CRD there are none.
+    pub(crate) async fn first_page(
+        &self,
+        kind: &Kind,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Object>, Error> {
+        let request =
+            requests_for(kind, namespace).list(&kube::api::ListParams::default().limit(50))?;
+        let page: Option<crate::objects::Page<Object>> = found(self.call(request).await)?;
+        Ok(page.and_then(|it| it.items).unwrap_or_default())
+    }
+
+    /// Every object of a kind, with only its metadata.
+    pub async fn metadata_listing(
+        &self,
+        kind: &crate::ApiKind,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Object>, Error> {
+        let requests = kind.requests(namespace);
+        let view = |it: helmfence_core::object::MetadataOnly| Some(it.of_kind(&kind.kind));
+        Ok(found(
+            self.list(&Scope::default(), |params| requests.list_metadata(params), view).await,
+        )?
+        .unwrap_or_default())
     }
 
     /// Before Flux 2.6, an OCIRepository is served only as `v1beta2`.
@@ -67,7 +100,12 @@ impl Cluster {
         manager: &str,
     ) -> Result<Object, Error> {
         let (params, patch) = (under(manager), Patch::<()>::Json(read.guarded_patch_to(wanted)));
-        self.call(at(&read.id).patch(&read.id.name, &params, &patch)?).await
+        let at = self.locate(&read.id).await?.unwrap_or_else(|| at(&read.id));
+        let request = match read.id.kind {
+            Kind::Other(_) => at.patch_metadata(&read.id.name, &params, &patch),
+            _ => at.patch(&read.id.name, &params, &patch),
+        };
+        self.view(&read.id, request?).await
     }
 
     /// Applies `suspend: true` with the annotations that `wanted` gives the manager or changes.
@@ -102,9 +140,13 @@ impl Cluster {
         self.call(at(&read.id).patch(&read.id.name, &params, &patch)?.map(clean)).await
     }
 
-    /// Has its controller look at it now.
+    /// Has its controller look at it now. A HelmRelease that has used up its retries gets new ones.
     pub async fn request_reconcile(&self, id: &ObjectId) -> Result<(), Error> {
-        let annotations = json!({"reconcile.fluxcd.io/requestedAt": jiff::Timestamp::now()});
+        let token = Timestamp::now().to_string();
+        let mut annotations = json!({"reconcile.fluxcd.io/requestedAt": token});
+        if id.kind == Kind::HelmRelease {
+            annotations["reconcile.fluxcd.io/resetAt"] = token.into();
+        }
         let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
         found(self.call::<IgnoredAny>(at(id).patch(&id.name, &under(FIELD_MANAGER), &patch)?).await)
             .map(drop)
@@ -122,8 +164,7 @@ impl Cluster {
         if !matches!(id.kind, Kind::Other(_)) {
             return Ok(Some(at(id)));
         }
-        let kinds = self.known_kinds.get_or_try_init(|| self.kinds()).await?;
-        Ok(kinds.get(&id.kind).map(|kind| kind.requests(Some(&id.namespace))))
+        Ok(self.known_kinds().await?.get(&id.kind).map(|kind| kind.requests(Some(&id.namespace))))
     }
 }
 

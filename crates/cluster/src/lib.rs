@@ -56,7 +56,7 @@ pub struct Cluster {
     client: kube::Client,
     timeout: Duration,
     retries: bool,
-    /// For a command, which ends before they change.
+
     known_kinds: Arc<tokio::sync::OnceCell<ApiKinds>>,
     calls: Arc<tokio::sync::Semaphore>,
     on_warning: Arc<dyn Fn(&str) + Send + Sync>,

@@ -29,9 +29,9 @@ pub struct Scope {
 }
 
 #[derive(Deserialize)]
-struct Page<T> {
+pub(crate) struct Page<T> {
     metadata: ListMeta,
-    items: Option<Vec<T>>,
+    pub items: Option<Vec<T>>,
 }
 
 /// One of Kubernetes' own kinds.

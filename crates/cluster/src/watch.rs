@@ -16,6 +16,8 @@ use crate::{Arc, Cluster, Error, Scope, Typed};
 
 /// kube buffers a page three times over, so this is smaller than that of a plain listing.
 const PAGE_SIZE: u32 = 100;
+/// How often a watch starts again from where it was, which replaces a connection that has gone quiet.
+pub(crate) const RENEWAL: std::time::Duration = std::time::Duration::from_secs(30);
 
 /// An [`Object`] with the few metadata fields that kube's watcher and cache go by.
 #[derive(Clone, Debug, Deserialize)]
@@ -88,7 +90,7 @@ impl Cluster {
         let config = watcher::Config {
             label_selector: scope.labels.clone(),
             field_selector: scope.fields.clone(),
-            ..watcher::Config::default().page_size(PAGE_SIZE)
+            ..config().page_size(PAGE_SIZE)
         };
         let kind = kind.clone();
         watcher::watcher(api, config)
@@ -98,7 +100,7 @@ impl Cluster {
 
     /// The same for all objects of one of Kubernetes' own kinds, with its errors logged.
     pub fn watch_typed<K: Typed>(&self) -> impl Stream<Item = Event<K>> + Send + use<K> {
-        logged(Api::all(self.client.clone()), watcher::Config::default().page_size(PAGE_SIZE))
+        logged(Api::all(self.client.clone()), config().page_size(PAGE_SIZE))
     }
 
     /// The present state of one object, and then every later one. The only error is a refusal by RBAC.
@@ -124,6 +126,10 @@ impl Cluster {
             })
         })
     }
+}
+
+fn config() -> watcher::Config {
+    watcher::Config::default().timeout(RENEWAL.as_secs() as u32)
 }
 
 pub(crate) fn logged<K: Typed>(

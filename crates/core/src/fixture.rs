@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::flux::helmrelease::chart::ChartSource;
+use crate::flux::kustomization::KustomizationExt;
 use crate::flux::{Hold, Stamp, SuspensionExt};
 use crate::kind::Kind;
 use crate::object::{
@@ -17,6 +18,7 @@ pub const PLUNGER: &str = "flux-plunger";
 pub const PLUNGER_ACCOUNT: &str = "system:serviceaccount:cozy-fluxcd:flux-plunger";
 pub const HELM_CONTROLLER: &str = "system:serviceaccount:flux-system:helm-controller";
 
+pub const KUSTOMIZE_CONTROLLER: &str = "system:serviceaccount:flux-system:kustomize-controller";
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// `apps/db`: live, installed and with Flux's finalizer.
@@ -210,6 +212,23 @@ pub fn bare(kind: Kind, namespace: &str, name: &str) -> Object {
     Object { id: ObjectId::new(kind, namespace, name), ..Object::default() }
 }
 
+/// `apps/data`
+pub fn claim() -> Object {
+    bare(Kind::VolumeClaim, "apps", "data")
+}
+
+/// `apps/pg`, of one of the profiles' stateful kinds.
+pub fn database() -> Object {
+    bare(Kind::of("postgresql.cnpg.io", "Cluster"), "apps", "pg")
+}
+
+pub fn crd(plural: &str, group: &str, kind: &str) -> Object {
+    let mut crd = bare(Kind::Crd, "", &format!("{plural}.{group}"));
+    crd.spec.names =
+        Some(crate::object::TypeAndName { kind: kind.into(), ..Default::default() }.into());
+    crd
+}
+
 /// `flux-system/NAME`, which prunes and has applied these objects.
 pub fn kustomization(name: &str, children: &[&Object]) -> Object {
     let mut object = bare(Kind::Kustomization, "flux-system", name).with(FLUX_FINALIZER);
@@ -242,7 +261,8 @@ impl Object {
     }
 
     /// As a part of that HelmRelease's chart.
-    pub fn in_chart_of(self, parent: &str) -> Self {
+    pub fn in_chart_of(mut self, parent: &str) -> Self {
+        self.entry_mut(crate::object::CHART_MANAGER, true);
         self.labelled("helm.toolkit.fluxcd.io/namespace", "apps")
             .labelled("helm.toolkit.fluxcd.io/name", parent)
     }
@@ -260,9 +280,13 @@ impl Object {
         self.labelled(crate::object::PROTECT_LABEL, "false")
     }
 
-    pub fn applied_from(self, kustomization: &str) -> Self {
-        self.labelled("kustomize.toolkit.fluxcd.io/namespace", "flux-system")
-            .labelled("kustomize.toolkit.fluxcd.io/name", kustomization)
+    pub fn applied_from(mut self, kustomization: &str) -> Self {
+        self.mark_as_applied_by(&ObjectId::new(Kind::Kustomization, "flux-system", kustomization));
+        self
+    }
+
+    pub fn allowing(self, entries: &str) -> Self {
+        self.annotated(crate::object::ALLOW_DELETE, entries)
     }
 
     /// Another HelmRelease, with a Helm release of that name.

@@ -12,6 +12,7 @@ pub enum Kind {
     HelmChart,
     Namespace,
     VolumeClaim,
+    Volume,
     Crd,
     /// `KIND.GROUP`, from [`Kind::of`].
     Other(Box<str>),
@@ -31,16 +32,17 @@ const KNOWN: &[(Kind, [&str; 4])] = &[
     (Kind::HelmChart, ["HelmChart", SOURCE_GROUP, "helmcharts", ""]),
     (Kind::Namespace, ["Namespace", "", "namespaces", "ns"]),
     (Kind::VolumeClaim, ["PersistentVolumeClaim", "", "persistentvolumeclaims", "pvc"]),
+    (Kind::Volume, ["PersistentVolume", "", "persistentvolumes", "pv"]),
     (
         Kind::Crd,
-        ["CustomResourceDefinition", "apiextensions.k8s.io", "customresourcedefinitions", ""],
+        ["CustomResourceDefinition", "apiextensions.k8s.io", "customresourcedefinitions", "crd"],
     ),
 ];
 
 /// The kinds that can be suspended and held.
 pub const RECONCILED: &[Kind] = &[Kind::HelmRelease, Kind::Kustomization];
-/// The kinds on which the protection label counts.
-pub const PROTECTABLE: &[Kind] =
+/// The kinds that every graph has. Of claims, the server caches only the labelled ones.
+pub const CACHED: &[Kind] =
     &[Kind::HelmRelease, Kind::Kustomization, Kind::Namespace, Kind::VolumeClaim];
 
 impl Default for Kind {
@@ -107,7 +109,7 @@ impl Kind {
 
     /// Another kind is taken to be.
     pub fn is_namespaced(&self) -> bool {
-        !matches!(self, Self::Namespace | Self::Crd)
+        !matches!(self, Self::Namespace | Self::Volume | Self::Crd)
     }
 
     /// Whether a CRD may define it.
@@ -117,7 +119,7 @@ impl Kind {
     }
 
     pub fn is_volume(&self) -> bool {
-        self.group().is_empty() && self.name().starts_with("PersistentVolume")
+        matches!(self, Self::VolumeClaim | Self::Volume)
     }
 
     /// Whether kubectl knows it by this word.

@@ -8,7 +8,7 @@ pub use crate::flux::{
     ActionExt, ChartExt, HelmReleaseExt, Hold, KustomizationExt, ReconciledExt, SuspensionExt,
     TargetExt,
 };
-pub use crate::kind::{Kind, PROTECTABLE, RECONCILED};
+pub use crate::kind::{CACHED, Kind, RECONCILED};
 pub use crate::object::{FLUX_FINALIZER, OWN_FENCE, Object, ObjectId, PROTECT_LABEL};
 pub use crate::policy::Policy;
 pub use crate::text::{

@@ -101,6 +101,14 @@ groups:
         annotations:
           summary: helmfence's calls to the API server fail.
           description: The look-up {{ $labels.lookup }} keeps failing. Run `helmfence doctor`.
+      - alert: HelmfenceCacheStale
+        expr: max(helmfence_cache_stale) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A replica of helmfence has lost track of the cluster.
+          description: It refuses deletes of namespaces and CRDs meanwhile. Run `helmfence doctor`.
       - alert: HelmfenceAuditRecordsDropped
         expr: sum(increase(helmfence_audit_records_dropped_total[1h])) > 0
         labels:

@@ -20,6 +20,7 @@ neverRefused:
   - system:serviceaccount:flux-system:flux-operator
 fenceSuspensions: holds
 evictUnreachableAfter: null
+# Its tenants delete releases as routine.
 protect: labelled
 statefulKinds:
   - PersistentVolumeClaim
@@ -40,6 +41,44 @@ statefulKinds:
   - ClickHouseInstallation.clickhouse.altinity.com
   - Kafka.kafka.strimzi.io
   - RabbitmqCluster.rabbitmq.com
+  - Database.postgresql.cnpg.io
+  - KafkaNodePool.kafka.strimzi.io
+  - KafkaTopic.kafka.strimzi.io
+  - VMSingle.operator.victoriametrics.com
+  - VMCluster.operator.victoriametrics.com
+  - VLSingle.operator.victoriametrics.com
+  - VLCluster.operator.victoriametrics.com
+  - CephCluster.ceph.rook.io
+  - CephBlockPool.ceph.rook.io
+  - CephFilesystem.ceph.rook.io
+  - CephObjectStore.ceph.rook.io
+  - ObjectBucketClaim.objectbucket.io
+  - Volume.longhorn.io
+  - Tenant.minio.min.io
+  # Crossplane's providers. Its version 2 has the groups with ".m.".
+  - Instance.rds.aws.upbound.io
+  - Cluster.rds.aws.upbound.io
+  - Bucket.s3.aws.upbound.io
+  - Table.dynamodb.aws.upbound.io
+  - DatabaseInstance.sql.gcp.upbound.io
+  - Bucket.storage.gcp.upbound.io
+  - FlexibleServer.dbforpostgresql.azure.upbound.io
+  - FlexibleServer.dbformysql.azure.upbound.io
+  - Account.storage.azure.upbound.io
+  - Instance.rds.aws.m.upbound.io
+  - Cluster.rds.aws.m.upbound.io
+  - Bucket.s3.aws.m.upbound.io
+  - Table.dynamodb.aws.m.upbound.io
+  - DatabaseInstance.sql.gcp.m.upbound.io
+  - Bucket.storage.gcp.m.upbound.io
+  - FlexibleServer.dbforpostgresql.azure.m.upbound.io
+  - FlexibleServer.dbformysql.azure.m.upbound.io
+  - Account.storage.azure.m.upbound.io
+  # AWS Controllers for Kubernetes.
+  - DBInstance.rds.services.k8s.aws
+  - DBCluster.rds.services.k8s.aws
+  - Bucket.s3.services.k8s.aws
+  - Table.dynamodb.services.k8s.aws
 keepVolumes:
   atLeast: 1h
   atMost: 7d

@@ -6,17 +6,18 @@ rules in the binary.
 {{/* An UPDATE or a DELETE that fails while no replica answers. */}}
 {{- define "helmfence.cel.strict" -}}
 ({{ template "helmfence.cel.losesProtected" . }}
+|| request.operation == 'DELETE' && {{ template "helmfence.cel.fluxWaits" . }}
 || request.kind.kind == 'HelmRelease' && request.operation == 'UPDATE' && {{ template "helmfence.cel.unsafeInUninstall" . }})
 {{- end }}
 
 {{/* No verb is a way through, and a write that sets the label to "false" is never selected. */}}
 {{- define "helmfence.cel.losesProtected" -}}
-(request.kind.kind != 'CustomResourceDefinition' && !{{ template "helmfence.cel.terminating" }} && (false
+(!{{ template "helmfence.cel.terminating" }} && (false
 {{- range (include "helmfence.cel.rules" . | fromYaml).rules }}
 {{- if eq (get $.rules .id | default "deny") "deny" }}
 {{- if eq .severity "Protection" }}
   // {{ .id }}
-  || request.kind.kind in {{ toJson .kinds }} && ({{ include (print "helmfence.cel.rule." .id) $ | indent 4 | trim }})
+  || ({{ include (print "helmfence.cel.rule." .id) $ | indent 4 | trim }})
 {{- else if eq .severity "DenyIfProtected" }}
   // {{ .id }}
   || request.kind.kind in {{ toJson .kinds }} && request.operation == 'UPDATE' && {{ template "helmfence.cel.installed" }}
@@ -27,6 +28,18 @@ rules in the binary.
 {{- end }}
 {{- end }})
 && {{ template "helmfence.cel.protected" . }}
+&& !{{ template "helmfence.cel.writerIn" .exempt }})
+{{- end }}
+
+{{/* Only the server can tell whether these destroy data, and Flux tries them again. */}}
+{{- define "helmfence.cel.fluxWaits" -}}
+(!{{ template "helmfence.cel.terminating" }} && (false
+{{- if eq (get .rules "protected-contents" | default "deny") "deny" }}
+  || {{ template "helmfence.cel.isContainer" }} && {{ template "helmfence.cel.byFlux" . }}
+{{- end }}
+{{- if eq (get .rules "protected-deleted" | default "deny") "deny" }}
+  || {{ template "helmfence.cel.fluxDeletesData" . }}
+{{- end }})
 && !{{ template "helmfence.cel.writerIn" .exempt }})
 {{- end }}
 
@@ -104,7 +117,10 @@ of what is installed, and the end of an ordinary uninstall, are left out.
 
 {{/* The DELETEs that a rule could have something to say about. */}}
 {{- define "helmfence.cel.guardedDelete" -}}
-(request.kind.kind in ['CustomResourceDefinition', 'Namespace'] || {{ template "helmfence.cel.installed" }} || {{ template "helmfence.cel.protected" . }})
+({{ template "helmfence.cel.isContainer" }}
+|| {{ template "helmfence.cel.isFluxs" }} && {{ template "helmfence.cel.installed" }}
+|| {{ template "helmfence.cel.protected" . }}
+|| {{ template "helmfence.cel.fluxDeletesData" . }})
 {{- end }}
 
 {{/* A change that a repair could answer. On a deleted release, only from who must not be refused. */}}

@@ -64,7 +64,7 @@ request.operation == 'DELETE'
 
 {{- define "helmfence.cel.rules" -}}
 rules:
-  - {id: protected-deleted, kinds: [HelmRelease, Kustomization, Namespace, PersistentVolumeClaim], severity: Protection}
+  - {id: protected-deleted, kinds: [], severity: Protection}
   - {id: fence-removed, kinds: [HelmRelease], severity: Deny}
   - {id: flux-finalizer-removed, kinds: [HelmRelease, Kustomization], severity: DenyInUninstall}
   - {id: suspended-during-uninstall, kinds: [HelmRelease, Kustomization], severity: Deny}

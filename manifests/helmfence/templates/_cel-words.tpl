@@ -111,26 +111,85 @@ turn into a refusal.
 {{- define "helmfence.cel.protectLabel" }}{{ . }}.metadata.?labels[?'helmfence.dev/protect']{{ end }}
 
 {{/*
-Takes the policy. An inventory too long to search within CEL's cost limit counts as stateful, and
-the server decides.
+Takes the policy: what is protected from everybody. An inventory too long to search within CEL's
+cost limit counts as stateful, and the server decides.
 */}}
 {{- define "helmfence.cel.protected" -}}
-{{- $kinds := list }}{{ $suffixes := list }}
+{{- $kinds := list }}{{ $suffixes := list }}{{ $groups := list }}
 {{- range .statefulKinds }}
 {{- $parts := regexSplit "[.]" (lower .) 2 }}
+{{- if eq (first $parts) "*" }}
+{{- $groups = append $groups (print "_" (last $parts) "_") }}
+{{- else }}
 {{- $kinds = append $kinds (first $parts) }}
 {{- $suffixes = append $suffixes (print "_" (join "_" (reverse $parts))) }}
+{{- end }}
 {{- end -}}
 ({{ template "helmfence.cel.protectLabel" "oldObject" }}.hasValue()
 ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' :
 {{- if eq .protect "all" }} request.kind.kind == 'HelmRelease'
 {{- else if eq .protect "stateful" }} request.kind.kind == 'HelmRelease'
   && (!oldObject.?status.?inventory.hasValue() || [oldObject.status.inventory.?entries.orValue([])].exists(entries,
-    size(entries) > 5000 || entries.exists(e,
+    size(entries) > 1000 || entries.exists(e,
+      {{- range $groups }}
+      e.id.contains({{ toJson . }}) ||
+      {{- end }}
       e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in {{ toJson (uniq $kinds) }}
       && {{ toJson $suffixes }}.exists(suffix, e.id.lowerAscii().endsWith(suffix)))))
 {{- else }} false
 {{- end }})
+{{- end }}
+
+{{- define "helmfence.cel.groupKind" }}(request.kind.group + '/' + request.kind.kind){{ end }}
+
+{{/* Takes the policy: a stateful kind that a CRD defines. */}}
+{{- define "helmfence.cel.isOperators" -}}
+(request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
+  && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
+    entry in {{ toJson .statefulKinds | lower }})))
+{{- end }}
+
+{{- define "helmfence.cel.isFluxs" -}}
+({{ template "helmfence.cel.groupKind" }} in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization'])
+{{- end }}
+
+{{- define "helmfence.cel.isContainer" -}}
+({{ template "helmfence.cel.groupKind" }} in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'])
+{{- end }}
+
+{{- define "helmfence.cel.isVolume" -}}
+({{ template "helmfence.cel.groupKind" }} in ['/PersistentVolumeClaim', '/PersistentVolume'])
+{{- end }}
+
+{{/* Takes the policy. An admission policy enforces the label on every other kind. */}}
+{{- define "helmfence.cel.isJudgedByServer" -}}
+({{ template "helmfence.cel.isFluxs" }} || {{ template "helmfence.cel.isContainer" }}
+  || {{ template "helmfence.cel.isVolume" }} || {{ template "helmfence.cel.isOperators" . }})
+{{- end }}
+
+{{/* Takes the policy: one of Flux's controllers, or an account that it may impersonate for the object. */}}
+{{- define "helmfence.cel.byFlux" -}}
+{{- $namespaces := list }}
+{{- range .helmControllers }}{{ $namespaces = append $namespaces (index (splitList ":" .) 2) }}{{ end -}}
+([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+  && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+  && (user[2] in {{ toJson (uniq $namespaces) }} || ['kustomize', 'helm'].exists(controller,
+    oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
+{{- end }}
+
+{{/* Takes a field manager. */}}
+{{- define "helmfence.cel.writtenBy" -}}
+oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == {{ toJson . }})
+{{- end }}
+
+{{/* Takes the policy: a delete by Flux of data that may be protected from it alone. */}}
+{{- define "helmfence.cel.fluxDeletesData" -}}
+{{- if eq .protect "labelled" }}false{{ else -}}
+(!{{ template "helmfence.cel.protectLabel" "oldObject" }}.hasValue() && {{ template "helmfence.cel.byFlux" . }}
+  && ({{ template "helmfence.cel.isVolume" }} && {{ template "helmfence.cel.writtenBy" "kustomize-controller" }}
+    || {{ template "helmfence.cel.isOperators" . }}
+      && ({{ template "helmfence.cel.writtenBy" "kustomize-controller" }} || {{ template "helmfence.cel.writtenBy" "helm-controller" }})))
+{{- end }}
 {{- end }}
 
 {{- define "helmfence.cel.fieldManager" }}request.?options.?fieldManager.orValue(''){{ end }}

@@ -58,6 +58,15 @@ app.kubernetes.io/component: server
 {{- if and (eq $policy.mode "enforce") (regexMatch "[1-9]" $policy.keepVolumes.atMost) }}true{{ end }}
 {{- end }}
 
+{{/* Takes the policy: the API groups of its operators' kinds, as a JSON list. */}}
+{{- define "helmfence.operatorGroups" -}}
+{{- $groups := list }}
+{{- range .statefulKinds }}
+{{- if regexMatch "[.].*[.]" . }}{{ $groups = append $groups (last (regexSplit "[.]" . 2)) }}{{ end }}
+{{- end }}
+{{- toJson (uniq $groups) }}
+{{- end }}
+
 {{/* The journal's ConfigMaps, as a JSON list. */}}
 {{- define "helmfence.journalNames" -}}
 {{- $names := list }}

@@ -8,4 +8,6 @@ metadata:
   namespace: {{ $.Release.Namespace | quote }}
   labels:
     {{- include "helmfence.labels" $ | nindent 4 }}
+  annotations:
+    helm.sh/resource-policy: keep
 {{- end }}

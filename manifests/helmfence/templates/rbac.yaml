@@ -39,11 +39,20 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch]
+  # What a namespace, a CRD or a release holds. The server asks only for metadata.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list]
+  {{- with include "helmfence.operatorGroups" (include "helmfence.policy" . | fromYaml) | fromJsonArray }}
+  - apiGroups: {{ toJson . }}
+    resources: ["*"]
+    verbs: [list]
+  {{- end }}
   {{- if include "helmfence.keepsVolumes" . }}
   # The admission policy helmfence-volume-writes confines these patches.
   - apiGroups: [""]
     resources: [persistentvolumes]
-    verbs: [list, watch, patch]
+    verbs: [watch, patch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]

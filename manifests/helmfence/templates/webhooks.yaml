@@ -33,6 +33,27 @@ rules:
     operations: {{ index . 3 }}
     scope: Namespaced
 {{- end }}
+
+{{- /* Takes a list: the policy and the operations. The policy names kinds, so matchConditions pick them out. */}}
+{{- define "helmfence.operatorRules" -}}
+- apiGroups: [apiextensions.k8s.io]
+  apiVersions: [v1]
+  resources: [customresourcedefinitions]
+  operations: {{ last . }}
+  scope: Cluster
+{{- $groups := include "helmfence.operatorGroups" (first .) | fromJsonArray }}
+{{- range (first .).statefulKinds }}
+{{- $builtIn := list "persistentvolumeclaim" "persistentvolume" "statefulset" "namespace" "customresourcedefinition" }}
+{{- if not (or (contains "." .) (has (lower .) $builtIn)) }}{{ $groups = list "*" }}{{ end }}
+{{- end }}
+{{- with $groups }}
+- apiGroups: {{ toJson . }}
+  apiVersions: ["*"]
+  resources: ["*"]
+  operations: {{ last $ }}
+  scope: "*"
+{{- end }}
+{{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -49,13 +70,15 @@ webhooks:
     {{- include "helmfence.entry" (list . "/validate/strict" (ternary .Values.webhook.failurePolicy "Ignore" $enforces) "[CREATE, UPDATE, DELETE]") | nindent 4 }}
       - apiGroups: [""]
         apiVersions: [v1]
-        resources: [namespaces, persistentvolumeclaims]
+        resources: [namespaces, persistentvolumeclaims, persistentvolumes]
         operations: [DELETE]
         scope: "*"
+      {{- include "helmfence.operatorRules" (list $policy "[DELETE]") | nindent 6 }}
     matchConditions:
       - name: protected-or-in-uninstall
         expression: |
           request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }} :
+          {{- include "helmfence.cel.isJudgedByServer" $policy | nindent 10 }} &&
           {{- include "helmfence.cel.strict" $policy | nindent 10 }}
   - name: lenient.helmfence.dev
     {{- include "helmfence.entry" (list . "/validate" "Ignore" "[CREATE, UPDATE, DELETE]") | nindent 4 }}
@@ -67,13 +90,9 @@ webhooks:
       - apiGroups: [""]
         apiVersions: [v1]
         resources: [persistentvolumes]
-        operations: [UPDATE]
+        operations: [UPDATE, DELETE]
         scope: Cluster
-      - apiGroups: [apiextensions.k8s.io]
-        apiVersions: [v1]
-        resources: [customresourcedefinitions]
-        operations: [DELETE]
-        scope: Cluster
+      {{- include "helmfence.operatorRules" (list $policy "[UPDATE, DELETE]") | nindent 6 }}
       {{- if ne (get $policy.rules "target-changed") "off" }}
       - apiGroups: [source.toolkit.fluxcd.io]
         apiVersions: [v1, v1beta2]
@@ -84,16 +103,17 @@ webhooks:
     matchConditions:
       - name: guarded-and-not-strict
         expression: |
-          request.kind.kind == 'PersistentVolume' ?
-            {{- include "helmfence.cel.changesVolumeMarks" . | nindent 12 }} :
-          request.kind.group == 'source.toolkit.fluxcd.io' ?
+          request.kind.group == 'source.toolkit.fluxcd.io' ? request.operation == 'UPDATE' &&
             {{- include "helmfence.cel.movesSource" . | nindent 12 }} :
           request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }}
             || !({{ template "helmfence.cel.protectLabel" "object" }}.orValue('true').lowerAscii() in ['true', 'false']) :
+          {{- include "helmfence.cel.isJudgedByServer" $policy | nindent 10 }} &&
           (request.operation == 'DELETE' ?
             {{- include "helmfence.cel.guardedDelete" $policy | nindent 12 }} :
           {{ template "helmfence.cel.protectLabel" "object" }} != {{ template "helmfence.cel.protectLabel" "oldObject" }}
-          || {{ include "helmfence.cel.holds" "object" | indent 12 | trim }}
+          || request.kind.kind == 'PersistentVolume' &&
+            {{- include "helmfence.cel.changesVolumeMarks" . | nindent 12 }}
+          || {{ template "helmfence.cel.isFluxs" }} && {{ include "helmfence.cel.holds" "object" | indent 12 | trim }}
             != {{ include "helmfence.cel.holds" "oldObject" | indent 12 | trim }}
           || request.kind.kind == 'Kustomization' &&
             {{- include "helmfence.cel.guardedKustomization" $policy | nindent 12 }}

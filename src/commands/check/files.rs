@@ -25,7 +25,7 @@ pub fn review_in(path: &Path) -> Result<Review> {
 fn name_mistyped_field(path: &Path, review: &Value) -> Result<()> {
     for side in ["oldObject", "object"] {
         let object = &review["request"][side];
-        if kind_of(object).is_some() {
+        if kind_of(object).is_some_and(|it| CACHED.contains(&it)) {
             Object::from_manifest(object)
                 .map_err(|cause| input::bad_file(path, format!("request.{side}.{cause}")))?;
         }
@@ -38,16 +38,24 @@ fn read(path: &Path, review: &Value) -> Result<Review> {
 }
 
 fn kind_of(manifest: &Value) -> Option<Kind> {
-    let kind = Kind::named(manifest["kind"].as_str()?)?;
+    let name = manifest["kind"].as_str()?;
+    let kind = manifest["apiVersion"]
+        .as_str()
+        .map(|it| Kind::of_manifest(it, name))
+        .or(Kind::named(name))?;
     // kustomize has a Kustomization of its own.
-    let is_fluxs = manifest["apiVersion"].as_str().is_none_or(|it| it.starts_with(kind.group()));
-    Some(kind).filter(|kind| is_fluxs && (PROTECTABLE.contains(kind) || *kind == Kind::Crd))
+    Some(kind).filter(|it| it.group() != "kustomize.config.k8s.io")
 }
 
 fn view(path: &Path, manifest: &Value, kind: Kind) -> Result<Object> {
     let name = kind.name();
-    let object = Object::from_manifest(manifest)
-        .map_err(|error| input::bad_file(path, format!("not a valid {name}: {error}")))?;
+    let metadata = json!({"apiVersion": manifest["apiVersion"], "kind": name, "metadata": manifest["metadata"]});
+    let object = Object::from_manifest(if CACHED.contains(&kind) || kind == Kind::Crd {
+        manifest
+    } else {
+        &metadata
+    })
+    .map_err(|error| input::bad_file(path, format!("not a valid {name}: {error}")))?;
     if object.id.name.is_empty() {
         Err(input::bad_file(path, format!("the {name} has no metadata.name")))
     } else {
@@ -71,13 +79,18 @@ fn manifest(path: &Path, args: &Args) -> Result<(Kind, Value)> {
     let is_meant = |(kind, manifest): &(Kind, Value)| {
         args.kind.given().is_none_or(|kinds| kinds.contains(kind))
             && named.is_none_or(|(word, name)| {
-                (word.is_empty() || kind.answers_to(word)) && manifest["metadata"]["name"] == name
+                (word.is_empty()
+                    || kind.answers_to(word)
+                    || kind.resource().eq_ignore_ascii_case(word))
+                    && manifest["metadata"]["name"] == name
             })
     };
     let guarded = input::objects(path)?.into_iter().filter_map(|it| Some((kind_of(&it)?, it)));
     let mut found = Vec::from_iter(guarded.filter(is_meant));
-    if args.kind.given().is_none() && found.iter().any(|(kind, _)| *kind == Kind::HelmRelease) {
-        found.retain(|(kind, _)| *kind == Kind::HelmRelease);
+    for preferred in [&[Kind::HelmRelease], CACHED] {
+        if args.kind.given().is_none() && found.iter().any(|(kind, _)| preferred.contains(kind)) {
+            found.retain(|(kind, _)| preferred.contains(kind));
+        }
     }
     let [(kind, manifest)] = <[_; 1]>::try_from(found).map_err(|found| {
         let kind = found.first().map_or(&args.kind.kinds()[0], |(kind, _)| kind);

@@ -14,9 +14,8 @@ use crate::prelude::*;
 
 /// Judge a write offline, as the webhook would
 ///
-/// Give an AdmissionReview, or an object before and after the write: a HelmRelease, a
-/// Kustomization, a namespace, a volume claim or a CRD. Exit 1 means that the
-/// write would be refused.
+/// Give an AdmissionReview, or an object of any kind before and after the write. Exit 1 means that the
+/// write would be refused. To judge a prune, pass --as with one of Flux's accounts.
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("after").args(["new", "delete"]).requires("old")))]
 pub struct Args {
@@ -32,7 +31,7 @@ pub struct Args {
     /// Judge a DELETE of --old
     #[arg(long)]
     delete: bool,
-    /// The cluster's other HelmReleases, Kustomizations, namespaces and claims, for the rules that need them. May be repeated
+    /// The cluster's other objects, for the rules that need them. May be repeated
     #[arg(long, value_name = "FILE")]
     others: Vec<PathBuf>,
     /// Which object of --old and --new is meant, such as ks/NAME [default: the only one, or the only HelmRelease]
@@ -96,11 +95,7 @@ fn report(review: &Review, policy: &Policy, others: Option<&Graph>) -> CheckRepo
         return report;
     }
     let Some(write) = review.write() else {
-        report.notes.push(
-            "helmfence guards only updates and deletes of HelmReleases, Kustomizations, namespaces and \
-             volume claims, updates of chart sources, and deletes of CRDs."
-                .into(),
-        );
+        report.notes.push("helmfence guards only updates and deletes, and no subresource.".into());
         return report;
     };
     let state = &ClusterState {
@@ -159,9 +154,12 @@ fn note_what_is_unknown(write: &Write, knows_others: bool, report: &mut CheckRep
             )
         }
         Write::Update { .. } | Write::UpdateSource { .. } => {}
-        Write::Delete(old) if !knows_others && old.id.kind != Kind::VolumeClaim => {
+        Write::Delete(old)
+            if !knows_others
+                && RULES.iter().any(|it| it.reads_others && it.applies_to(&old.id.kind)) =>
+        {
             let rules =
-                RULES.iter().filter(|rule| rule.reads_others && rule.kinds.contains(&old.id.kind));
+                RULES.iter().filter(|rule| rule.reads_others && rule.applies_to(&old.id.kind));
             unjudged(
                 rules.map(|rule| rule.id).collect(),
                 "they need the cluster's other objects; pass --others.",

@@ -66,7 +66,7 @@ pub async fn evidence(
     let secret = seen(cluster.get::<Secret>(Some(namespace), mounted.unwrap_or(OWN_SECRET))).await;
     let secret = secret.ok().flatten();
     let keeps_certificate = mounted.is_none() && (deployed.is_some() || secret.is_some());
-    let needed = permissions(namespace, keeps_certificate, policy.keeps_volumes());
+    let needed = permissions(namespace, keeps_certificate, policy);
     Evidence {
         namespace: namespace.to_owned(),
         kubernetes,

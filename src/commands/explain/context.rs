@@ -14,7 +14,7 @@ use crate::prelude::*;
 /// Remembers what the releases of one namespace have in common.
 pub struct ContextReader<'a> {
     cluster: &'a Cluster,
-    reader: ClusterReader<'a>,
+    pub reader: ClusterReader<'a>,
     policy: &'a Policy,
     helmfence_namespace: &'a str,
     owners: BTreeMap<String, Presence>,
@@ -22,7 +22,7 @@ pub struct ContextReader<'a> {
 
 impl<'a> ContextReader<'a> {
     pub fn new(cluster: &'a Cluster, policy: &'a Policy, helmfence_namespace: &'a str) -> Self {
-        let (reader, owners) = (ClusterReader::new(cluster), BTreeMap::new());
+        let (reader, owners) = (ClusterReader::under(cluster, policy), BTreeMap::new());
         Self { cluster, reader, policy, helmfence_namespace, owners }
     }
 
@@ -85,15 +85,17 @@ impl<'a> ContextReader<'a> {
     }
 
     async fn children(&self, parent: &Object) -> Vec<Arc<Object>> {
-        let listed = parent.entries().filter(|id| {
-            parent.is_terminating() && id.is_local() && PROTECTABLE.contains(&id.kind)
-        });
-        let mut children = Vec::new();
-        for id in listed.filter(ObjectId::is_well_formed) {
-            let child = self.reader.read(&id).await.known().flatten();
-            children.extend(child.filter(|it| goes_with(it, &parent.id)).map(Arc::new));
-        }
-        children
+        let listed = parent.entries().filter(|id| parent.is_terminating() && id.is_local());
+        let listed = listed.filter(|id| helmfence_core::name::is_path_segment(&id.name));
+        let read =
+            concurrently(listed, async |id| self.reader.read(&id).await.known().flatten()).await;
+        let is_guarded =
+            |it: &Object| self.policy.is_judged_by_server(&it.id.kind) || self.policy.protects(it);
+        read.into_iter()
+            .flatten()
+            .filter(|it| is_guarded(it) && goes_with(it, &parent.id))
+            .map(Arc::new)
+            .collect()
     }
 
     async fn owner_of(&mut self, finalizer: &str) -> Presence {

@@ -2,6 +2,7 @@
 
 mod context;
 mod explanation;
+mod object;
 
 use std::io;
 
@@ -16,14 +17,14 @@ use crate::cli::names::{KindArgs, Names};
 use crate::cli::table;
 use crate::prelude::*;
 
-/// Say why a release or a Kustomization is where it is, and how to go on
+/// Say why a release or another object is where it is, and how to go on
 ///
 /// Prints what the release waits for, and each way forward with its command and what it would
 /// keep or destroy. With namespace/NAME, does so for every release that keeps that namespace
 /// Terminating. It changes nothing, and helmfence need not be installed in the cluster.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A HelmRelease as NAME or NAMESPACE/NAME, a Kustomization as ks/NAME, or a namespace as namespace/NAME or ns/NAME
+    /// A HelmRelease as NAME or NAMESPACE/NAME, or anything as KIND/NAME, such as ks/apps, ns/apps or pvc/data
     name: String,
     #[command(flatten)]
     namespace: NamespaceArgs,
@@ -34,9 +35,9 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct ReleaseReport {
+struct ExplainReport<T> {
     #[serde(flatten)]
-    explanation: Explanation,
+    explanation: T,
     #[serde(flatten)]
     volumes: KeptVolumes,
     unseen: Vec<String>,
@@ -49,6 +50,8 @@ struct NamespaceReport<'a> {
     terminating: Option<bool>,
     /// What the namespace controller says is left.
     remaining: Vec<String>,
+    /// What protects it, unless it is terminating.
+    protection: Option<object::ObjectExplanation>,
     releases: Vec<Explanation>,
     kustomizations: Vec<Explanation>,
     #[serde(flatten)]
@@ -65,15 +68,28 @@ pub async fn run(args: Args) -> Result<Exit> {
         args.common.output.print(&report, print_namespace)?;
         return Ok(Exit::Success);
     }
-    let names = Names { kind: args.kind, ..Names::new(&cluster, &args.namespace, RECONCILED) };
+    let names = Names { kind: args.kind, ..Names::of_any_kind(&cluster, &args.namespace) };
     let release = names.object(&args.name).await?;
+    if !RECONCILED.contains(&release.id.kind) {
+        let explanation = object::explain(&release, &policy, &contexts.reader).await;
+        let report = ExplainReport {
+            explanation,
+            volumes: KeptVolumes::default(),
+            unseen: contexts.unseen(),
+        };
+        args.common.output.print(&report, |it| {
+            print_object(&it.explanation)?;
+            print_remarks(&it.volumes, &it.unseen)
+        })?;
+        return Ok(Exit::Success);
+    }
     let explanation =
         explain(&release, &policy, &contexts.context(&release).await, Timestamp::now());
     let volumes = match release.spec.kube_config {
         Some(_) => KeptVolumes::default(),
         None => KeptVolumes::of(&cluster, Some(&release.target().target_namespace)).await,
     };
-    let report = ReleaseReport { explanation, volumes, unseen: contexts.unseen() };
+    let report = ExplainReport { explanation, volumes, unseen: contexts.unseen() };
     args.common.output.print(&report, |it| {
         print(&it.explanation)?;
         print_remarks(&it.volumes, &it.unseen)
@@ -103,11 +119,18 @@ async fn explain_namespace<'a>(
     let (releases, kustomizations) =
         explained.into_iter().partition(|it| it.kind == Kind::HelmRelease);
     let remaining = namespace.into_iter().flat_map(left_in).collect();
+    let mut protection = None;
+    if terminating == Some(false)
+        && let Lookup::Found(own) = contexts.reader.read(&ObjectId::of_namespace(name)).await
+    {
+        protection = Some(object::explain(&own, policy, &contexts.reader).await);
+    }
     let unseen = contexts.unseen();
     Ok(NamespaceReport {
         namespace: name,
         terminating,
         remaining,
+        protection,
         releases,
         kustomizations,
         volumes: KeptVolumes::of(cluster, Some(name)).await,
@@ -132,6 +155,7 @@ fn print_namespace(report: &NamespaceReport) -> io::Result<()> {
         None => format!("Namespace {name} has {releases} being deleted."),
     };
     table::prose(0, &headline)?;
+    report.protection.iter().try_for_each(print_object)?;
     for message in &report.remaining {
         table::prose(2, message)?;
     }
@@ -157,6 +181,15 @@ fn print(explanation: &Explanation) -> io::Result<()> {
         table::remedy(remedy)?;
     }
     Ok(())
+}
+
+fn print_object(explanation: &object::ObjectExplanation) -> io::Result<()> {
+    explanation.causes.iter().try_for_each(|cause| table::prose(0, &cause.text))?;
+    explanation
+        .summary
+        .remedies
+        .iter()
+        .try_for_each(|remedy| output::line("").and(table::remedy(remedy)))
 }
 
 fn print_remarks(volumes: &KeptVolumes, unseen: &[String]) -> io::Result<()> {

@@ -21,9 +21,9 @@ pub struct Unmanaged {
 
 impl Unmanaged {
     /// `parent` is the Kustomization that its labels name, if that exists.
-    pub fn of(object: &Object, parent: Option<&Object>, policy: &Policy) -> Option<Self> {
+    pub fn of(object: &Object, parent: Option<&Object>, protected: bool) -> Option<Self> {
         let cause = object.detachment(parent).filter(|_| !object.is_terminating())?;
-        let protected = policy.protects(object);
+
         Some(Self {
             kind: object.id.kind.clone(),
             object: object.id.clone(),
@@ -58,7 +58,7 @@ pub async fn unmanaged(
     let graph = reader.graph(&ObjectId::of_namespace(namespace.unwrap_or_default())).await;
     let unmanaged = async |object: &Object, graph| {
         let parent = reader.kustomization_of(object, graph).await.known()?;
-        Unmanaged::of(object, parent.as_deref(), policy)
+        Unmanaged::of(object, parent.as_deref(), reader.protects(object, policy).await)
     };
     let is_in_scope = |it: &&Object| {
         RECONCILED.contains(&it.id.kind)

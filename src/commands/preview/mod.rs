@@ -127,7 +127,7 @@ async fn policy_and_cluster(args: &Args) -> Result<(Policy, Option<Vec<Object>>)
     let cluster = args.connection.open().await?;
     // Exit 1 would pass for a finding.
     let (everywhere, mut objects) = (Scope::default(), Vec::new());
-    for kind in PROTECTABLE {
+    for kind in CACHED {
         let listed = cluster.select(kind, &everywhere, Some).await;
         objects.extend(
             listed

@@ -119,6 +119,11 @@ impl Args {
             match self.writer.common.policy.load(cluster).await.map_err(anyhow::Error::downcast) {
                 Ok(policy) => Ok(Ok(policy)),
                 Err(Ok::<helmfence_cluster::Error, _>(failure)) => Err(failure),
+                // The hook also runs where helmfence is not installed, and RBAC then forbids the read.
+                Err(Err(error)) if error.is::<args::UnreadablePolicy>() => {
+                    output::note("may not read helmfence's policy; going by the flux profile");
+                    Ok(Ok(Policy::of(Default::default())))
+                }
                 Err(Err(mistake)) => Ok(Err(mistake)),
             }
         };

@@ -64,7 +64,9 @@ impl Rollout<'_> {
         let would = if forecast.outcome.reinstall()?.is_certain() { "would" } else { "may" };
         let words = format!("{would} be reinstalled. {}", forecast.pending_reinstall(release)?);
         let problem = ProblemKind::Reinstall.about(&release.id, words);
-        if writer.policy.protects(release) && wanted.protect_label() != Some(false) {
+        if wanted.protect_label() != Some(false)
+            && writer.reader().protects(release, &writer.policy).await
+        {
             return Some(
                 problem.refusing(format!("It is protected. {}", advice::unprotect(&release.id))),
             );

@@ -159,7 +159,12 @@ async fn serve(args: &Args, mut registry: Registry) -> Result<Exit> {
     };
     // It answers to the end, and its clients are not the API server, so they are not counted.
     let probes = Server {
-        router: probes::router(registry, serving, life.shutdown.clone()),
+        router: probes::router(
+            registry,
+            serving,
+            has_cluster.then(|| admission.cache.clone()),
+            life.shutdown.clone(),
+        ),
         tls: None,
         shutdown: Shutdown::default(),
         rejections: Rejections::default(),

@@ -1,11 +1,13 @@
 //! `helmfence status`
 
+pub mod objects;
 mod remarks;
 mod rows;
 pub mod summary;
 mod watch;
 
 use std::io;
+use std::sync::Arc;
 
 use rows::{add_rows, new_table};
 use serde::Serialize;
@@ -13,6 +15,7 @@ use summary::Summary;
 
 use super::volume::remarks::KeptVolumes;
 use crate::cli::args::{ClusterArgs, ScopeArgs, searched};
+use crate::cli::names::Names;
 use crate::cli::selection::hold_name;
 use crate::prelude::*;
 
@@ -24,7 +27,10 @@ use crate::prelude::*;
 /// which it will reinstall. helmfence need not be installed in the cluster.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Also list the releases that nothing holds
+    /// Only these: a HelmRelease as NAME, or anything as KIND/NAME
+    #[arg(value_name = "NAME", conflicts_with_all = ["all", "hold", "watch", "selector", "all_namespaces"])]
+    names: Vec<String>,
+    /// Also list the releases that nothing holds, and the data that is not protected
     #[arg(long)]
     all: bool,
     /// Only what has this named hold
@@ -44,12 +50,18 @@ pub struct Args {
 struct StatusReport {
     releases: Vec<Summary>,
     kustomizations: Vec<Summary>,
-    /// Namespaces and volume claims.
+    /// Of other kinds.
+    objects: Vec<objects::ObjectSummary>,
+    /// Those of them that are protected.
     #[serde(serialize_with = "ObjectId::serialize_all")]
     protected: Vec<ObjectId>,
     /// Only with `--all`.
     #[serde(skip_serializing_if = "Option::is_none")]
     unprotected_stateful: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unprotected_objects: Option<usize>,
+    /// The entries of `allow-delete` that name an object which Git still has.
+    unused_allowances: Vec<String>,
     #[serde(flatten)]
     volumes: KeptVolumes,
 }
@@ -58,7 +70,7 @@ impl Args {
     fn lists(&self, summary: &Summary) -> bool {
         match &self.hold {
             Some(hold) => summary.holders.iter().any(|holder| holder.hold.as_ref() == Some(hold)),
-            None => self.all || summary.is_notable(),
+            None => self.all || !self.names.is_empty() || summary.is_notable(),
         }
     }
 }
@@ -69,14 +81,18 @@ pub async fn run(args: Args) -> Result<Exit> {
     if args.watch {
         return watch::run(&args, &cluster, &scope, &policy).await;
     }
-    let (reader, now) = (ClusterReader::new(&cluster), Timestamp::now());
-    let graph =
-        reader.graph(&ObjectId::of_namespace(scope.namespace.as_deref().unwrap_or_default())).await;
+    let (reader, now) = (ClusterReader::under(&cluster, &policy), Timestamp::now());
+    let named = Names::of_any_kind(&cluster, &args.scope.namespace).objects(&args.names).await?;
+    let near =
+        named.first().map_or(scope.namespace.as_deref().unwrap_or_default(), |it| it.id.place());
+    let graph = reader.graph(&ObjectId::of_namespace(near)).await;
     let (graph, mut listing) = (graph.as_deref(), StatusReport::default());
     let summarise = async |object: &Object| {
         let state = state_for(&reader, object).await;
         let summary = Summary::of(object, &policy, &state, graph, now);
-        if !args.lists(&summary) || !(object.is_release() || summary.is_notable()) {
+        if !args.lists(&summary)
+            || !(object.is_release() || summary.is_notable() || !named.is_empty())
+        {
             return None;
         }
         Some(summary.under(object, &reader.kustomization_of(object, graph).await))
@@ -88,6 +104,9 @@ pub async fn run(args: Args) -> Result<Exit> {
     {
         // Only the API server evaluates a selector, and says why it cannot list.
         let selected = match cluster.select(kind, &scope, Some) {
+            _ if !named.is_empty() => {
+                Some(named.iter().filter(|it| it.id.kind == *kind).cloned().collect())
+            }
             _ if graph.is_some() && scope.labels.is_none() => None,
             call if *kind == Kind::HelmRelease => Some(call.await?),
             call => Some(reader.look("Kustomizations".to_owned(), call).await.unwrap_or_default()),
@@ -98,12 +117,29 @@ pub async fn run(args: Args) -> Result<Exit> {
         into.extend(concurrently(listed, &summarise).await.into_iter().flatten());
         into.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
     }
-    if args.hold.is_none() && scope.labels.is_none() {
-        let others =
-            in_scope().filter(|it| !RECONCILED.contains(&it.id.kind) && policy.protects(it));
-        listing.protected = others.map(|it| it.id.clone()).collect();
+    let known = graph.unwrap_or(Graph::unknown());
+    let mut others = Vec::from_iter(
+        named.iter().filter(|it| !RECONCILED.contains(&it.id.kind)).cloned().map(Arc::new),
+    );
+    if args.hold.is_none() && scope.labels.is_none() && named.is_empty() {
+        others = objects::of_interest(known, &policy);
+        others.retain(|it| is_in_scope(&&**it));
         listing.volumes = KeptVolumes::of(&cluster, scope.namespace.as_deref()).await;
+        let allowances = known.unused_allowances(&policy).filter(|(_, object)| is_in_scope(object));
+        listing.unused_allowances = allowances.map(|(words, _)| words).collect();
     }
+    for object in others {
+        let summary = objects::ObjectSummary::of(&object, &policy, &reader, known).await;
+        let is_notable = summary.protected.is_some()
+            && (object.id.kind != Kind::Crd || summary.detached.is_some());
+        let is_listed =
+            is_notable || !named.is_empty() || (args.all && object.id.kind != Kind::Crd);
+        listing
+            .protected
+            .extend((is_listed && summary.protected.is_some()).then(|| object.id.clone()));
+        listing.objects.extend(is_listed.then_some(summary));
+    }
+    listing.unprotected_objects = args.all.then(|| listing.objects.len() - listing.protected.len());
     let is_exposed = |it: &&Summary| {
         it.protected.is_none() && !it.stateful.is_empty() && it.deleted_at.is_none()
     };
@@ -111,7 +147,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         args.all.then(|| listing.releases.iter().filter(is_exposed).count());
     reader.unseen().iter().take(3).for_each(|gap| output::note(format!("Not checked: {gap}")));
     args.common.output.print(&listing, |listing| {
-        if listing.releases.is_empty() {
+        if listing.releases.is_empty() && named.is_empty() {
             output::note(nothing_found(&args, &scope));
         }
         print(listing, &policy, now)
@@ -130,7 +166,11 @@ fn print(listing: &StatusReport, policy: &Policy, now: Timestamp) -> io::Result<
         }
         table.print()?;
     }
-    remarks::print(listing);
+    if !listing.objects.is_empty() && listing.releases.len() + listing.kustomizations.len() > 0 {
+        output::line("")?;
+    }
+    objects::print(&listing.objects)?;
+    remarks::print(listing, policy);
     Ok(())
 }
 

@@ -1,16 +1,25 @@
 //! What `status` says below its tables. It goes to stderr, so that a pipe gets only rows.
 
-use helmfence_core::policy::Protection;
+use helmfence_core::policy::{Protect, Protection};
 
 use super::StatusReport;
 use crate::cli::output::note;
 use crate::cli::remedy::{describe_risk, remedies_outside_git};
 use crate::prelude::*;
 
-pub fn print(listing: &StatusReport) {
+pub fn print(listing: &StatusReport, policy: &Policy) {
     listing.volumes.lines().into_iter().for_each(note);
-    if !listing.protected.is_empty() {
-        note(format!("Also protected: {:#}.", listing.protected.iter().format(", ")));
+    listing.unused_allowances.iter().for_each(note);
+    for object in
+        listing.objects.iter().filter(|it| it.protected.is_some() && !it.remedies.is_empty())
+    {
+        note(match object.detached {
+            Some(detached) => {
+                format!("Git no longer has {:#}: its Kustomization {detached}.", object.id)
+            }
+            None => format!("An upgrade has failed, because it would delete {:#}.", object.id),
+        });
+        object.remedies.iter().for_each(|it| note(format!("  {}", it.advice)));
     }
     let releases = listing.releases.iter().map(|it| (Kind::HelmRelease, it));
     let mut without_inventory = Vec::new();
@@ -34,12 +43,25 @@ pub fn print(listing: &StatusReport) {
             Protection::NoInventory
         ));
     }
-    match listing.unprotected_stateful.filter(|_| !listing.releases.is_empty()) {
-        None => {}
-        Some(0) => note("No stateful release is unprotected."),
-        Some(count) => note(format!(
-            "{count} stateful {} not protected. Use helmfence protect, or set the chart value policy.protect to stateful.",
-            if count == 1 { "release is" } else { "releases are" }
-        )),
+    let Some((releases, objects)) = listing.unprotected_stateful.zip(listing.unprotected_objects)
+    else {
+        return;
+    };
+    let counts = [(releases, "stateful release"), (objects, "other stateful object")].into_iter();
+    let exposed = counts
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, noun)| counted(count, noun))
+        .join(" and ");
+    let how = match policy.protect {
+        Protect::Labelled => {
+            "Use helmfence protect, or install helmfence with its default, policy.protect=stateful."
+        }
+        _ => "helmfence explain says why.",
+    };
+    match releases + objects {
+        0 if listing.releases.is_empty() && listing.objects.is_empty() => {}
+        0 => note("No stateful release is unprotected, nor any data that a Kustomization applies."),
+        1 => note(format!("{exposed} is not protected. {how}")),
+        _ => note(format!("{exposed} are not protected. {how}")),
     }
 }

@@ -154,7 +154,7 @@ impl Summary {
         graph: Option<&Graph>,
         now: Timestamp,
     ) -> Self {
-        let protected = policy.protection(release);
+        let protected = graph.unwrap_or(Graph::unknown()).protection(release, policy);
         let stateful = release.entries().filter(|entry| policy.holds_state(&entry.kind));
         let mut summary = Self {
             namespace: release.id.namespace.clone(),
@@ -232,14 +232,14 @@ mod tests {
             (installed().with("other").deleted().passed_over(), (Finalizing, Orphan)),
             (installed().with("other").deleted().passed_over().uninstalled(), (Finalizing, Nothing)),
         ] {
-            let summary = Summary::of(&release, &Policy::of(Profile::Flux), &ClusterState::UNKNOWN, None, NOW);
+            let summary = Summary::of(&release, &Policy::of(Profile::Flux).labelled_only(), &ClusterState::UNKNOWN, None, NOW);
             assert_eq!((summary.state, summary.on_delete), expected, "{release:?}");
         }
     }
 
     #[test]
     fn the_fate_of_a_suspended_release_is_the_one_that_the_webhook_warns_of() {
-        let policy = Policy::of(Profile::Flux);
+        let policy = Policy::of(Profile::Flux).labelled_only();
         let edits: [fn(Object) -> Object; 5] = [
             Object::plunged,
             |release| release.suspended_by(PLUNGER),
@@ -267,8 +267,9 @@ mod tests {
     #[test]
     fn a_delete_is_refused_only_where_the_policy_enforces_it() {
         let refused = |text: &str| {
-            let policy =
-                Policy::of(Profile::Flux).overlaid(text, &helmfence_core::rules::rule_ids());
+            let policy = Policy::of(Profile::Flux)
+                .labelled_only()
+                .overlaid(text, &helmfence_core::rules::rule_ids());
             Summary::of(
                 &installed().suspended_by("flux"),
                 &policy.unwrap(),
@@ -280,6 +281,6 @@ mod tests {
         };
         assert!(refused("rules: {deleted-while-suspended: deny}"));
         assert!(!refused("rules: {deleted-while-suspended: deny}\nmode: observe"));
-        assert!(!refused(""));
+        assert!(!refused("{}"));
     }
 }

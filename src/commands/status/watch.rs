@@ -85,7 +85,7 @@ pub async fn run(args: &Args, cluster: &Cluster, scope: &Scope, policy: &Policy)
     let mut board =
         Board { args, policy, shown: BTreeMap::new(), table: new_table(&Kind::HelmRelease) };
     let mut events = pin!(cluster.watch(&Kind::HelmRelease, scope).map_err(Error::from));
-    let reader = ClusterReader::new(cluster);
+    let reader = ClusterReader::under(cluster, policy);
     let mut clock = tokio::time::interval(CLOCK_PERIOD);
     // During a listing: the releases that were shown before it, and that it has not come to.
     let mut unlisted: Option<BTreeSet<ObjectId>> = None;

@@ -3,8 +3,6 @@
 //! A suspended Kustomization prunes nothing, so this deletes what Flux would have. The Kustomizations
 //! go last, because their inventories are what a rerun goes by.
 
-use std::collections::BTreeSet;
-
 use helmfence_cluster::actions::idle::{self, Idle};
 use helmfence_cluster::actions::{self, MOST_WRITES};
 use helmfence_core::flux::HoldNote;
@@ -38,7 +36,7 @@ impl PrunePlan {
     ) -> Self {
         let prunes = object.means_to_prune() && !consent.abandons(&object);
         let listed = object.entries().filter(|id| id.is_local() && !RECONCILED.contains(&id.kind));
-        let read = async |id: ObjectId| (reader.read_metadata(&id).await, id);
+        let read = async |id: ObjectId| (reader.read_live(&id).await, id);
 
         let (mut deletes, mut leaves, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
         for (live, id) in concurrently(listed, read).await {
@@ -137,7 +135,7 @@ impl Teardown {
             Kind::Crd => Stage::Crds,
             _ => Stage::Objects,
         };
-        let reader = ClusterReader::new(&run.writer.cluster);
+        let reader = run.writer.reader();
         for &now in Stage::VARIANTS {
             for prune in self.kustomizations.iter().rev() {
                 for planned in prune.deletes.iter().filter(|it| stage(&it.id) == now) {
@@ -165,8 +163,7 @@ impl Teardown {
         let (id, unreadable) =
             (&planned.id, || format!("it cannot be read: {}", reader.unseen().join("; ")));
         for _ in 0..MOST_WRITES {
-            let Some(live) = reader.read_metadata(id).await.known().with_context(unreadable)?
-            else {
+            let Some(live) = reader.read_live(id).await.known().with_context(unreadable)? else {
                 return Ok(Deletion::AlreadyGone);
             };
             let is_same = live.uid == planned.uid && goes_with(&live, by);
@@ -179,7 +176,8 @@ impl Teardown {
             }
             // No server need be there to refuse.
             if let Some(problem) =
-                protection(&live, reader, &run.writer.policy, &BTreeSet::new()).await
+                protection(&live, reader, &run.writer.policy, &self.unprotected_objects().collect())
+                    .await
             {
                 bail!(problem.message);
             }

@@ -37,9 +37,17 @@ impl Teardown {
         Ok(Deletion::Removed)
     }
 
+    /// What `--unprotect` covers besides releases: the objects in the plan that only the policy protects.
+    pub fn unprotected_objects(&self) -> impl Iterator<Item = ObjectId> {
+        let planned = self.kustomizations.iter().flat_map(|it| &it.deletes);
+        planned
+            .filter(|it| self.consent.unprotect && it.protect_label().is_none())
+            .map(|it| it.id.clone())
+    }
+
     /// A release may have arrived while the waves ran.
     async fn check_unused(&self, run: Run<'_>, name: &str) -> Result<()> {
-        let (reader, policy) = (ClusterReader::new(&run.writer.cluster), &run.writer.policy);
+        let (reader, policy) = (run.writer.reader(), &run.writer.policy);
         let id = ObjectId::of_namespace(name);
         let graph = reader.graph(&id).await;
         let graph = graph.with_context(|| format!("cannot read {}", reader.unseen().join("; ")))?;
@@ -59,10 +67,14 @@ pub async fn protection(
     planned: &BTreeSet<ObjectId>,
 ) -> Option<Problem> {
     let problem = |words| ProblemKind::Protected.about(&object.id, words);
-    if policy.protects(object) {
-        return Some(
-            problem("is protected.".to_owned()).refusing(advice::unprotect(&object.id).to_string()),
-        );
+    if (object.protect_label().is_some() || !planned.contains(&object.id))
+        && reader.protects(object, policy).await
+    {
+        let remedy = match object.protect_label() {
+            Some(_) => advice::unprotect(&object.id).to_string(),
+            None => "Pass --unprotect to lift that.".to_owned(),
+        };
+        return Some(problem("is protected.".to_owned()).refusing(remedy));
     }
     let Some(mut impact) = reader.impact(object, policy).await else {
         let words =

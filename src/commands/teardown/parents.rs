@@ -67,12 +67,13 @@ impl Teardown {
         if let Some(id) = self.namespace.as_deref().map(ObjectId::of_namespace) {
             asked = Some(reader.read(&id).await.known().flatten().unwrap_or(id.into()));
         }
+        let planned = &selected.iter().cloned().chain(self.unprotected_objects()).collect();
         for object in self.kustomizations.iter().flat_map(|it| &it.deletes).chain(&asked) {
             if object.id.kind == Kind::Namespace {
                 let name = &object.id.name;
                 problems.extend(hazards::of_namespace(name, selected, live, policy, self.consent));
             }
-            problems.extend(protection(object, reader, policy, selected).await);
+            problems.extend(protection(object, reader, policy, planned).await);
         }
         problems
     }

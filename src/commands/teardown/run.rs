@@ -45,7 +45,7 @@ impl Teardown {
             with_descendants(&mut selected, is_by_name, &self.targets.live, self.consent);
         self.targets.selected = selected;
         let mut plan = self.targets.plan(cluster, steps, Direction::Teardown).await?.reversed();
-        let reader = ClusterReader::new(cluster);
+        let reader = writer.reader();
         self.confirmed = self.decide(writer, &plan, &reader).await;
         self.kustomizations = self.plan_prunes(&reader, &writer.policy, &mut problems).await;
         let Self { targets, consent, .. } = &*self;
@@ -129,7 +129,7 @@ impl Teardown {
             return false;
         }
         let run_wave = async |wave: &Wave, summary: &mut Summary| {
-            let reader = ClusterReader::new(&run.writer.cluster);
+            let reader = run.writer.reader();
             let remove = async |id: &ObjectId| {
                 let outcome = self.remove(run, id, &reader).await?;
                 (run.emit)(Event::Deleted { subject: Subject::Release(id.clone()), outcome });
@@ -187,7 +187,7 @@ fn problem_of(plan: &actions::Plan, policy: &Policy) -> Option<Problem> {
             if is_own { "Pass --unprotect to lift that.".to_owned() } else { advice.to_string() };
         return Some(kind.about(id, why).refusing(remedy));
     }
-    if plan.terms.unprotects && plan.terms.action == Action::Uninstall {
+    if plan.lifts_protection() && plan.terms.action == Action::Uninstall {
         return Some(ProblemKind::Protected.about(id, "is protected, and that will be lifted."));
     }
     let why = plan.forecast.skip(&plan.state).filter(|_| plan.terms.action == Action::Uninstall)?;

@@ -17,11 +17,11 @@ use crate::server::metrics::register_gauges;
 
 pub fn start(context: &Arc<Context>, registry: &mut Registry) -> BoxFuture<'static, ()> {
     let (cache, policy) = (context.cache.clone(), context.writer.policy.clone());
-    register_gauges(registry, move || super::metrics::gauges(&cache.graph(), &policy));
+    register_gauges(registry, move || super::metrics::gauges(&cache, &policy));
     let cache = context.cache.clone();
     let in_what_ends =
         context.writer.cluster.watch_endings(Kind::HelmRelease).flat_map(move |namespace| {
-            let mut fenced = cache.all(&Kind::HelmRelease).unwrap_or_default();
+            let mut fenced = cache.all(&Kind::HelmRelease);
             fenced.retain(|it| {
                 it.has_finalizer(OWN_FENCE)
                     && namespace.as_ref().is_none_or(|name| *name == it.id.namespace)

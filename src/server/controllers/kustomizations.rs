@@ -23,6 +23,9 @@ use crate::prelude::*;
 /// A parent that has just pruned a Kustomization writes its conditions first, and then its inventory.
 const BETWEEN_READS: Duration = Duration::from_secs(5);
 
+/// A prune that takes longer may be stuck on a labelled object that the server cannot see, such as a Secret.
+const LONGEST_PRUNE: jiff::SignedDuration = jiff::SignedDuration::from_secs(30);
+
 /// Since when each waiting Kustomization has been found in its parent's inventory, by uid.
 #[derive(Default)]
 struct RecreatedInGit(Mutex<HashMap<String, Instant>>);
@@ -66,17 +69,23 @@ async fn reconcile(
     recreated: &RecreatedInGit,
 ) -> Result<Action, actions::Error> {
     let (cluster, policy) = (&context.writer.cluster, &context.writer.policy);
-    let is_pruning =
-        object.is_terminating() && object.has_flux_finalizer() && !object.is_suspended();
-    if !is_pruning || !object.means_to_prune() || policy.mode == Mode::Observe {
+    if !object.is_being_removed() || !object.means_to_prune() || policy.mode == Mode::Observe {
         return Ok(Action::await_change());
     }
     let again = Action::requeue(BETWEEN_READS);
-    if !is_stuck(object, &context.cache.graph(), policy) {
+    let is_overdue = object.spec.kube_config.is_none()
+        && object.deleted_at.is_some_and(|it| Timestamp::now().duration_since(it) > LONGEST_PRUNE);
+    let seems_stuck = is_stuck(object, &context.cache.graph(), policy);
+    if !seems_stuck && !is_overdue {
         return Ok(again);
     }
     let let_go = Edit::patch(object, |wanted| wanted.remove_finalizer(FLUX_FINALIZER));
-    if cluster.is_namespace_or_crd_terminating(&object.id).await? {
+    if seems_stuck && cluster.is_namespace_or_crd_terminating(&object.id).await? {
+        // Its inventory still lists what it has pruned, and nothing will prune the rest afterwards.
+        let around = context.cache.around(object).await;
+        if around.doubt.is_some() || !is_stuck(object, &around.graph, policy) {
+            return Ok(again);
+        }
         let edit = let_go.overriding("its namespace or the CRD is being deleted");
         return context.write(object, Task::RemoveFinalizer, edit).await.map(|_| again);
     }
@@ -113,9 +122,9 @@ mod tests {
             ("its namespace", &namespace, installed().protected(), true),
         ] {
             let mut apps = kustomization("apps", &[listed]).deleted();
-            assert_eq!(is_stuck(&apps, &Graph::new([other.clone()]), &Policy::of(Profile::Flux)), expected, "{name}");
+            assert_eq!(is_stuck(&apps, &Graph::new([other.clone()]), &Policy::of(Profile::Flux).labelled_only()), expected, "{name}");
             apps.spec.kube_config = Some(Default::default());
-            assert!(!is_stuck(&apps, &Graph::new([other.clone()]), &Policy::of(Profile::Flux)), "{name}, on another cluster");
+            assert!(!is_stuck(&apps, &Graph::new([other.clone()]), &Policy::of(Profile::Flux).labelled_only()), "{name}, on another cluster");
         }
     }
 

@@ -8,7 +8,7 @@ use prometheus_client::registry::Registry;
 use crate::prelude::*;
 use crate::server::metrics::{Counters, Gauge, register, start_at_zero};
 
-/// Of one controller, or of the keeper's two.
+/// Of the volume controller, or of the keeper.
 pub struct Writes {
     done: Counters<1>,
     pub failures: Counter,
@@ -42,8 +42,8 @@ fn has_refused_prune(object: &Object, graph: &Graph) -> bool {
     }
 }
 
-pub fn gauges(graph: &Graph, policy: &Policy) -> Vec<Gauge> {
-    let now = Timestamp::now();
+pub fn gauges(cache: &helmfence_cluster::Cache, policy: &Policy) -> Vec<Gauge> {
+    let (graph, now) = (&cache.graph(), Timestamp::now());
     let count =
         |counts: &dyn Fn(&Object) -> bool| graph.objects().filter(|it| counts(it)).count() as i64;
     let overdue = graph.objects().flat_map(Object::holds).filter(|it| it.is_overdue(now)).count();
@@ -51,7 +51,15 @@ pub fn gauges(graph: &Graph, policy: &Policy) -> Vec<Gauge> {
         graph.objects().filter(|it| it.is_held_delete()).filter_map(|it| it.deleted_at).min();
     let oldest = since.map_or(0, |since| now.duration_since(since).as_secs().max(0));
     let kustomizations = count(&|it| it.id.kind == Kind::Kustomization);
-    let refused = count(&|it| policy.protects(it) && has_refused_prune(it, graph));
+    // Only for these, because it builds an index of every inventory.
+    let may_be_refused =
+        |it: &Object| !it.is_release() && (it.is_terminating() || it.failure().is_some());
+    let unread = graph
+        .objects()
+        .filter(|it| may_be_refused(it))
+        .flat_map(|it| graph.unread_entries(it, policy));
+    let is_refused = |it: &Object| has_refused_prune(it, graph) && graph.protects(it, policy);
+    let refused = count(&is_refused) + unread.filter(|it| is_refused(it)).count() as i64;
     vec![
         ("releases", "HelmReleases in the cache.", count(&Object::is_release)),
         ("kustomizations", "Kustomizations in the cache.", kustomizations),
@@ -62,6 +70,11 @@ pub fn gauges(graph: &Graph, policy: &Policy) -> Vec<Gauge> {
         ),
         ("oldest_held_delete_age_seconds", "How long the oldest of them has waited, or 0.", oldest),
         ("refused_prunes", "Protected objects that have left Git.", refused),
+        (
+            "cache_stale",
+            "1 while this replica may have missed changes in the cluster.",
+            cache.is_stale().into(),
+        ),
         ("overdue_holds", "Named holds past their --until.", overdue as i64),
     ]
 }

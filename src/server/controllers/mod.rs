@@ -4,6 +4,7 @@
 mod fences;
 mod kustomizations;
 mod metrics;
+mod reconciles;
 mod volumes;
 
 use std::collections::HashMap;
@@ -30,7 +31,8 @@ use crate::prelude::*;
 /// Registers a controller's metrics, and gives the future that runs it.
 type Start = fn(&Arc<Context>, &mut Registry) -> BoxFuture<'static, ()>;
 
-pub const CONTROLLERS: &[Start] = &[fences::start, kustomizations::start, volumes::start];
+pub const CONTROLLERS: &[Start] =
+    &[fences::start, kustomizations::start, reconciles::start, volumes::start];
 
 const CONCURRENCY: u16 = 8;
 /// For what no watch announces. It also renews a held delete's Event, which expires in an hour.

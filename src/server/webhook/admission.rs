@@ -6,7 +6,9 @@ use helmfence_cluster::{Cache, FluxPresence};
 use helmfence_core::chart::{self, PROBE_NAME};
 use helmfence_core::policy::Mode;
 use helmfence_core::review::{Review, Subject};
-use helmfence_core::rules::{Case, Judgement, Phase, Write, judge, source_change};
+use helmfence_core::rules::{
+    Case, Judgement, Phase, RULES, Severity, Verdict, Write, judge, source_change,
+};
 use tokio::time::Instant;
 
 use super::Metrics;
@@ -69,13 +71,7 @@ impl Admission {
         if entry == Entry::Mutating && is_bound_to_conflict(&write) {
             return answer;
         }
-        let graph = match write {
-            Write::Delete(Object { id, .. }) if id.kind != Kind::VolumeClaim => {
-                Some(Box::pin(self.graph_around(id)).await)
-            }
-            _ => None,
-        };
-        let judgement = self.judge(entry.phase(), review, write, graph.as_ref(), arrived).await;
+        let judgement = self.judge(entry.phase(), review, write, arrived).await;
         self.metrics.count_review(entry, &judgement, review, arrived.elapsed());
         let judged = self.records.of_judgement(review, &write, &judgement);
         let passes = entry != Entry::Mutating && judgement.refusal.is_none();
@@ -96,7 +92,11 @@ impl Admission {
     fn probe_warning(&self, entry: Entry) -> String {
         let mode = if self.policy.mode == Mode::Observe { "observe" } else { "enforce" };
         let version = env!("CARGO_PKG_VERSION");
-        format!("{PROBE_NAME}: {} answered: version={version} mode={mode}", entry.name())
+        let cache = if self.cache.is_stale() { "stale" } else { "current" };
+        format!(
+            "{PROBE_NAME}: {} answered: version={version} mode={mode} cache={cache}",
+            entry.name()
+        )
     }
 
     async fn judge(
@@ -104,14 +104,30 @@ impl Admission {
         phase: Phase,
         review: &Review,
         write: Write<'_>,
-        graph: Option<&Graph>,
         arrived: Instant,
     ) -> Judgement {
         let (policy, writer, now) = (&*self.policy, review.writer(), Timestamp::now());
-        let mut state = ClusterState::UNKNOWN;
+        let (mut state, mut graph, mut needs_graph) =
+            (ClusterState::UNKNOWN, None, write.is_delete());
         loop {
-            let judgement =
-                judge(phase, &Case { policy, write, writer, now, state: &state, graph });
+            if needs_graph && graph.is_none() {
+                let (read, doubt) = Box::pin(self.graph_for(write)).await;
+                (graph, state.doubt) = (Some(read), doubt);
+            }
+            let judgement = judge(
+                phase,
+                &Case { policy, write, writer, now, state: &state, graph: graph.as_ref() },
+            );
+            // Its namespace or a Kustomization may lift the protection that refuses an update.
+            needs_graph = matches!(judgement.verdict, Some(Verdict::Denied | Verdict::WouldDeny))
+                && judgement.rules.iter().any(|it| {
+                    RULES
+                        .iter()
+                        .any(|rule| rule.id == *it && rule.severity == Severity::DenyIfProtected)
+                });
+            if needs_graph && graph.is_none() {
+                continue;
+            }
             let Some(question) = judgement.question else { return judgement };
             // Boxed, or every review would carry and copy the room that a call needs.
             Box::pin(self.find_out(question, review, write, arrived, &mut state)).await;
@@ -121,14 +137,14 @@ impl Admission {
     /// The releases whose chart an update of a source changes, protected ones first.
     fn affected_by_source(&self, review: &Review) -> Vec<Object> {
         let Some((old, new)) = review.source_update() else { return Vec::new() };
-        let (source, releases) =
-            (Some(old.id()), self.cache.all(&Kind::HelmRelease).unwrap_or_default());
+        let (source, releases) = (Some(old.id()), self.cache.all(&Kind::HelmRelease));
         let is_affected = |it: &&Object| {
             it.referenced_source() == source && source_change(it, old, new).is_some()
         };
         let mut affected =
             Vec::from_iter(releases.iter().map(Arc::as_ref).filter(is_affected).cloned());
-        affected.sort_by_cached_key(|it| (!self.policy.protects(it), it.id.clone()));
+        let graph = std::cell::LazyCell::new(|| self.cache.graph());
+        affected.sort_by_cached_key(|it| (!graph.protects(it, &self.policy), it.id.clone()));
         affected
     }
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
 use helmfence_core::forecast::Credential;
 use helmfence_core::review::Review;
 use helmfence_core::rules::{Question, Write};
@@ -12,7 +11,7 @@ use tokio::time::{Instant, timeout};
 use super::Admission;
 use crate::prelude::*;
 
-/// A review makes four look-ups at most, and the chart gives the webhook ten seconds.
+/// A review's look-ups add up to eight seconds at most, and the chart gives the webhook ten.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The values of the metric's label.
@@ -56,21 +55,19 @@ impl Admission {
         }
     }
 
-    /// From the cache. A kind that it does not have yet is listed: everywhere and, in case that takes
-    /// too long, in the one namespace that matters most.
-    pub(super) async fn graph_around(&self, id: &ObjectId) -> Graph {
-        let near = Some(id.place()).filter(|it| !it.is_empty());
-        let of_kind = async |kind| {
-            if let Some(cached) = self.cache.all(kind) {
-                return cached;
-            }
-            let nearby =
-                async { timeout(TIMEOUT, self.cache.list(kind, Some(near?))).await.ok()?.ok() };
-            let (all, nearby) =
-                tokio::join!(self.look_up("listing", self.cache.list(kind, None)), nearby);
-            all.or(nearby).unwrap_or_default()
-        };
-        Graph::new(join_all(PROTECTABLE.iter().map(of_kind)).await.into_iter().flatten())
+    /// With why it may be out of date.
+    pub(super) async fn graph_for(&self, write: Write<'_>) -> (Graph, Option<String>) {
+        let object = write.object();
+        // Nothing that it would prune is a reason to refuse a Kustomization.
+        if object.id.kind == Kind::Kustomization {
+            return (self.cache.graph(), None);
+        }
+        let context = self.cache.around(object).await;
+        if let Some(cause) = &context.doubt {
+            tracing::warn!(object = ?object.id.label(), cause, "in doubt about a write");
+            self.metrics.count_failed_look_up("listing");
+        }
+        (context.graph, context.doubt)
     }
 
     async fn look_up<T>(

@@ -21,6 +21,10 @@ pub struct Fleet<'a> {
 }
 
 impl Fleet<'static> {
+    pub async fn by_default() -> Self {
+        Self::on(Fixture::by_default().await).await
+    }
+
     pub async fn new() -> Self {
         Self::on(Fixture::new().await).await
     }
@@ -41,6 +45,47 @@ impl<'a> Fleet<'a> {
     /// With a volume claim of the same name.
     pub fn release(&self, name: &str) -> HelmRelease {
         HelmRelease::new(&self.it.ns, name).claim(name)
+    }
+
+    /// Of one of the default policy's stateful kinds.
+    pub fn database(&self, name: &str) -> Value {
+        let metadata = json!({"namespace": self.it.ns, "name": name});
+        json!({"apiVersion": "postgresql.cnpg.io/v1", "kind": "Cluster", "metadata": metadata, "spec": {"engine": "postgres"}})
+    }
+
+    pub fn claim(&self, name: &str) -> Value {
+        with(helmfence_harness::volume_claim(name), json!({"metadata": {"namespace": self.it.ns}}))
+    }
+
+    /// Panics where one is gone or going.
+    pub async fn uids(&self, objects: &[Value]) -> Vec<Value> {
+        let mut uids = Vec::new();
+        for object in objects {
+            let mut metadata = self.it.admin.get_object(object).await.ok()["metadata"].take();
+            assert!(metadata["deletionTimestamp"].is_null(), "{metadata}");
+            uids.push(metadata["uid"].take());
+        }
+        uids
+    }
+
+    /// How often helmfence has refused a write in a namespace.
+    pub fn refusals(&self, namespace: &str) -> usize {
+        self.it
+            .guard
+            .records()
+            .iter()
+            .filter(|it| it["namespace"] == namespace && it["verdict"] == "denied")
+            .count()
+    }
+
+    /// Waits until it reports a refusal of that object's delete, and gives its message.
+    pub async fn refused(&self, parent: &Value, object: &Value) -> String {
+        let names = |line: &str| {
+            line.contains(&format!("] {} ", text(&object["kind"])))
+                && line.contains(&format!("{} ", text(&object["metadata"]["name"])))
+        };
+        let message = |it: &Value| text(&condition(it, "Ready")["message"]).to_owned();
+        message(&self.until(parent, "it is refused", |it| message(it).lines().any(names)).await)
     }
 
     /// Keeps a folder from being empty.

@@ -1,8 +1,6 @@
 //! Protection where the server is down or has just started, and where Flux or its CRD is not there.
 
-use helmfence_harness::{
-    HelmRelease, condition, eventually, kustomization, metric_sum, volume_claim,
-};
+use helmfence_harness::{HelmRelease, condition, eventually, kustomization, volume_claim};
 use serde_json::json;
 
 use super::fleet::*;
@@ -43,7 +41,7 @@ async fn with_every_replica_down_a_protected_object_stays_and_its_label_can_be_l
     it.set(&db, json!({"maxHistory": 3})).await;
     assert_eq!(fleet.state(ns, "db").await, uids);
 
-    it.run("unprotect db pvc/db").await.ok();
+    it.run("unprotect db pvc/db --yes").await.ok();
     it.admin.delete(&db).await;
     fleet.claim_goes(ns, "db", &uids.1).await;
 }
@@ -58,6 +56,13 @@ async fn flux_uninstall_finishes_and_leaves_a_protected_releases_claim() {
     )
     .await;
     it.admin.apply(&kustomization("flux-system", "root"), "test").await.ok();
+    let labels = json!({"kustomize.toolkit.fluxcd.io/name": "root", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"});
+    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "helmreleases.helm.toolkit.fluxcd.io"}});
+    it.admin
+        .patch_object(&crd, &json!({"metadata": {"labels": labels}}))
+        .manager("kustomize-controller")
+        .await
+        .ok();
     it.admin.shell("helmfence protect ks/flux-system/root ns/flux-system").await.ok();
     let claims = [it.claim().await, it.claim_in(&it.ns, "far").await];
 
@@ -71,7 +76,7 @@ async fn flux_uninstall_finishes_and_leaves_a_protected_releases_claim() {
 }
 
 #[tokio::test]
-async fn a_kind_that_is_not_in_the_cache_is_looked_up_and_one_that_comes_later_is_guarded() {
+async fn the_server_works_without_kustomizations_and_guards_them_once_they_come() {
     const CRD: &str = "kustomizations.kustomize.toolkit.fluxcd.io";
     let guard = guard(json!({})).await;
     let it = Fixture::on(&guard).await;
@@ -80,29 +85,8 @@ async fn a_kind_that_is_not_in_the_cache_is_looked_up_and_one_that_comes_later_i
     it.run("protect pvc/data").await.ok();
     assert_ends(&it.admin.kubectl(&["delete", "crd", CRD]).await, 0, &["[crd-deleted]"]);
 
-    let role = it.admin.kubectl(&["get", "clusterrole", "helmfence", "-o", "json"]).await.json();
-    let mut narrowed = role.clone();
-    narrowed["rules"]
-        .as_array_mut()
-        .unwrap()
-        .retain(|rule| rule["resources"] != json!(["persistentvolumeclaims"]));
-    it.admin.put(&narrowed).await.ok();
     guard.restart().await;
     let delete = async || it.admin.delete_object(&namespace(&it.ns)).dry_run().await;
-    assert!(delete().await.is_ok());
-    assert!(
-        metric_sum(
-            &guard.metrics().await,
-            "helmfence_lookup_failures_total",
-            &[("lookup", "listing")]
-        ) > 0.0
-    );
-    it.admin.patch_object(&role, &json!({"rules": role["rules"]})).await.ok();
-    eventually("the server may list claims", || async {
-        let can = ["auth", "can-i", "list", "pvc", "-A", "--as", guard.account().name()];
-        it.admin.kubectl(&can).await.code == 0
-    })
-    .await;
     assert!(delete().await.refused().contains("[protected-contents]"));
 
     for line in [

@@ -82,11 +82,7 @@ async fn a_labelled_claim_or_namespace_is_kept_and_only_those_reach_the_server()
     assert_eq!(guard.calls().await.since(before).total(), 0);
 
     assert_ends(&it.run(&format!("protect pvc/data ns/{ns}")).await, 0, &["2 protected"]);
-    assert_ends(
-        &it.run("status").await,
-        0,
-        &["Also protected: Namespace", "PersistentVolumeClaim"],
-    );
+    assert_ends(&it.run("status").await, 0, &["Namespace/", "PersistentVolumeClaim/"]);
     let refusal = it.admin.delete_object(&claim("data")).await.refused();
     eventually("its release is refused", || async {
         it.admin.delete(&db).dry_run().await.message().contains("[protected-contents]")

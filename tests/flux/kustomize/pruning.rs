@@ -80,7 +80,7 @@ async fn a_rename_is_reverted_and_the_refusal_removes_what_it_created_without_ha
             refusal.lines().filter_map(|line| line.strip_prefix("To ")?.split_once(": ")),
         );
         assert_eq!(commands.len(), if kept == "nothing" { 2 } else { 1 }, "{refusal}");
-        it.admin.shell(&format!("{} --yes", commands[0].1)).await.ok();
+        it.admin.shell(&format!("{} --yes", commands[commands.len() - 1].1)).await.ok();
         fleet.gone(&new).await;
         fleet.deploy(&before).await;
         assert_eq!(fleet.state(ns, "db").await, db, "{kept}");

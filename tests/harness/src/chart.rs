@@ -27,3 +27,11 @@ pub fn yaml_documents(yaml: &str) -> Vec<Value> {
     documents.retain(|document| !document.is_null());
     documents
 }
+
+/// These values with `policy.protect=labelled`, unless they set it: for tests of what protection would refuse first.
+pub fn labelled_only(mut values: Value) -> Value {
+    if values["policy"]["protect"].is_null() {
+        values["policy"]["protect"] = "labelled".into();
+    }
+    values
+}

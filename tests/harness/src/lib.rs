@@ -33,7 +33,7 @@ mod volumes;
 mod wait;
 
 pub use actor::Actor;
-pub use chart::{render_chart, yaml_documents};
+pub use chart::{labelled_only, render_chart, yaml_documents};
 pub use guard::{ENTRIES, Guard, WebhookCalls};
 pub use helm_controller::{Action, Background, Entry, HelmController, Paused, Write};
 pub use http::Method;

@@ -127,7 +127,11 @@ impl Actor {
 /// Gives every person their rights at once, so that making one needs no call.
 pub(crate) async fn admit_people(plane: &ControlPlane) {
     let verbs = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"];
-    plane.apply_all(&[cluster_role(WRITER, helmrelease_rules(&verbs))]).await;
+    let mut rules = helmrelease_rules(&verbs);
+    // As the chart grants it, so that a command can also see that helmfence is not installed.
+    let policy = json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["helmfence-policy"], "verbs": ["get"]});
+    rules.as_array_mut().expect("a list").push(policy);
+    plane.apply_all(&[cluster_role(WRITER, rules)]).await;
     plane.bind(&plane.user("somebody"), ("Group", PEOPLE), WRITER, None).await;
 }
 

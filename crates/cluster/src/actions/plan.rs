@@ -23,6 +23,8 @@ pub struct Plan {
     pub forecast: Forecast,
     /// `None` where the other objects could not be read.
     pub impact: Option<Impact>,
+    /// Its namespace or a Kustomization lifts what protection the policy gives it.
+    pub is_waived: bool,
 }
 
 /// Why an uninstall must not be started.
@@ -45,13 +47,20 @@ impl Plan {
         let forecast = forecast(&release, Event::Uninstall, policy, &state);
         let kept = forecast.objects_that(Fate::Stays).map(|it| it.id.clone()).collect();
         let impact = reader.impact(&release, policy).await.map(|it| it.sparing(kept));
-        Self { terms, forecast, impact, release, state }
+        let is_waived = reader.is_waived(&release, policy).await;
+        Self { terms, forecast, impact, is_waived, release, state }
     }
 
     /// `--unprotect` covers the protection that the person was shown, and none that is set later.
     pub fn unprotecting(mut self, is_allowed: bool, policy: &Policy) -> Self {
-        self.terms.unprotects = is_allowed && bars_uninstall(&self.release, policy);
+        self.terms.unprotects =
+            (is_allowed || self.is_waived) && bars_uninstall(&self.release, policy);
         self
+    }
+
+    /// Whether the person has to be told so.
+    pub fn lifts_protection(&self) -> bool {
+        self.terms.unprotects && !self.is_waived
     }
 
     pub fn refusal(&self, policy: &Policy) -> Option<Refusal> {
@@ -137,6 +146,8 @@ impl Plan {
         );
         if let Some(Refusal { why, .. }) = now.refusal(policy) {
             Some(format!("now {why}"))
+        } else if self.is_waived && !now.is_waived {
+            Some("was protected after the plan was made.".to_owned())
         } else if now.forecast.outcome.uninstalls() && !self.forecast.outcome.uninstalls() {
             Some(now_installed(&now.forecast.target))
         } else if let Some(new) =

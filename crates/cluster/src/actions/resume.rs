@@ -4,7 +4,6 @@ use helmfence_core::prelude::*;
 use helmfence_core::steps::{Edit, holds};
 
 use super::{Error, Writer};
-use crate::ClusterReader;
 
 #[derive(Clone, Debug)]
 pub enum Share {
@@ -51,7 +50,7 @@ pub async fn run(
     if matches!(share, Share::Holder(_)) && !release.is_terminating() {
         writer.require_override(&release.id).await?;
     }
-    let (reader, manager) = (ClusterReader::new(&writer.cluster), share.manager());
+    let (reader, manager) = (writer.reader(), share.manager());
     let mut state = reader.chart(release, release).await;
     if holds::reinstall_on_resume(release, &manager, &writer.policy, &state).is_some() {
         // The objects are worth their look-ups only now.
@@ -59,9 +58,12 @@ pub async fn run(
     }
     let reinstall =
         |release: &Object| holds::reinstall_on_resume(release, &manager, &writer.policy, &state);
+    let is_waived = may_reinstall && reader.is_waived(release, &writer.policy).await;
+    let is_protected =
+        |it: &Object| writer.policy.protects(it) && !(is_waived && it.protect_label().is_none());
     let step = |release: &Object| match reinstall(release) {
         None => share.step(release),
-        Some(_) if may_reinstall && !writer.policy.protects(release) => {
+        Some(_) if may_reinstall && !is_protected(release) => {
             Some(share.step(release)?.overriding_if_refused("--reinstall"))
         }
         Some(_) => None,

@@ -66,6 +66,10 @@ pub enum Sent {
 }
 
 impl Writer {
+    pub fn reader(&self) -> crate::ClusterReader<'_> {
+        crate::ClusterReader::under(&self.cluster, &self.policy)
+    }
+
     /// Puts one edit to the rules and sends it, once. The keeper and the hook pace their own retries.
     pub async fn send(&self, read: &Object, edit: Edit) -> Result<Sent, Error> {
         let edit = edit.put_to_rules(read, &self.policy, &self.user, Timestamp::now());

@@ -9,10 +9,13 @@ use helmfence_core::graph::{Graph, Impact};
 use helmfence_core::prelude::*;
 
 use super::ClusterReader;
-use crate::{Error, Scope};
+use crate::{ApiKind, Error, Scope};
 
 /// A long wave must not go by the listing from its start, nor list once for each release.
 const SHORTEST_REUSE: Duration = Duration::from_secs(1);
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const LONGEST_PASS: Duration = Duration::from_secs(60);
 
 /// With when each expires, by the namespace that it is limited to. `None` is all.
 pub(super) type Graphs = HashMap<Option<String>, (Instant, Option<Arc<Graph>>)>;
@@ -28,30 +31,51 @@ impl ClusterReader<'_> {
             return graph.clone();
         }
         let (began, mut objects, mut limit) = (Instant::now(), Some(Vec::new()), None);
-        for kind in PROTECTABLE {
-            let mut listed = self.list(kind, None).await;
+        let (mut kinds, mut listings) =
+            (Vec::from_iter(CACHED.iter().map(ApiKind::of)), Vec::new());
+        if let Some(policy) = self.policy {
+            let served = self.kinds().await.into_iter().flat_map(|it| &it.0);
+            kinds.extend(
+                served
+                    .filter(|it| policy.holds_data(&it.kind) && !CACHED.contains(&it.kind))
+                    .cloned(),
+            );
+        }
+        for served in &kinds {
+            let (kind, mut place) = (&served.kind, None);
+            let mut listed = self.list(served, None).await;
             if listed.as_ref().is_err_and(Error::is_forbidden)
-                && kind.is_namespaced()
+                && served.is_namespaced
                 && !near.is_empty()
             {
-                (listed, limit) = (self.list(kind, Some(near)).await, Some(near.clone()));
+                (listed, place, limit) =
+                    (self.list(served, Some(near)).await, Some(near.clone()), Some(near.clone()));
             }
             match listed {
-                Ok(mut listed) => objects.iter_mut().for_each(|all| all.append(&mut listed)),
+                Ok(mut listed) => {
+                    objects.iter_mut().for_each(|all| all.append(&mut listed));
+                    listings.push((kind.clone(), place));
+                }
                 Err(error) if error.is_forbidden() && *kind != Kind::HelmRelease => {}
+                // Such as a conversion webhook that is down. Inventories stand in.
+                Err(_) if !CACHED.contains(kind) => {}
                 Err(_) => objects = None,
             }
         }
         // So that listing takes a tenth of the time at most.
         let expires = Instant::now() + SHORTEST_REUSE.max(began.elapsed() * 10);
-        let graph = objects.map(|objects| Arc::new(Graph::new(objects)));
+        let graph =
+            objects.map(|objects| Arc::new(Graph::new(objects).updated(Vec::new(), listings)));
         graphs.insert(limit, (expires, graph.clone()));
         graph
     }
 
-    async fn list(&self, kind: &Kind, namespace: Option<&str>) -> Result<Vec<Arc<Object>>, Error> {
-        let listed =
-            self.cluster.select(kind, &Scope::namespace(namespace), |it| Some(it.into())).await;
+    async fn list(&self, served: &ApiKind, namespace: Option<&str>) -> Result<Vec<Object>, Error> {
+        let kind = &served.kind;
+        let listed = match CACHED.contains(kind) {
+            true => self.cluster.select(kind, &Scope::namespace(namespace), Some).await,
+            false => self.cluster.metadata_listing(served, namespace).await,
+        };
         // The server refuses for a labelled claim or namespace, whatever the caller can see.
         if let Some(error) =
             listed.as_ref().err().filter(|it| RECONCILED.contains(kind) || !it.is_forbidden())
@@ -64,6 +88,19 @@ impl ClusterReader<'_> {
     /// What an uninstall or a prune would take, once any suspension is over.
     pub async fn impact(&self, object: &Object, policy: &Policy) -> Option<Impact> {
         Some(self.graph(&object.id).await?.impact_once_resumed(object, policy))
+    }
+
+    /// Whether the policy would protect it, but for its namespace or a Kustomization above it.
+    pub async fn is_waived(&self, object: &Object, policy: &Policy) -> bool {
+        policy.protection(object).is_some()
+            && self
+                .graph(&object.id)
+                .await
+                .is_some_and(|it| it.protection(object, policy).is_none())
+    }
+
+    pub async fn protects(&self, object: &Object, policy: &Policy) -> bool {
+        policy.protects(object) && !self.is_waived(object, policy).await
     }
 
     pub async fn read(&self, id: &ObjectId) -> Lookup<Object> {
@@ -79,9 +116,38 @@ impl ClusterReader<'_> {
         let Some(id) = object.kustomization().filter(ObjectId::is_well_formed) else {
             return Lookup::Unknown;
         };
-        match graph.filter(|it| it.get(&id).is_some()) {
+        let found = match graph.filter(|it| it.get(&id).is_some()) {
             Some(graph) => Lookup::Found(graph.get_or_bare(&id)),
             None => self.read(&id).await.map(Arc::new),
+        };
+        match found {
+            Lookup::Found(parent) if parent.is_retrying_prune() => {
+                Lookup::Found(self.after_its_pass(parent).await)
+            }
+            found => found,
         }
+    }
+
+    /// A Kustomization shows what it has failed to prune only between two passes.
+    async fn after_its_pass(&self, kustomization: Arc<Object>) -> Arc<Object> {
+        let (id, mut settled) = (&kustomization.id, self.settled.lock().await);
+        if !settled.contains_key(id) {
+            let wait = async {
+                loop {
+                    match self.read(id).await.known().flatten() {
+                        Some(now) if now.is_applying() => tokio::time::sleep(POLL_INTERVAL).await,
+                        now => return now,
+                    }
+                }
+            };
+            let after = tokio::time::timeout(LONGEST_PASS, wait).await.unwrap_or_else(|_| {
+                self.unseen
+                    .borrow_mut()
+                    .insert(format!("what {id:#} fails to prune (its pass has not ended)"));
+                None
+            });
+            settled.insert(id.clone(), after.map_or(kustomization.clone(), Arc::new));
+        }
+        settled[id].clone()
     }
 }

@@ -18,16 +18,25 @@ use crate::{ApiKinds, Cluster, Error, Typed};
 /// Remembers for a moment what releases have in common. A new one sees the cluster afresh.
 pub struct ClusterReader<'a> {
     pub cluster: &'a Cluster,
-    kinds: OnceCell<Option<ApiKinds>>,
+    /// With it, the graph has the volumes and the operators' objects too.
+    policy: Option<&'a Policy>,
+    kinds: OnceCell<Option<&'a ApiKinds>>,
     helm_controller: OnceCell<HelmController>,
     graphs: Mutex<graph::Graphs>,
+    /// The Kustomizations whose passes it has waited for.
+    settled: Mutex<std::collections::HashMap<ObjectId, std::sync::Arc<Object>>>,
     unseen: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> ClusterReader<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        let (kinds, helm_controller, graphs, unseen) = Default::default();
-        Self { cluster, kinds, helm_controller, graphs, unseen }
+        let (kinds, helm_controller, graphs, settled, unseen) = Default::default();
+        Self { cluster, policy: None, kinds, helm_controller, graphs, settled, unseen }
+    }
+
+    /// For questions about protection.
+    pub fn under(cluster: &'a Cluster, policy: &'a Policy) -> Self {
+        Self { policy: Some(policy), ..Self::new(cluster) }
     }
 
     /// What could not be read so far, each with its cause.

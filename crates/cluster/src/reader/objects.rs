@@ -61,18 +61,14 @@ impl ClusterReader<'_> {
         }
     }
 
-    /// An object of any kind, with only its metadata. One that is being deleted is missing.
-    pub async fn read_metadata(&self, id: &ObjectId) -> Lookup<Object> {
-        let view =
-            |metadata| Object::from_manifest(&serde_json::json!({"metadata": metadata})).ok();
-        let read =
-            self.metadata(id).await.and_then(|it| it.map_or(Some(None), |it| view(it).map(Some)));
-        Lookup::from(read).map(|object| Object { id: id.clone(), ..object })
+    /// One that is being deleted is missing.
+    pub async fn read_live(&self, id: &ObjectId) -> Lookup<Object> {
+        self.read(id).await.known().map(|it| it.filter(|it| !it.is_terminating())).into()
     }
 
     pub async fn kinds(&self) -> Option<&ApiKinds> {
-        let discover = || self.look("the cluster's kinds".to_owned(), self.cluster.kinds());
-        self.kinds.get_or_init(discover).await.as_ref()
+        let discover = || self.look("the cluster's kinds".to_owned(), self.cluster.known_kinds());
+        *self.kinds.get_or_init(discover).await
     }
 
     /// `None` also for a revision that Flux did not write, of which no object is kept.

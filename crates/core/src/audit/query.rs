@@ -111,7 +111,8 @@ pub fn subject(record: &Record) -> String {
     match Kind::named(record.kind()) {
         Some(Kind::HelmRelease) => format!("{namespace}/{name}"),
         Some(Kind::Namespace) => format!("namespace/{namespace}"),
-        Some(Kind::Crd) => format!("crd/{name}"),
+        Some(kind) if !kind.is_namespaced() => format!("{}/{name}", kind.short()),
+        None if namespace.is_empty() => format!("{}/{name}", record.kind()),
         kind => {
             format!("{}/{namespace}/{name}", kind.as_ref().map_or(record.kind(), |it| it.short()))
         }

@@ -32,6 +32,35 @@ impl Object {
         Some(self.id.beside(Kind::Kustomization, label("namespace")?, label("name")?))
     }
 
+    /// The Kustomization that has applied it, and not only labelled it.
+    pub fn applying_kustomization(&self) -> Option<ObjectId> {
+        self.kustomization().filter(|_| self.is_written_by(crate::object::KUSTOMIZE_MANAGER))
+    }
+
+    /// As a Kustomization leaves what it applies.
+    pub fn mark_as_applied_by(&mut self, kustomization: &ObjectId) {
+        for (label, value) in
+            [("namespace", &kustomization.namespace), ("name", &kustomization.name)]
+        {
+            self.labels.insert(format!("{KUSTOMIZE_GROUP}/{label}"), value.clone());
+        }
+        self.managers
+            .push(crate::object::ManagerEntry::new(crate::object::KUSTOMIZE_MANAGER, true));
+    }
+
+    /// The entries of a Kustomization's `allow-delete`.
+    pub fn allowed_deletes(&self) -> impl Iterator<Item = &str> {
+        let list = self
+            .annotation(crate::object::ALLOW_DELETE)
+            .filter(|_| self.id.kind == Kind::Kustomization);
+        list.unwrap_or_default().split([',', '\n']).map(str::trim).filter(|it| !it.is_empty())
+    }
+
+    /// Whether a Kustomization is trying a prune again. Until that ends, it does not say what had failed.
+    pub fn is_retrying_prune(&self) -> bool {
+        self.is_applying() && self.status.last_prune_failed
+    }
+
     /// The Kustomization or the parent chart that applies it. The root Kustomization applies itself.
     pub fn parent(&self) -> Option<ObjectId> {
         let parent = self.kustomization().or_else(|| self.parent_chart());

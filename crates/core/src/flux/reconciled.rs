@@ -68,6 +68,28 @@ impl Object {
         self.status.observed_generation == Some(self.generation)
     }
 
+    /// Whether it has been deleted, and Flux is at work on that.
+    pub fn is_being_removed(&self) -> bool {
+        self.is_terminating() && self.has_flux_finalizer() && !self.is_suspended()
+    }
+
+    /// The objects whose deletes protection refused in its last pass, going by the refusals that it
+    /// quotes. Those give no API group, so an operator's kind has none here.
+    pub fn refused_deletes(&self) -> impl Iterator<Item = ObjectId> {
+        let named = |refusal: &str| {
+            let mut words = refusal.split(' ').skip(1);
+            let (kind, path) = (words.next()?, words.next()?);
+            let (namespace, name) = path.split_once('/').unwrap_or(("", path));
+            Some(ObjectId::new(
+                Kind::named(kind).unwrap_or_else(|| Kind::of("", kind)),
+                namespace,
+                name,
+            ))
+        };
+        let message = self.failure().map_or("", |it| &it.message);
+        message.split("request: [protected-").skip(1).filter_map(named)
+    }
+
     /// Its `Ready` condition, where that is false.
     pub fn failure(&self) -> Option<&Condition> {
         self.condition("Ready").filter(|ready| ready.status == "False")

@@ -28,6 +28,8 @@ pub struct ClusterState {
     /// What the Helm release has installed.
     pub objects: Option<Vec<Resource>>,
     pub helm_controller: HelmController,
+    /// Why the graph may be out of date, if it may.
+    pub doubt: Option<String>,
 }
 
 impl ClusterState {
@@ -42,6 +44,7 @@ impl ClusterState {
         claimants: None,
         objects: None,
         helm_controller: HelmController::Unknown,
+        doubt: None,
     };
 
     pub fn missing_credential(&self) -> Option<&Credential> {

@@ -151,7 +151,7 @@ fn outcome(
     state: &ClusterState,
     is_running: bool,
 ) -> Outcome {
-    if has_nothing_installed(release, state) {
+    if release.has_nothing_installed(state.record.clone().known().map(|it| it.is_some())) {
         return Outcome::Nothing;
     }
     let uninstall = |outcome| match skip(release, state, is_running) {
@@ -193,37 +193,6 @@ fn outcome(
         }
         Event::Finalize => uninstall(Outcome::Uninstall),
         _ => Outcome::Orphan(Skip::NotHandled),
-    }
-}
-
-/// True after an uninstall, and for a first install that stored nothing or was cleanly remediated.
-fn has_nothing_installed(release: &Object, state: &ClusterState) -> bool {
-    if !release.is_installed() || release.reports_uninstalled() {
-        return true;
-    }
-    let released = release.condition("Released");
-    // On a deleted release helm-controller rewrites `Ready`, and only the generations tell.
-    let announced = release.condition("Reconciling").filter(|it| it.message.starts_with("Running"));
-    let is_newer_attempt = announced.zip(released).is_some_and(|(announced, released)| {
-        announced.observed_generation > released.observed_generation
-    });
-    if is_newer_attempt
-        || matches!(release.unfinished_action(), Some(Action::Install | Action::Upgrade))
-    {
-        return false;
-    }
-    let Some(latest) = &release.status.latest else {
-        return released.is_some_and(|released| released.reason == "InstallFailed");
-    };
-    // The history says `uninstalling` both after an uninstall and after a failed pre-delete hook.
-    let was_remediated =
-        release.condition("Remediated").is_some_and(|it| it.reason == "UninstallSucceeded");
-    let has_failed_afterwards = &*latest.status == "uninstalling"
-        || release.uninstall_failure().is_some_and(|message| message.contains("release mismatch"));
-    match state.record {
-        Lookup::Found(_) => false,
-        Lookup::Missing if has_failed_afterwards => true,
-        _ => was_remediated || &*latest.status == "uninstalled",
     }
 }
 

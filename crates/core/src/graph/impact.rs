@@ -97,20 +97,6 @@ impl Graph {
         }
         Impact { losses }
     }
-
-    /// A namespace or a CRD takes a release's objects from under it.
-    fn protector(
-        &self,
-        object: &Object,
-        edge: Edge,
-        deleted: &ObjectId,
-        policy: &Policy,
-    ) -> Option<ObjectId> {
-        let is_swept = matches!(edge, Edge::Contains | Edge::Defines);
-        let releases = is_swept.then(|| self.releases_listing(&object.id)).into_iter().flatten();
-        let mut candidates = [object].into_iter().chain(releases.filter(|it| it.id != *deleted));
-        candidates.find(|it| policy.protects(it)).map(|it| it.id.clone())
-    }
 }
 
 impl Impact {

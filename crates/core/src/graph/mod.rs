@@ -12,12 +12,14 @@
 mod dependents;
 mod family;
 mod impact;
+mod protection;
 mod shared;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 pub use impact::{Impact, Loss, removes_contents};
+pub use protection::Waiver;
 pub use shared::Shared;
 
 use crate::prelude::*;
@@ -27,6 +29,8 @@ use crate::prelude::*;
 pub struct Graph {
     /// Sorted by id.
     objects: Vec<Arc<Object>>,
+    /// Besides Flux's own kinds, what was read in full.
+    listings: BTreeSet<Listing>,
     family: OnceLock<family::Family>,
     listers: OnceLock<BTreeMap<Kind, Index<ObjectId>>>,
     owned: OnceLock<Index<ObjectId>>,
@@ -36,6 +40,9 @@ pub struct Graph {
 
 /// Places in [`Graph::objects`].
 type Index<K> = HashMap<K, Vec<usize>>;
+
+/// All objects of a kind, in one namespace or everywhere.
+pub type Listing = (Kind, Option<String>);
 
 /// How one delete leads to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +64,30 @@ impl Graph {
         objects.sort_by(|a, b| a.id.cmp(&b.id));
         objects.dedup_by(|a, b| a.id == b.id);
         let (family, listers, owned, hosted, helm_releases) = Default::default();
-        Self { objects, family, listers, owned, hosted, helm_releases }
+        Self { objects, listings: BTreeSet::new(), family, listers, owned, hosted, helm_releases }
+    }
+
+    /// For a caller that has read nothing else.
+    pub fn unknown() -> &'static Self {
+        static UNKNOWN: LazyLock<Graph> = LazyLock::new(|| Graph::new(None::<Object>));
+        &UNKNOWN
+    }
+
+    /// With what has been read since, and the listings that this covers.
+    pub fn updated(self, fresh: Vec<Object>, listings: impl IntoIterator<Item = Listing>) -> Self {
+        let listings = self.listings.iter().cloned().chain(listings).collect();
+        match fresh.is_empty() {
+            true => Self { listings, ..self },
+            false => {
+                Self { listings, ..Self::new(fresh.into_iter().map(Arc::new).chain(self.objects)) }
+            }
+        }
+    }
+
+    fn has_listed(&self, kind: &Kind, namespace: &str) -> bool {
+        [None, Some(namespace.to_owned())]
+            .into_iter()
+            .any(|it| self.listings.contains(&(kind.clone(), it)))
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
@@ -68,9 +98,22 @@ impl Graph {
         self.place(id).map(|place| &*self.objects[place])
     }
 
-    /// The object, or else one with nothing but that name.
+    /// The object, or else one with little but that name. Where its kind was not read, and a
+    /// Kustomization lists it, it is taken to be as that has applied it.
     pub fn get_or_bare(&self, id: &ObjectId) -> Arc<Object> {
-        self.place(id).map_or_else(|| Arc::new(id.clone().into()), |it| self.objects[it].clone())
+        if let Some(place) = self.place(id) {
+            return self.objects[place].clone();
+        }
+        let mut bare = Object::from(id.clone());
+        let may_be_protected =
+            (id.kind.is_volume() || id.kind.is_custom()) && !RECONCILED.contains(&id.kind);
+        if may_be_protected
+            && !self.has_listed(&id.kind, &id.namespace)
+            && let Some(kustomization) = self.listers_of(id).find(|it| !it.is_release())
+        {
+            bare.mark_as_applied_by(&kustomization.id);
+        }
+        bare.into()
     }
 
     /// What goes directly with an object whose delete goes through.
@@ -110,10 +153,14 @@ impl Graph {
         listed.into_iter().filter(goes).collect()
     }
 
-    /// The HelmReleases whose inventories list it.
-    pub fn releases_listing(&self, id: &ObjectId) -> impl Iterator<Item = &Object> {
+    /// The HelmReleases and Kustomizations whose inventories list it.
+    pub fn listers_of(&self, id: &ObjectId) -> impl Iterator<Item = &Object> + use<'_> {
         let places = self.listers().get(&id.kind).and_then(|index| index.get(id));
-        places.into_iter().flatten().map(|it| &*self.objects[*it]).filter(|it| it.is_release())
+        places.into_iter().flatten().map(|it| &*self.objects[*it])
+    }
+
+    pub fn releases_listing(&self, id: &ObjectId) -> impl Iterator<Item = &Object> {
+        self.listers_of(id).filter(|it| it.is_release())
     }
 
     fn listed(

@@ -47,8 +47,8 @@ impl Graph {
         let all = self.rivals(deleted).map(|it| (it, None)).chain(objects);
         let live = all
             .filter(|(it, _)| it.id != deleted.id && (!it.is_terminating() || it.is_suspended()));
-        let (other, object) = live.min_by_key(|(it, _)| (!policy.protects(it), &it.id))?;
+        let (other, object) = live.min_by_key(|(it, _)| (!self.protects(it, policy), &it.id))?;
         let what = object.map_or_else(|| deleted.contents(), |id| format!("{id:#}"));
-        Some(Shared { what, with: other.id.clone(), is_protected: policy.protects(other) })
+        Some(Shared { what, with: other.id.clone(), is_protected: self.protects(other, policy) })
     }
 }

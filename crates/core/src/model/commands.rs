@@ -216,7 +216,7 @@ fn starts() -> [Object; 3] {
 #[test]
 fn nothing_is_uninstalled_that_was_kept() {
     for start in starts() {
-        let model = Commands { policy: policy(""), start, goes_by_plan: true };
+        let model = Commands { policy: policy("{}"), start, goes_by_plan: true };
         let checker = model.checker().spawn_bfs().join();
         println!("{} states", checker.unique_state_count());
         checker.assert_properties();
@@ -226,7 +226,7 @@ fn nothing_is_uninstalled_that_was_kept() {
 #[test]
 fn a_command_that_decides_afresh_uninstalls_what_was_kept() {
     for start in starts() {
-        let model = Commands { policy: policy(""), start, goes_by_plan: false };
+        let model = Commands { policy: policy("{}"), start, goes_by_plan: false };
         let counterexample = model.checker().spawn_bfs().join().assert_any_discovery(KEPT_STAYS);
         println!("{:?}", counterexample.into_actions());
     }

@@ -119,7 +119,7 @@ impl Model for Helmfence {
 }
 
 fn policy(file: &str) -> Policy {
-    Policy::of(Profile::Flux).overlaid(file, &rule_ids()).unwrap()
+    Policy::of(Profile::Flux).labelled_only().overlaid(file, &rule_ids()).unwrap()
 }
 
 fn model(file: &str) -> Helmfence {
@@ -128,7 +128,7 @@ fn model(file: &str) -> Helmfence {
 
 #[test]
 fn the_promise_holds_in_every_interleaving_with_holds_fenced() {
-    let checker = model("").checker().spawn_bfs().join();
+    let checker = model("{}").checker().spawn_bfs().join();
     println!("{} states", checker.unique_state_count());
     checker.assert_properties();
 }

@@ -66,6 +66,25 @@ impl ObjectId {
         if self.kind == Kind::HelmRelease { self.to_string() } else { format!("{self:#}") }
     }
 
+    /// Whether `[KIND/]NAMESPACE/NAME` names it, where `*` stands for any text. An object with no
+    /// namespace is `[KIND/]NAME`.
+    pub fn answers_to(&self, pattern: &str) -> bool {
+        let path = self.to_string();
+        let matches = |pattern: &str| wildmatch::WildMatch::new(pattern).matches(&path);
+        let is_kind = |word: &str| {
+            self.kind.answers_to(word)
+                || self.kind.resource().eq_ignore_ascii_case(word)
+                || word == "*"
+        };
+        matches(pattern)
+            || pattern.split_once('/').is_some_and(|(word, rest)| is_kind(word) && matches(rest))
+    }
+
+    /// The pattern that names only this object.
+    pub fn as_pattern(&self) -> String {
+        format!("{}/{self}", self.kind)
+    }
+
     pub fn is_flux_crd(&self) -> bool {
         self.kind == Kind::Crd && self.name.ends_with(".toolkit.fluxcd.io")
     }
@@ -74,6 +93,9 @@ impl ObjectId {
     pub fn as_own_arguments(&self) -> String {
         match &self.kind {
             Kind::HelmRelease => self.as_arguments(),
+            kind if kind.short().is_empty() => {
+                format!("{}/{}", shell_word(&kind.resource()), self.as_arguments())
+            }
             kind => format!("{}/{}", kind.short(), self.as_arguments()),
         }
     }

@@ -17,7 +17,7 @@ pub use id::ObjectId;
 pub use inventory::Inventory;
 use jiff::Timestamp;
 pub use managers::ManagerEntry;
-pub use read::{Metadata, OtherAnnotations, null_as_default};
+pub use read::{Metadata, MetadataOnly, OtherAnnotations, null_as_default};
 use serde::Deserialize;
 pub use spec::*;
 pub use status::*;
@@ -35,6 +35,8 @@ pub const CHART_MANAGER: &str = "helm-controller";
 /// With this annotation in its template, whatever the value, an uninstall leaves an object.
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 pub const PROTECT_LABEL: &str = "helmfence.dev/protect";
+/// On a Kustomization: the objects below it that the policy does not protect.
+pub const ALLOW_DELETE: &str = "helmfence.dev/allow-delete";
 pub const HOLD_NOTE_PREFIX: &str = "hold.helmfence.dev/";
 pub const FENCE_LABEL: &str = "helmfence.dev/fence";
 pub const OVERRIDE_ANNOTATION: &str = "helmfence.dev/override";
@@ -48,10 +50,13 @@ pub struct Object {
     pub uid: String,
     pub resource_version: String,
     pub generation: i64,
+    pub created_at: Option<Timestamp>,
     pub deleted_at: Option<Timestamp>,
     pub finalizers: Vec<String>,
     /// Kubernetes deletes it when these have gone.
     pub owners: Box<[ObjectId]>,
+    /// One of its owners is its controller.
+    pub is_controlled: bool,
     pub labels: BTreeMap<String, String>,
     /// Only those that helmfence goes by: others may repeat `spec.values`.
     pub annotations: BTreeMap<String, String>,
@@ -84,6 +89,11 @@ impl Object {
         let mut owners =
             self.managers.iter().filter(|it| it.owns_protect_label).map(|it| &*it.manager);
         owners.find(|manager| [KUSTOMIZE_MANAGER, CHART_MANAGER].contains(manager))
+    }
+
+    /// Unlike Flux's labels, which operators copy to their children, this shows who made the object.
+    pub fn is_written_by(&self, manager: &str) -> bool {
+        self.managers.iter().any(|it| it.manager == manager && !it.is_subresource)
     }
 
     pub fn set_protect_label(&mut self, protects: bool) {

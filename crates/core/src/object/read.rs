@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
@@ -30,6 +31,7 @@ pub struct Metadata {
     uid: String,
     resource_version: String,
     pub generation: i64,
+    creation_timestamp: Option<Timestamp>,
     deletion_timestamp: Option<Timestamp>,
     finalizers: Option<Vec<String>>,
     owner_references: Option<Vec<TypeAndName>>,
@@ -37,6 +39,20 @@ pub struct Metadata {
     pub annotations: Option<BTreeMap<String, Option<String>>>,
     #[serde(deserialize_with = "managers::read")]
     managed_fields: Vec<ManagerEntry>,
+}
+
+/// For a kind that is not Flux's, whose spec and status can have any shape.
+#[derive(Deserialize)]
+pub struct MetadataOnly {
+    metadata: Metadata,
+}
+
+impl MetadataOnly {
+    pub fn of_kind(self, kind: &Kind) -> Object {
+        let mut object = Object::from(Document { metadata: self.metadata, ..Document::default() });
+        object.id.kind = kind.clone();
+        object
+    }
 }
 
 impl From<Document> for Object {
@@ -51,6 +67,8 @@ impl From<Document> for Object {
                 it.name,
             )
         };
+        let is_controlled =
+            metadata.owner_references.iter().flatten().any(|it| it.controller == Some(true));
         let owners = metadata.owner_references.into_iter().flatten().map(owner).collect();
         let annotations = metadata.annotations.into_iter().flatten();
         let (annotations, others): (BTreeMap<_, _>, _) = annotations
@@ -62,9 +80,11 @@ impl From<Document> for Object {
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             generation: metadata.generation,
+            created_at: metadata.creation_timestamp,
             deleted_at: metadata.deletion_timestamp,
             finalizers: metadata.finalizers.unwrap_or_default(),
             owners,
+            is_controlled,
             labels: metadata.labels.unwrap_or_default(),
             annotations,
             other_annotations: OtherAnnotations {
@@ -88,7 +108,9 @@ impl From<Document> for Object {
         ]);
         match object.id.kind {
             Kind::Kustomization => {
-                (object.status.latest, object.spec.target_namespace) = (None, None)
+                let result = object.status.latest.take().and_then(|it| it.last_reconciled_status);
+                object.status.last_prune_failed = result.as_deref() == Some("PruneFailed");
+                object.spec.target_namespace = None;
             }
             // The items of a list, and those in a review, need not name their kind.
             Kind::Other(_) if !object.id.kind.name().is_empty() => {
@@ -135,7 +157,13 @@ pub fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>
 
 pub(super) fn newest<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Snapshot>, D::Error> {
     let history: Vec<Snapshot> = null_as_default(from)?;
-    Ok(history.into_iter().max_by_key(|snapshot| snapshot.version))
+    let mut history = history.into_iter().sorted_by_key(|it| std::cmp::Reverse(it.version));
+    Ok(history.next().map(|newest| {
+        let failures = history.take_while(|it| [&*newest.status, &*it.status] == ["failed"; 2]);
+        let attempt_began =
+            failures.last().map_or(newest.attempt_began, |first| first.attempt_began);
+        Snapshot { attempt_began, ..newest }
+    }))
 }
 
 #[cfg(test)]

@@ -18,6 +18,9 @@ pub struct Status {
     /// The source that Flux last made from `spec.chart`, as `[OCIRepository/]NAMESPACE/NAME`.
     pub helm_chart: Option<Box<str>>,
     pub last_attempted_release_action: Option<Action>,
+    /// Of a Kustomization's last pass that has ended.
+    #[serde(skip)]
+    pub last_prune_failed: bool,
     pub failures: i64,
     pub install_failures: i64,
     pub upgrade_failures: i64,
@@ -60,6 +63,11 @@ pub struct Snapshot {
     pub status: Box<str>,
     pub chart_name: Box<str>,
     pub oci_digest: Option<Box<str>>,
+    /// Only in a Kustomization's history.
+    pub last_reconciled_status: Option<Box<str>>,
+    /// When Helm began this revision or, after several failures in a row, the first of those.
+    #[serde(rename = "lastDeployed")]
+    pub attempt_began: Option<jiff::Timestamp>,
 }
 
 /// A Helm action, as helm-controller names it.

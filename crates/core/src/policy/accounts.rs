@@ -4,8 +4,26 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use crate::name;
+use crate::prelude::*;
 
 const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
+
+/// One refused DELETE from it would leave a namespace Terminating for ever.
+pub const NAMESPACE_CONTROLLER: [&str; 2] =
+    ["system:serviceaccount:kube-system:namespace-controller", "system:kube-controller-manager"];
+pub const GARBAGE_COLLECTOR: &str = "system:serviceaccount:kube-system:generic-garbage-collector";
+const VOLUME_BINDER: &str = "system:serviceaccount:kube-system:persistent-volume-binder";
+
+impl super::Policy {
+    /// Whether the writer is one of Flux's controllers, or an account that one of them may impersonate for this object.
+    pub fn is_flux(&self, user: &str, object: &Object) -> bool {
+        let Some((namespace, _)) = split(user) else { return false };
+        let mut parents = object.kustomization().into_iter().chain(object.parent_chart());
+        ![NAMESPACE_CONTROLLER[0], GARBAGE_COLLECTOR, VOLUME_BINDER].contains(&user)
+            && (self.helm_controllers.iter().any(|it| it.namespace == namespace)
+                || parents.any(|it| it.namespace == namespace))
+    }
+}
 
 pub fn is_service_account(user: &str) -> bool {
     split(user).is_some()

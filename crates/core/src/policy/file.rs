@@ -25,6 +25,8 @@ pub enum Profile {
 pub enum PolicyError {
     #[error(transparent)]
     Syntax(#[from] yaml::Error),
+    #[error("it is empty; for the profile as it is, write {{}} in it")]
+    Empty,
     #[error("rules.{id}: no such rule; the rules are {known}")]
     UnknownRule { id: String, known: String },
     #[error("helmControllers: name at least one account, or helmfence would always stand down")]
@@ -71,7 +73,7 @@ impl Policy {
 
     /// This policy with a file on top: lists replace, and `rules` and `keepVolumes` merge by key.
     pub fn overlaid(mut self, text: &str, known_rules: &[&str]) -> Result<Self, PolicyError> {
-        let file = yaml::parse::<PolicyFile>(text)?.unwrap_or_default();
+        let file = yaml::parse::<PolicyFile>(text)?.ok_or(PolicyError::Empty)?;
         self.mode = file.mode.unwrap_or(self.mode);
         self.helm_controllers = file.helm_controllers.unwrap_or(self.helm_controllers);
         self.fences = file.fences.unwrap_or(self.fences);
@@ -171,7 +173,7 @@ mod tests {
             assert_eq!(policy.mode, Mode::Observe, "{text}");
             assert_eq!(policy.evict_unreachable_after, Some(Duration::from_secs(300)));
         }
-        assert_eq!(overlaid("# nothing yet\n").unwrap().mode, Mode::Enforce);
+        assert!(matches!(overlaid("# nothing yet\n"), Err(PolicyError::Empty)));
     }
 
     #[test]

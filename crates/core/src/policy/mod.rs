@@ -7,7 +7,9 @@ mod protection;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use accounts::{ServiceAccount, UserPattern, is_service_account};
+pub use accounts::{
+    GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, ServiceAccount, UserPattern, is_service_account,
+};
 pub use file::{Profile, parse_duration};
 pub use protection::{Protect, Protection, StatefulKind};
 use serde::{Deserialize, Serialize};

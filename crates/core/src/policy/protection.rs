@@ -1,18 +1,19 @@
-//! Which objects are protected, and which releases are stateful.
+//! Which objects are protected, going by each one alone. [`Graph::protection`](crate::graph::Graph::protection)
+//! adds what its namespace, its release and its Kustomizations say.
 
 use serde::{Deserialize, Serialize};
 
 use super::Policy;
-use crate::flux::ReconciledExt;
 use crate::prelude::*;
 
-/// Which HelmReleases are protected without the label.
+/// What is protected without the label.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Protect {
     #[default]
     Labelled,
     Stateful,
+    /// The same, and stateless releases too.
     All,
 }
 
@@ -33,9 +34,22 @@ pub enum Protection {
     NoInventory,
     #[display("the policy protects all releases")]
     All,
+    #[display("it holds data, and a Kustomization applies it")]
+    Applied,
+    #[display("it holds the data of a protected release")]
+    Installed,
+    #[display("its kind is in use")]
+    InUse,
 }
 
-/// `Kind` or `Kind.group`, in any letter case.
+impl Protection {
+    /// A person who deletes such an object has typed its name, and Kubernetes only follows owners.
+    pub fn is_only_from_flux(self) -> bool {
+        matches!(self, Self::Applied | Self::Installed | Self::InUse)
+    }
+}
+
+/// `Kind`, `Kind.group` or `*.group`, with the kind in any letter case.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct StatefulKind {
@@ -49,9 +63,10 @@ impl TryFrom<String> for StatefulKind {
     fn try_from(text: String) -> Result<Self, String> {
         let (kind, group) = text.split_once('.').map_or((&*text, None), |(it, of)| (it, Some(of)));
         let is_kind = !kind.is_empty() && kind.chars().all(|c| c.is_ascii_alphanumeric());
-        if !is_kind || !group.is_none_or(crate::name::is_object) {
+        let is_any = kind == "*" && group.is_some();
+        if !(is_kind || is_any) || !group.is_none_or(crate::name::is_object) {
             return Err(format!(
-                "{text:?} is neither a kind nor KIND.GROUP, such as StatefulSet.apps"
+                "{text:?} is neither a kind, KIND.GROUP nor *.GROUP, such as StatefulSet.apps"
             ));
         }
         Ok(Self { kind: kind.to_owned(), group: group.map(str::to_owned) })
@@ -60,16 +75,26 @@ impl TryFrom<String> for StatefulKind {
 
 impl Policy {
     pub fn protection(&self, object: &Object) -> Option<Protection> {
+        let kind = &object.id.kind;
         if let Some(label) = object.protect_label() {
-            return (label && PROTECTABLE.contains(&object.id.kind))
-                .then_some(Protection::Labelled);
+            // Pods inherit labels, and must stay deletable.
+            let is_inherited = (object.is_controlled || *kind == Kind::of("", "Endpoints"))
+                && !self.is_judged_by_server(kind);
+            return (label && !is_inherited).then_some(Protection::Labelled);
         }
-        match self.protect {
-            _ if !object.is_release() => None,
-            Protect::Labelled => None,
-            Protect::All => Some(Protection::All),
-            Protect::Stateful if object.status.inventory.is_none() => Some(Protection::NoInventory),
-            Protect::Stateful => self.is_stateful(object).then_some(Protection::Stateful),
+        let (is_applied, is_installed) =
+            (object.applying_kustomization().is_some(), object.installed_by().is_some());
+        match (self.protect, kind) {
+            (Protect::Labelled, _) => None,
+            (Protect::All, Kind::HelmRelease) => Some(Protection::All),
+            (_, Kind::HelmRelease) if has_nothing_to_lose(object) => None,
+            (_, Kind::HelmRelease) if object.status.inventory.is_none() => {
+                Some(Protection::NoInventory)
+            }
+            (_, Kind::HelmRelease) => self.is_stateful(object).then_some(Protection::Stateful),
+            (_, Kind::Crd) => (is_applied || is_installed).then_some(Protection::InUse),
+            _ if is_applied && self.holds_data(kind) => Some(Protection::Applied),
+            _ => (is_installed && self.is_operators(kind)).then_some(Protection::Installed),
         }
     }
 
@@ -80,6 +105,11 @@ impl Policy {
             && self.protection(object).is_some()
     }
 
+    /// The same, with nothing protected by default.
+    pub fn labelled_only(self) -> Self {
+        Self { protect: Protect::Labelled, ..self }
+    }
+
     pub fn is_stateful(&self, release: &Object) -> bool {
         release.entries().any(|entry| self.holds_state(&entry.kind))
     }
@@ -87,40 +117,106 @@ impl Policy {
     pub fn holds_state(&self, kind: &Kind) -> bool {
         let (name, group) = (kind.name(), kind.group());
         self.stateful_kinds.iter().any(|it| {
-            it.kind.eq_ignore_ascii_case(name) && it.group.as_ref().is_none_or(|it| it == group)
+            (it.kind == "*" || it.kind.eq_ignore_ascii_case(name))
+                && it.group.as_ref().is_none_or(|it| it == group)
         })
+    }
+
+    /// A claim, a volume or an operator's object, and not only something that has or defines one.
+    pub fn holds_data(&self, kind: &Kind) -> bool {
+        (kind.is_volume() && self.holds_state(kind)) || self.is_operators(kind)
+    }
+
+    /// A stateful kind that a CRD defines, such as a database.
+    pub fn is_operators(&self, kind: &Kind) -> bool {
+        matches!(kind, Kind::Other(_))
+            && kind.is_custom()
+            && !["Namespace", "StatefulSet"].contains(&kind.name())
+            && self.holds_state(kind)
+    }
+
+    /// Those in which the chart lets the server list objects.
+    pub fn operator_groups(&self) -> impl Iterator<Item = &str> {
+        self.stateful_kinds
+            .iter()
+            .filter_map(|it| it.group.as_deref())
+            .filter(|it| it.contains('.'))
+            .unique()
+    }
+
+    /// For any other kind, an admission policy enforces the label, so that no Secret reaches the server.
+    pub fn is_judged_by_server(&self, kind: &Kind) -> bool {
+        CACHED.contains(kind) || matches!(kind, Kind::Volume | Kind::Crd) || self.is_operators(kind)
+    }
+}
+
+/// Until Flux reports a failure, an install may be under way that the status does not show.
+fn has_nothing_to_lose(release: &Object) -> bool {
+    // Flux repeats such an install all the time.
+    let has_failed_as_it_is = release.status.latest.is_none()
+        && release.condition("Released").is_some_and(|it| {
+            it.reason == "InstallFailed" && it.observed_generation == Some(release.generation)
+        });
+    match release.is_installed() {
+        true => release.has_nothing_installed(None) || has_failed_as_it_is,
+        false => release.failure().is_some() || release.is_suspended(),
     }
 }
 
 #[cfg(test)]
 #[test]
 #[rustfmt::skip]
-fn the_label_beats_the_policy_and_only_releases_go_by_the_policy() {
-    use super::Profile;
-    use crate::object::PROTECT_LABEL; use crate::fixture::*;
+fn the_label_beats_the_policy_which_protects_the_state_that_flux_delivers() {
     use Protection::*;
 
+    use super::Profile;
+    use crate::fixture::*;
+
     let label = |value| installed().stateful().labelled(PROTECT_LABEL, value);
+    let other = |group, kind| bare(Kind::of(group, kind), "apps", "x");
+    let failed = |release: Object, reason| release.reporting("Released", "False", reason).reporting("Ready", "False", reason);
     for (policy, object, expected) in [
-        ("", installed().stateful(), None),
-        ("", label("true"), Some(Labelled)),
-        ("", label("yes"), Some(Labelled)),
-        ("", label(""), Some(Labelled)),
-        ("", bare(Kind::VolumeClaim, "apps", "data").protected(), Some(Labelled)),
-        ("", bare(Kind::GitRepository, "apps", "git").protected(), None),
+        ("protect: labelled", installed().stateful(), None),
+        ("protect: labelled", claim().applied_from("apps"), None),
+        ("{}", label("true"), Some(Labelled)),
+        ("{}", label("yes"), Some(Labelled)),
+        ("{}", label(""), Some(Labelled)),
+        ("{}", claim().protected(), Some(Labelled)),
+        ("{}", other("", "Secret").protected(), Some(Labelled)),
+        ("{}", Object { is_controlled: true, ..other("", "Pod").protected() }, None),
+        ("{}", Object { is_controlled: true, ..claim().protected() }, Some(Labelled)),
         ("protect: all", label("FALSE"), None),
         ("protect: all", installed(), Some(All)),
         ("protect: all", kustomization("apps", &[]), None),
-        ("protect: stateful", installed().stateful().without_history(), Some(Stateful)),
-        ("protect: stateful", installed(), Some(NoInventory)),
-        ("protect: stateful", installed().listing(&["apps_web_apps_Deployment"]), None),
-        ("protect: stateful", installed().listing(&["apps_pg_postgresql.cnpg.io_Cluster"]), Some(Stateful)),
-        ("protect: stateful", installed().listing(&["apps_edge_cluster.x-k8s.io_Cluster"]), None),
-        ("{protect: stateful, statefulKinds: [deployment]}", installed().listing(&["apps_web_apps_Deployment"]), Some(Stateful)),
+        ("{}", installed().stateful().without_history(), Some(Stateful)),
+        ("{}", installed(), Some(NoInventory)),
+        ("{}", installed().uninstalled(), Some(NoInventory)),
+        ("{}", failed(installed().uninstalled(), "SourceNotReady"), None),
+        ("{}", failed(installed().without_history(), "InstallFailed"), None),
+        ("{}", failed(installed().without_history(), "InstallFailed").running_action("install"), None),
+        ("{}", failed(installed().without_history(), "UpgradeFailed"), Some(NoInventory)),
+        ("{}", failed(installed().stateful(), "InstallFailed"), Some(Stateful)),
+        ("{}", installed().listing(&["apps_web_apps_Deployment"]), None),
+        ("{}", installed().listing(&["apps_pg_postgresql.cnpg.io_Cluster"]), Some(Stateful)),
+        ("{}", installed().listing(&["apps_edge_cluster.x-k8s.io_Cluster"]), None),
+        ("statefulKinds: [deployment]", installed().listing(&["apps_web_apps_Deployment"]), Some(Stateful)),
+        ("statefulKinds: [Secret]", other("", "Secret").applied_from("apps"), None),
+        ("statefulKinds: ['*.example.com']", other("example.com", "Any").applied_from("apps"), Some(Applied)),
+        ("statefulKinds: ['*.example.com']", other("sub.example.com", "Any").applied_from("apps"), None),
+        ("{}", claim().applied_from("apps"), Some(Applied)),
+        ("{}", Object { managers: vec![], ..claim().applied_from("apps") }, None),
+        ("{}", claim().in_chart_of("db"), None),
+        ("{}", database().applied_from("apps"), Some(Applied)),
+        ("{}", database().in_chart_of("db"), Some(Installed)),
+        ("{}", database(), None),
+        ("{}", other("apps", "StatefulSet").applied_from("apps"), None),
+        ("{}", bare(Kind::Namespace, "", "apps").applied_from("apps"), None),
     ] {
         let found = Policy::of(Profile::Flux).overlaid(policy, &[]).unwrap().protection(&object);
-        assert_eq!(found, expected, "{policy}: {:?} {:?}", object.labels, object.status.inventory);
+        assert_eq!(found, expected, "{policy}: {object:?}");
     }
-    let mistake = Policy::of(Profile::Flux).overlaid("statefulKinds: [apps/v1]", &[]).unwrap_err();
-    assert!(mistake.to_string().contains("neither a kind"), "{mistake}");
+    for mistake in ["apps/v1", "'*'"] {
+        let error = Policy::of(Profile::Flux).overlaid(&format!("statefulKinds: [{mistake}]"), &[]).unwrap_err();
+        assert!(error.to_string().contains("neither a kind"), "{error}");
+    }
 }

@@ -7,6 +7,7 @@ use super::resource::{Resource, is_unresolved, type_of};
 use super::resource_set::{INPUT_PROVIDER, SET};
 use super::tree::{Failure, Node};
 use super::{Effect, Finding, PreviewReport, Sides, words};
+use crate::object::OnFailure;
 use crate::prelude::*;
 
 pub fn find(sides: &Sides, deletions: &Deletions) -> PreviewReport {
@@ -151,7 +152,18 @@ fn other_notes(sides: &Sides) -> Vec<String> {
             new.key, old.key
         ))
     });
+    let uninstalling = releases.iter().filter(|it| {
+        let new = sides.new.get(&it.key).and_then(|copies| copies.first());
+        new.is_some_and(|(_, new)| {
+            new.object.spec.upgrade.remediation.strategy == Some(OnFailure::Uninstall)
+                && new.object.spec != it.object.spec
+        })
+    });
     let notes = [
+        note(
+            uninstalling.map(|it| &it.key).collect(),
+            "Upgraded with remediation.strategy: uninstall, so a failure deletes the chart's claims",
+        ),
         note(
             unresolved.map(|it| &it.key).collect(),
             "Named by a variable that is taken not to change (give it with --var)",

@@ -9,7 +9,7 @@ use super::tree::{Index, Node};
 use crate::flux::helmrelease::chart::ChartSource;
 use crate::forecast::Lookup;
 use crate::graph::Graph;
-use crate::object::Snapshot;
+use crate::object::{ALLOW_DELETE, Snapshot};
 use crate::prelude::*;
 
 pub fn kustomization(node: &Node) -> Object {
@@ -30,7 +30,7 @@ pub fn release(resource: &Resource, side: &Index) -> Object {
         version: 1,
         status: "deployed".into(),
         chart_name: chart_name(resource, side).unwrap_or_default().into(),
-        oci_digest: None,
+        ..Snapshot::default()
     });
     object
 }
@@ -61,12 +61,38 @@ pub fn worlds(sides: &Sides, cluster: Option<&[Object]>) -> Vec<Graph> {
         object
     });
     let added = Vec::from_iter(added);
+    // A refused prune is tried again, and by then the change's own labels and annotations are there.
+    let world = |objects: Vec<Object>| {
+        Graph::new(objects.into_iter().map(|it| with_new_waivers(it, sides)).chain(added.clone()))
+    };
     match cluster {
-        Some(objects) => vec![Graph::new(objects.iter().chain(&added).cloned())],
+        // Only Flux's own kinds, namespaces and claims were read.
+        Some(objects) => vec![world(
+            objects
+                .iter()
+                .cloned()
+                .chain(assumed(sides, None).filter(|it| !CACHED.contains(&it.id.kind)))
+                .collect(),
+        )],
         None => [None, Some(Kind::of("", "ConfigMap")), Some(Kind::VolumeClaim)]
-            .map(|contents| Graph::new(assumed(sides, contents).chain(added.clone())))
+            .map(|contents| world(assumed(sides, contents).collect()))
             .into(),
     }
+}
+
+fn with_new_waivers(mut object: Object, sides: &Sides) -> Object {
+    if let Some((_, new)) = sides.new.get(&object.id).and_then(|it| it.first()) {
+        match object.id.kind {
+            Kind::Kustomization => {
+                object.set_annotation(ALLOW_DELETE, new.object.annotation(ALLOW_DELETE))
+            }
+            Kind::Namespace => {
+                new.object.protect_label().into_iter().for_each(|it| object.set_protect_label(it))
+            }
+            _ => {}
+        }
+    }
+    object
 }
 
 /// The answer that all worlds give, if they agree. Another cluster may have another guard, or none.

@@ -14,7 +14,7 @@ pub fn add(findings: &mut [Finding], cluster: &Graph, policy: &Policy) {
         .filter(|it| it.key.kind == Kind::Namespace && it.effect != Effect::Unmanaged);
     let lost_namespaces = BTreeSet::from_iter(losing.map(|it| it.key.name.clone()));
     for finding in
-        findings.iter_mut().filter(|it| it.key.is_local() && PROTECTABLE.contains(&it.key.kind))
+        findings.iter_mut().filter(|it| it.key.is_local() && CACHED.contains(&it.key.kind))
     {
         let Some(object) = cluster.get(&finding.key) else {
             finding.live = Some(LiveState::default());
@@ -40,7 +40,7 @@ pub fn add(findings: &mut [Finding], cluster: &Graph, policy: &Policy) {
             holds: suspended
                 .map(|it| format!("{:#} is suspended by {}", it.id, it.describe_holders()))
                 .collect(),
-            protection: policy.protection(object).map(|why| why.to_string()),
+            protection: cluster.protection(object, policy).map(|why| why.to_string()),
         });
     }
 }

@@ -1,5 +1,6 @@
 //! Compares two renderings, and says what Flux will do about the difference. Nothing here does I/O.
 
+mod acceptance;
 pub mod complaint;
 mod deletions;
 mod gaps;
@@ -37,6 +38,8 @@ pub fn compare(
     let mut report = gaps::find(&sides, &deletions);
     report.findings.extend(removals::find(&sides, &deletions, &worlds));
     report.findings.extend(reinstalls::find(&sides, &deletions, &worlds));
+    let in_git = installed::worlds(&sides, None).swap_remove(0);
+    acceptance::by_annotation(&mut report, &sides, &in_git);
     if let Some(cluster) = cluster {
         live::add(&mut report.findings, &Graph::new(cluster.to_vec()), policy);
     }

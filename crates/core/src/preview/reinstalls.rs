@@ -106,7 +106,11 @@ fn is_refused(sides: &Sides, world: &Graph, old: &Resource, new: &Resource) -> b
     let writer = Identity { user: "", field_manager: Some(KUSTOMIZE_MANAGER) };
     let update = Write::Update { old: release, new: &wanted, only_finalizers: false };
     [update].into_iter().chain(of_source).any(|write| {
-        let case = Case { state, ..Case::new(sides.policy, write, writer, Timestamp::MIN) };
+        let case = Case {
+            state,
+            graph: Some(world),
+            ..Case::new(sides.policy, write, writer, Timestamp::MIN)
+        };
         judge(Phase::Validate, &case).refusal.is_some()
     })
 }

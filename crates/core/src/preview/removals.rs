@@ -14,9 +14,7 @@ pub fn find(sides: &Sides, deletions: &Deletions, worlds: &[Graph]) -> Vec<Findi
     let admitted = Vec::from_iter(worlds.iter().map(|world| {
         deletions.reach(|edge| {
             let id = &edge.resource.key;
-            // No CRD is read from a cluster.
-            let object =
-                world.get(id).or(Some(&edge.resource.object).filter(|_| id.kind == Kind::Crd));
+            let object = world.get(id);
             !(edge.is_judged()
                 && id.is_local()
                 && object.is_some_and(|it| refuses_delete(it, sides.policy, Some(world))))

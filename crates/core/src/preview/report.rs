@@ -17,6 +17,12 @@ pub enum Effect {
     Unmanaged,
 }
 
+impl Effect {
+    pub fn destroys(self) -> bool {
+        !matches!(self, Self::Unknown | Self::Unmanaged)
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub effect: Effect,
@@ -31,7 +37,7 @@ pub struct Finding {
     pub refused: Option<bool>,
     /// The safe way to make the change.
     pub advice: String,
-    /// Accepted by a flag.
+    /// Accepted by a flag, or by `allow-delete` in Git.
     pub allowed: bool,
     /// `None` unless the cluster was asked.
     pub live: Option<LiveState>,
@@ -81,25 +87,5 @@ impl Finding {
     /// Whether it makes the command exit 1.
     pub fn blocks(&self) -> bool {
         self.effect != Effect::Unmanaged && !self.allowed
-    }
-
-    /// Whether `[KIND/]NAMESPACE/NAME` names it. An object with no namespace is `[KIND/]NAME`.
-    pub fn answers_to(&self, name: &str) -> bool {
-        let path = self.key.to_string();
-        let kind = name.strip_suffix(&path).and_then(|rest| rest.strip_suffix('/'));
-        name == path || kind.is_some_and(|kind| kind.eq_ignore_ascii_case(self.key.kind.name()))
-    }
-}
-
-impl PreviewReport {
-    /// Accepts the findings of these names, and notes each name that has none.
-    pub fn allow(&mut self, names: &[String], allows_unknown: bool) {
-        for finding in &mut self.findings {
-            finding.allowed = names.iter().any(|name| finding.answers_to(name))
-                || (allows_unknown && finding.effect == Effect::Unknown);
-        }
-        let unused =
-            names.iter().filter(|name| !self.findings.iter().any(|it| it.answers_to(name)));
-        self.notes.extend(unused.map(|name| format!("--allow {name} matches no finding.")));
     }
 }

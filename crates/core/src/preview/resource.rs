@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::resource_set::{INPUT_PROVIDER, SET, may_generate_anything_at_stake};
-use crate::kind::{KUSTOMIZE_GROUP, SOURCE_GROUP};
+use crate::kind::SOURCE_GROUP;
 use crate::prelude::*;
 
 pub const GENERATOR: (&str, &str) = ("source.extensions.fluxcd.io", "ArtifactGenerator");
@@ -47,7 +47,7 @@ impl Resource {
     ) -> Result<Option<Self>, String> {
         let metadata = &document["metadata"];
         let kind = Kind::of_manifest(text(&document["apiVersion"]), text(&document["kind"]));
-        let is_namespaced = kind.is_namespaced() && kind != Kind::of("", "PersistentVolume");
+        let is_namespaced = kind.is_namespaced();
         let key = ObjectId::new(kind, text(&metadata["namespace"]), text(&metadata["name"]));
         let key = key.scoped(is_namespaced).on(cluster);
         let body = body_of(&key, document, policy);
@@ -73,9 +73,7 @@ impl Resource {
                 .map_err(|cause| format!("{key:#} is not valid: {cause}"))?
                 .spec;
         }
-        for (label, value) in [("namespace", &owner.namespace), ("name", &owner.name)] {
-            object.labels.insert(format!("{KUSTOMIZE_GROUP}/{label}"), value.clone());
-        }
+        object.mark_as_applied_by(owner);
         object.id = key.clone();
         Ok(Some(Self { key, object, body, folder_chart: None }))
     }

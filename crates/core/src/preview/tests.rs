@@ -86,7 +86,10 @@ fn tree(side: &Side, policy: &Policy) -> Tree {
 }
 
 fn report(old: &Side, new: &Side, policy: &str) -> PreviewReport {
-    let policy = Policy::of(Profile::Flux).overlaid(policy, &crate::rules::rule_ids()).unwrap();
+    let policy = Policy::of(Profile::Flux)
+        .labelled_only()
+        .overlaid(policy, &crate::rules::rule_ids())
+        .unwrap();
     let before = tree(old, &policy);
     let interim =
         before.nodes.iter().map(|(key, it)| (key.clone(), build(new, &it.definition, &policy)));
@@ -97,7 +100,7 @@ fn report(old: &Side, new: &Side, policy: &str) -> PreviewReport {
 #[track_caller]
 fn table<const N: usize>(rows: [(&str, Side, Side, &str); N]) {
     for (name, old, new, expected) in rows {
-        let findings = report(&old, &new, "").findings;
+        let findings = report(&old, &new, "{}").findings;
         let found =
             Vec::from_iter(findings.iter().map(|it| format!("{} {}", it.effect, it.key.name)));
         assert_eq!(found.join(", "), expected, "{name}: {findings:#?}");
@@ -217,17 +220,17 @@ fn refused_is_the_rules_answer_and_null_where_that_depends_on_the_chart() {
     let pg = |label| at_root([protected(hr("db", json!({"releaseName": "pg"})), label)]);
     let remote = || json!({"kubeConfig": {"secretRef": {"name": "far"}}});
     for (name, policy, old, new, expected) in [
-        ("plain", "", at_root([db()]), vec![], Some(false)),
-        ("labelled", "", at_root([safe()]), vec![], Some(true)),
+        ("plain", "{}", at_root([db()]), vec![], Some(false)),
+        ("labelled", "{}", at_root([safe()]), vec![], Some(true)),
         ("observed", "mode: observe", at_root([safe()]), vec![], Some(false)),
         ("by policy", "protect: all", at_root([db()]), vec![], Some(true)),
         ("perhaps stateful", "protect: stateful", at_root([db()]), vec![], None),
-        ("its Kustomization is labelled", "", vec![(".", protected(ks("a", json!({})), "true")), ("a", db())], vec![], Some(true)),
-        ("a neighbour holds the namespace", "", at_root([namespace("n"), db(), protected(hr("z", json!({})), "true")]), at_root([db()]), Some(true)),
-        ("its claimant is labelled", "", at_root([db()]), at_root([protected(hr("pg", json!({"releaseName": "db"})), "true")]), Some(true)),
-        ("reinstalled", "", at_root([safe()]), pg("true"), Some(true)),
-        ("reinstalled and lifted", "", at_root([safe()]), pg("false"), Some(false)),
-        ("on another cluster", "", under_a(remote(), [safe()]), under_a(remote(), []), None),
+        ("its Kustomization is labelled", "{}", vec![(".", protected(ks("a", json!({})), "true")), ("a", db())], vec![], Some(true)),
+        ("a neighbour holds the namespace", "{}", at_root([namespace("n"), db(), protected(hr("z", json!({})), "true")]), at_root([db()]), Some(true)),
+        ("its claimant is labelled", "{}", at_root([db()]), at_root([protected(hr("pg", json!({"releaseName": "db"})), "true")]), Some(true)),
+        ("reinstalled", "{}", at_root([safe()]), pg("true"), Some(true)),
+        ("reinstalled and lifted", "{}", at_root([safe()]), pg("false"), Some(false)),
+        ("on another cluster", "{}", under_a(remote(), [safe()]), under_a(remote(), []), None),
     ] {
         let findings = report(&old, &new, policy).findings;
         assert_eq!(findings.iter().find(|it| it.key.name == "db").unwrap().refused, expected, "{name}");
@@ -243,13 +246,13 @@ fn a_cause_names_what_takes_the_releases_place() {
         (hr("pg", json!({"releaseName": "db"})), "HelmRelease n/pg claims the same Helm release"),
         (hr("web", chart("nginx")), "uninstalls Helm release n/db."),
     ] {
-        let finding = report(&at_root([db()]), &at_root([new]), "").findings.remove(0);
+        let finding = report(&at_root([db()]), &at_root([new]), "{}").findings.remove(0);
         let last_sentence = finding.cause.rsplit(". ").next().unwrap();
         assert!(last_sentence.contains(expected), "{finding:?}");
     }
     let with_its_parent = vec![(".", ks("b", json!({}))), ("b", hr("pg", json!({})))];
-    let finding = report(&under_a(json!({}), [db()]), &with_its_parent, "").findings.remove(0);
+    let finding = report(&under_a(json!({}), [db()]), &with_its_parent, "{}").findings.remove(0);
     assert!(finding.cause.contains("looks renamed to HelmRelease n/pg"), "{finding:?}");
-    let notes = report(&at_root([db()]), &at_root([db(), hr("pg", json!({"releaseName": "db"}))]), "").notes;
+    let notes = report(&at_root([db()]), &at_root([db(), hr("pg", json!({"releaseName": "db"}))]), "{}").notes;
     assert!(notes[0].contains("claims the Helm release of HelmRelease n/db"), "{notes:?}");
 }

@@ -108,38 +108,29 @@ pub fn before_deletion(
             "Add a claim of another name, and copy the data before you remove this one.".into()
         }
         (None, Some(_)) if resource.key.kind == Kind::HelmRelease => format!(
-            "{}. Then add the new HelmRelease with {}, so that it adopts the Helm release. {}",
+            "{}. In a second merge, take the old HelmRelease out of Git and add the new one with {}, so that it adopts the Helm release. {}",
             annotate(pruned),
             helm_names(resource),
             abandon(resource)
         ),
-        _ => format!("{} if it should stay. {}", annotate(pruned), if_meant(resource)),
+        _ => format!("{} if it should stay.", annotate(pruned)),
     }
 }
 
 pub fn before_reinstall(old: &Resource, change: &Change) -> String {
-    let way = match change {
+    match change {
         Change::Target(_) => format!("To keep the Helm release, set {}.", helm_names(old)),
         Change::Chart(_) | Change::MissingSource(_) => {
             "To upgrade in place, set upgrade.chartNameChangeStrategy: InPlaceUpdate, \
                              which needs helm-controller 1.6."
                 .into()
         }
-    };
-    format!("{way} {}", if_meant(old))
+    }
 }
 
 fn helm_names(release: &Resource) -> String {
     let [name, target, storage] = release.object.wanted_target().fields();
     format!("{name}, {target} and {storage}")
-}
-
-fn if_meant(resource: &Resource) -> String {
-    let lift = match resource.object.protect_label() {
-        Some(true) => format!("first merge the label {PROTECT_LABEL}: \"false\", and then "),
-        _ => String::new(),
-    };
-    format!("If the loss is meant, {lift}pass --allow {}", shell_word(&resource.key.to_string()))
 }
 
 pub fn abandon(release: &Resource) -> String {

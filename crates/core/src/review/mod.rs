@@ -6,13 +6,12 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use trim::trim;
 
 use crate::chart::PROBE_NAME;
 use crate::flux::helmrelease::chart::ChartSource;
-use crate::object::Inventory;
+use crate::object::{Inventory, MetadataOnly};
 use crate::prelude::*;
 use crate::rules::{Identity, Write, odd_label};
 use crate::text::without_values;
@@ -52,7 +51,7 @@ pub enum Subject {
     /// Of the marks that keep it.
     UpdateVolume(Box<volumes::changes::Change>),
     Probe,
-    /// Another kind, or a subresource.
+    /// Such as a write to a subresource.
     Unguarded,
 }
 
@@ -129,26 +128,32 @@ impl Review {
         let trimmed = trim(body);
         let mut request = match request::<Box<Object>>(&trimmed.json) {
             Ok(request) => request,
-            Err(cause) => return Self::read_without_objects(body, cause),
+            Err(cause) => read_metadata(body, cause)?,
         };
-        if let (Some(old), Some(inventory)) = (&mut request.old_object, trimmed.inventory) {
+        if let (Some(old), Some(inventory)) = (&mut request.old_object, trimmed.inventory)
+            && RECONCILED.iter().any(|it| it.group() == request.kind.group)
+        {
             old.status.inventory = Some(Inventory::unparsed(inventory));
         }
         let is_probe = request.dry_run == Some(true) && request.name.as_deref() == Some(PROBE_NAME);
-        if request.kind.group.is_empty() && request.kind.kind == "PersistentVolume" {
-            return Ok(request.into_review(volume_update(body)));
-        }
         let kind = request.kind();
-        let is_guarded = kind.as_ref().is_some_and(|kind| PROTECTABLE.contains(kind));
+        let special = match (&kind, request.operation.as_str()) {
+            (Some(Kind::Volume), "UPDATE") => volume_update(body),
+            (Some(Kind::OciRepository | Kind::HelmChart), "UPDATE") => source_update(body),
+            _ => None,
+        };
+        if let Some(subject) = special {
+            return Ok(request.into_review(subject));
+        }
         let [old, new] = [request.old_object.take(), request.object.take()].map(|mut object| {
             object.as_mut()?.id.kind = kind.clone()?;
             object
         });
         // The name comes from the old object, because a collection delete has none in its request.
         let subject = match (&kind, request.operation.as_str(), old, new) {
-            (_, "CREATE", ..) if is_guarded && is_probe => Subject::Probe,
-            (_, "CREATE", _, Some(new)) if is_guarded => Subject::Create(new),
-            (_, "UPDATE", Some(old), Some(mut new)) if is_guarded => {
+            (Some(_), "CREATE", ..) if is_probe => Subject::Probe,
+            (_, "CREATE", _, Some(new)) => Subject::Create(new),
+            (_, "UPDATE", Some(old), Some(mut new)) => {
                 // Only a write to the subresource changes the status, whatever this one sent.
                 new.status.clone_from(&old.status);
                 let only_finalizers =
@@ -158,28 +163,15 @@ impl Review {
             (Some(Kind::Namespace | Kind::Crd), "DELETE", Some(old), _) if old.is_terminating() => {
                 Subject::Unguarded
             }
-            (_, "DELETE", Some(old), _) if is_guarded || old.id.kind == Kind::Crd => {
-                Subject::Delete(old)
-            }
+            (_, "DELETE", Some(old), _) => Subject::Delete(old),
             (Some(Kind::HelmRelease | Kind::Kustomization), "UPDATE" | "DELETE", ..) => {
                 return Err(Error::NotAReview(
                     "request.object or request.oldObject is missing".into(),
                 ));
             }
-            _ => source_update(kind, body),
+            _ => Subject::Unguarded,
         };
         Ok(request.into_review(subject))
-    }
-
-    /// Tells a body that is no review from a review whose objects are not shaped like the view.
-    fn read_without_objects(body: &[u8], cause: String) -> Result<Self, Error> {
-        let request = request::<IgnoredAny>(body).map_err(Error::NotAReview)?;
-        match request.kind() {
-            Some(Kind::HelmRelease | Kind::Kustomization) => {
-                Err(Error::UnreadableRelease { uid: request.uid, cause })
-            }
-            kind => Ok(request.into_review(source_update(kind, body))),
-        }
     }
 
     /// The source before and after. Which releases that affects is not in the review.
@@ -218,19 +210,41 @@ impl Review {
     }
 }
 
-fn volume_update(body: &[u8]) -> Subject {
-    let request = request::<volumes::Volume>(body).ok();
-    let change = request.and_then(|it| volumes::changes::between(&it.old_object?, &it.object?));
-    change.map_or(Subject::Unguarded, |change| Subject::UpdateVolume(change.into()))
+/// For a review whose objects are not shaped like the view, which only Flux's own kinds must be.
+fn read_metadata(body: &[u8], cause: String) -> Result<Request<Box<Object>>, Error> {
+    let read = request::<&RawValue>(body).map_err(Error::NotAReview)?;
+    let kind = read.kind().unwrap_or_default();
+    if RECONCILED.contains(&kind) {
+        return Err(Error::UnreadableRelease { uid: read.uid, cause });
+    }
+    let [object, old_object] = [read.object, read.old_object].map(|raw| {
+        Some(Box::new(serde_json::from_str::<MetadataOnly>(raw?.get()).ok()?.of_kind(&kind)))
+    });
+    let Request { uid, kind, operation, sub_resource, name, user_info, dry_run, options, .. } =
+        read;
+    Ok(Request {
+        uid,
+        kind,
+        operation,
+        sub_resource,
+        name,
+        user_info,
+        dry_run,
+        options,
+        object,
+        old_object,
+    })
 }
 
-fn source_update(kind: Option<Kind>, body: &[u8]) -> Subject {
-    match matches!(kind, Some(Kind::OciRepository | Kind::HelmChart)).then(|| request(body)) {
-        Some(Ok(Request { old_object: Some(old), object: Some(new), .. })) => {
-            Subject::UpdateSource([old, new].into())
-        }
-        _ => Subject::Unguarded,
-    }
+fn volume_update(body: &[u8]) -> Option<Subject> {
+    let request = request::<volumes::Volume>(body).ok()?;
+    volumes::changes::between(&request.old_object?, &request.object?)
+        .map(|it| Subject::UpdateVolume(it.into()))
+}
+
+fn source_update(body: &[u8]) -> Option<Subject> {
+    let request = request(body).ok()?;
+    Some(Subject::UpdateSource([request.old_object?, request.object?].into()))
 }
 
 /// What a writer can change besides finalizers, unparsed. The API server writes both objects of

@@ -55,8 +55,54 @@ pub fn unprotect(id: &ObjectId) -> Advice {
     )
 }
 
+/// The words that follow "If the loss is meant,".
+pub fn allow_delete(allowed: &[&ObjectId], kustomization: &ObjectId) -> String {
+    let entries = allowed.iter().map(|it| it.as_pattern()).join(", ");
+    format!(
+        "give {kustomization:#} this annotation in Git: {}: \"{entries}\"",
+        crate::object::ALLOW_DELETE
+    )
+}
+
+/// Has Flux leave an object that its chart or its Kustomization no longer has.
+pub fn keep(object: &Object) -> Option<Advice> {
+    let (parent, annotate) = (object.parent()?, kubectl("annotate", &object.id) + " --overwrite");
+    Some(match parent.kind {
+        Kind::HelmRelease => Advice::new(
+            "keep it, and let the upgrade finish",
+            format!(
+                "{annotate} {}=keep && {} --reset",
+                crate::object::RESOURCE_POLICY,
+                reconcile(&parent)
+            ),
+        ),
+        _ => Advice::new(
+            "keep it outside Git",
+            format!(
+                "{annotate} {}/prune=disabled && {}",
+                crate::kind::KUSTOMIZE_GROUP,
+                wake_flux(&parent)
+            ),
+        ),
+    })
+}
+
+/// For an object that only Flux may not delete.
+pub fn delete(object: &Object) -> Advice {
+    let release = object.parent().filter(|it| it.kind == Kind::HelmRelease);
+    let reset = release.map(|it| format!(" && {} --reset", reconcile(&it)));
+    Advice::new(
+        "delete it, with its data",
+        kubectl("delete", &object.id) + &reset.unwrap_or_default(),
+    )
+}
+
+pub fn reconcile(id: &ObjectId) -> String {
+    format!("flux reconcile {} {}", id.kind.name().to_lowercase(), id.as_arguments())
+}
+
 pub fn list_unprotected() -> Advice {
-    Advice::new("see which stateful releases are not protected", "helmfence status -A --all".into())
+    Advice::new("see what is not protected", "helmfence status -A --all".into())
 }
 
 pub fn find_unmanaged() -> Advice {
@@ -116,14 +162,6 @@ pub fn resume(object: &Object) -> Vec<Advice> {
         kind => kind.name().to_lowercase(),
     };
     vec![Advice::new(format!("resume {id:#}"), format!("flux resume {kind} {}", id.as_arguments()))]
-}
-
-/// `explain` takes no volume claim.
-pub fn inspect(id: &ObjectId) -> String {
-    match id.kind {
-        Kind::VolumeClaim => format!("kubectl describe pvc {}", id.as_arguments()),
-        _ => explain(id).command,
-    }
 }
 
 /// How to end a suspension in good order: share by share, or by deciding a delete.

@@ -5,8 +5,9 @@ use crate::flux::kustomization::STATUS_MANAGER;
 use crate::forecast::{ClusterState, Credential, Event, Forecast, forecast, source_to_look_up};
 use crate::graph::{Graph, Impact, Shared};
 use crate::object::CHART_MANAGER;
-use crate::policy::is_service_account;
+use crate::policy::{Protection, is_service_account};
 use crate::prelude::*;
+use crate::rules::advice;
 
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
@@ -15,7 +16,7 @@ pub struct Case<'a> {
     pub writer: Identity<'a>,
     pub now: Timestamp,
     pub state: &'a ClusterState,
-    /// The cluster's other objects, if they were read. Only a delete needs them.
+    /// The cluster's other objects, if they were read.
     pub graph: Option<&'a Graph>,
 }
 
@@ -124,8 +125,57 @@ impl<'a> Case<'a> {
     pub(super) fn endangers_protected(&self) -> bool {
         let is_lifted =
             matches!(self.write, Write::Update { new, .. } if new.protect_label() == Some(false));
-        (self.policy.protects(self.write.object()) && !is_lifted)
+        (self.protection().is_some() && !is_lifted)
             || self.shared().is_some_and(|shared| shared.is_protected)
+    }
+
+    pub(super) fn known_graph(&self) -> &'a Graph {
+        self.graph.unwrap_or(Graph::unknown())
+    }
+
+    pub(super) fn is_by_flux(&self) -> bool {
+        self.policy.is_flux(self.writer.user, self.write.object())
+    }
+
+    /// What keeps this writer from deleting the object.
+    pub(super) fn protection(&self) -> Option<Protection> {
+        let object = Some(self.write.object()).filter(|it| self.policy.protects(it))?;
+        self.known_graph().protection(object, self.policy).filter(|why| {
+            *why == Protection::Labelled
+                || (self.undone_release(object).is_none()
+                    && (self.is_by_flux() || !why.is_only_from_flux()))
+        })
+    }
+
+    /// The release whose failed attempt created the object, if Flux is the writer. Otherwise no rollback could finish.
+    pub(super) fn undone_release(&self, object: &Object) -> Option<&'a Object> {
+        let release = self.graph?.get(&object.installed_by()?)?;
+        (self.write.is_delete()
+            && self.is_by_flux()
+            && release.failed_after_creating(object, self.now))
+        .then_some(release)
+    }
+
+    /// A sentence, after a space, on how to undo the change in Git, and how to go on with it.
+    pub(super) fn in_git(&self, allowed: &[&ObjectId]) -> String {
+        let object = self.write.object();
+        let Some(parent) = object.parent() else { return String::new() };
+        let mut words = match parent.kind {
+            Kind::Kustomization => {
+                format!(" If it has left {parent:#} by mistake, put it back in Git.")
+            }
+            _ => format!(
+                " If the chart of {parent:#} has dropped it by mistake, revert that change."
+            ),
+        };
+        let mut above = self.known_graph().lineage(Some(parent.clone()));
+        let living = above.find(|it| !it.is_release() && !it.is_terminating()).map(|it| &it.id);
+        let unread =
+            Some(&parent).filter(|it| self.graph.is_none() && it.kind == Kind::Kustomization);
+        if let Some(by) = living.or(unread).filter(|_| !allowed.is_empty()) {
+            words += &format!(" If the loss is meant, {}.", advice::allow_delete(allowed, by));
+        }
+        words
     }
 
     pub(super) fn impact(&self) -> Option<Impact> {

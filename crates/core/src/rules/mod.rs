@@ -10,6 +10,7 @@
 
 pub mod advice;
 mod case;
+mod contents_unknown;
 mod crd_deleted;
 mod deleted_before_dependents;
 mod deleted_while_shared;
@@ -48,7 +49,7 @@ mod verdict;
 
 use advice::Advice;
 pub use case::{Case, Identity, Question, Write};
-pub use judgement::{Judgement, Phase, judge, refuses_delete};
+pub use judgement::{Judgement, Phase, judge, refuses_delete, refuses_persons_delete};
 pub use orphaned::RECREATED_IN_GIT;
 pub use overrides::{override_value, requested_override};
 pub use protection_lifted::odd_label;
@@ -61,6 +62,7 @@ use crate::prelude::*;
 pub const RULES: &[Rule] = &[
     protected_deleted::RULE,
     protected_contents::RULE,
+    contents_unknown::RULE,
     deleted_while_shared::RULE,
     fence_removed::RULE,
     flux_finalizer_removed::RULE,
@@ -101,9 +103,11 @@ pub fn repair_ids() -> Vec<&'static str> {
 }
 
 const RELEASES: &[Kind] = &[Kind::HelmRelease];
+const ANY_KIND: &[Kind] = &[];
 
 pub struct Rule {
     pub id: &'static str,
+    /// Empty for all.
     pub kinds: &'static [Kind],
     pub severity: Severity,
     /// Selects the writes that fail while no replica answers. `make generate` puts it in the chart.
@@ -138,6 +142,10 @@ impl Rule {
             asks: |_| None,
             check,
         }
+    }
+
+    pub fn applies_to(&self, kind: &Kind) -> bool {
+        self.kinds.is_empty() || self.kinds.contains(kind)
     }
 
     const fn failing_closed(self, cel: &'static str) -> Self {

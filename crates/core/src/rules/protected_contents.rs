@@ -9,17 +9,35 @@ pub const RULE: Rule =
 
 fn check(case: &Case) -> Option<Finding> {
     const MOST_SUGGESTED: usize = 3;
-    let (old, impact) = (case.write.object(), case.impact()?);
-    let (protected, advice) =
-        (impact.protected(), impact.protectors().take(MOST_SUGGESTED).map(advice::unprotect));
+    let (old, mut impact, graph) = (case.write.object(), case.impact()?, case.graph?);
+    let is_labelled = |id: &ObjectId| graph.get(id).is_some_and(|it| it.protect_label().is_some());
+    if let Some(release) = case.undone_release(old) {
+        let is_new =
+            |id: &ObjectId| graph.get(id).is_some_and(|it| case.undone_release(it).is_some());
+        let is_undone = |by: &ObjectId| *by == release.id || (is_new(by) && !is_labelled(by));
+        impact.losses.retain(|it| !it.protected_by.as_ref().is_some_and(is_undone));
+    }
+    let protected = Some(impact.protected()).filter(|it| !it.is_empty())?;
     let would = if protected.iter().any(|it| it.is_certain) { "would" } else { "could" };
-    (!protected.is_empty()).then(|| Finding {
+    let protectors = Vec::from_iter(impact.protectors().take(MOST_SUGGESTED));
+    // The annotation counts only for what is below it, which is sure only of the object's siblings.
+    let is_sibling =
+        |id: &&ObjectId| graph.get_or_bare(id).parent() == old.parent() && !is_labelled(id);
+    let may_be_allowed = protected.len() <= MOST_SUGGESTED && protectors.iter().all(is_sibling);
+    let in_git =
+        case.is_by_flux().then(|| case.in_git(if may_be_allowed { &protectors } else { &[] }));
+    let keep = match old.is_release() {
+        true => Some(advice::abandon(&old.id)),
+        false => advice::keep(old).filter(|_| case.is_by_flux()),
+    };
+    Some(Finding {
         stake: format!(
-            "holds protected data. Deleting it {would} destroy the data of {}.{}",
+            "holds protected data. Deleting it {would} destroy the data of {}.{}{}",
             some_of(&protected),
-            impact.how_to_keep()
+            impact.how_to_keep(),
+            in_git.unwrap_or_default()
         ),
-        advice: advice.chain(old.is_release().then(|| advice::abandon(&old.id))).collect(),
+        advice: keep.into_iter().chain(protectors.into_iter().map(advice::unprotect)).collect(),
     })
 }
 
@@ -38,13 +56,15 @@ fn a_container_is_refused_for_what_it_would_take() {
     let far = bare(Kind::VolumeClaim, "data", "far").protected();
     let far_state = |entry| installed().protected().listing(&[entry]);
     let (statefulset, database) = ("data_pg_apps_StatefulSet", "data_pg_postgresql.cnpg.io_Cluster");
-    let cnpg = |plural: &str, kind: &str| {
-        let mut crd = bare(Kind::Crd, "", &format!("{plural}.postgresql.cnpg.io"));
-        crd.spec.names = Some(crate::object::TypeAndName { kind: kind.into(), ..Default::default() }.into());
-        crd
-    };
+    let cnpg = |plural, kind| crate::fixture::crd(plural, "postgresql.cnpg.io", kind);
     let operator = || installed().called("operator").containing(&[&cnpg("clusters", "")]);
     let apps = || kustomization("apps", &[&db()]).in_chart_of("parent");
+    let by_default = |attempt: Attempt| attempt.with_policy("protect: stateful");
+    let mut failed = installed().stateful();
+    let latest = failed.status.latest.as_mut().unwrap();
+    (latest.status, latest.attempt_began) = ("failed".into(), Some(NOW));
+    let undone = || by_default(delete(Object { created_at: Some(NOW), ..bare(Kind::Namespace, "", "apps").in_chart_of("db") })).among([failed.clone()]);
+    let stateless = installed().listing(&["apps_web_apps_Deployment"]);
     let tenant = parent(&bare(Kind::Namespace, "", "data"));
     table(&RULE, [
         ("its namespace", Deny, delete_namespace("apps").among([db()])),
@@ -71,6 +91,13 @@ fn a_container_is_refused_for_what_it_would_take() {
         ("its operator's release", Deny, delete(operator()).among([far_state(database)])),
         ("an unprotected database's", Off, delete(operator()).among([far_state(database).unprotected()])),
         ("a chart with its Kustomization", Deny, delete(parent(&apps())).among([apps(), db().applied_from("apps")])),
+        ("a claim that Git applies", Deny, by_default(delete_namespace("apps")).among([kustomization("apps", &[]).stateful()])),
+        ("which is labelled false", Off, by_default(delete_namespace("apps")).among([kustomization("apps", &[]).stateful(), claim().unprotected()])),
+        ("a database that a failed upgrade has dropped", Deny, by_default(delete_namespace("apps")).among([stateless, crate::fixture::database().in_chart_of("db")])),
+        ("one whose release has gone", Off, by_default(delete_namespace("apps")).among([crate::fixture::database().in_chart_of("db")])),
+        ("a namespace that a failed install created", Off, undone().by(HELM_CONTROLLER)),
+        ("the same, deleted by a person", Deny, undone()),
+        ("the same, with other data in it", Deny, undone().by(HELM_CONTROLLER).among([claim()])),
         ("a chart with the claim's namespace", Deny, delete(tenant).among([far])),
     ]);
 }

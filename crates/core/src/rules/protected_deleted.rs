@@ -2,16 +2,16 @@
 
 use super::advice::{self, Advice};
 use super::{Case, Finding, Rule, Severity};
+use crate::policy::Protection;
 use crate::prelude::*;
 
-pub const RULE: Rule = Rule::new("protected-deleted", PROTECTABLE, Severity::Protection, check)
+pub const RULE: Rule = Rule::new("protected-deleted", super::ANY_KIND, Severity::Protection, check)
     .refusing_kustomizations()
     .failing_closed(include_str!("protected_deleted.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
-    let old = Some(case.write.object())
-        .filter(|old| case.write.is_delete() && case.policy.protects(old))?;
-    let (id, why) = (&old.id, case.policy.protection(old)?);
+    let (old, why) = (case.write.object(), case.protection().filter(|_| case.write.is_delete())?);
+    let id = &old.id;
     let loss = match id.kind {
         Kind::HelmRelease if old.is_suspended() => {
             format!("leave {} with no owner", old.contents())
@@ -20,20 +20,29 @@ fn check(case: &Case) -> Option<Finding> {
         Kind::Kustomization if old.means_to_prune() => "prune what it has applied".to_owned(),
         Kind::Kustomization => "leave what it has applied with no owner".to_owned(),
         Kind::Namespace => "destroy everything in it".to_owned(),
+        Kind::Crd => "destroy every object of its kind".to_owned(),
         _ => "destroy its data".to_owned(),
     };
-    let in_git =
-        old.parent().map(|by| format!(" If it has left {by:#} by mistake, put it back in Git."));
     let delete = format!("{} && {}", advice::unprotect(id).command, advice::kubectl("delete", id));
-    let advice = match id.kind {
-        // An uninstall would destroy what the other one has.
-        Kind::HelmRelease if case.shared().is_some() => vec![advice::abandon(id)],
-        Kind::HelmRelease => vec![advice::uninstall_protected(id), advice::abandon(id)],
-        Kind::Kustomization => vec![Advice::new("delete it", delete), advice::abandon(id)],
-        _ => vec![Advice::new("delete it", delete)],
-    };
-    let stake = format!("is protected, because {why}. Deleting it would {loss}.");
-    Some(Finding { stake: stake + &in_git.unwrap_or_default(), advice })
+    let is_in_chart = old.parent().is_some_and(|it| it.kind == Kind::HelmRelease);
+    let is_reconciled = RECONCILED.contains(&id.kind);
+    // Those that keep the data come first.
+    let advice = [
+        advice::keep(old).filter(|_| case.is_by_flux() && (is_in_chart || !is_reconciled)),
+        is_reconciled.then(|| advice::abandon(id)),
+        match id.kind {
+            // An uninstall would destroy what the other one has.
+            Kind::HelmRelease => case.shared().is_none().then(|| advice::uninstall_protected(id)),
+            _ if why.is_only_from_flux() => Some(advice::delete(old)),
+            _ => Some(Advice::new("delete it", delete)),
+        },
+    ];
+    let may_be_allowed = why != Protection::Labelled && case.shared().is_none();
+    let in_git = case.in_git(may_be_allowed.then_some(id).as_slice());
+    Some(Finding {
+        stake: format!("is protected, because {why}. Deleting it would {loss}.{in_git}"),
+        advice: advice.into_iter().flatten().collect(),
+    })
 }
 
 #[cfg(test)]
@@ -66,5 +75,36 @@ fn only_an_exempt_writer_or_the_namespace_controller_deletes_what_is_protected()
         ("observe mode", Warn, delete(db()).with_policy("mode: observe")),
         ("with Flux gone", Deny, delete(db()).without_flux()),
         ("Flux's namespace, with Flux gone", Warn, delete(bare(Kind::Namespace, "", "flux-system").protected()).without_flux()),
+    ]);
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn flux_deletes_no_data_but_what_a_failed_attempt_has_just_created() {
+    use super::testing::*;
+
+    let hours_ago = |hours| Some(NOW - jiff::SignedDuration::from_hours(hours));
+    let applied = || delete(claim().applied_from("apps")).with_policy("protect: stateful");
+    let dropped = |status: &str, began, created| {
+        let mut release = installed().applied_from("apps");
+        let latest = release.status.latest.as_mut().unwrap();
+        (latest.status, latest.attempt_began) = (status.into(), hours_ago(began));
+        let object = Object { created_at: hours_ago(created), ..database().in_chart_of("db") };
+        delete(object).among([release, kustomization("apps", &[])]).with_policy("protect: stateful").by(HELM_CONTROLLER)
+    };
+    let mut after_a_test = dropped("deployed", 1, 1);
+    after_a_test.others[0] = after_a_test.others[0].clone().running_action("rollback");
+    rows(&RULE, "protected-deleted-by-flux", [
+        ("dropped from a chart", Deny, dropped("deployed", 1, 1)),
+        ("older than the attempt", Deny, dropped("failed", 1, 2)),
+        ("created by it", Off, dropped("failed", 2, 1)),
+        ("over a day ago", Deny, dropped("failed", 30, 25)),
+        ("created by one whose test failed", Off, after_a_test),
+        ("an account that helm-controller impersonates", Deny, dropped("deployed", 1, 1).by("system:serviceaccount:apps:tenant")),
+        ("pruned", Deny, applied().by(KUSTOMIZE_CONTROLLER)),
+        ("a person", Off, applied()),
+        ("another namespace's account", Off, applied().by(ROBOT)),
+        ("the garbage collector", Off, applied().by(crate::policy::GARBAGE_COLLECTOR).with_policy("helmControllers: ['system:serviceaccount:kube-system:flux']")),
     ]);
 }

@@ -3,7 +3,7 @@
 use super::{Case, Finding, Rule, Severity, Write, advice};
 use crate::prelude::*;
 
-pub const RULE: Rule = Rule::new("protection-lifted", PROTECTABLE, Severity::Warn, check);
+pub const RULE: Rule = Rule::new("protection-lifted", super::ANY_KIND, Severity::Warn, check);
 
 fn check(case: &Case) -> Option<Finding> {
     let Write::Update { old, new, .. } = case.write else { return None };

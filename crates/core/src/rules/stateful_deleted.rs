@@ -4,13 +4,17 @@ use super::{Case, Finding, Rule, Severity, advice};
 use crate::graph::removes_contents;
 use crate::prelude::*;
 
-pub const RULE: Rule = Rule::new("stateful-deleted", RECONCILED, Severity::Warn, check)
+pub const RULE: Rule = Rule::new("stateful-deleted", super::ANY_KIND, Severity::Warn, check)
     .reading_others()
     .refusing_only_releases();
 
 fn check(case: &Case) -> Option<Finding> {
     let policy = case.policy;
-    let old = case.delete().filter(|old| !policy.protects(old) && removes_contents(old, policy))?;
+    if !RECONCILED.contains(&case.write.object().id.kind) {
+        return waived(case);
+    }
+    let old =
+        case.delete().filter(|old| case.protection().is_none() && removes_contents(old, policy))?;
     let mut sentences = Vec::new();
     if old.is_release() && policy.is_stateful(old) {
         sentences.push(format!("Flux uninstalls {}{}.", old.contents(), case.with_its_state(old)));
@@ -25,6 +29,20 @@ fn check(case: &Case) -> Option<Finding> {
     (!sentences.is_empty()).then(|| Finding {
         stake: format!("is not protected, and has state. {}", sentences.join(" ")),
         advice: vec![advice::list_unprotected()],
+    })
+}
+
+/// The record of a removal on purpose.
+fn waived(case: &Case) -> Option<Finding> {
+    let old = Some(case.write.object())
+        .filter(|it| case.write.is_delete() && case.policy.protects(it))?;
+    let why = case
+        .graph?
+        .waiver(old, case.policy)
+        .filter(|_| case.is_by_flux() && case.protection().is_none())?;
+    Some(Finding {
+        stake: format!("is not protected, because {why}. It goes, with its data."),
+        advice: Vec::new(),
     })
 }
 
@@ -54,6 +72,7 @@ fn a_delete_that_destroys_state_is_not_silent() {
         ("past a suspended one", Off, root().among([apps().suspended_by("flux"), db()])),
         ("past one that orphans", Off, root().among([orphaning, db()])),
         ("with its prune disabled", Off, root().among([apps(), db().annotated("kustomize.toolkit.fluxcd.io/prune", "Disabled")])),
+        ("a claim that is allowed to go", Warn, delete(claim().applied_from("apps")).among([apps().allowing("*")]).with_policy("protect: stateful").by(KUSTOMIZE_CONTROLLER)),
         ("that another has taken", Off, root().among([apps(), db().applied_from("data")])),
     ]);
 }

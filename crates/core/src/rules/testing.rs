@@ -12,7 +12,7 @@ use crate::prelude::*;
 
 pub const ROBOT: &str = "system:serviceaccount:ops:backup";
 
-/// One write, by alice under the `flux` profile unless a test says otherwise.
+/// One write, by alice under the `flux` profile with `protect: labelled`, unless a test says otherwise.
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub policy: Policy,
@@ -28,7 +28,7 @@ pub struct Attempt {
 }
 
 pub fn delete(old: Object) -> Attempt {
-    let policy = Policy::of(Profile::Flux);
+    let policy = Policy::of(Profile::Flux).labelled_only();
     Attempt {
         policy,
         old,
@@ -146,11 +146,21 @@ impl Attempt {
 
 /// Checks a rule's table, and keeps a snapshot of its words for the first row.
 #[track_caller]
-pub(super) fn table<const N: usize>(rule: &super::Rule, rows: [(&str, Level, Attempt); N]) {
+pub(super) fn table<const N: usize>(rule: &super::Rule, table: [(&str, Level, Attempt); N]) {
+    rows(rule, rule.id, table);
+}
+
+/// The same for a second table, under another name.
+#[track_caller]
+pub(super) fn rows<const N: usize>(
+    rule: &super::Rule,
+    title: &str,
+    rows: [(&str, Level, Attempt); N],
+) {
     for (name, expected, attempt) in &rows {
         assert_eq!(attempt.level_of(rule), *expected, "{name}");
     }
-    snapshot(rule.id, &rows[0].2.judged(Phase::Validate));
+    snapshot(title, &rows[0].2.judged(Phase::Validate));
 }
 
 pub fn snapshot(name: &str, judgement: &Judgement) {

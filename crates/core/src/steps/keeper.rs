@@ -32,6 +32,8 @@ pub enum Task {
     Evict,
     /// Of a waiting Kustomization that Git has again.
     LetGo,
+    /// A request to Flux.
+    Reconcile,
 }
 
 impl Task {
@@ -129,19 +131,19 @@ mod tests {
         let fenced = || held().with(OWN_FENCE);
         let held_delete = || fenced().deleted().passed_over();
         for (release, policy, is_ending, expected) in [
-            (held(), "", false, "add-fence"),
+            (held(), "{}", false, "add-fence"),
             (held(), "mode: observe", false, "Nothing"),
-            (held().deleted(), "", false, "Nothing"),
-            (held().uninstalled().without(FLUX_FINALIZER), "", false, "Nothing"),
-            (fenced(), "", true, "Nothing"),
+            (held().deleted(), "{}", false, "Nothing"),
+            (held().uninstalled().without(FLUX_FINALIZER), "{}", false, "Nothing"),
+            (fenced(), "{}", true, "Nothing"),
             (fenced(), "fenceSuspensions: none", false, "remove-fence"),
             (fenced().resumed(), "mode: observe", false, "remove-fence"),
-            (held_delete(), "", false, "HeldDelete"),
+            (held_delete(), "{}", false, "HeldDelete"),
             (held_delete(), "{mode: observe, fenceSuspensions: none}", false, "HeldDelete"),
             (held_delete(), "mode: observe", true, "give-way"),
-            (held_delete().uninstalled(), "", false, "remove-fence"),
-            (fenced().deleted().without(FLUX_FINALIZER).resumed(), "", false, "Nothing"),
-            (fenced().resumed().deleted().passed_over(), "", false, "remove-fence"),
+            (held_delete().uninstalled(), "{}", false, "remove-fence"),
+            (fenced().deleted().without(FLUX_FINALIZER).resumed(), "{}", false, "Nothing"),
+            (fenced().resumed().deleted().passed_over(), "{}", false, "remove-fence"),
         ] {
             assert_eq!(decided(&release, policy, is_ending), expected, "{policy} {release:?}");
         }
@@ -166,7 +168,7 @@ mod tests {
             (unreachable().annotated(UNREACHABLE_SINCE_ANNOTATION, "yesterday"), on, "mark-unreachable"),
             (since(unreachable(), 299), on, "Wait(1s)"),
             (since(unreachable(), 300), on, "evict"),
-            (since(unreachable(), 9999), "", "Nothing"),
+            (since(unreachable(), 9999), "{}", "Nothing"),
             (since(unreachable(), 9999), "{evictUnreachableAfter: 5m, mode: observe}", "Nothing"),
             (since(unreachable(), 9999).suspended_by("flux"), on, "Nothing"),
             (since(failing("a hook failed"), 9999), on, "mark-reachable"),

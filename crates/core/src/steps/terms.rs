@@ -29,6 +29,7 @@ pub struct Terms {
     uninstalls: Option<HelmTarget>,
     /// It was protected, and the person has chosen to lift that.
     pub unprotects: bool,
+    was_labelled: bool,
     /// Nothing is installed, but Flux may be about to adopt what is there.
     could_adopt: bool,
     /// The holders that may be there, each with its note. `None` where there may be no suspension.
@@ -47,6 +48,7 @@ impl Terms {
             uninstalls: forecast.outcome.uninstalls().then_some(forecast.target),
             // A teardown gets this far only with --unprotect.
             unprotects: action == Action::Prune && bars_uninstall(release, policy),
+            was_labelled: release.protect_label() == Some(true),
             inventory: release.status.inventory.clone().filter(|_| action == Action::Prune),
             action,
             could_adopt,
@@ -95,7 +97,8 @@ impl Terms {
             None => !release.is_suspended() || (is_own && shares.is_empty()),
         };
         let now = by_itself(release, policy);
-        if bars_uninstall(release, policy) && !self.unprotects {
+        let is_newly_labelled = release.protect_label() == Some(true) && !self.was_labelled;
+        if bars_uninstall(release, policy) && (!self.unprotects || is_newly_labelled) {
             Err("was protected after the plan was made.".to_owned())
         } else if !was_seen {
             Err(format!(

@@ -10,11 +10,7 @@ use crate::prelude::*;
 /// An empty namespace or name stands for all.
 pub type Permission = k8s_openapi::api::authorization::v1::ResourceAttributes;
 
-pub fn permissions(
-    namespace: &str,
-    keeps_certificate: bool,
-    keeps_volumes: bool,
-) -> Vec<Permission> {
+pub fn permissions(namespace: &str, keeps_certificate: bool, policy: &Policy) -> Vec<Permission> {
     const KEEP: &str = "get list watch update patch";
     const ADMISSION: &str = "admissionregistration.k8s.io";
     let crds = [Kind::HelmRelease, Kind::Kustomization].map(|it| it.resource());
@@ -35,9 +31,11 @@ pub fn permissions(
     let (group, plural) = (Kind::Crd.group(), Kind::Crd.plural());
     rules.extend(crds.iter().map(|name| ("get list watch", group, plural, "", &**name)));
     rules.extend(journal.iter().map(|name| ("get update", "", "configmaps", namespace, &**name)));
-    if keeps_volumes {
+    rules.push(("list", "", "persistentvolumes", "", ""));
+    rules.extend(policy.operator_groups().map(|group| ("list", group, "*", "", "")));
+    if policy.keeps_volumes() {
         rules.extend([
-            ("list watch patch", "", "persistentvolumes", "", ""),
+            ("watch patch", "", "persistentvolumes", "", ""),
             ("list watch", "storage.k8s.io", "storageclasses", "", ""),
         ]);
     }

@@ -92,6 +92,7 @@ pub fn examine(evidence: &Evidence, now: Timestamp) -> Vec<Check> {
     ];
     outcomes.extend(ENTRIES.map(|entry| (entry, probe::check(evidence, entry))));
     outcomes.extend([
+        ("cache", cache(evidence)),
         ("kinds", kinds(evidence)),
         ("volumes", volumes::check(evidence)),
         ("version", version(evidence)),
@@ -125,7 +126,7 @@ fn policy(evidence: &Evidence) -> Outcome {
     match &evidence.installed_mode {
         Ok(Some(_)) => Outcome::ok(format!("{place} is valid")),
         Ok(None) => Outcome::fail(
-            format!("{place} is missing, or you may not read it"),
+            format!("{place} is missing"),
             "install the chart, or say where it is with -n",
         ),
         Err(cause) => Outcome::fail(cause, "correct the chart value policy"),
@@ -154,12 +155,25 @@ fn server(evidence: &Evidence) -> Outcome {
     })
 }
 
+fn cache(evidence: &Evidence) -> Outcome {
+    match evidence.probe.answers().map(|it| it.is_stale).max() {
+        Some(false) => Outcome::ok("the server follows the cluster"),
+        Some(true) => Outcome::fail(
+            "a replica has lost track of the cluster, so it refuses deletes of namespaces and CRDs",
+            format!(
+                "see the line rbac, and then: {}",
+                evidence.kubectl("logs deployment/helmfence")
+            ),
+        ),
+        None => Outcome::unknown("no entry answered", "see the lines above"),
+    }
+}
+
 /// An entry that answers may still get no write to a kind, as after an upgrade of the image alone.
 fn kinds(evidence: &Evidence) -> Outcome {
     let lacking = |entry: &Entry| {
         let wanted = match &*entry.name {
-            STRICT_ENTRY => PROTECTABLE.to_vec(),
-            LENIENT_ENTRY => [PROTECTABLE, &[Kind::Crd]].concat(),
+            STRICT_ENTRY | LENIENT_ENTRY => [CACHED, &[Kind::Volume, Kind::Crd]].concat(),
             _ => RECONCILED.to_vec(),
         };
         let plurals = wanted.iter().map(Kind::plural);

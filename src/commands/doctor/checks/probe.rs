@@ -18,6 +18,7 @@ pub(super) struct Answer<'a> {
     entry: &'a str,
     pub version: &'a str,
     pub mode: Mode,
+    pub is_stale: bool,
 }
 
 impl Probe {
@@ -27,7 +28,12 @@ impl Probe {
             let (entry, fields) = text.strip_prefix(": ")?.split_once(" answered: ")?;
             let field = |key| fields.split(' ').find_map(|field| field.strip_prefix(key));
             let mode = if field("mode=")? == "enforce" { Mode::Enforce } else { Mode::Observe };
-            Some(Answer { entry, version: field("version=")?, mode })
+            Some(Answer {
+                entry,
+                version: field("version=")?,
+                mode,
+                is_stale: field("cache=") == Some("stale"),
+            })
         })
     }
 

@@ -33,7 +33,7 @@ fn healthy() -> Evidence {
     let (ca, certificate) = ca_and_certificate();
     let entry = |name: &str| Entry {
         name: name.into(),
-        resources: [PROTECTABLE, &[Kind::Crd]]
+        resources: [CACHED, &[Kind::Volume, Kind::Crd]]
             .concat()
             .iter()
             .map(|it| it.plural().into())

@@ -8,7 +8,7 @@ use crate::prelude::*;
 
 pub(super) const LONGEST_MESSAGE: usize = 500;
 
-pub(super) fn cause(id: &'static str, text: impl Into<String>) -> Cause {
+pub fn cause(id: &'static str, text: impl Into<String>) -> Cause {
     Cause { id, text: text.into() }
 }
 

@@ -113,6 +113,9 @@ impl Subject<'_> {
         let own = self.summary.protected.map(|why| format!("It is protected, because {why}."));
         let (protected, mut causes) = (self.context.protected(), Vec::new());
         causes.extend(own.map(|text| cause("protected", text)));
+        causes.extend(waiver(self.release, self.policy, self.graph()));
+        let refused = some_of_any_kind(self.release.refused_deletes());
+        causes.extend((!refused.is_empty()).then(|| cause("delete-refused", format!("Flux has been refused the delete of what is protected: {refused}. If that was a mistake, revert the change."))));
         causes
             .extend(self.summary.risks.iter().map(|it| cause("protection-gap", describe_risk(it))));
         if !protected.is_empty() && !self.release.is_terminating() {
@@ -129,16 +132,19 @@ impl Subject<'_> {
         causes
     }
 
-    fn is_waiting(&self) -> bool {
-        self.release.is_terminating()
-            && self.release.has_flux_finalizer()
-            && !self.release.is_suspended()
+    pub fn graph(&self) -> &Graph {
+        self.context.graph.as_deref().unwrap_or(Graph::unknown())
     }
 
     /// What a deleted parent cannot finish without.
     fn awaited(&self) -> impl Iterator<Item = &Object> {
-        let children = self.context.children.iter().map(Arc::as_ref).filter(|_| self.is_waiting());
-        children.filter(|child| child.is_terminating() || self.policy.protects(child))
+        let children = self
+            .context
+            .children
+            .iter()
+            .map(Arc::as_ref)
+            .filter(|_| self.release.is_being_removed());
+        children.filter(|child| child.is_terminating() || self.graph().protects(child, self.policy))
     }
 
     pub fn awaited_children(&self) -> Option<String> {
@@ -147,7 +153,7 @@ impl Subject<'_> {
             false => format!("{:#} (protected, so its delete is refused)", child.id),
         };
         let mut awaited = Vec::from_iter(self.awaited().map(describe));
-        if awaited.is_empty() && self.is_waiting() {
+        if awaited.is_empty() && self.release.is_being_removed() {
             // It is inside a namespace or a chart that the parent has.
             awaited.extend(self.context.protected().iter().map(|it| format!("{it} (protected)")));
         }
@@ -162,13 +168,44 @@ impl Subject<'_> {
         let of_child = |child: &Object| match child.is_terminating() {
             true => {
                 let purpose = format!("see what {:#} waits for", child.id);
-                Remedy::new(purpose, advice::inspect(&child.id), "Changes nothing.")
+                Remedy::new(purpose, advice::explain(&child.id).command, "Changes nothing.")
             }
             false => Remedy::of(
                 advice::unprotect(&child.id),
                 "Flux's next try then deletes it, with its data.",
             ),
         };
-        resumes.chain(self.awaited().take(MOST_SUGGESTED).map(of_child)).collect()
+        let of_refused = |id: ObjectId| {
+            let mut objects = self.graph().objects();
+            let id =
+                objects.find(|it| it.id.as_pattern() == id.as_pattern()).map_or(&id, |it| &it.id);
+            Remedy::new(
+                format!("see how to keep or remove {id:#}"),
+                advice::explain(id).command,
+                "Changes nothing.",
+            )
+        };
+        let refused = self.release.refused_deletes().take(MOST_SUGGESTED).map(of_refused);
+        resumes.chain(refused).chain(self.awaited().take(MOST_SUGGESTED).map(of_child)).collect()
     }
+}
+
+/// Why the policy does not protect an object that it otherwise would.
+pub fn waiver(object: &Object, policy: &Policy, graph: &Graph) -> Option<Cause> {
+    let is_lifted =
+        policy.protection(object).is_some() && graph.protection(object, policy).is_none();
+    let waiver = graph.waiver(object, policy).filter(|_| is_lifted)?;
+    Some(cause("protection-waived", format!("It is not protected, because {waiver}.")))
+}
+
+/// Where the object's Kustomization is missing, and its parent has yet to create it again.
+pub fn recreate_kustomization(object: &Object, graph: &Graph) -> Option<Remedy> {
+    let missing = object.kustomization().filter(|id| graph.get(id).is_none())?;
+    let parent = graph.listers_of(&missing).find(|it| !it.is_release() && !it.is_terminating())?;
+    let purpose = format!("have {:#} create {missing:#} again", parent.id);
+    Some(Remedy::new(
+        purpose,
+        advice::reconcile(&parent.id),
+        "Keeps everything, and Git manages it again.",
+    ))
 }

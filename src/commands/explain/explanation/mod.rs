@@ -11,7 +11,8 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use family::Ancestor;
+pub use causes::cause;
+pub use family::{Ancestor, recreate_kustomization, waiver};
 use helmfence_core::flux::helmrelease::storage::{Record, is_unfinished};
 use helmfence_core::forecast::{Event, Forecast, forecast};
 use helmfence_core::graph::{Impact, Loss};
@@ -99,7 +100,11 @@ pub fn explain(
         .map(|event| forecast(release, event, policy, state));
     let (target, forecast) = (release.target(), Forecasts { delete, resume, uninstall });
     let subject = Subject { release, policy, context, state, summary, target, forecast };
-    let (causes, waits_for, remedies) = (subject.causes(), subject.waits_for(), subject.remedies());
+    let (causes, waits_for) = (subject.causes(), subject.waits_for());
+    let remedies = recreate_kustomization(release, subject.graph())
+        .into_iter()
+        .chain(subject.remedies())
+        .collect();
     let (target, forecast) =
         release.is_release().then_some((subject.target, subject.forecast)).unzip();
     Explanation { summary: subject.summary, kind, target, causes, waits_for, remedies, forecast }

@@ -6,7 +6,7 @@ use super::*;
 use crate::prelude::*;
 
 fn explained(release: &Object, state: &Context) -> Explanation {
-    explain(release, &Policy::of(Profile::Flux), state, NOW)
+    explain(release, &Policy::of(Profile::Flux).labelled_only(), state, NOW)
 }
 
 fn quiet() -> Context {

@@ -21,6 +21,8 @@ use crate::rules::Verdict;
 const SHARDS_PER_SECTION: u8 = 8;
 /// 5,000 entries give a shard 625 on average, and this many less than once in a billion times.
 const MOST_ENTRIES: usize = 800;
+/// Up to this many, a writer's entries push out older ones of others. Beyond it they are a flood.
+const FAIR_SHARE: usize = MOST_ENTRIES / 10;
 const LONGEST_NAME: usize = 256;
 const LONGEST_REASON: usize = 768;
 const MOST_HOLDERS: usize = 5;
@@ -133,8 +135,8 @@ impl Shard {
         }
     }
 
-    /// Drops the oldest entry of whichever writer, verdict and rules have the most, until `most` are
-    /// left. So a flood pushes out its own entries first.
+    /// Drops entries until `most` are left: first those of whichever writer, verdict and rules are furthest
+    /// beyond their fair share, and then the oldest.
     fn trim(&mut self, most: usize) {
         let surplus = self.entries.len().saturating_sub(most);
         let mut groups = HashMap::<_, Vec<_>>::new();
@@ -142,11 +144,16 @@ impl Shard {
             let group = (&record.user, &record.field_manager, record.verdict, &record.rules);
             groups.entry(group).or_default().push((std::cmp::Reverse(record.time), *key));
         }
-        // An entry's rank is how many of its group are newer.
+        // An entry's rank is how many of its group are newer, beyond the share.
         let mut ranked = BinaryHeap::new();
         for mut group in groups.into_values() {
             group.sort_unstable();
-            ranked.extend(group.into_iter().enumerate());
+            ranked.extend(
+                group
+                    .into_iter()
+                    .enumerate()
+                    .map(|(newer, it)| (newer.saturating_sub(FAIR_SHARE), it)),
+            );
         }
         for (_, (time, key)) in std::iter::from_fn(|| ranked.pop()).take(surplus) {
             self.entries.remove(&key);

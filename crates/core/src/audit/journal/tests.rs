@@ -145,3 +145,10 @@ fn format_1_reads_whole_and_a_later_or_damaged_one_is_told_apart() {
     assert!(matches!(Stored::read(&config_map(r#"{"version":2}"#, "")), Err(Unreadable::Later(2))));
     assert!(matches!(Stored::read(&config_map(header, "{")), Err(Unreadable::Malformed(_))));
 }
+
+#[test]
+fn an_incident_is_kept_whole_in_a_journal_that_many_writers_have_filled() {
+    let old = (0..8000).map(|second| refusal(second, &format!("writer-{}", second % 100)));
+    let journal = journal(old.chain((8000..8300).map(|second| refusal(second, "flux"))));
+    assert_eq!(count_by(&journal, "flux"), 300);
+}

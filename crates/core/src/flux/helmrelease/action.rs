@@ -1,5 +1,6 @@
 //! What helm-controller is doing to a release, and what it does if that fails.
 
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::flux::{HelmReleaseExt, ReconciledExt, SuspensionExt};
@@ -63,6 +64,20 @@ impl Object {
         let is_remediation = matches!(action, Action::Rollback | Action::Uninstall);
         let is_over = (has_failed && !is_remediation) || self.uninstall_failure().is_some();
         (!is_over).then_some(action)
+    }
+
+    /// Whether it was an install or an upgrade that has failed which created the object. A rollback and
+    /// an install's remediation delete such objects. After a day, one may have data that matters.
+    pub fn failed_after_creating(&self, object: &Object, now: Timestamp) -> bool {
+        let Some((latest, created)) = self.status.latest.as_ref().zip(object.created_at) else {
+            return false;
+        };
+        // After a failed test, the revision still counts as deployed.
+        let is_remediating =
+            matches!(self.unfinished_action(), Some(Action::Rollback | Action::Uninstall));
+        (&*latest.status == "failed" || is_remediating)
+            && latest.attempt_began.is_some_and(|began| began <= created)
+            && now.duration_since(created).abs() < SignedDuration::from_hours(24)
     }
 
     /// Whether Flux upgrades to a chart of another name, where it would otherwise reinstall.

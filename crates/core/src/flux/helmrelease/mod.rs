@@ -12,13 +12,18 @@ pub use target::{HelmTarget, TargetExt};
 pub use version::HelmController;
 
 use super::{ReconciledExt, SuspensionExt};
-use crate::object::{CHART_MANAGER, Condition, Object, ObjectId, OnFailure};
+use crate::object::{Action, CHART_MANAGER, Condition, Object, ObjectId, OnFailure};
 
 #[easy_ext::ext(HelmReleaseExt)]
 impl Object {
     /// The HelmRelease whose chart contains it.
     pub fn parent_chart(&self) -> Option<ObjectId> {
         storage::labelled_owner(&self.labels)
+    }
+
+    /// The HelmRelease whose chart has installed it, and not only labelled it.
+    pub fn installed_by(&self) -> Option<ObjectId> {
+        self.parent_chart().filter(|_| self.is_written_by(CHART_MANAGER))
     }
 
     /// Whether the uninstall of its chart is sure to leave it. That reads Helm's stored manifest, so
@@ -46,6 +51,39 @@ impl Object {
             && !self.is_suspended()
             && !self.has_flux_finalizer()
             && self.is_observed()
+    }
+
+    /// True after an uninstall, and for a first install that stored nothing or was cleanly remediated.
+    /// `has_record` says whether Helm's storage has the release, if that was looked up.
+    pub fn has_nothing_installed(&self, has_record: Option<bool>) -> bool {
+        if !self.is_installed() || self.reports_uninstalled() {
+            return true;
+        }
+        let released = self.condition("Released");
+        // On a deleted release helm-controller rewrites `Ready`, and only the generations tell.
+        let announced =
+            self.condition("Reconciling").filter(|it| it.message.starts_with("Running"));
+        let is_newer_attempt = announced.zip(released).is_some_and(|(announced, released)| {
+            announced.observed_generation > released.observed_generation
+        });
+        if is_newer_attempt
+            || matches!(self.unfinished_action(), Some(Action::Install | Action::Upgrade))
+        {
+            return false;
+        }
+        let Some(latest) = &self.status.latest else {
+            return released.is_some_and(|released| released.reason == "InstallFailed");
+        };
+        // The history says `uninstalling` both after an uninstall and after a failed pre-delete hook.
+        let was_remediated =
+            self.condition("Remediated").is_some_and(|it| it.reason == "UninstallSucceeded");
+        let has_failed_afterwards = &*latest.status == "uninstalling"
+            || self.uninstall_failure().is_some_and(|message| message.contains("release mismatch"));
+        match has_record {
+            Some(true) => false,
+            Some(false) if has_failed_afterwards => true,
+            _ => was_remediated || &*latest.status == "uninstalled",
+        }
     }
 
     /// Whether that namespace of this cluster has its Helm storage or its workloads.

@@ -9,13 +9,8 @@ use super::{
     Severity, Verdict, Write, overrides,
 };
 use crate::graph::Graph;
-use crate::policy::{Level, Mode};
+use crate::policy::{GARBAGE_COLLECTOR, Level, Mode, NAMESPACE_CONTROLLER};
 use crate::prelude::*;
-
-/// One refused DELETE from it would leave a namespace Terminating for ever.
-const NAMESPACE_CONTROLLER: [&str; 2] =
-    ["system:serviceaccount:kube-system:namespace-controller", "system:kube-controller-manager"];
-const GARBAGE_COLLECTOR: &str = "system:serviceaccount:kube-system:generic-garbage-collector";
 
 /// The API server asks twice: first for repairs, then for a verdict on the repaired write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,10 +46,24 @@ pub fn judge(phase: Phase, case: &Case) -> Judgement {
     }
 }
 
-/// Whether a writer with no way out would be refused the delete.
+/// Whether Flux would be refused the delete. For a HelmRelease, a Kustomization or a namespace, so is everybody.
 pub fn refuses_delete(object: &Object, policy: &Policy, graph: Option<&Graph>) -> bool {
-    let writer = Identity { user: "", field_manager: None };
-    // Only an override goes by the time.
+    let namespace = policy.helm_controllers.first().map_or("", |it| &it.namespace);
+    is_refused(
+        &format!("system:serviceaccount:{namespace}:kustomize-controller"),
+        object,
+        policy,
+        graph,
+    )
+}
+
+pub fn refuses_persons_delete(object: &Object, policy: &Policy, graph: Option<&Graph>) -> bool {
+    is_refused("", object, policy, graph)
+}
+
+fn is_refused(user: &str, object: &Object, policy: &Policy, graph: Option<&Graph>) -> bool {
+    let writer = Identity { user, field_manager: None };
+    // With this time, neither an override nor a failed attempt counts.
     let case = Case { graph, ..Case::new(policy, Write::Delete(object), writer, Timestamp::MIN) };
     let refuses = |rule| level(rule, &case) == Level::Deny && (rule.check)(&case).is_some();
     policy.mode == Mode::Enforce && rules_for(&case).any(refuses)
@@ -171,7 +180,7 @@ fn is_protection(rule: &Rule, case: &Case) -> bool {
 fn rules_for<'a>(case: &'a Case) -> impl Iterator<Item = &'static Rule> + 'a {
     let kind = &case.write.object().id.kind;
     RULES.iter().filter(move |rule| {
-        rule.kinds.contains(kind) && case.policy.rules.get(rule.id) != Some(&Level::Off)
+        rule.applies_to(kind) && case.policy.rules.get(rule.id) != Some(&Level::Off)
     })
 }
 

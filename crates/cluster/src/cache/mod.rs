@@ -1,21 +1,23 @@
 //! The cluster's HelmReleases and Kustomizations, its namespaces and its labelled claims, in the
 //! narrow view, kept current by a watch each.
 
+mod around;
+mod freshness;
+
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use freshness::Freshness;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::future::join_all;
 use futures::{FutureExt, StreamExt};
 use helmfence_core::graph::{Graph, trim_inventory};
 use helmfence_core::prelude::*;
 use kube::runtime::WatchStreamExt;
-use kube::runtime::reflector::Store;
 use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher::Event;
-use tokio::sync::Mutex;
 
 use crate::{Cluster, Error, Scope, Watched};
 
@@ -29,10 +31,7 @@ pub struct Cache {
 struct Shelf {
     /// Empty until the first listing is complete.
     store: Store<Watched>,
-    /// The listing is complete, or the cluster does not serve the kind.
-    is_filled: AtomicBool,
-    /// One listing of the whole cluster at a time, however many deletes arrive meanwhile.
-    listing: Mutex<()>,
+    freshness: Arc<Freshness>,
     subscribers: parking_lot::Mutex<Vec<UnboundedSender<Watched>>>,
 }
 
@@ -42,11 +41,10 @@ impl Cache {
         cluster: &Cluster,
         policy: &Arc<Policy>,
     ) -> (Self, impl Future<Output = ()> + use<>) {
-        let writers =
-            Vec::from_iter(PROTECTABLE.iter().map(|kind| (kind, Writer::new(kind.clone()))));
+        let writers = Vec::from_iter(CACHED.iter().map(|kind| (kind, Writer::new(kind.clone()))));
         let shelves = writers.iter().map(|(kind, writer)| {
-            let (is_filled, listing, subscribers) = Default::default();
-            ((*kind).clone(), Shelf { store: writer.as_reader(), is_filled, listing, subscribers })
+            let (freshness, subscribers) = Default::default();
+            ((*kind).clone(), Shelf { store: writer.as_reader(), freshness, subscribers })
         });
         let cache = Self {
             cluster: cluster.clone(),
@@ -59,7 +57,12 @@ impl Cache {
     }
 
     async fn fill(self, kind: &Kind, writer: Writer<Watched>) {
-        let (shelf, events) = (&self.shelves[kind], self.cluster.watch(kind, &scope(kind, None)));
+        let shelf = &self.shelves[kind];
+        let labels = (*kind == Kind::VolumeClaim).then(|| PROTECT_LABEL.to_owned());
+        let events = shelf
+            .freshness
+            .observing(&self.cluster)
+            .watch(kind, &Scope { labels, ..Scope::default() });
         let trim = |it: &mut Watched| trim_inventory(Arc::make_mut(&mut it.object), &self.policy);
         let announce = |watched: &Watched| {
             shelf.subscribers.lock().retain(|it| it.unbounded_send(watched.clone()).is_ok())
@@ -70,20 +73,35 @@ impl Cache {
                 Ok(Event::Apply(watched)) => announce(&watched),
                 // Only now does the cache have what a new listing found.
                 Ok(Event::InitDone) => {
-                    shelf.is_filled.store(true, Ordering::Release);
+                    shelf.freshness.note_listed();
                     for watched in shelf.store.state() {
                         announce(&watched);
                         // So that no queue holds a copy of them all.
                         tokio::task::consume_budget().await;
                     }
                 }
-                Ok(Event::Init | Event::InitApply(_) | Event::Delete(_)) => {}
-                Err(error) if error.is_not_found() && *kind == Kind::Kustomization => {
-                    shelf.is_filled.store(true, Ordering::Release)
-                }
+                Ok(Event::Init) => shelf.freshness.note_listing(),
+                Ok(Event::InitApply(_) | Event::Delete(_)) => {}
+                // Flux, or this part of it, is not installed.
+                Err(error) if error.is_not_found() => shelf.freshness.note_listed(),
                 Err(error) => tracing::warn!(%error, "cannot watch {kind}s"),
             }
         }
+    }
+
+    /// Whether every kind has been listed once.
+    pub fn is_filled(&self) -> bool {
+        self.shelves.values().all(|it| it.freshness.is_filled())
+    }
+
+    /// Whether some kind may have changed without the cache knowing.
+    pub fn is_stale(&self) -> bool {
+        !self.shelves.values().all(|it| it.freshness.is_current())
+    }
+
+    pub fn get(&self, id: &ObjectId) -> Option<Arc<Object>> {
+        let key = ObjectRef::new_with(&id.name, id.kind.clone()).within(&id.namespace);
+        Some(self.shelves.get(&id.kind)?.store.get(&key)?.object.clone())
     }
 
     /// For a controller: the objects of one kind as they change from now on, and their store.
@@ -93,40 +111,13 @@ impl Cache {
         (changes, shelf.store.clone())
     }
 
-    /// `None` while the cache is filling.
-    pub fn all(&self, kind: &Kind) -> Option<Vec<Arc<Object>>> {
-        let shelf = self.shelves.get(kind)?;
-        shelf
-            .is_filled
-            .load(Ordering::Acquire)
-            .then(|| shelf.store.state().iter().map(|it| it.object.clone()).collect())
+    pub fn all(&self, kind: &Kind) -> Vec<Arc<Object>> {
+        let stored = self.shelves.get(kind).into_iter().flat_map(|it| it.store.state());
+        stored.map(|it| it.object.clone()).collect()
     }
 
-    /// Of as much as the cache has yet.
+    /// Of as much as the cache has.
     pub fn graph(&self) -> Graph {
-        Graph::new(PROTECTABLE.iter().filter_map(|kind| self.all(kind)).flatten())
+        Graph::new(CACHED.iter().flat_map(|kind| self.all(kind)))
     }
-
-    /// What the cache will have, read from the cluster.
-    pub async fn list(
-        &self,
-        kind: &Kind,
-        namespace: Option<&str>,
-    ) -> Result<Vec<Arc<Object>>, Error> {
-        let _turn = match namespace {
-            None => Some(self.shelves[kind].listing.lock().await),
-            Some(_) => None,
-        };
-        let keep = |mut object| {
-            trim_inventory(&mut object, &self.policy);
-            Some(Arc::new(object))
-        };
-        self.cluster.select(kind, &scope(kind, namespace), keep).await
-    }
-}
-
-/// Of claims, only the labelled ones.
-fn scope(kind: &Kind, namespace: Option<&str>) -> Scope {
-    let labels = (*kind == Kind::VolumeClaim).then(|| PROTECT_LABEL.to_owned());
-    Scope { labels, ..Scope::namespace(namespace) }
 }

@@ -69,8 +69,8 @@ async fn protection_is_judged_for_each_kind_and_with_the_others_where_it_needs_t
     let others = scratch.write("others.json", claim(Some("true")).to_string());
     let others = ["--others", others.to_str().unwrap()];
     for (old, flags, rules, is_judged) in [
-        (claim(Some("true")), &[][..], json!(["protected-deleted"]), true),
-        (claim(Some("false")), &[], json!([]), true),
+        (claim(Some("true")), &others[..], json!(["protected-deleted"]), true),
+        (claim(Some("false")), &others, json!([]), true),
         (apps, &others, json!(["protected-deleted"]), true),
         (shop.clone(), &others, json!(["protected-contents"]), true),
         (shop, &[], json!([]), false),

@@ -98,7 +98,8 @@ async fn abandon_waits_for_the_retry_of_an_uninstall_and_succeeds_only_if_that_f
 
         assert_ends(&abandon.finish().await, code, &[words]);
         assert_eq!((it.claim().await == claim, it.admin.exists(&db).await), (!succeeds, false));
-        assert_eq!(it.is_recorded_as_orphan("db").await, !succeeds);
+        let is_recorded = it.is_recorded_as_orphan("db").await;
+        assert_eq!(is_recorded, !succeeds, "{}", json!(it.guard.records_for(&it.ns, "db")));
     }
 }
 

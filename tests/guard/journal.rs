@@ -73,7 +73,7 @@ async fn the_journal_counts_repeats_across_replicas_and_outlasts_restarts_and_fa
         guard.account().shell(&format!("kubectl auth can-i -n {OWN_NAMESPACE} {args}")).await.code
             == 0
     };
-    for denied in ["create configmaps", "list configmaps", "get configmaps/helmfence-policy"] {
+    for denied in ["create configmaps", "list configmaps", "update configmaps/helmfence-policy"] {
         assert!(!can(denied).await, "{denied}");
     }
 }

@@ -264,6 +264,7 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
         "namespace-deleted-first",
         "protected-contents",
         "crd-deleted",
+        "contents-unknown",
     ];
     let repairs = ["keep-hold", "keep-uninstall", "restore-flux-finalizer"];
     let of_releases = helmfence_core::rules::rule_ids()

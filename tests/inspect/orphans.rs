@@ -163,13 +163,13 @@ async fn a_tenant_is_told_what_rbac_hid_and_nothing_is_called_an_orphan_for_bein
     let tenant = fixture.plane.service_account(here, "tenant").await;
     fixture.plane.grant_cluster_role_in(&tenant, "admin", here).await;
 
-    let blind = fixture.run_as(&tenant, &["orphans"]).await;
+    let blind = fixture.run_as(&tenant, &["orphans", "--profile=flux"]).await;
     assert!(blind.code == 1 && blind.stdout.is_empty(), "{blind}");
     let hidden = format!("HelmReleases in {} (forbidden by RBAC)", elsewhere.ns);
     assert_says(&blind.stderr, &["too much was hidden", &hidden]);
 
     orphan(&fixture, fixture.release("db")).await;
-    let report = fixture.run_as(&tenant, &["orphans", "-o", "json"]).await.json();
+    let report = fixture.run_as(&tenant, &["orphans", "--profile=flux", "-o", "json"]).await.json();
     assert_eq!(column(&report["orphans"], "releaseName"), ["db"]);
     assert_eq!(report["orphans"][0]["doubts"], json!(["claims-unseen"]));
 

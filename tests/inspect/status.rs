@@ -35,7 +35,7 @@ async fn status_lists_what_is_held_and_its_forecast_of_a_delete_comes_true() {
 }
 
 #[tokio::test]
-async fn the_installed_policy_applies_to_those_who_may_read_it() {
+async fn the_installed_policy_applies_and_is_not_guessed_where_it_may_not_be_read() {
     let fixture = Fixture::new().await;
     fixture.install(fixture.release("db").finalizer("example.com/fence")).await;
     let policy = json!({
@@ -48,9 +48,10 @@ async fn the_installed_policy_applies_to_those_who_may_read_it() {
 
     let args = ["status", "--helmfence-namespace", &fixture.ns];
     assert_says(&fixture.run(&args).await.ok().stdout, &["/db", "backup"]);
-    let tenant = fixture.run_as(&fixture.plane.user("tenant"), &args).await.ok();
-    assert_eq!(tenant.stdout, "");
-    assert_says(&tenant.stderr, &["No HelmRelease is suspended, fenced, terminating or protected"]);
+    let stranger =
+        fixture.run_as(&fixture.plane.service_account(&fixture.ns, "stranger").await, &args).await;
+    assert!(stranger.code == 1 && stranger.stdout.is_empty(), "{stranger}");
+    assert_says(&stranger.stderr, &["you may not read helmfence's policy", "--profile flux"]);
 }
 
 #[tokio::test]
@@ -117,7 +118,7 @@ async fn a_watch_prints_each_change_once_and_notices_a_hold_fall_overdue() {
 async fn somebody_who_may_not_list_releases_is_told_so_and_not_that_there_are_none() {
     let fixture = Fixture::new().await;
     let nobody = fixture.plane.service_account(&fixture.ns, "nobody").await;
-    for args in [&["status"][..], &["status", "--watch"]] {
+    for args in [&["status", "--profile=flux"][..], &["status", "--profile=flux", "--watch"]] {
         let run = fixture.run_as(&nobody, args).await;
         assert!(run.code == 1 && run.stderr.contains("forbidden"), "{run}");
     }

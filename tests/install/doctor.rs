@@ -58,7 +58,8 @@ async fn doctor_names_each_fault_and_changes_nothing() {
 
     guard.reconfigure(json!({})).await;
     guard.kill().await;
-    let report = Report::finding(&doctor, &[&["ca"], &ENTRIES[..], &["version"]].concat()).await;
+    let report =
+        Report::finding(&doctor, &[&["ca"], &ENTRIES[..], &["cache", "version"]].concat()).await;
     report.assert(ENTRIES[0], "detail", "connection refused");
     report.assert(ENTRIES[1], "detail", "lets its writes pass");
 

@@ -75,14 +75,16 @@ async fn try_enforce_and_remove(helm: &str, kubernetes: Kubernetes) {
                  clusterrolebindings,roles,rolebindings,serviceaccounts,secrets,configmaps,services,\
                  deployments,pods,jobs,leases,networkpolicies,poddisruptionbudgets,resourcequotas";
     let left = kubectl(&admin, &format!("get {kinds} -o name")).await.stdout;
+    let is_own = |name: &&str| name.contains("helmfence") && !name.contains("-harness");
     assert_eq!(
-        Vec::from_iter(
-            left.lines().filter(|name| name.contains("helmfence") && !name.contains("-harness"))
-        ),
+        Vec::from_iter(left.lines().filter(is_own).filter(|name| !name.contains("-journal-"))),
         ["job.batch/helmfence-removal", "lease.coordination.k8s.io/helmfence-keeper"]
     );
     eventually("nothing blocks the write", || async { unsafe_write().await.is_ok().then_some(()) })
         .await;
+
+    helm(&["install", "helmfence", &chart]).await;
+    assert!(journal().await.ok().stdout.contains("alice"));
 }
 
 #[tokio::test]
@@ -130,7 +132,7 @@ async fn the_plain_manifest_guards_and_doctor_finds_what_is_taken_from_it() {
     let metrics = node.metrics().await;
 
     kubectl(&admin, "scale deployment helmfence --replicas=0").await;
-    let silent = [&ENTRIES[..], &["version"]].concat();
+    let silent = [&ENTRIES[..], &["cache", "version"]].concat();
     let down = Report::finding(&admin, &[&["server"], &silent[..]].concat()).await;
     alerts::assert_their_metrics_are_in(&(metrics + &node.plane.metrics().await));
     admin.shell(down.says("server", "fix")).await.ok();

@@ -114,7 +114,7 @@ async fn idle_connections_cannot_use_up_a_low_limit_on_open_files() {
     }
     wait_for_log(&server, "too many connections").await;
     in_use.post("/validate", ordinary().to_string()).await.response();
-    assert!(local.ports.readiness().await.starts_with("200"));
+    assert!(local.ports.readiness().await.starts_with(crate::server::local::SERVING));
     for stream in idle {
         wait_until_closed(stream).await;
     }

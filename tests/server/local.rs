@@ -12,6 +12,9 @@ use crate::server::client::Target;
 /// The chart's memory limit, and a minute of processor time. No client may push a server past them.
 const CAPS: &str = "ulimit -d 196608; ulimit -t 60";
 
+/// What `/readyz` says of a server that answers reviews and has never reached the API server.
+pub const SERVING: &str = "503 its cache of the cluster is not full yet";
+
 /// A server's two ports, which stay its own across restarts.
 pub struct Ports {
     pub admission: Port,
@@ -100,7 +103,7 @@ impl Local {
 
     pub async fn run(&self, command: &Command) -> Process {
         let server = Process::spawn(command);
-        self.ports.wait_for_readiness(&server, "200").await;
+        self.ports.wait_for_readiness(&server, SERVING).await;
         server
     }
 
@@ -117,7 +120,7 @@ impl Local {
         Process::run(Command::new("mkfifo").arg(&pipe), None).await.ok();
         let server = Process::spawn(local.command(words).env("RUST_LOG", log));
         let reader = File::open(pipe).unwrap();
-        local.ports.wait_for_readiness(&server, "200").await;
+        local.ports.wait_for_readiness(&server, SERVING).await;
         (local, server, reader)
     }
 }

@@ -58,7 +58,7 @@ async fn the_file_survives_each_accident_and_restore_brings_it_back() {
     stream::iter(cases(0))
         .for_each_concurrent(2, async |case| {
             let app = App::deploy(shared().await, case).await;
-            app.suffer().await;
+            app.suffer(false).await;
             app.recover().await;
         })
         .await;
@@ -70,7 +70,7 @@ async fn so_it_does_with_every_replica_down_and_nothing_waits_for_helmfence() {
     cluster.guard.terminate().await;
     let suffer = async |case| {
         let app = App::deploy(Fixture::on(&cluster.guard).await, case).await;
-        app.suffer().await;
+        app.suffer(true).await;
         for data in &app.data {
             let volume = until(&app.fleet.it, data, "is there", |_| true).await;
             assert!(
@@ -195,7 +195,7 @@ impl<'a> App<'a> {
             .await
     }
 
-    async fn suffer(&self) {
+    async fn suffer(&self, is_server_down: bool) {
         let (Self { fleet, case, .. }, release) = (self, self.release());
         fleet.commit(&self.tree(1, Some(case.accident))).await;
         match case.accident {
@@ -212,9 +212,12 @@ impl<'a> App<'a> {
             }
             Pruned | Renamed => fleet.gone(&release).await,
             NamespaceDeleted => {
-                _ = tokio::join!(fleet.gone(&release), async {
-                    fleet.gone(&namespace(&self.ns)).await
-                })
+                fleet.gone(&release).await;
+                // While no server answers, Flux's delete of a namespace waits, and only a person's passes.
+                if is_server_down {
+                    fleet.it.admin.delete_object(&namespace(&self.ns)).await.ok();
+                }
+                fleet.gone(&namespace(&self.ns)).await;
             }
             DatabaseForced => {
                 _ = eventually("the operator begins anew", || async {

@@ -66,12 +66,18 @@ async fn the_chart_renders_no_policy_and_grants_no_patch_where_volumes_are_not_k
         let rendered =
             helmfence_harness::render_chart(&json!({"policy": policy}), &[]).await.unwrap();
         let roles = rendered.iter().filter(|it| it["kind"] == "ClusterRole");
-        assert!(
-            !json!(Vec::from_iter(roles)).to_string().contains(r#""persistentvolumes""#),
+        let rules = roles.filter_map(|it| it["rules"].as_array()).flatten();
+        let on_volumes =
+            rules.filter(|it| it["resources"].to_string().contains(r#""persistentvolumes""#));
+        assert_eq!(
+            Vec::from_iter(on_volumes.map(|it| &it["verbs"])),
+            [&json!(["list"])],
             "{policy}"
         );
-        assert!(
-            !rendered.iter().any(|it| text(&it["kind"]).starts_with("ValidatingAdmission")),
+        let policies = rendered.iter().filter(|it| it["kind"] == "ValidatingAdmissionPolicy");
+        assert_eq!(
+            Vec::from_iter(policies.map(|it| text(&it["metadata"]["name"]))),
+            ["helmfence-protect-label"],
             "{policy}"
         );
     }

@@ -46,7 +46,9 @@ async fn kubectl_deletes_no_protected_release_by_any_road() {
     assert_eq!((it.claim().await, it.claim_in(ns, "twin").await), (claim, None));
 
     let refusal = it.admin.delete_object(&namespace(ns)).await.refused();
-    it.paste(&refusal, "lift the protection").await.ok();
+    // The garbage collector is still trying, so the command asks.
+    assert_ends(&it.paste(&refusal, "lift the protection").await, 2, &["is pending", "--yes"]);
+    it.run("unprotect db --yes").await.ok();
     eventually("the namespace may go", || async {
         it.admin.delete_object(&namespace(ns)).await.is_ok()
     })

@@ -175,7 +175,7 @@ async fn a_tenant_is_told_what_rbac_hid_and_nothing_is_called_an_orphan_for_bein
 
     let viewer = fixture.plane.service_account(here, "viewer").await;
     fixture.plane.grant_cluster_role_in(&viewer, "view", here).await;
-    let report = fixture.run_as(&viewer, &["orphans", "-o", "json"]).await.json();
+    let report = fixture.run_as(&viewer, &["orphans", "--profile=flux", "-o", "json"]).await.json();
     assert_eq!(report["orphans"][0]["doubts"], json!(["storage-unseen", "claims-unseen"]));
 }
 

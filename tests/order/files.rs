@@ -12,7 +12,8 @@ const VALUES: &str = r#"
     booleans: [yes, No, on, OFF, y, N, True, "yes", tRuE, yES, nULL, Null, é]
     nulls: [~, null, Null, "null"]
     times: [2024-01-01, 2024-01-01T10:00:00Z, 12:30, 190:20:30]
-    keys: {1: a, true: b, 1.5: c}
+    keys: {1: a, on: b, 1.5: c, 0644: d, "off": e, 8e41234: f}
+    hashes: [8e41234, "8e41234", -1e999]
     tagged: [!!str 123, !!int "7"]
     base: &base {a: 1, b: 2}
     merged: {<<: *base, b: 3}

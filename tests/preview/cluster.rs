@@ -96,6 +96,7 @@ async fn live_adds_claims_holds_and_protection_and_the_guard_refuses_what_it_sai
     kept["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
     old.add(ROOT, HelmRelease::new(&ns, "db").claim("data").object(kept).build());
     old.add(ROOT, HelmRelease::new(&ns, "web").build());
+    old.add(ROOT, HelmRelease::new(&ns, "files").claim("files").build());
     let it = GitOps::start(guard.plane(), &old).await;
     let label = json!({"metadata": {"labels": {"helmfence.dev/protect": "true"}}});
     it.admin.merge_patch((&ns, "db"), label).manager("helmfence").await.ok();
@@ -110,7 +111,8 @@ async fn live_adds_claims_holds_and_protection_and_the_guard_refuses_what_it_sai
         |findings: &[Value]| Value::from_iter(findings.iter().map(|it| it["refused"].clone()));
     assert_eq!(
         [refused(&offline), refused(&found)],
-        [json!([false, false, false]), json!([true, false, false])]
+        // Offline it goes by the default policy, and this cluster protects only what is labelled.
+        [json!([true, true, false, false]), json!([true, false, false, false])]
     );
     assert_eq!(found[0]["live"]["claims"], json!([format!("{ns}/data")]));
     let phrases = ["It is protected, because", "suspended by hold freeze", "It is not there now"];
@@ -159,9 +161,73 @@ async fn the_safe_way_to_rename_keeps_the_volume() {
         condition(&it.admin.get((&ns, "pg")).await.ok(), "Ready")["status"] == "True"
     })
     .await;
-    it.admin.shell(&format!("{} --yes", text(&advice).rsplit(": ").next().unwrap())).await.ok();
+    it.admin
+        .shell(&format!(
+            "{} --yes",
+            text(&advice).split('`').rfind(|it| it.contains("abandon")).unwrap()
+        ))
+        .await
+        .ok();
 
     it.admin.wait_until_gone((&ns, "db")).await;
     let after = list(&it.admin, &claims).await.remove(0)["metadata"].take();
     assert!(after["uid"] == before["metadata"]["uid"] && after["deletionTimestamp"].is_null());
+}
+
+#[tokio::test]
+async fn a_source_has_the_files_that_source_controller_gives_it() {
+    let plane = guard().await.plane();
+    let (ns, admin) = (plane.namespace("ignore").await, plane.admin());
+    let (_kustomize, git) =
+        (KustomizeController::start(plane, &ns).await, Repository::create(plane, &ns).await);
+    let paths =
+        "a b {a,b} kept/x deep/y deep/er/z star/s class/d class/w emptied/e sparse/p sparsely/q";
+    let name = |path: &str| path.replace(|c: char| !c.is_ascii_alphabetic(), "0");
+    let claim = |path| {
+        let mut claim = volume_claim(&name(path));
+        claim["metadata"]["namespace"] = ns.as_str().into();
+        (format!("apps/{path}.yaml"), claim.to_string())
+    };
+    let files = Vec::from_iter(paths.split(' ').map(claim));
+    let checkout = Checkout::new().await;
+    checkout.shell("rm apps/*").await.ok();
+    files.iter().for_each(|(path, text)| checkout.write(path, text));
+    checkout.commit().await;
+    git.commit_files(&files).await;
+    let apps = git.kustomization("apps").await;
+
+    let patterns = "{a,b}.yaml\nkept/\n!x.yaml\napps/**/z.yaml\napps/star/**.yaml\napps/class/[!w].yaml\ne.yaml\n";
+    for (ignore, sparse) in [
+        (patterns, json!(null)),
+        ("a.yaml", json!(["./apps/sparse", "cluster"])),
+        ("apps/**/*.yaml", json!(null)),
+    ] {
+        let spec = json!({"sparseCheckout": sparse});
+        checkout.write(".sourceignore", ignore);
+        checkout.put("cluster/source.yaml", &[git_repository("flux-system", spec.clone())]);
+        let said = findings(&checkout.preview("-o json").await);
+
+        let mut source = git_repository("git", json!({}));
+        source["metadata"]["namespace"] = ns.as_str().into();
+        admin.patch_object(&source, &json!({"spec": spec})).await.ok();
+        let revision = git
+            .commit_files(&[&files[..], &[(".sourceignore".into(), ignore.into())]].concat())
+            .await;
+        let status = eventually("Flux applies it", || async {
+            let status = admin.get_object(&apps).await.ok()["status"].take();
+            (status["lastAppliedRevision"] == *revision).then(|| status.clone()).ok_or(status)
+        })
+        .await;
+        let inventory = status["inventory"].to_string();
+        let mut lost = Vec::from_iter(
+            paths.split(' ').map(name).filter(|it| !inventory.contains(&format!("_{it}_"))),
+        );
+        lost.sort();
+        assert!(!lost.is_empty() && said.iter().all(|it| it["effect"] == "delete"), "{said:?}");
+        assert_eq!(
+            Vec::from_iter(said.iter().map(|it| text(&it["name"]))),
+            lost,
+            "{ignore} {sparse}"
+        );
+    }
 }

@@ -60,7 +60,7 @@ impl Checkout {
         self.shell(&format!("git add --all && git {identity} commit -qm change")).await.ok();
     }
 
-    /// A shell in the checkout, with `helmfence` and the flux CLI, and with no cluster.
+    /// A shell in the checkout, with `helmfence` and the flux and helm CLIs, and with no cluster.
     pub fn command(&self, line: &str) -> Command {
         let programs =
             [Path::new(HELMFENCE), &tool("flux")].map(|it| it.parent().unwrap().to_owned());
@@ -68,6 +68,9 @@ impl Checkout {
         let path = programs.into_iter().chain(std::env::split_paths(&inherited));
         let mut shell = Command::new("sh");
         shell.args(["-c", line]).current_dir(self.root()).env_remove("KUBECONFIG");
+        for folder in ["CACHE", "CONFIG"] {
+            shell.env_remove(format!("XDG_{folder}_HOME"));
+        }
         shell.env("PATH", std::env::join_paths(path).unwrap());
         shell.env("HOME", self.scratch.path()).env("TMPDIR", self.temporary());
         shell
@@ -86,13 +89,26 @@ impl Checkout {
     pub async fn findings(&self, flags: &str) -> String {
         let run = self.preview(&format!("-o json {flags}")).await;
         assert!(run.code < 2, "{run}");
-        Vec::from_iter(
-            findings(&run)
-                .iter()
-                .map(|it| format!("{} {}", text(&it["effect"]), text(&it["name"]))),
-        )
-        .join(", ")
+        effects(&run)
     }
+}
+
+/// `EFFECT NAME` for each finding.
+pub fn effects(run: &Run) -> String {
+    let words = |it: Value| format!("{} {}", text(&it["effect"]), text(&it["name"]));
+    Vec::from_iter(findings(run).into_iter().map(words)).join(", ")
+}
+
+pub fn config_map(namespace: &str, name: &str, data: Value) -> Value {
+    let metadata = json!({"namespace": namespace, "name": name});
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+}
+
+/// Its claim is `db`. From version 2, or with a second entry, it is named after the entry.
+pub fn notes(version: &str) -> HelmRelease {
+    release("db")
+        .chart("notes", version)
+        .values(json!({"persistence": {"config": {"size": "1Gi"}}}))
 }
 
 pub fn findings(run: &Run) -> Vec<Value> {

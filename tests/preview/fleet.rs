@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use helmfence_harness::{HelmRelease, volume_claim};
+use helmfence_harness::{HelmRelease, helm_repository, volume_claim};
 use serde_json::{Value, json};
 
 use crate::preview::fixture::{Checkout, kustomization, text};
@@ -47,7 +47,12 @@ impl Fleet {
             fleet.folders.insert(name.into(), Vec::new());
         }
         for name in ["db", "web", "queue", "cache"] {
-            let release = HelmRelease::new(ns, name).claim(name).spec("releaseName", name);
+            let release = HelmRelease::new(ns, name).spec("releaseName", name);
+            let values = json!({"class": "none", "persistence": {"config": {"size": "1Gi"}}});
+            let release = match dice.bool() {
+                true => release.chart("notes", "1.0.0").values(values).without_waiting(),
+                false => release.claim(name),
+            };
             let release = match dice.u8(..8) {
                 0 => release.suspend(true),
                 1 => release.annotation(NO_PRUNE, "disabled"),
@@ -88,6 +93,8 @@ impl Fleet {
         for (folder, objects) in &self.folders {
             checkout.put(&format!("{side}/{folder}/objects.yaml"), objects);
         }
+        // The cluster has one for all tests, which no fleet may prune.
+        checkout.put(&format!("{side}/{ROOT}/charts.yaml"), &[helm_repository()]);
     }
 
     /// Makes one edit, and says what it was. `None` if there is nothing left to make it to.
@@ -124,11 +131,16 @@ impl Fleet {
                 "chart",
                 "storage",
                 "values",
+                "version",
+                "version",
+                "second claim",
+                "no claim",
             ],
             "Kustomization" => {
                 &["remove", "remove", "remove folder", "rename", "lift", "prune", "path"]
             }
-            _ => &["remove"],
+            _ if object["kind"] == "Namespace" => &["remove"],
+            _ => &["remove", "shrink"],
         };
         let edit = *dice.choice(edits)?;
         match edit {
@@ -142,7 +154,23 @@ impl Fleet {
             }
             "rename" | "copy name" => object["metadata"]["name"] = format!("{name}-new").into(),
             "releaseName" => object["spec"]["releaseName"] = format!("{name}-other").into(),
-            "chart" => object["spec"]["chart"]["spec"]["chart"] = "other".into(),
+            "chart" => json_patch::merge(
+                &mut object["spec"]["chart"]["spec"],
+                &json!({"chart": "other", "version": null}),
+            ),
+            "version" => {
+                let chart = &mut object["spec"]["chart"]["spec"];
+                chart["version"] = if chart["chart"] == "notes" { "2.0.0" } else { "1.x" }.into();
+            }
+            "second claim" => {
+                object["spec"]["values"]["persistence"]["more"] = json!({"size": "1Gi"})
+            }
+            "no claim" => object["spec"]["values"] = json!({"class": "none"}),
+            "shrink" => {
+                object["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/force"] =
+                    "enabled".into();
+                object["spec"]["resources"]["requests"]["storage"] = "1Mi".into();
+            }
             "storage" => object["spec"]["storageNamespace"] = format!("{}-storage", self.ns).into(),
             "values" => object["spec"]["values"]["note"] = "changed".into(),
             "prune" => object["spec"]["prune"] = (object["spec"]["prune"] != true).into(),

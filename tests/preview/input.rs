@@ -118,7 +118,53 @@ async fn a_cycle_and_a_broken_root_are_bad_input_and_their_repair_is_not() {
     assert_ends(&it.preview("--allow-unknown").await, 2, &["is missing (cluster/gone.yaml)"]);
     it.commit().await;
     it.remove("cluster/kustomization.yaml");
-    assert_eq!(it.findings("").await, "unknown flux-system");
+    assert_ends(&it.preview("").await, 0, &["flux-system does not build on the old side"]);
+}
+
+#[tokio::test]
+async fn a_repair_is_compared_with_the_last_commit_that_builds() {
+    let it = Checkout::new().await;
+    it.put("cluster/old.yaml", &[release("old").build()]);
+    it.commit().await;
+    it.write("apps/db.yaml", "a: [\n");
+    it.commit().await;
+    it.remove("cluster/old.yaml");
+    assert_ends(
+        &it.preview("--allow apps/old").await,
+        0,
+        &["apps does not build, and does not change"],
+    );
+    it.commit().await;
+    it.shell("cp -r . ../base").await.ok();
+
+    it.remove("apps/db.yaml");
+    assert_eq!(it.findings("").await, "uninstall db");
+    it.put("apps/db.yaml", &[release("db").build()]);
+    let commit = it.shell("git rev-parse --short=12 HEAD~2").await.ok().stdout;
+    assert_ends(&it.preview("").await, 0, &[&format!("compared with commit {}", commit.trim())]);
+    let without_git = "helmfence preview cluster --old ../base --new .";
+    let advice = it.shell(without_git).await.stdout;
+    let flag = advice.split_once("and pass ").unwrap().1.lines().next().unwrap();
+    it.shell(&format!("{without_git} {flag}")).await.ok();
+}
+
+#[tokio::test]
+async fn a_file_past_a_limit_is_refused_before_the_flux_cli_gets_it() {
+    let it = Checkout::new().await;
+    let line = |it: usize| format!("a{}: &a{0} [{}]\n", it + 1, format!("*a{it}, ").repeat(9));
+    let bomb = "a0: &a0 [x]\n".to_owned() + &String::from_iter((0..12).map(line));
+    for (contents, limit) in [(bomb, "its aliases repeat"), ("[".repeat(5000), "it nests deeper")] {
+        it.write("apps/bad.yaml", contents);
+        assert_ends(&it.preview("").await, 2, &[&format!("apps/bad.yaml: {limit}")]);
+    }
+    it.shell("truncate -s 65M apps/bad.yaml").await.ok();
+    assert_ends(
+        &it.preview("").await,
+        2,
+        &["apps/bad.yaml: it is larger than the limit of 64 MiB"],
+    );
+    it.shell("mv apps/bad.yaml apps/video.mp4").await.ok();
+    it.preview("").await.ok();
 }
 
 #[tokio::test]

@@ -1,10 +1,12 @@
-//! `helmfence preview`, with the real flux CLI and git, and held against what the controllers do.
+//! `helmfence preview`, with the real git, flux and helm CLIs, and held against what the controllers do.
 
+mod charts;
 mod cluster;
 pub mod fixture;
 mod fleet;
 mod input;
 mod output;
 mod random;
+mod reach;
 mod rendering;
 mod sources;

@@ -8,7 +8,7 @@ use crate::preview::fixture::*;
 #[tokio::test]
 async fn a_change_that_destroys_nothing_prints_one_line() {
     let it = Checkout::new().await;
-    it.put("apps/db.yaml", &[release("db").values(json!({"replicas": 2})).build()]);
+    it.put("apps/db.yaml", &[release("db").spec("interval", "1h").build()]);
     for format in ["text", "markdown"] {
         let run = it.preview(&format!("-o {format}")).await.ok();
         assert!(
@@ -16,7 +16,10 @@ async fn a_change_that_destroys_nothing_prints_one_line() {
             "{run}"
         );
     }
-    assert_eq!(it.preview("-o json").await.ok().json(), json!({"findings": [], "notes": []}));
+    assert_eq!(
+        it.preview("-o json").await.ok().json(),
+        json!({"findings": [], "notes": [], "upgrades": {"checked": 0, "unchecked": 0}})
+    );
 }
 
 #[tokio::test]
@@ -33,6 +36,7 @@ async fn only_what_is_allowed_or_unmanaged_passes() {
     for (flags, code, phrase) in [
         ("--allow apps/db", 0, "uninstall (allowed): HelmRelease apps/db"),
         ("--allow helmrelease/apps/db", 0, "1 allowed"),
+        ("--allow 'apps/*'", 0, "the cluster refuses the loss until helmfence.dev/allow-delete"),
         ("--allow db", 1, "--allow db matches no finding"),
         ("--allow Namespace/apps/db", 1, "matches no finding"),
         ("--allow-unknown", 1, "Found 1 uninstall, 1 unmanaged."),
@@ -42,11 +46,12 @@ async fn only_what_is_allowed_or_unmanaged_passes() {
     it.write("../policy.yaml", "protect: all\n");
     let mut finding = findings(&it.preview("-o json --policy ../policy.yaml").await).remove(0);
     assert!(text(&finding["cause"].take()).contains("uninstalls Helm release apps/db"));
-    assert!(text(&finding["advice"].take()).contains("--allow apps/db"));
+    assert!(text(&finding["advice"].take()).ends_with(r#"allow-delete: "HelmRelease/apps/db""#));
     let expected = json!({
         "effect": "uninstall", "group": "helm.toolkit.fluxcd.io", "kind": "HelmRelease",
         "namespace": "apps", "name": "db",
         "owner": "flux-system/apps", "chain": ["flux-system/flux-system", "flux-system/apps"],
+        "release": null, "data": null,
         "cause": null, "refused": true, "advice": null, "allowed": false, "live": null,
     });
     assert_eq!(finding, expected);
@@ -61,7 +66,7 @@ async fn a_name_stays_text_in_every_format() {
     it.remove("apps/db.yaml");
 
     assert_eq!(findings(&it.preview("-o json").await)[0]["name"], name);
-    assert_ends(&it.preview("").await, 1, &[r"--allow 'apps/a|<b>\u{1b}[2J\n::error::$(id)'"]);
+    assert_ends(&it.preview("").await, 1, &[r"HelmRelease apps/a|<b>\u{1b}[2J\n::error::$(id)"]);
     let markdown = it.preview("-o markdown").await.stdout;
     let row = markdown.lines().nth(4).unwrap();
     assert!(markdown.lines().count() == 5 && !markdown.contains(['\u{1b}']), "{markdown}");

@@ -57,6 +57,8 @@ async fn change(seed: u64) -> Vec<String> {
     }
 
     let said = findings(&preview(&old, &new, "-o json").await);
+    let of_everything = findings(&preview(&old, &new, "-o json --build-all").await);
+    assert_eq!(said, of_everything, "seed {seed}: {edits:?}");
     it.merge(&new).await;
     finish(it, &ns).await;
 

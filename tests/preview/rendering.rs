@@ -155,11 +155,12 @@ async fn a_chart_in_a_folder_goes_by_the_name_in_its_chart_yaml() {
             .build()]
     };
     it.put("apps/db.yaml", &db("./charts/db"));
-    it.write("charts/db/Chart.yaml", "name: postgres\n");
+    let metadata = |name: &str| format!("apiVersion: v2\nversion: 1.0.0\nname: {name}\n");
+    it.write("charts/db/Chart.yaml", metadata("postgres"));
     it.commit().await;
-    it.write("charts/db/Chart.yaml", "name: mysql\n");
+    it.write("charts/db/Chart.yaml", metadata("mysql"));
     assert_ends(&it.preview("").await, 1, &["changes its chart from postgres to mysql"]);
-    it.write("helm/Chart.yaml", "name: postgres\n");
+    it.write("helm/Chart.yaml", metadata("postgres"));
     it.remove("charts/db/Chart.yaml");
     it.put("apps/db.yaml", &db("helm"));
     assert_eq!(it.findings("").await, "");
@@ -199,5 +200,37 @@ async fn no_failure_quotes_a_secret_or_a_value() {
         assert_ends(&run, 1, &["unknown: ", cause]);
         assert!(!run.to_string().contains("hunter2"), "{run}");
         it.remove(&format!("apps/{name}"));
+    }
+}
+
+#[tokio::test]
+async fn text_that_looks_like_a_number_hides_no_finding() {
+    let it = Checkout::new().await;
+    let values = json!({"tag": "8e41234", "8e41234": "1e999", "on": "0644", "0644": "="});
+    it.put("apps/web.yaml", &[release("web").values(values).build()]);
+    it.commit().await;
+    it.remove("apps/db.yaml");
+    assert_eq!(it.findings("").await, "uninstall db");
+}
+
+#[tokio::test]
+async fn substitution_and_ignored_fields_are_as_in_flux_2_10() {
+    let it = Checkout::new().await;
+    let named = |name: &str| [release("db").spec("releaseName", name).build()];
+    let ignoring = |name: &str| json!({"ignore": [{"paths": ["/spec/releaseName"], "target": {"kind": "HelmRelease", "name": name}}]});
+    let substituting = || json!({"postBuild": {"substitute": {"A": "a"}}});
+    for (spec, before, after, expected) in [
+        (json!({"postBuild": {"substituteStrategy": "Always"}}), "db", "${NAME:=db}", ""),
+        (substituting(), "db", "db${TYPO}", "unknown apps"),
+        // A base that has such a variable shows a Flux that accepts it.
+        (substituting(), "db${TYPO}", "pg${TYPO}", "reinstall db"),
+        (ignoring("d.*"), "db", "pg", ""),
+        (ignoring("web"), "db", "pg", "reinstall db"),
+    ] {
+        it.put("cluster/apps.yaml", &[kustomization("apps", spec.clone())]);
+        it.put("apps/db.yaml", &named(before));
+        it.commit().await;
+        it.put("apps/db.yaml", &named(after));
+        assert_eq!(it.findings("").await, expected, "{spec} {after}");
     }
 }

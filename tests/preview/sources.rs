@@ -52,7 +52,11 @@ async fn another_source_can_stand_for_this_repository_or_a_folder_of_it() {
     });
     let generator =
         flux_object("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "g", generator);
+    let mut by_pattern = generator.clone();
+    by_pattern["spec"]["pathPattern"] = "@all/{folder}".into();
+    by_pattern["spec"]["artifacts"] = json!([{"name": "of-{folder}", "copy": [{"from": "@all/{folder}/**", "to": "@artifact/"}]}]);
     for (objects, flags) in [
+        (vec![by_pattern, from("ExternalArtifact", "of-apps", "apps", "./")], ""),
         (
             vec![from("GitRepository", "x", "apps", "apps")],
             "--source GitRepository/flux-system/x=.",

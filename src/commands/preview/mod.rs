@@ -1,16 +1,23 @@
-//! `helmfence preview`: what a change in Git will uninstall.
+//! `helmfence preview`: what a change in Git will destroy.
 
+mod files;
+mod flux;
+mod git;
+mod helm;
 mod print;
+mod program;
 mod render;
 mod sides;
 
 use std::path::PathBuf;
 
 use futures::StreamExt;
+use helm::Helm;
 use helmfence_core::kind::SOURCE_GROUP;
+use helmfence_core::preview::charts::Charts;
 use helmfence_core::preview::resource::is_variable;
 use helmfence_core::preview::{Finding, PreviewReport, compare};
-use render::{Settings, render};
+use render::{Renderer, Settings};
 use sides::Sides;
 
 use crate::cli::args::{Connection, InstalledPolicyArgs};
@@ -19,9 +26,9 @@ use crate::prelude::*;
 
 const SOURCE_KINDS: [&str; 4] = ["GitRepository", "OCIRepository", "Bucket", "ExternalArtifact"];
 
-/// Say what a change in Git will uninstall, before it is merged
+/// Say what a change in Git will destroy, before it is merged
 ///
-/// Renders both sides with the flux CLI, and needs no cluster. Exit 1 means a finding other than
+/// Renders both sides with the flux and helm CLIs, and needs no cluster. Exit 1 means a finding other than
 /// `unmanaged` that no flag allows.
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,12 +53,21 @@ pub struct Args {
     /// A variable that substituteFrom reads from outside Git. Repeatable
     #[arg(long, value_name = "NAME=VALUE")]
     var: Vec<String>,
-    /// Accept the findings about this object. Repeatable
+    /// Accept the findings about these objects, where * is any text. Repeatable
     #[arg(long, value_name = "[KIND/]NS/NAME")]
     allow: Vec<String>,
     /// Accept the parts that could not be rendered
     #[arg(long)]
     allow_unknown: bool,
+    /// Render no chart, which leaves upgrades unchecked
+    #[arg(long)]
+    no_charts: bool,
+    /// The version of Kubernetes that charts are rendered for
+    #[arg(long, value_name = "VERSION", default_value = "1.34.0", value_parser = kube_version)]
+    kube_version: String,
+    /// Build every Kustomization, also those that the change cannot reach
+    #[arg(long)]
+    build_all: bool,
     /// Also ask the cluster for volume claims, holds, protection and the installed policy
     #[arg(long)]
     live: bool,
@@ -84,6 +100,12 @@ fn source(text: &str) -> Result<(ObjectId, PathBuf), String> {
     }
 }
 
+fn kube_version(text: &str) -> Result<String, &'static str> {
+    let mut numbers = text.trim_start_matches('v').split(['.', '-', '+']).map(str::parse::<u32>);
+    let is_version = matches!(numbers.next_tuple(), Some((Ok(1), Ok(_))));
+    is_version.then(|| text.to_owned()).ok_or("expected the likes of 1.33.2")
+}
+
 /// Not clap's to parse, because its message would repeat the value.
 fn variable(text: &str) -> Result<(String, String)> {
     let parts = text.split_once('=').filter(|(name, _)| is_variable(name));
@@ -113,9 +135,27 @@ async fn report(args: &Args) -> Result<PreviewReport> {
     let sources = sources.collect::<Result<_>>()?;
     let (policy, cluster) = policy_and_cluster(args).await?;
     let settings = Settings { entry: sides.entry.clone(), sources, variables, policy: &policy };
-    let rendering = render(&settings, &sides.old, &sides.new).await?;
-    let mut report = compare(&rendering, &policy, cluster.as_deref());
-    report.notes.extend(sides.note);
+    let (mut renderer, mut helm) =
+        (Renderer::new(&settings, &sides)?, Helm::new(&policy, &args.kube_version));
+    if args.build_all {
+        renderer.reach_everything();
+    }
+    let (mut rendering, mut charts) = (renderer.render().await?, Charts::default());
+    let mut report = loop {
+        let report = compare(&rendering, &charts, &policy, cluster.as_deref());
+        let missing = charts.take_missing();
+        if !missing.is_empty() && !args.no_charts {
+            charts.rendered.extend(helm.render(missing, &renderer).await?);
+        } else if report.findings.iter().any(|it| it.effect.destroys())
+            && renderer.reach_everything()
+        {
+            // Any Kustomization may have what protects the object, or what goes with it.
+            rendering = renderer.render().await?;
+        } else {
+            break report;
+        }
+    };
+    report.notes.extend(renderer.notes.into_iter().chain(sides.note.clone()));
     report.allow(&args.allow, args.allow_unknown);
     Ok(report)
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use helmfence_core::preview::{Effect, Finding, PreviewReport};
+use helmfence_core::preview::{Effect, Finding, PreviewReport, UpgradeCounts};
 
 use crate::prelude::*;
 
@@ -13,7 +13,12 @@ const MOST_NOTES: usize = 10;
 pub fn text(report: &PreviewReport) -> Vec<String> {
     let mut lines = Vec::new();
     for finding in &report.findings {
-        lines.push(format!("{}: {:#}", heading(finding), finding.key));
+        let title = format!("{}: {:#}", heading(finding), finding.key);
+        if let Some(words) = in_one_line(finding) {
+            lines.push(format!("{title}. {words}"));
+            continue;
+        }
+        lines.push(title);
         let details = details(finding).into_iter();
         lines.extend(details.map(|(label, text)| format!("  {:9} {text}", format!("{label}:"))));
         lines.push(String::new());
@@ -34,8 +39,9 @@ pub fn markdown(report: &PreviewReport, path: &Path) -> Vec<String> {
         let details = details(finding)
             .into_iter()
             .map(|(label, text)| format!("**{label}:** {}", escape(&text)));
-        let (object, details) =
-            (escape(&format!("{:#}", finding.key)), Vec::from_iter(details).join("<br>"));
+        let details = in_one_line(finding)
+            .map_or_else(|| Vec::from_iter(details).join("<br>"), |it| escape(&it));
+        let object = escape(&format!("{:#}", finding.key));
         let row = format!("| {} | {object} | {details} |", heading(finding));
         length += row.len();
         if length > LONGEST_TABLE {
@@ -58,6 +64,15 @@ fn heading(finding: &Finding) -> String {
     format!("{}{}", finding.effect, if finding.allowed { " (allowed)" } else { "" })
 }
 
+/// An uninstall that loses no data, and that nothing stands in the way of.
+fn in_one_line(finding: &Finding) -> Option<String> {
+    let is_plain = finding.effect == Effect::Uninstall
+        && finding.is_stateless()
+        && finding.refused == Some(false)
+        && finding.live.is_none();
+    is_plain.then(|| format!("It has no data. {}", finding.how_to_accept).trim_end().to_owned())
+}
+
 fn details(finding: &Finding) -> Vec<(&'static str, String)> {
     let refused = match finding.refused {
         _ if finding.effect == Effect::Unknown => "",
@@ -66,8 +81,12 @@ fn details(finding: &Finding) -> Vec<(&'static str, String)> {
         Some(false) => "No, helmfence would not stop it.",
         None => "Only the cluster knows.",
     };
-    let mut details =
-        vec![("Through", finding.chain.join(" > ")), ("Cause", finding.cause.clone())];
+    let data = finding.data.iter().flatten().filter(|it| **it != finding.key);
+    let mut details = vec![
+        ("Data", some_of_any_kind(data)),
+        ("Through", finding.chain.join(" > ")),
+        ("Cause", finding.cause.clone()),
+    ];
     if let Some(live) = &finding.live {
         details.extend((!live.exists).then(|| ("Cluster", "It is not there now.".to_owned())));
         details.push(("Claims", live.claims.join(", ")));
@@ -83,12 +102,22 @@ fn details(finding: &Finding) -> Vec<(&'static str, String)> {
     details
 }
 
+/// It claims no more than was checked.
 fn summary(report: &PreviewReport) -> String {
-    let counts = tally(report.findings.iter().map(|finding| finding.effect));
-    match report.findings.iter().filter(|finding| finding.allowed).count() {
+    let counts = tally(report.findings.iter().map(|finding| finding.effect).sorted());
+    let UpgradeCounts { checked, unchecked } = report.upgrades;
+    let found = match report.findings.iter().filter(|finding| finding.allowed).count() {
+        _ if counts.is_empty() && checked > 0 => format!(
+            "This change uninstalls nothing, and loses no data in {}.",
+            counted(checked, "upgrade")
+        ),
         _ if counts.is_empty() => "This change uninstalls nothing.".to_owned(),
         0 => format!("Found {counts}."),
         allowed => format!("Found {counts}; {allowed} allowed."),
+    };
+    match unchecked {
+        0 => found,
+        _ => format!("{found} Not checked: {}.", counted(unchecked, "upgrade")),
     }
 }
 
@@ -104,7 +133,18 @@ fn escape(text: &str) -> String {
             word.chars().flat_map(|c| is_active(c).then_some('\\').into_iter().chain([c])),
         )
     };
-    clean(text).split(' ').map(word).join(" ")
+    let words = |text: &str| text.split(' ').map(word).join(" ");
+    // A command of helmfence's own stays a code span, so that it can be copied.
+    let (text, mut escaped) = (clean(text), String::new());
+    let mut rest = &*text;
+    while let Some((before, after)) = rest.split_once("`helmfence ")
+        && let Some((command, after)) =
+            after.split_once('`').filter(|it| !it.0.contains(['|', '\\']))
+    {
+        escaped += &format!("{}`helmfence {command}`", words(before));
+        rest = after;
+    }
+    escaped + &words(rest)
 }
 
 #[cfg(test)]
@@ -114,6 +154,7 @@ fn names_stay_text_in_markdown() {
         ("HelmRelease apps/db-1.2", "HelmRelease apps/db-1.2"),
         ("a|b *c* <img> [x](y) `z` ${V}", r"a\|b \*c\* \<img\> \[x\]\(y\) \`z\` \$\{V\}"),
         ("@team #1 https://a`|b", "`@team` `#1` `https://a??b`"),
+        ("Run `helmfence a && b`, `helmfence a|b`", r"Run `helmfence a && b`, \`helmfence a\|b\`"),
         ("a\n/close", r"a\\n/close"),
     ] {
         assert_eq!(escape(text), expected);

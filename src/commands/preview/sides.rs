@@ -2,13 +2,15 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use tempfile::TempDir;
-
 use super::Args;
-use super::render::git::Repository;
-use super::render::{Files, Folder, files_in, private_folder, within};
+use super::files::{Files, files_in, under, within};
+use super::git::Repository;
+use super::render::Folder;
 use crate::cli::input::bad_file;
 use crate::prelude::*;
+
+/// How far back a commit that builds is sought.
+const MOST_ANCESTORS: usize = 50;
 
 pub struct Sides {
     pub old: Files,
@@ -18,7 +20,8 @@ pub struct Sides {
     pub note: Option<String>,
     /// The top of the new side's folder, or of the checkout.
     root: PathBuf,
-    _exports: Option<TempDir>,
+    /// The old side's commit.
+    base: Option<String>,
 }
 
 impl Sides {
@@ -46,28 +49,30 @@ impl Sides {
             .ok_or_else(|| outside(path, &repository.root))?;
         let (before, after) =
             (repository.resolve(base)?, head.map(|it| repository.resolve(it)).transpose()?);
-        let exports = private_folder()?;
-        let old = repository.export(&before, &exports.path().join("old"))?;
+        let old = repository.files(&before)?;
         let new = match &after {
-            Some(commit) => repository.export(commit, &exports.path().join("new"))?,
+            Some(commit) => repository.files(commit)?,
             None => repository.working_tree()?,
         };
         let note = repository.has_diverged(&before, after.as_deref().unwrap_or("HEAD")).then(|| {
             format!("{base} has commits that the new side lacks, and what they add counts as removed. Merge it first.")
         });
-        Ok(Self { old, new, entry, note, root: repository.root, _exports: Some(exports) })
+        Ok(Self { old, new, entry, note, root: repository.root, base: Some(before) })
     }
 
     fn of_folders(path: &Path, old: &Path, new: &Path) -> Result<Self> {
         let root = real(new)?;
         let entry = inside(&root, &root.join(path)).ok_or_else(|| outside(path, &root))?;
-        Ok(Self {
-            old: files_in(old)?,
-            new: files_in(new)?,
-            entry,
-            note: None,
-            root,
-            _exports: None,
+        Ok(Self { old: files_in(old)?, new: files_in(new)?, entry, note: None, root, base: None })
+    }
+
+    /// The commits before the old side, each with its files. Git is asked only when one is wanted.
+    pub fn earlier(&self) -> impl Iterator<Item = Result<(String, Files)>> {
+        let repository = || Repository { root: self.root.clone() };
+        let commits = self.base.iter().map(move |it| repository().ancestors(it, MOST_ANCESTORS));
+        commits.flatten_ok().map(move |commit| {
+            let commit = commit?;
+            repository().files(&commit).map(|files| (commit, files))
         })
     }
 
@@ -86,7 +91,7 @@ impl Sides {
 }
 
 fn has_folder(files: &Files, folder: &Path) -> bool {
-    files.keys().any(|name| name.starts_with(folder) && name != folder)
+    under(files, folder).any(|(name, _)| name != folder)
 }
 
 fn real(path: &Path) -> Result<PathBuf> {

@@ -32,7 +32,7 @@ pub struct Graph {
     /// Besides Flux's own kinds, what was read in full.
     listings: BTreeSet<Listing>,
     family: OnceLock<family::Family>,
-    listers: OnceLock<BTreeMap<Kind, Index<ObjectId>>>,
+    listers: OnceLock<BTreeMap<Kind, Listers>>,
     owned: OnceLock<Index<ObjectId>>,
     hosted: OnceLock<Index<ObjectId>>,
     helm_releases: OnceLock<Index<[String; 2]>>,
@@ -40,6 +40,9 @@ pub struct Graph {
 
 /// Places in [`Graph::objects`].
 type Index<K> = HashMap<K, Vec<usize>>;
+
+/// The places of the objects whose inventories list each id.
+type Listers = BTreeMap<ObjectId, Vec<usize>>;
 
 /// All objects of a kind, in one namespace or everywhere.
 pub type Listing = (Kind, Option<String>);
@@ -125,17 +128,24 @@ impl Graph {
             Kind::Kustomization => add(Edge::Prunes, self.contents(from)),
             Kind::HelmRelease => add(Edge::Uninstalls, self.contents(from)),
             Kind::Namespace => {
-                let is_in = |it: &ObjectId| it.namespace == id.name && it.cluster == id.cluster;
-                add(Edge::Contains, ids(self.objects().filter(|it| is_in(&it.id)).collect()));
+                add(Edge::Contains, self.within(id));
                 add(Edge::Hosts, ids(self.find(&self.hosted, id, namespaces_of)));
-                add(Edge::Contains, self.listed(|kind| policy.holds_state(kind), is_in));
+                let stateful = self.listers().iter().filter(|(kind, _)| policy.holds_state(kind));
+                let listed = stateful.flat_map(|(kind, listers)| {
+                    let from_here =
+                        listers.range(id.beside(kind.clone(), &id.name, "")..).map(|it| it.0);
+                    from_here.take_while(|it| it.namespace == id.name && it.cluster == id.cluster)
+                });
+                add(Edge::Contains, listed.cloned().collect());
             }
             Kind::Crd => {
                 let is_here = |it: &ObjectId| it.cluster == id.cluster;
                 let defined =
                     self.objects().filter(|it| is_here(&it.id) && defines(from, &it.id.kind));
                 add(Edge::Defines, ids(defined.collect()));
-                add(Edge::Defines, self.listed(|kind| defines(from, kind), is_here));
+                let kinds = self.listers().iter().filter(|(kind, _)| defines(from, kind));
+                let listed = kinds.flat_map(|(_, it)| it.keys()).filter(|it| is_here(it));
+                add(Edge::Defines, listed.cloned().collect());
             }
             _ => {}
         }
@@ -163,21 +173,29 @@ impl Graph {
         self.listers_of(id).filter(|it| it.is_release())
     }
 
-    fn listed(
-        &self,
-        has_kind: impl Fn(&Kind) -> bool,
-        keep: impl Fn(&ObjectId) -> bool,
-    ) -> Vec<ObjectId> {
-        let kinds = self.listers().iter().filter(|(kind, _)| has_kind(kind));
-        let mut ids =
-            Vec::from_iter(kinds.flat_map(|(_, it)| it.keys()).filter(|id| keep(id)).cloned());
-        ids.sort();
-        ids
+    /// The objects in a namespace. Those of each kind lie together, so a search finds them.
+    fn within(&self, namespace: &ObjectId) -> Vec<ObjectId> {
+        let (mut found, mut rest) = (Vec::new(), &self.objects[..]);
+        while let Some(first) = rest.first() {
+            let ObjectId { cluster, kind, .. } = &first.id;
+            let end = rest.partition_point(|it| it.id.cluster == *cluster && it.id.kind == *kind);
+            let (of_kind, others) = rest.split_at(end);
+            let start = of_kind.partition_point(|it| it.id.namespace < namespace.name);
+            let ids = of_kind[start..].iter().map(|it| &it.id);
+            found.extend(
+                ids.take_while(|it| {
+                    it.namespace == namespace.name && *cluster == namespace.cluster
+                })
+                .cloned(),
+            );
+            rest = others;
+        }
+        found
     }
 
-    fn listers(&self) -> &BTreeMap<Kind, Index<ObjectId>> {
+    fn listers(&self) -> &BTreeMap<Kind, Listers> {
         self.listers.get_or_init(|| {
-            let mut listers = BTreeMap::<_, Index<_>>::new();
+            let mut listers = BTreeMap::<_, Listers>::new();
             for (place, object) in self.objects().enumerate() {
                 for id in object.entries() {
                     listers.entry(id.kind.clone()).or_default().entry(id).or_default().push(place);

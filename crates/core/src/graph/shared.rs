@@ -24,7 +24,8 @@ impl Graph {
         self.find(&self.helm_releases, &[release_name, storage_namespace].map(str::to_owned), names)
     }
 
-    /// The others whose Helm release an uninstall of this one would destroy.
+    /// The others whose Helm release an uninstall of this one would destroy. Flux uninstalls by name
+    /// and storage namespace, on the cluster that the kubeconfig leads to.
     pub fn rivals(&self, release: &Object) -> impl Iterator<Item = &Object> {
         let target = release.target();
         let claimants = self.claimants_of(&target.release_name, &target.storage_namespace);

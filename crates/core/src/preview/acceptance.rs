@@ -1,6 +1,6 @@
 //! Which findings are meant: by `allow-delete` in Git, or by a flag.
 
-use super::{Effect, Finding, PreviewReport, Sides};
+use super::{Effect, PreviewReport, Sides};
 use crate::graph::Graph;
 use crate::object::ALLOW_DELETE;
 use crate::prelude::*;
@@ -14,24 +14,31 @@ pub(super) fn by_annotation(report: &mut PreviewReport, sides: &Sides, world: &G
         let in_chain = finding.chain.last().and_then(|it| it.split_once('/'));
         let owner =
             in_chain.map(|(namespace, name)| ObjectId::new(Kind::Kustomization, namespace, name));
-        finding.allowed = object.protect_label() != Some(true)
-            && world.allowing(&finding.key, owner.clone()).is_some();
+        let named = || finding.release.iter().chain([&finding.key]);
+        let is_labelled = named().any(|it| world.get_or_bare(it).protect_label() == Some(true));
+        let is_allowed = match object.protect_label() {
+            Some(true) => false,
+            // An entry that names a release does not get past its label, but one that names its object does.
+            _ if is_labelled => world.allowing(&finding.key, owner.clone()).is_some(),
+            _ => named().any(|it| world.allowing(it, owner.clone()).is_some()),
+        };
+        finding.allowed = is_allowed;
         // One that the change removes cannot take the annotation.
         let living = world.lineage(owner).find(|it| sides.new.contains_key(&it.id));
         let how = match living {
             _ if object.protect_label() == Some(true) => {
-                format!("first merge the label {PROTECT_LABEL}: \"false\"")
+                format!("first merge the label {PROTECT_LABEL}: \"false\".")
             }
             _ if finding.allowed || finding.effect == Effect::Race => continue,
             Some(kustomization) => advice::allow_delete(&[&finding.key], &kustomization.id),
             None => format!("pass --allow {}", shell_word(&finding.key.to_string())),
         };
-        finding.advice += &format!(" If the loss is meant, {how}");
-        finding.advice += if how.starts_with("first") { "." } else { "" };
+        finding.how_to_accept = format!("If the loss is meant, {how}");
+        finding.advice += &format!(" {}", finding.how_to_accept);
     }
     for node in sides.rendering.new.nodes.values() {
         for entry in node.definition.object.allowed_deletes().filter(|it| !it.contains('*')) {
-            let is_used = report.findings.iter().any(|it| it.key.answers_to(entry));
+            let is_used = report.findings.iter().any(|it| it.answers_to(entry));
             if !is_used && sides.new.keys().any(|id| id.answers_to(entry)) {
                 report.notes.push(format!(
                     "{ALLOW_DELETE} on {:#} names {entry}, which Git still has. Remove that entry to protect it again.",
@@ -47,16 +54,15 @@ impl PreviewReport {
     pub fn allow(&mut self, patterns: &[String], allows_unknown: bool) {
         let mut refused = Vec::new();
         for finding in self.findings.iter_mut().filter(|it| !it.allowed) {
-            let Finding { key, effect, .. } = &*finding;
-            finding.allowed = patterns.iter().any(|it| key.answers_to(it))
-                || (allows_unknown && *effect == Effect::Unknown);
+            finding.allowed = patterns.iter().any(|it| finding.answers_to(it))
+                || (allows_unknown && finding.effect == Effect::Unknown);
             let may_be_refused =
                 finding.allowed && finding.effect.destroys() && finding.refused != Some(false);
             refused.extend(may_be_refused.then(|| finding.key.clone()));
         }
         let unused = patterns
             .iter()
-            .filter(|pattern| !self.findings.iter().any(|it| it.key.answers_to(pattern)));
+            .filter(|pattern| !self.findings.iter().any(|it| it.answers_to(pattern)));
         self.notes.extend(unused.map(|pattern| format!("--allow {pattern} matches no finding.")));
         if !refused.is_empty() {
             let named = some_of_any_kind(&refused);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::forced::{self, Rejection};
 use super::resource::Resource;
 use super::tree::Node;
 use super::{Sides, installed};
@@ -16,7 +17,7 @@ pub enum Reason<'a> {
     PruningChanged,
     /// Its Kustomization's old spec does not find it in the new files.
     OldSpec,
-    /// Its Kustomization deletes it to change an immutable field.
+    /// Its Kustomization deletes it, because its update is invalid.
     Forced,
     /// This Kustomization is deleted.
     Owner(&'a ObjectId),
@@ -101,7 +102,9 @@ fn prunes<'a>(sides: &Sides<'a>, owner: &'a Node) -> Vec<Deletion<'a>> {
     for resource in owner.resources() {
         let edge =
             |reason, new_owner, is_race| Deletion { resource, owner, reason, new_owner, is_race };
-        edges.extend(is_forced(sides, resource).then(|| edge(Reason::Forced, None, false)));
+        let rejection =
+            forced::rejection(sides, owner, resource).filter(|it| *it > Rejection::Possible);
+        edges.extend(rejection.map(|it| edge(Reason::Forced, None, it != Rejection::Certain)));
         if !goes_with(&resource.object, &applied.id) {
             continue;
         }
@@ -158,17 +161,7 @@ fn on_reconcile(sides: &Sides, old: &Node, key: &ObjectId) -> Option<(Reason<'st
 /// Whether a Kustomization takes the object over in its first pass on the new commit.
 fn relabels_at_once(sides: &Sides, new_owner: &Node, resource: &Resource) -> bool {
     let copy = sides.old_node(new_owner.key()).and_then(|old| sides.interim(old, &resource.key)?);
-    !new_owner.is_suspended() && copy.is_some_and(|copy| resource.is_updated_to(copy))
-}
-
-fn is_forced(sides: &Sides, old: &Resource) -> bool {
-    let forces = |(node, new): &(&Node, &Resource)| {
-        (node.definition.body["force"] == true || new.object.is_marked("force", "enabled"))
-            && !node.is_suspended()
-            && old.is_updated_to(new)
-            && old.body != new.body
-    };
-    old.key.kind == Kind::VolumeClaim && sides.new.get(&old.key).into_iter().flatten().any(forces)
+    !new_owner.is_suspended() && copy.is_some_and(Resource::overwrites)
 }
 
 /// What goes with each namespace and CRD.

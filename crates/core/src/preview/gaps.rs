@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::deletions::Deletions;
-use super::resource::{Resource, is_unresolved, type_of};
+use super::resource::{is_unresolved, type_of};
 use super::resource_set::{INPUT_PROVIDER, SET};
 use super::tree::{Failure, Node};
 use super::{Effect, Finding, PreviewReport, Sides, words};
@@ -20,6 +20,9 @@ pub fn find(sides: &Sides, deletions: &Deletions) -> PreviewReport {
             before.zip(after).and_then(same_unmapped_source).filter(|_| !is_deleted)
         {
             unmapped.entry(source).or_default().push(key);
+        } else if let Some(failure) = before.zip(after).and_then(same_fault).filter(|_| !is_deleted)
+        {
+            report.notes.push(format!("{key:#} does not build, and does not change: {failure}."));
         } else if let Some((cause, advice)) = gap(before, after) {
             let (tree, node) = if after.is_some() { (new, after) } else { (old, before) };
             let owner = node.and_then(|node| tree.nodes.get(node.parent.as_ref()?));
@@ -48,6 +51,14 @@ fn same_unmapped_source<'a>((before, after): (&'a Node, &Node)) -> Option<&'a Ob
     is_same.then_some(source)
 }
 
+fn same_fault<'a>((before, after): (&'a Node, &Node)) -> Option<&'a Failure> {
+    let is_same = before.inputs.is_some()
+        && (&before.recipe, &before.inputs) == (&after.recipe, &after.inputs);
+    before.build.as_ref().err().filter(|_| {
+        is_same && after.build.is_err() && (after.is_suspended() || !before.is_suspended())
+    })
+}
+
 /// Why what a Kustomization does is not known, and what to do about that.
 fn gap(before: Option<&Node>, after: Option<&Node>) -> Option<(String, String)> {
     let [old, new] = [before, after].map(|node| node?.build.as_ref().err());
@@ -65,7 +76,12 @@ fn gap(before: Option<&Node>, after: Option<&Node>) -> Option<(String, String)> 
             _ if new.is_some() => {
                 "Mend it. Flux applies nothing of a Kustomization that fails to build.".into()
             }
-            _ => "Compare with a revision in which it builds.".into(),
+            _ => {
+                let allow = shell_word(&before?.key().as_pattern());
+                format!(
+                    "No earlier commit at hand builds either. Fetch more history, or check by hand what it applied last and pass --allow {allow}"
+                )
+            }
         };
         return Some((format!("It could not be rendered on {side}: {failure}."), advice));
     }
@@ -142,21 +158,19 @@ fn other_notes(sides: &Sides) -> Vec<String> {
             && is_unresolved(&format!("{} {}", it.key, it.object.wanted_target()))
     });
     let suspended = sides.rendering.new.nodes.values().filter(|node| node.is_suspended());
-    let shared = sides.added().filter(|it| it.key.kind == Kind::HelmRelease).filter_map(|new| {
-        let is_shared = |old: &&&Resource| {
-            old.key.cluster == new.key.cluster && old.object.shares_helm_release_with(&new.object)
-        };
-        let old = releases.iter().find(is_shared)?;
+    let shared = releases.iter().filter_map(|old| {
+        let new =
+            sides.new_releases.rivals(&old.object).find(|it| !sides.old.contains_key(&it.id))?;
         Some(format!(
             "{:#} claims the Helm release of {:#}. Deleting either uninstalls both.",
-            new.key, old.key
+            new.id, old.key
         ))
     });
     let uninstalling = releases.iter().filter(|it| {
         let new = sides.new.get(&it.key).and_then(|copies| copies.first());
         new.is_some_and(|(_, new)| {
             new.object.spec.upgrade.remediation.strategy == Some(OnFailure::Uninstall)
-                && new.object.spec != it.object.spec
+                && new.body != it.body
         })
     });
     let notes = [

@@ -4,10 +4,11 @@
 use serde_json::json;
 
 use super::Sides;
+use super::charts::Release;
 use super::resource::{Resource, parsed};
 use super::tree::{Index, Node};
 use crate::flux::helmrelease::chart::ChartSource;
-use crate::forecast::Lookup;
+use crate::forecast::{ClusterState, Event, Forecast, Lookup, Outcome, forecast};
 use crate::graph::Graph;
 use crate::object::{ALLOW_DELETE, Snapshot};
 use crate::prelude::*;
@@ -39,7 +40,7 @@ pub fn release(resource: &Resource, side: &Index) -> Object {
 pub fn chart_name(release: &Resource, side: &Index) -> Option<String> {
     let named = || release.object.named_chart().map(str::to_owned);
     let referenced = || Some(chart_source(release, side)?.1.found()?.chart_name(None)?.to_owned());
-    release.folder_chart.clone().or_else(named).or_else(referenced)
+    release.folder_chart.as_ref().and_then(|it| it.name.clone()).or_else(named).or_else(referenced)
 }
 
 /// The source that `spec.chartRef` names, as a look-up in a cluster with that side would find it.
@@ -47,12 +48,12 @@ pub fn chart_source(release: &Resource, side: &Index) -> Option<(ObjectId, Looku
     let id = release.object.referenced_source()?;
     let (_, source) = side.get(&id)?.first()?;
     let metadata = json!({"name": id.name, "namespace": id.namespace, "annotations": source.object.annotations});
-    let source = json!({"kind": source.key.kind, "metadata": metadata, "spec": source.body});
+    let source = json!({"kind": source.key.kind, "metadata": metadata, "spec": *source.body});
     Some((id, Lookup::Found(parsed(&source)?)))
 }
 
 /// The states that the cluster may be in: its own if that was read. Otherwise one for each thing that a
-/// release's inventory may be, since the files do not show what a chart installs: absent, stateless or stateful.
+/// release's inventory may be where its chart was not rendered: absent, stateless or stateful.
 pub fn worlds(sides: &Sides, cluster: Option<&[Object]>) -> Vec<Graph> {
     // The releases that the change adds are applied before anything is pruned.
     let added = sides.added().filter(|it| it.key.kind == Kind::HelmRelease).map(|it| {
@@ -100,17 +101,51 @@ pub fn agreed(key: &ObjectId, mut answers: impl Iterator<Item = bool>) -> Option
     answers.all_equal_value().ok().filter(|_| key.is_local())
 }
 
-/// `contents` is the kind of the one object that each release is taken to have installed.
+/// `contents` is the kind of the one object that a release is taken to have, where its chart was not rendered.
 pub fn assumed(sides: &Sides, contents: Option<Kind>) -> impl Iterator<Item = Object> {
-    sides.old_objects().map(move |(_, resource)| match sides.old_node(&resource.key) {
-        Some(node) => kustomization(node),
+    sides.old_objects().flat_map(move |(_, resource)| match sides.old_node(&resource.key) {
+        Some(node) => vec![kustomization(node)],
         None if resource.key.kind == Kind::HelmRelease => {
-            let (mut object, id) = (release(resource, &sides.old), &resource.key);
-            let entry = |kind| ObjectId::new(kind, &id.namespace, format!("{}.chart", id.name));
-            object.status.inventory =
-                contents.clone().map(|kind| [entry(kind)].into_iter().collect());
-            object
+            with_contents(sides, Release::in_git(resource, &sides.old), contents.as_ref())
         }
-        None => resource.object.clone(),
+        None => vec![resource.object.clone()],
     })
+}
+
+fn with_contents(sides: &Sides, it: Release, assumed: Option<&Kind>) -> Vec<Object> {
+    let (mut object, id, rendered) =
+        (release(it.resource, &sides.old), &it.resource.key, &sides.charts.rendered);
+    let found = (!rendered.is_empty()).then(|| rendered.get(&it.install())?.as_ref().ok());
+    let Some(contents) = found.flatten() else {
+        let entry =
+            |kind: &Kind| ObjectId::new(kind.clone(), &id.namespace, format!("{}.chart", id.name));
+        object.status.inventory = assumed.map(|kind| [entry(kind)].into_iter().collect());
+        return vec![object];
+    };
+    object.status.inventory = Some(contents.objects.keys().collect());
+    let below = contents.objects.values().flat_map(|resource| match it.child(resource, contents) {
+        Some(child) => with_contents(sides, child, assumed),
+        None => vec![resource.object.clone()],
+    });
+    below.chain([object]).collect()
+}
+
+pub fn forecast_of(sides: &Sides, old: &Resource, new: &Resource) -> Forecast {
+    let mut release = release(old, &sides.old);
+    let mut state =
+        ClusterState { chart_source: chart_source(new, &sides.new), ..ClusterState::UNKNOWN };
+    let name = new.folder_chart.as_ref().and_then(|it| it.name.as_ref());
+    if let Some((name, template)) = name.zip(new.object.spec.chart.as_ref()) {
+        // Flux reads a folder's name into the HelmChart that it makes for the release.
+        release.status.helm_chart = Some(old.key.to_string().into());
+        let chart = json!({"metadata": {"namespace": release.id.namespace}, "spec": template.spec, "status": {"observedChartName": name}});
+        state.chart_source = release.generated_source().zip(parsed(&chart).map(Lookup::Found));
+    }
+    forecast(&release, Event::Update(&new.object), sides.policy, &state)
+}
+
+/// What changes, if that has Flux reinstall a release.
+pub fn reinstall(sides: &Sides, old: &Resource, new: &Resource) -> Option<String> {
+    let Outcome::Reinstall(change) = forecast_of(sides, old, new).outcome else { return None };
+    Some(change.describe(&release(old, &sides.old)))
 }

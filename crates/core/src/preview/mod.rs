@@ -1,9 +1,13 @@
 //! Compares two renderings, and says what Flux will do about the difference. Nothing here does I/O.
 
 mod acceptance;
+pub mod charts;
 pub mod complaint;
+mod data;
 mod deletions;
+mod forced;
 mod gaps;
+pub mod ignored_fields;
 mod installed;
 mod live;
 mod reinstalls;
@@ -11,14 +15,18 @@ mod removals;
 mod report;
 pub mod resource;
 mod resource_set;
+mod stateful_sets;
 #[cfg(test)]
 mod tests;
 pub mod tree;
+mod upgrades;
+pub mod values;
 pub mod variables;
 mod words;
 
+use charts::Charts;
 use deletions::Deletions;
-pub use report::{Effect, Finding, PreviewReport};
+pub use report::{Effect, Finding, PreviewReport, UpgradeCounts};
 use resource::Resource;
 use tree::{Index, Node, Rendering};
 
@@ -26,35 +34,43 @@ use crate::graph::Graph;
 use crate::prelude::*;
 
 /// `cluster` has the live HelmReleases, Kustomizations, namespaces and claims, if they were read.
+/// `charts` notes those that it lacks: render them, and compare again.
 pub fn compare(
     rendering: &Rendering,
+    charts: &Charts,
     policy: &Policy,
     cluster: Option<&[Object]>,
 ) -> PreviewReport {
     let (old, new) = (rendering.old.index(), rendering.new.index());
-    let sides = Sides { rendering, policy, old, new };
+    let releases = new.values().flatten().filter(|(_, it)| it.key.kind == Kind::HelmRelease);
+    let new_releases = Graph::new(releases.map(|(_, it)| it.object.clone()));
+    let sides = Sides { rendering, charts, policy, old, new, new_releases };
     let deletions = Deletions::of(&sides);
-    let worlds = installed::worlds(&sides, cluster);
+    let in_git = installed::worlds(&sides, None);
+    let live = cluster.map(|_| installed::worlds(&sides, cluster));
+    let worlds = live.as_ref().unwrap_or(&in_git);
     let mut report = gaps::find(&sides, &deletions);
-    report.findings.extend(removals::find(&sides, &deletions, &worlds));
-    report.findings.extend(reinstalls::find(&sides, &deletions, &worlds));
-    let in_git = installed::worlds(&sides, None).swap_remove(0);
-    acceptance::by_annotation(&mut report, &sides, &in_git);
+    report.findings.extend(removals::find(&sides, &deletions, worlds));
+    report.findings.extend(reinstalls::find(&sides, &deletions, worlds));
+    upgrades::add(&mut report, &sides, &deletions, worlds);
+    acceptance::by_annotation(&mut report, &sides, &in_git[0]);
     if let Some(cluster) = cluster {
         live::add(&mut report.findings, &Graph::new(cluster.to_vec()), policy);
     }
-    report
-        .findings
-        .sort_by_cached_key(|it| (it.effect, it.key.namespace.clone(), it.key.name.clone()));
+    report.findings.sort_by_cached_key(|it| {
+        (it.urgency(), it.effect, it.key.namespace.clone(), it.key.name.clone())
+    });
     report
 }
 
 /// A rendering, with its objects looked up by name.
 struct Sides<'a> {
     rendering: &'a Rendering,
+    charts: &'a Charts,
     policy: &'a Policy,
     old: Index<'a>,
     new: Index<'a>,
+    new_releases: Graph,
 }
 
 impl<'a> Sides<'a> {
@@ -67,6 +83,15 @@ impl<'a> Sides<'a> {
     fn added(&self) -> impl Iterator<Item = &'a Resource> {
         let added = self.new.iter().filter(|(key, _)| !self.old.contains_key(*key));
         added.filter_map(|(_, copies)| Some(copies.first()?.1))
+    }
+
+    /// The new versions of an object that Flux writes over it.
+    fn updates_of(
+        &self,
+        old: &Resource,
+    ) -> impl Iterator<Item = &'a Resource> + Clone + use<'a, '_> {
+        let copies = self.new.get(&old.key).into_iter().flatten();
+        copies.filter(|(node, new)| !node.is_suspended() && new.overwrites()).map(|it| it.1)
     }
 
     fn new_node(&self, old: &Node) -> Option<&'a Node> {

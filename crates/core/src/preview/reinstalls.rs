@@ -1,13 +1,12 @@
 //! The findings about releases whose new spec makes Flux uninstall them first.
 
-use serde_json::json;
-
+use super::charts::Release;
 use super::deletions::Deletions;
-use super::installed::{self, agreed, chart_source};
-use super::resource::{Resource, is_unresolved, parsed};
+use super::installed::{self, agreed, chart_source, forecast_of};
+use super::resource::{Resource, is_unresolved};
 use super::tree::Node;
-use super::{Effect, Finding, Sides, words};
-use crate::forecast::{ClusterState, Event, Forecast, Lookup, Outcome, forecast};
+use super::{Effect, Finding, Sides, data, words};
+use crate::forecast::{Change, ClusterState, Outcome};
 use crate::graph::Graph;
 use crate::object::KUSTOMIZE_MANAGER;
 use crate::prelude::*;
@@ -27,14 +26,13 @@ fn finding(
     owner: &Node,
     old: &Resource,
 ) -> Option<Finding> {
-    let copies = || sides.new.get(&old.key).into_iter().flatten();
-    let applied = copies().filter(|(node, new)| !node.is_suspended() && old.is_updated_to(new));
+    let applied = sides.updates_of(old);
     // Where nothing updates the release, its chart's source may change all the same.
     let unchanged = applied.clone().next().is_none().then_some(old);
-    let lasting = applied.map(|it| it.1).chain(unchanged).map(|new| (new, false));
+    let lasting = applied.chain(unchanged).map(|new| (new, false));
     let is_passing =
         sides.new_node(owner).is_some() || deletions.possible.contains_key(owner.key());
-    let interim = sides.interim(owner, &old.key).flatten().filter(|new| old.is_updated_to(new));
+    let interim = sides.interim(owner, &old.key).flatten().filter(|new| new.overwrites());
     let mut versions = lasting.chain(interim.map(|new| (new, is_passing)));
     let (new, is_race, forecast) = versions.find_map(|(new, is_race)| {
         let forecast = forecast_of(sides, old, new);
@@ -55,7 +53,7 @@ fn finding(
                 format!("If {by:#} applies the new files with its old spec, that changes");
             (Effect::Race, opening, words::SPEC_FIRST.to_owned())
         }
-        false => (Effect::Reinstall, "It changes".into(), words::before_reinstall(old, change)),
+        false => (Effect::Reinstall, "It changes".into(), safe_way(sides, old, new, change)),
     };
     let sentences = [
         Some(format!("{opening} {what}. {}", forecast.reinstall(change))),
@@ -66,20 +64,28 @@ fn finding(
     ];
     let cause = sentences.into_iter().flatten().join(" ");
     let refused = agreed(&old.key, worlds.iter().map(|world| is_refused(sides, world, old, new)));
-    Some(Finding { refused, ..Finding::new(effect, &old.key, place, cause, advice) })
+    let data = data::of_release(sides, Release::in_git(old, &sides.old), &|_| false);
+    Some(Finding { refused, data, ..Finding::new(effect, &old.key, place, cause, advice) })
 }
 
-fn forecast_of(sides: &Sides, old: &Resource, new: &Resource) -> Forecast {
-    let mut release = installed::release(old, &sides.old);
-    let mut state =
-        ClusterState { chart_source: chart_source(new, &sides.new), ..ClusterState::UNKNOWN };
-    if let Some((name, template)) = new.folder_chart.as_ref().zip(new.object.spec.chart.as_ref()) {
-        // Flux reads a folder's name into the HelmChart that it makes for the release.
-        release.status.helm_chart = Some(old.key.to_string().into());
-        let chart = json!({"metadata": {"namespace": release.id.namespace}, "spec": template.spec, "status": {"observedChartName": name}});
-        state.chart_source = release.generated_source().zip(parsed(&chart).map(Lookup::Found));
+fn safe_way(sides: &Sides, old: &Resource, new: &Resource, change: &Change) -> String {
+    if let Change::Target(_) = change {
+        return format!("To keep the Helm release, set {}.", words::helm_names(old));
     }
-    forecast(&release, Event::Update(&new.object), sides.policy, &state)
+    let (old, new) = (Release::in_git(old, &sides.old), Release::in_git(new, &sides.new));
+    let stateful = |it: Release| {
+        let contents = sides.charts.ask(it.install())?.as_ref().ok()?;
+        let objects = contents.objects.values().filter(|it| it.is_at_stake(sides.policy));
+        Some(Vec::from_iter(objects.flat_map(|it| data::of_object(it, true))))
+    };
+    let [before, after] = [old, new].map(stateful);
+    let gone = before.zip(after).map(|(before, after)| {
+        let only = |these: &[ObjectId], others: &[ObjectId]| {
+            Vec::from_iter(these.iter().filter(|it| !others.contains(it)).cloned())
+        };
+        (only(&before, &after), only(&after, &before))
+    });
+    words::before_another_chart(gone)
 }
 
 /// Whether the webhook refuses the update of the release, or that of its chart's source.

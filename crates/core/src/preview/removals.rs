@@ -1,14 +1,17 @@
 //! The findings about objects that are deleted, or that leave Git and stay.
 
+use super::charts::Release;
 use super::deletions::{Deletion, Deletions, Reached, Reason};
+use super::forced::{self, Rejection};
 use super::installed::{self, agreed};
 use super::resource::{Resource, is_unresolved};
 use super::tree::Node;
 use super::words::{self, Successor};
-use super::{Effect, Finding, Sides};
+use super::{Effect, Finding, Sides, data};
 use crate::graph::{Graph, removes_contents};
+use crate::kind::KUSTOMIZE_GROUP;
 use crate::prelude::*;
-use crate::rules::refuses_delete;
+use crate::rules::{advice, refuses_delete};
 
 pub fn find(sides: &Sides, deletions: &Deletions, worlds: &[Graph]) -> Vec<Finding> {
     let admitted = Vec::from_iter(worlds.iter().map(|world| {
@@ -28,9 +31,21 @@ pub fn find(sides: &Sides, deletions: &Deletions, worlds: &[Graph]) -> Vec<Findi
             let is_applied = !deletions.possible.contains_key(owner.key())
                 && sides.new_node(owner).is_none()
                 && sides.interim(owner, key).flatten().is_some();
-            return left_behind(sides, owner, resource, &added).filter(|_| !is_applied);
+            let left = left_behind(sides, owner, resource, &added).filter(|_| !is_applied);
+            return left.or_else(|| perhaps_forced(sides, owner, resource));
         }
-        let finding = deleted(sides, deletions, resource, &added)?;
+        let mut finding = deleted(sides, deletions, resource, &added)?;
+        let is_swept = |id: &ObjectId| {
+            deletions.possible.contains_key(&id.beside(Kind::Namespace, "", &id.namespace))
+        };
+        finding.data = match key.kind {
+            _ if !finding.effect.destroys() => None,
+            Kind::HelmRelease => {
+                data::of_release(sides, Release::in_git(resource, &sides.old), &is_swept)
+            }
+            Kind::Namespace | Kind::Crd => data::of_container(resource, &worlds[0], sides.policy),
+            _ => Some(data::of_object(resource, is_swept(key))),
+        };
         let refused = agreed(key, admitted.iter().map(|deleted| !deleted.contains_key(key)));
         Some(Finding { refused: refused.filter(|_| finding.effect != Effect::Unknown), ..finding })
     };
@@ -68,8 +83,46 @@ fn deleted(
     }
     let (route, successor) = (route(edge, reached), successor(sides, resource, added));
     let cause = words::deletion(effect, &route, successor.as_ref());
-    let advice = words::before_deletion(effect, &route, successor.as_ref());
+    let moves = match successor {
+        Some(Successor::Renamed(new)) if effect.destroys() => moves(sides, resource, new),
+        _ => Vec::new(),
+    };
+    let advice = words::before_deletion(effect, &route, successor.as_ref(), &moves);
     Some(Finding::new(effect, key, place, cause, advice))
+}
+
+/// Each claim of a renamed object, with the one that takes its place.
+fn moves(sides: &Sides, old: &Resource, new: &ObjectId) -> Vec<[ObjectId; 2]> {
+    let claims = |resource: &Resource, side| match resource.key.kind {
+        Kind::HelmRelease => data::claims_of(sides, Release::in_git(resource, side)),
+        _ => data::claims_in([resource].into_iter()),
+    };
+    let Some((_, new)) = sides.new.get(new).and_then(|it| it.first()) else { return Vec::new() };
+    let (before, after) = (claims(old, &sides.old), claims(new, &sides.new));
+    let [old_name, new_name] = [old, new].map(|it| it.object.wanted_target().release_name);
+    let pair = |claim: &ObjectId| {
+        let is_same = |it: &&ObjectId| {
+            (before.len(), after.len()) == (1, 1)
+                || it.name.replace(&new_name, &old_name) == claim.name
+        };
+        Some([claim.clone(), after.iter().find(is_same)?.clone()])
+    };
+    before.iter().filter_map(pair).collect()
+}
+
+/// An update under `force` that the API server may or may not accept.
+fn perhaps_forced(sides: &Sides, owner: &Node, resource: &Resource) -> Option<Finding> {
+    (forced::rejection(sides, owner, resource)? == Rejection::Possible).then_some(())?;
+    let cause =
+        "Its spec changes under force. If the API server rejects the new one, Flux deletes it.";
+    let advice = "Turn force off in an earlier merge, or try the new manifest with: kubectl apply --server-side --dry-run=server -f FILE";
+    Some(Finding::new(
+        Effect::Unknown,
+        &resource.key,
+        (&sides.rendering.old, Some(owner)),
+        cause.into(),
+        advice,
+    ))
 }
 
 /// The deletes that lead to this one, first to last. An object's first edge never leads back to it.
@@ -93,6 +146,21 @@ fn left_behind(
         return None;
     }
     let (by, now) = (owner.key(), sides.new_node(owner));
+    let prunes = now.unwrap_or(owner).definition.object.spec.prune;
+    if prunes && !resource.overwrites() && resource.object.is_marked("prune", "disabled") {
+        let cause = "It leaves Git. Its other marks keep Flux from updating it, so the live object may lack prune: disabled, and be pruned.";
+        let advice = format!(
+            "Before the merge, run: {} {KUSTOMIZE_GROUP}/prune=disabled",
+            advice::kubectl("annotate", key) + " --overwrite"
+        );
+        return Some(Finding::new(
+            Effect::Unknown,
+            key,
+            (&sides.rendering.old, Some(owner)),
+            cause.into(),
+            advice,
+        ));
+    }
     let why = match now {
         Some(now) if now.definition.object.target_cluster() != *key.cluster => return None,
         _ if !resource.object.is_pruned_by(&owner.definition.object.id) => {
@@ -124,10 +192,8 @@ fn successor<'a>(
     let is_release = old.key.kind == Kind::HelmRelease;
     let is_alike =
         |new: &&Resource| new.key.kind == old.key.kind && new.key.cluster == old.key.cluster;
-    let mut all = sides.new.values().flatten().map(|it| it.1).filter(is_alike);
-    if is_release && let Some(new) = all.find(|it| old.object.shares_helm_release_with(&it.object))
-    {
-        return Some(Successor::Claimant(&new.key));
+    if is_release && let Some(new) = sides.new_releases.rivals(&old.object).next() {
+        return Some(Successor::Claimant(sides.new.get_key_value(&new.id)?.0));
     }
     // Many releases share a chart, so a new name counts only under the same or a new Kustomization.
     let is_near = |new: &Resource| {
@@ -139,7 +205,9 @@ fn successor<'a>(
         name.is_some() && name == installed::chart_name(new, &sides.new)
     };
     let candidates = || added.iter().copied().filter(is_alike);
-    let renamed = candidates().filter(|new| is_release && is_near(new) && has_same_chart(new));
+    let is_claim = old.key.kind == Kind::VolumeClaim;
+    let renamed = candidates()
+        .filter(|new| is_near(new) && (is_claim || (is_release && has_same_chart(new))));
     let new = candidates().find(|new| new.key.name == old.key.name).or(renamed.exactly_one().ok());
     new.filter(|_| !sides.new.contains_key(&old.key)).map(|new| Successor::Renamed(&new.key))
 }

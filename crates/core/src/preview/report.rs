@@ -13,6 +13,7 @@ pub enum Effect {
     Reinstall,
     Race,
     Delete,
+    Detach,
     Unknown,
     Unmanaged,
 }
@@ -32,11 +33,19 @@ pub struct Finding {
     pub owner: Option<String>,
     /// The Kustomizations from the root down to the owner.
     pub chain: Vec<String>,
+    /// The HelmRelease whose upgrade does it.
+    pub release: Option<ObjectId>,
+    /// The claims and other stateful objects that are lost. `None` where the files do not tell.
+    #[serde(serialize_with = "with_kinds")]
+    pub data: Option<Vec<ObjectId>>,
     pub cause: String,
     /// Whether helmfence would refuse it. `None` where only the cluster knows.
     pub refused: Option<bool>,
     /// The safe way to make the change.
     pub advice: String,
+    /// The sentence that says how to accept it, with which `advice` ends.
+    #[serde(skip)]
+    pub how_to_accept: String,
     /// Accepted by a flag, or by `allow-delete` in Git.
     pub allowed: bool,
     /// `None` unless the cluster was asked.
@@ -58,6 +67,18 @@ pub struct LiveState {
 pub struct PreviewReport {
     pub findings: Vec<Finding>,
     pub notes: Vec<String>,
+    pub upgrades: UpgradeCounts,
+}
+
+/// Of the releases whose chart or values change.
+#[derive(Debug, Default, Serialize)]
+pub struct UpgradeCounts {
+    pub checked: usize,
+    pub unchecked: usize,
+}
+
+fn with_kinds<S: serde::Serializer>(ids: &Option<Vec<ObjectId>>, to: S) -> Result<S::Ok, S::Error> {
+    ids.as_ref().map(|ids| Vec::from_iter(ids.iter().map(ObjectId::as_pattern))).serialize(to)
 }
 
 impl Finding {
@@ -76,12 +97,34 @@ impl Finding {
             key: key.clone(),
             owner: chain.last().cloned(),
             chain,
+            release: None,
+            data: None,
+            how_to_accept: String::new(),
             cause,
             refused: (effect == Effect::Unmanaged).then_some(false),
             advice: advice.into(),
             allowed: false,
             live: None,
         }
+    }
+
+    pub fn is_stateless(&self) -> bool {
+        self.data.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    /// Its place in a report: data first, and then what may be data.
+    pub(super) fn urgency(&self) -> u8 {
+        match self.effect {
+            Effect::Unmanaged => 4,
+            _ if self.is_stateless() => 3,
+            Effect::Unknown => 2,
+            _ => self.data.is_none().into(),
+        }
+    }
+
+    /// Whether a pattern of `--allow` names it, or the release whose upgrade does it.
+    pub(super) fn answers_to(&self, pattern: &str) -> bool {
+        self.release.iter().chain([&self.key]).any(|it| it.answers_to(pattern))
     }
 
     /// Whether it makes the command exit 1.

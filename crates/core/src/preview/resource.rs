@@ -1,40 +1,52 @@
 //! One rendered object, cut down to what the comparison and the rendering of others need.
 
+use std::rc::Rc;
+
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::resource_set::{INPUT_PROVIDER, SET, may_generate_anything_at_stake};
-use crate::kind::SOURCE_GROUP;
+use crate::kind::{KUSTOMIZE_GROUP, SOURCE_GROUP};
+use crate::object::Spec;
 use crate::prelude::*;
 
 pub const GENERATOR: (&str, &str) = ("source.extensions.fluxcd.io", "ArtifactGenerator");
+pub const CONFIG_MAP: (&str, &str) = ("", "ConfigMap");
+pub const SECRET: (&str, &str) = ("", "Secret");
+pub const STATEFUL_SET: (&str, &str) = ("apps", "StatefulSet");
 
 pub fn type_of(id: &ObjectId) -> (&str, &str) {
     (id.kind.group(), id.kind.name())
 }
 
-/// What the API server lets nobody change in a volume claim.
-const IMMUTABLE: [&str; 7] = [
-    "accessModes",
-    "dataSource",
-    "dataSourceRef",
-    "selector",
-    "storageClassName",
-    "volumeMode",
-    "volumeName",
-];
-
-/// It has no `Debug`, because a Kustomization's patches may hold values.
+/// It has no `Debug`, because its body may hold values.
 #[derive(Clone)]
 pub struct Resource {
     pub key: ObjectId,
-    /// Only the metadata, except for a HelmRelease or a Kustomization.
+    /// Only the metadata, except for a HelmRelease, a Kustomization or a CRD.
     pub object: Object,
     /// What [`body_of`] keeps for the kind.
-    pub body: Value,
-    /// For a HelmRelease whose chart is a folder, the name in its `Chart.yaml`.
-    pub folder_chart: Option<String>,
+    pub body: Rc<Value>,
+    pub applying: Applying,
+    /// For a HelmRelease or a HelmChart whose chart is a folder of a source at hand.
+    pub folder_chart: Option<FolderChart>,
+}
+
+/// When kustomize-controller writes an object, going by its marks in Git.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Applying {
+    Always,
+    IfNotPresent,
+    Never,
+}
+
+#[derive(Clone)]
+pub struct FolderChart {
+    /// From its `Chart.yaml`.
+    pub name: Option<String>,
+    /// Of its files, with those of its dependencies and its `valuesFiles`.
+    pub digest: String,
 }
 
 impl Resource {
@@ -45,16 +57,37 @@ impl Resource {
         cluster: &str,
         policy: &Policy,
     ) -> Result<Option<Self>, String> {
+        let Some(mut it) = Self::parse(document, cluster, policy)? else { return Ok(None) };
+        it.applying = match it.object.is_marked("ssa", "IfNotPresent") {
+            _ if it.object.is_skipped() => Applying::Never,
+            true => Applying::IfNotPresent,
+            false => Applying::Always,
+        };
+        // Flux skips the apply that would write these marks, so the live object lacks them.
+        for mark in ["reconcile", "ssa"].map(|name| format!("{KUSTOMIZE_GROUP}/{name}")) {
+            it.object.labels.remove(&mark);
+            it.object.annotations.remove(&mark);
+        }
+        it.object.mark_as_applied_by(owner);
+        Ok(Some(it))
+    }
+
+    pub(super) fn parse(
+        document: &Value,
+        cluster: &str,
+        policy: &Policy,
+    ) -> Result<Option<Self>, String> {
         let metadata = &document["metadata"];
         let kind = Kind::of_manifest(text(&document["apiVersion"]), text(&document["kind"]));
         let is_namespaced = kind.is_namespaced();
         let key = ObjectId::new(kind, text(&metadata["namespace"]), text(&metadata["name"]));
         let key = key.scoped(is_namespaced).on(cluster);
-        let body = body_of(&key, document, policy);
-        let Some(body) = body.or(policy.holds_state(&key.kind).then_some(Value::Null)) else {
+        let is_labelled = !metadata["labels"][PROTECT_LABEL].is_null();
+        let Some(body) = body_of(&key, document, policy).or(is_labelled.then_some(Value::Null))
+        else {
             return Ok(None);
         };
-        let is_reconciled = key.kind == Kind::HelmRelease || key.kind == Kind::Kustomization;
+        let is_reconciled = RECONCILED.contains(&key.kind);
         if is_reconciled && key.namespace.is_empty() {
             return Err(format!("{key:#} has no namespace, so Flux applies nothing"));
         }
@@ -68,29 +101,31 @@ impl Resource {
             )
         })?;
         if is_reconciled || key.kind == Kind::Crd {
-            let spec = json!({"kind": key.kind, "spec": document["spec"]});
-            object.spec = Object::from_manifest(&spec)
-                .map_err(|cause| format!("{key:#} is not valid: {cause}"))?
-                .spec;
+            object.spec = spec_of(&key, &document["spec"])?;
         }
-        object.mark_as_applied_by(owner);
         object.id = key.clone();
-        Ok(Some(Self { key, object, body, folder_chart: None }))
+        Ok(Some(Self {
+            key,
+            object,
+            body: body.into(),
+            applying: Applying::Always,
+            folder_chart: None,
+        }))
     }
 
     /// Whether its loss is a finding.
     pub fn is_at_stake(&self, policy: &Policy) -> bool {
-        self.key.kind == Kind::HelmRelease || policy.holds_state(&self.key.kind)
+        let is_labelled =
+            self.object.protect_label() == Some(true) && self.key.kind != Kind::Kustomization;
+        self.key.kind == Kind::HelmRelease || policy.holds_state(&self.key.kind) || is_labelled
     }
 
-    /// Whether kustomize-controller writes `new` over this one.
-    pub fn is_updated_to(&self, new: &Self) -> bool {
-        !self.object.is_skipped()
-            && !new.object.is_skipped()
-            && !new.object.is_marked("ssa", "IfNotPresent")
+    /// Whether kustomize-controller writes it over an object that exists.
+    pub fn overwrites(&self) -> bool {
+        self.applying == Applying::Always
     }
 
-    /// A Kustomization's source.
+    /// A Kustomization's or a HelmChart's source.
     pub fn source(&self) -> ObjectId {
         self.referenced_source(&self.body["sourceRef"])
     }
@@ -101,33 +136,59 @@ impl Resource {
         let kind = Kind::of(SOURCE_GROUP, reference["kind"].as_str().unwrap_or("GitRepository"));
         self.key.beside(kind, namespace.unwrap_or(&self.key.namespace), text(&reference["name"]))
     }
+
+    /// The ConfigMap or the Secret that an entry of `valuesFrom` or `substituteFrom` names.
+    pub fn referenced_data(&self, reference: &Value) -> ObjectId {
+        let kind = Kind::of("", text(&reference["kind"]));
+        self.key.beside(kind, &self.key.namespace, text(&reference["name"]))
+    }
+
+    /// The source that has a HelmRelease's or a HelmChart's chart, and the spec that says which.
+    /// `None` for a HelmRelease that has the URL itself.
+    pub fn chart_in_source(&self) -> Option<(ObjectId, &Value)> {
+        let spec = match self.key.kind {
+            Kind::HelmChart => &*self.body,
+            Kind::HelmRelease => &self.body["chart"]["spec"],
+            _ => return None,
+        };
+        let reference =
+            [&spec["sourceRef"], &self.body["chartRef"]].into_iter().find(|it| it.is_object());
+        Some((self.referenced_source(reference?), spec))
+    }
+
+    /// The other objects that decide what it builds or installs.
+    pub fn references(&self) -> impl Iterator<Item = ObjectId> {
+        let data = [&self.body["valuesFrom"], &self.body["postBuild"]["substituteFrom"]];
+        let data = data.into_iter().flat_map(items).map(|it| self.referenced_data(it));
+        data.chain(self.chart_in_source().map(|it| it.0))
+    }
 }
 
-/// Nothing of a Secret's data or a release's values is kept.
-fn body_of(key: &ObjectId, document: &Value, policy: &Policy) -> Option<Value> {
-    let spec = &document["spec"];
-    let variables = |field: &str| {
-        let entries = document[field].as_object().into_iter().flatten();
-        entries.filter(|(name, _)| is_variable(name))
-    };
-    Some(match type_of(key) {
-        _ if [Kind::HelmRelease, Kind::Namespace, Kind::Crd].contains(&key.kind) => Value::Null,
-        _ if key.kind == Kind::Kustomization => {
-            spec.as_object().cloned().unwrap_or_default().into()
-        }
+pub(super) fn spec_of(key: &ObjectId, spec: &Value) -> Result<Spec, String> {
+    let object = Object::from_manifest(&json!({"kind": key.kind, "spec": spec}));
+    Ok(object.map_err(|cause| format!("{key:#} is not valid: {cause}"))?.spec)
+}
 
-        _ if key.kind == Kind::VolumeClaim => IMMUTABLE.map(|field| spec[field].clone()).into(),
+/// Of a Secret, only the keys are kept.
+fn body_of(key: &ObjectId, document: &Value, policy: &Policy) -> Option<Value> {
+    let (spec, entries) =
+        (&document["spec"], |field| document[field].as_object().into_iter().flatten());
+    let digest = || Sha256::digest(spec.to_string()).to_vec().into();
+    Some(match type_of(key) {
+        _ if key.kind == Kind::Namespace => Value::Null,
+        _ if key.kind == Kind::Crd => digest(),
+        _ if RECONCILED.contains(&key.kind) => spec.as_object().cloned().unwrap_or_default().into(),
         (SOURCE_GROUP, _) | GENERATOR => spec.clone(),
         SET if !may_generate_anything_at_stake(spec, policy) => Value::Null,
-        SET | INPUT_PROVIDER => Sha256::digest(spec.to_string()).to_vec().into(),
-        ("", "ConfigMap") => {
-            Map::from_iter(variables("data").map(|(name, value)| (name.clone(), value.clone())))
-                .into()
+        SET | INPUT_PROVIDER => digest(),
+        CONFIG_MAP => {
+            Map::from_iter(entries("data").map(|(name, it)| (name.clone(), it.clone()))).into()
         }
-        ("", "Secret") => {
-            let names = variables("data").chain(variables("stringData"));
+        SECRET => {
+            let names = entries("data").chain(entries("stringData"));
             Map::from_iter(names.map(|(name, _)| (name.clone(), Value::Null))).into()
         }
+        _ if policy.holds_state(&key.kind) => spec.clone(),
         _ => return None,
     })
 }

@@ -75,6 +75,7 @@ fn tree(side: &Side, policy: &Policy) -> Tree {
         let node = Node {
             build: build(side, &definition, policy),
             recipe: Value::Null,
+            inputs: None,
             definition,
             parent,
         };
@@ -93,8 +94,38 @@ fn report(old: &Side, new: &Side, policy: &str) -> PreviewReport {
     let before = tree(old, &policy);
     let interim =
         before.nodes.iter().map(|(key, it)| (key.clone(), build(new, &it.definition, &policy)));
-    let interim = BTreeMap::from_iter(interim);
-    compare(&Rendering { old: before, new: tree(new, &policy), interim }, &policy, None)
+    let (interim, mut charts) = (BTreeMap::from_iter(interim), Charts::default());
+    let rendering = Rendering { old: before, new: tree(new, &policy), interim };
+    loop {
+        let report = compare(&rendering, &charts, &policy, None);
+        let missing = charts.take_missing().into_iter().filter_map(|install| {
+            let documents = install.values.as_ref().ok()?.merged["objects"].as_array()?.clone();
+            let objects = install.read(documents, &policy).unwrap();
+            Some((install, Ok(charts::Contents { objects, looks_up: false })))
+        });
+        match Vec::from_iter(missing) {
+            rendered if rendered.is_empty() => return report,
+            rendered => charts.rendered.extend(rendered),
+        }
+    }
+}
+
+/// A release whose chart is taken to render these objects. No other chart is rendered.
+fn installing<const N: usize>(name: &str, objects: [Value; N]) -> Value {
+    hr(name, json!({"values": {"objects": Vec::from(objects)}}))
+}
+
+fn claim(name: &str, size: &str) -> Value {
+    object(Kind::VolumeClaim, name, json!({"resources": {"requests": {"storage": size}}}))
+}
+
+fn set(name: &str, spec: Value) -> Value {
+    let usual = json!({"replicas": 2, "volumeClaimTemplates": [{"metadata": {"name": "data"}}]});
+    object(Kind::of("apps", "StatefulSet"), name, with(usual, spec))
+}
+
+fn database(spec: Value) -> Value {
+    object(Kind::of("postgresql.cnpg.io", "Cluster"), "pg", spec)
 }
 
 #[track_caller]
@@ -134,6 +165,9 @@ fn a_removal_goes_by_prune_the_deletion_policy_suspension_and_annotations() {
         ("resumed with it", under_a(held(), [db()]), under_a(usual(), []), "uninstall db, unknown a"),
         ("waiting for the parent", under_a(json!({"dependsOn": [{"name": "root"}]}), [db()]), under_a(kept(), []), "unmanaged db"),
         ("annotated", at_root([marked(db(), "prune", "Disabled")]), vec![], "unmanaged db"),
+        ("skipped, which the live object does not say", at_root([marked(db(), "reconcile", "disabled")]), vec![], "uninstall db"),
+        ("ignored, likewise", at_root([marked(db(), "ssa", "ignore")]), vec![], "uninstall db"),
+        ("annotated, perhaps too late", at_root([marked(marked(db(), "ssa", "IfNotPresent"), "prune", "disabled")]), vec![], "unknown db"),
         ("itself suspended", at_root([hr("db", held())]), vec![], "unmanaged db"),
         ("with its Kustomization", under_a(usual(), [db()]), vec![], "uninstall db"),
         ("which is suspended", under_a(held(), [db()]), vec![], "unmanaged db"),
@@ -173,9 +207,7 @@ fn a_move_is_a_race_unless_something_orders_it() {
 #[rustfmt::skip]
 fn a_namespace_or_a_crd_takes_its_contents() {
     let crd = || object(Kind::Crd, "clusters.postgresql.cnpg.io", json!({"group": "postgresql.cnpg.io", "names": {"kind": "Cluster"}}));
-    let pg = || json!({"apiVersion": "postgresql.cnpg.io/v1", "kind": "Cluster", "metadata": {"namespace": "n", "name": "pg"}});
-    let claim = |spec| object(Kind::VolumeClaim, "data", spec);
-    let class = |force, name: &str| under_a(json!({"force": force}), [claim(json!({"storageClassName": name}))]);
+    let pg = || database(json!({}));
     let far = || hr("db", json!({"targetNamespace": "far", "suspend": true}));
     table([
         ("a release that stays in Git", at_root([namespace("n"), db()]), at_root([db()]), "uninstall db, delete n"),
@@ -183,9 +215,8 @@ fn a_namespace_or_a_crd_takes_its_contents() {
         ("another namespace", at_root([namespace("m"), db()]), at_root([db()]), "delete m"),
         ("a namespace that moves", at_root([namespace("n"), db()]), [under_a(json!({}), [namespace("n")]), at_root([db()])].concat(), "race n, race db"),
         ("a CRD", at_root([crd(), pg()]), at_root([pg()]), "delete clusters.postgresql.cnpg.io, delete pg"),
-        ("a claim", at_root([claim(json!({}))]), vec![], "delete data"),
-        ("a claim's class under force", class(true, "a"), class(true, "b"), "delete data"),
-        ("the same without force", class(false, "a"), class(false, "b"), ""),
+        ("a claim", at_root([claim("data", "1Gi")]), vec![], "delete data"),
+        ("a labelled object of any kind", at_root([protected(object(Kind::of("", "Service"), "lb", json!({})), "true")]), vec![], "delete lb"),
     ]);
 }
 
@@ -255,4 +286,104 @@ fn a_cause_names_what_takes_the_releases_place() {
     assert!(finding.cause.contains("looks renamed to HelmRelease n/pg"), "{finding:?}");
     let notes = report(&at_root([db()]), &at_root([db(), hr("pg", json!({"releaseName": "db"}))]), "{}").notes;
     assert!(notes[0].contains("claims the Helm release of HelmRelease n/db"), "{notes:?}");
+}
+
+#[test]
+#[rustfmt::skip]
+fn under_force_an_update_that_is_rejected_is_a_delete() {
+    let (forced, plain) = (|it| under_a(json!({"force": true}), [it]), |it| under_a(json!({}), [it]));
+    let class = |name: &str| with(claim("data", "1Gi"), json!({"spec": {"storageClassName": name}}));
+    let every = |interval: &str| hr("db", json!({"interval": interval}));
+    table([
+        ("a claim's class", forced(class("a")), forced(class("b")), "delete data"),
+        ("the same without force", plain(class("a")), plain(class("b")), ""),
+        ("a claim shrinks", forced(claim("data", "10Gi")), forced(claim("data", "5Gi")), "delete data"),
+        ("a claim grows", forced(claim("data", "900Mi")), forced(claim("data", "1Gi")), ""),
+        ("the annotation goes with it", plain(marked(class("a"), "force", "enabled")), plain(class("b")), "delete data"),
+        ("the field goes with it", forced(class("a")), plain(class("b")), "race data"),
+        ("claim templates", forced(set("s", json!({}))), forced(set("s", json!({"volumeClaimTemplates": []}))), "delete s"),
+        ("a database's spec", forced(database(json!({"instances": 1}))), forced(database(json!({"instances": -1}))), "unknown pg"),
+        ("a release's interval", forced(every("1h")), forced(every("1d")), "uninstall db"),
+        ("a valid interval", forced(every("1h")), forced(every("24h")), ""),
+        ("a release's values", forced(db()), forced(hr("db", json!({"values": {"a": 1}}))), ""),
+        ("a release's other fields", forced(db()), forced(hr("db", json!({"driftDetection": {"mode": "on"}}))), "unknown db"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_upgrade_loses_what_its_chart_no_longer_has() {
+    let of = |it| at_root([installing("db", [it])]);
+    let (none, data) = (|| at_root([installing("db", [])]), || claim("data", "1Gi"));
+    let kept = |value: &str| with(data(), json!({"metadata": {"annotations": {"helm.sh/resource-policy": value}}}));
+    let deleting = |when: &str, replicas: u8| set("s", json!({"replicas": replicas, "persistentVolumeClaimRetentionPolicy": {when: "Delete"}}));
+    let (usual, child) = (|| set("s", json!({})), |it| installing("child", [it]));
+    table([
+        ("a claim grows", of(data()), of(claim("data", "2Gi")), ""),
+        ("a claim is renamed", of(data()), of(claim("new", "1Gi")), "delete data"),
+        ("a kept claim is dropped", of(kept("keep")), none(), ""),
+        ("a kept claim is renamed", of(kept("keep")), of(claim("new", "1Gi")), "detach data"),
+        ("another policy than keep", of(kept("delete")), none(), "delete data"),
+        ("a claim moves to Git", of(data()), at_root([installing("db", []), data()]), "delete data"),
+        ("a database", of(database(json!({}))), none(), "delete pg"),
+        ("a namespace", of(namespace("m")), none(), "delete m"),
+        ("a labelled Secret", of(protected(object(Kind::of("", "Secret"), "key", json!({})), "true")), none(), "delete key"),
+        ("a StatefulSet is renamed", of(usual()), of(set("t", json!({}))), "detach s"),
+        ("one with no claims", of(set("s", json!({"volumeClaimTemplates": []}))), none(), ""),
+        ("one that deletes its claims", of(deleting("whenDeleted", 2)), none(), "delete s"),
+        ("a claim template is dropped", of(usual()), of(set("s", json!({"volumeClaimTemplates": []}))), "detach s"),
+        ("scaled down", of(usual()), of(set("s", json!({"replicas": 1}))), ""),
+        ("under whenScaled: Delete", of(usual()), of(deleting("whenScaled", 1)), "delete s"),
+        ("the same in Git", at_root([usual()]), at_root([deleting("whenScaled", 1)]), "delete s"),
+        ("a child release", of(child(data())), none(), "uninstall child"),
+        ("a child's claim", of(child(data())), of(child(claim("new", "1Gi"))), "delete data"),
+        ("a child's name", of(child(data())), of(with(child(data()), json!({"spec": {"releaseName": "x"}}))), "reinstall child"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn data_is_named_and_comes_first() {
+    let scaled = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
+    let old = at_root([
+        installing("a", []), hr("b", json!({})),
+        installing("c", [set("s", scaled), installing("child", [claim("data", "1Gi")])]),
+    ]);
+    let findings = json!(report(&old, &vec![], "protect: stateful").findings);
+    let found = Vec::from_iter(findings.as_array().unwrap().iter().map(|it| json!([it["name"], it["data"], it["refused"]])));
+    let claims = ["data", "data-s-0", "data-s-1"].map(|it| format!("PersistentVolumeClaim/n/{it}"));
+    assert_eq!(found, [json!(["c", claims, true]), json!(["b", null, null]), json!(["a", [], false])]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn allow_delete_in_the_same_change_accepts_a_finding_and_lifts_the_refusal() {
+    let old = || under_a(json!({}), [installing("db", [database(json!({}))])]);
+    let allowing = |entry: &str, mut side: Side| {
+        side.last_mut().unwrap().1["metadata"]["annotations"] = json!({"helmfence.dev/allow-delete": entry});
+        side
+    };
+    let (removed, upgraded) = (|| under_a(json!({}), []), || under_a(json!({}), [installing("db", [])]));
+    for (new, is_allowed) in [
+        (removed(), false), (allowing("HelmRelease/n/db", removed()), true), (allowing("n/other", removed()), false),
+        (upgraded(), false), (allowing("Cluster/n/*", upgraded()), true), (allowing("n/db", upgraded()), true),
+    ] {
+        let finding = report(&old(), &new, "protect: stateful").findings.remove(0);
+        assert_eq!((finding.allowed, finding.refused), (is_allowed, Some(!is_allowed)), "{finding:?}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn advice_carries_the_data_over_and_never_leads_to_a_loss() {
+    let other = |it| with(installing("db", [it]), json!({"spec": chart("mysql")}));
+    for (new, expected) in [
+        (installing("pg", [claim("pg", "1Gi")]), "`helmfence volume move n/db --into n/pg`"),
+        (installing("db", [claim("db-data", "1Gi")]), "`helmfence volume restore n/db --into n/db-data`"),
+        (other(claim("db", "1Gi")), "has the same stateful objects, so set upgrade.chartNameChangeStrategy"),
+        (other(claim("new", "1Gi")), "Even an upgrade in place loses PersistentVolumeClaim n/db"),
+    ] {
+        let finding = report(&at_root([installing("db", [claim("db", "1Gi")])]), &at_root([new]), "{}").findings.remove(0);
+        assert!(finding.advice.contains(expected), "{finding:?}");
+    }
 }

@@ -21,18 +21,25 @@ pub enum Failure {
     NoFolder(String),
     #[display("{_0}")]
     Broken(String),
+    /// A file was not handed to the flux CLI, which would run out of memory or time.
+    #[display("{_0}")]
+    PastLimit(String),
 }
 
+#[derive(Clone)]
 pub struct Node {
     pub definition: Resource,
     /// `None` for the root.
     pub parent: Option<ObjectId>,
     /// The part of its spec that decides what it renders, with the variables that are known.
     pub recipe: Value,
+    /// A digest of the files that it reads, if its source is at hand.
+    pub inputs: Option<String>,
+    /// Empty where it was not built, because the change cannot reach it.
     pub build: Build,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tree {
     pub nodes: BTreeMap<ObjectId, Node>,
     /// The URL and the ref of each source that a folder stands for.

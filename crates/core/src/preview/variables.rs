@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::resource::{Resource, is_unresolved, is_variable, items, text};
+use super::resource::{Resource, is_unresolved, is_variable, items};
 use crate::prelude::*;
 
 const PREFIX: &str = "hfvar";
@@ -37,27 +37,37 @@ impl Variables {
         let sources = items(&post_build["substituteFrom"]);
         all.values.extend(everything_given().filter(|_| !sources.is_empty()));
         for source in sources {
-            let (own, kind) = (&kustomization.key, Kind::of("", text(&source["kind"])));
-            let key = own.beside(kind, &own.namespace, text(&source["name"]));
+            let key = kustomization.referenced_data(source);
             let Some(data) = known.get(&key).and_then(|it| it.body.as_object()) else {
                 all.values.extend(everything_given());
                 all.is_open = true;
                 continue;
             };
-            all.values.extend(data.iter().map(|(name, value)| {
-                let is_readable = value.as_str().is_some_and(|it| !is_unresolved(it));
-                (name.clone(), if is_readable { value.clone() } else { given_for(name) })
-            }));
+            all.values.extend(data.iter().filter(|(name, _)| is_variable(name)).map(
+                |(name, value)| {
+                    let is_readable = value.as_str().is_some_and(|it| !is_unresolved(it));
+                    (name.clone(), if is_readable { value.clone() } else { given_for(name) })
+                },
+            ));
         }
         all.values.extend(post_build["substitute"].as_object().cloned().unwrap_or_default());
+        // With no variable at all, Flux would not even fill in defaults.
+        if all.is_open || post_build["substituteStrategy"] == "Always" {
+            all.values.entry("_").or_insert("".into());
+        }
         all
+    }
+
+    /// Those of `used` that are known to have no value, where Flux substitutes at all.
+    pub fn undefined(&self, used: &BTreeSet<String>) -> BTreeSet<String> {
+        let is_closed = !self.is_open && !self.values.is_empty();
+        used.iter().filter(|it| is_closed && !self.values.contains_key(*it)).cloned().collect()
     }
 
     /// The value of `postBuild.substitute`. `used` are the variables that the files have no default for.
     pub fn inline(&self, used: &BTreeSet<String>, stand_ins: &mut StandIns) -> Map<String, Value> {
         let mut values = self.values.clone();
-        // With no variable at all, Flux would not even fill in defaults.
-        let open = used.iter().map(String::as_str).chain(["_"]).filter(|_| self.is_open);
+        let open = used.iter().filter(|_| self.is_open);
         open.for_each(|name| _ = values.entry(name).or_insert(Value::Null));
         for (name, value) in values.iter_mut().filter(|(_, value)| value.is_null()) {
             *value = stand_ins.of(name).into();
@@ -93,7 +103,9 @@ impl StandIns {
 
 /// The variables that a file uses without giving a default.
 pub fn used_in(text: &str) -> impl Iterator<Item = &str> {
-    text.split("${").skip(1).filter_map(|rest| {
+    text.match_indices("${").filter_map(|(start, _)| {
+        // `$${NAME}` is an escape.
+        let rest = text.get(start + 2..).filter(|_| !text[..start].ends_with('$'))?;
         let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?;
         let (name, after) = rest.split_at(end);
         let has_default = after.trim_start_matches(':').starts_with(['=', '-']);
@@ -107,7 +119,7 @@ mod tests {
 
     #[test]
     fn a_variable_with_a_default_needs_no_stand_in() {
-        let text = "${A} ${B:=b} ${C:-${D}} ${E/./-} ${F:0:3} ${1} $G ${H=h} ${é} ${";
+        let text = "${A} ${B:=b} ${C:-${D}} ${E/./-} ${F:0:3} ${1} $G $${I} ${H=h} ${é} ${";
         assert_eq!(Vec::from_iter(used_in(text)), ["A", "D", "E", "F"]);
     }
 

@@ -1,9 +1,9 @@
 //! The sentences of a finding: its cause, and the safe way to make the change.
 
-use super::Effect;
 use super::deletions::{Deletion, Reason};
 use super::resource::Resource;
-use crate::forecast::Change;
+use super::{Effect, Finding};
+use crate::object::RESOURCE_POLICY;
 use crate::prelude::*;
 use crate::rules::advice;
 
@@ -66,9 +66,12 @@ fn step(edge: &Deletion, it: &str) -> String {
         (Reason::OldSpec, None) => format!(
             "{owner:#} prunes {it} if it reconciles the new files before its own new spec is applied."
         ),
-        (Reason::Forced, _) => format!(
-            "An immutable field changes under force, so Flux deletes {it} and creates it anew."
+        (Reason::Forced, _) if edge.is_race => format!(
+            "The API server rejects the update, so Flux deletes {it} if {owner:#} still has force when it sees the new files."
         ),
+        (Reason::Forced, _) => {
+            format!("The API server rejects the update, so under force Flux deletes {it}.")
+        }
         (Reason::Owner(_), Some(new_owner)) => {
             format!(
                 "Deleting {owner:#} prunes {it}, unless {new_owner:#} has taken it over by then."
@@ -87,6 +90,7 @@ pub fn before_deletion(
     effect: Effect,
     route: &[Deletion],
     successor: Option<&Successor>,
+    moves: &[[ObjectId; 2]],
 ) -> String {
     let Some(last) = route.last() else { return String::new() };
     let resource = last.resource;
@@ -104,38 +108,88 @@ pub fn before_deletion(
             format!("{}. Move it in a second merge, and drop the annotation in a third.", annotate(edge))
         }
         (Some(_), _) => SPEC_FIRST.into(),
-        _ if last.reason == Reason::Forced => {
-            "Add a claim of another name, and copy the data before you remove this one.".into()
-        }
-        (None, Some(_)) if resource.key.kind == Kind::HelmRelease => format!(
-            "{}. In a second merge, take the old HelmRelease out of Git and add the new one with {}, so that it adopts the Helm release. {}",
-            annotate(pruned),
-            helm_names(resource),
-            abandon(resource)
+        _ if route.iter().any(|it| it.reason == Reason::Forced) => match resource.key.kind {
+    Kind::HelmRelease => "Mend the spec: a duration has only the units ms, s, m and h.".into(),
+    _ => "Add an object of another name, and copy the data before you remove this one.".into(),
+},
+(None, Some(_)) if resource.key.kind == Kind::HelmRelease => format!(
+    "{}To keep the Helm release as it is: {}. In a second merge, take the old HelmRelease out of Git and add the new one with {}, so that it adopts the Helm release. {}",
+    carry_over(moves),
+    annotate(pruned),
+    helm_names(resource),
+    abandon(resource)
+),
+_ => format!("{}{} if it should stay.", carry_over(moves), annotate(pruned)),
+}
+}
+
+/// Sentences that end with a space, or nothing.
+fn carry_over(moves: &[[ObjectId; 2]]) -> String {
+    match moves {
+        [] => String::new(),
+        _ => format!(
+            "To take the data along, merge, and then run this, with restore in place of move if the old claim has gone: `{}`. ",
+            volume("move", moves)
         ),
-        _ => format!("{} if it should stay.", annotate(pruned)),
     }
 }
 
-pub fn before_reinstall(old: &Resource, change: &Change) -> String {
-    match change {
-        Change::Target(_) => format!("To keep the Helm release, set {}.", helm_names(old)),
-        Change::Chart(_) | Change::MissingSource(_) => {
-            "To upgrade in place, set upgrade.chartNameChangeStrategy: InPlaceUpdate, \
-                             which needs helm-controller 1.6."
-                .into()
+fn volume(verb: &str, pairs: &[[ObjectId; 2]]) -> String {
+    let command = |pair: &[ObjectId; 2]| {
+        let [old, new] = pair.each_ref().map(|it| shell_word(&it.to_string()));
+        format!("helmfence volume {verb} {old} --into {new}")
+    };
+    pairs.iter().map(command).join(" && ")
+}
+
+/// `added` are the claims that take the place of the finding's, in the same order, if that is known.
+pub fn before_upgrade(finding: &Finding, added: &[ObjectId]) -> String {
+    let lost = finding.data.iter().flatten().filter(|it| it.kind == Kind::VolumeClaim);
+    let verb = if finding.effect == Effect::Detach { "move" } else { "restore" };
+    let added = added.iter().filter(|it| !lost.clone().contains(it));
+    let pairs =
+        Vec::from_iter(lost.clone().zip(added).map(|(old, new)| [old.clone(), new.clone()]));
+    match finding.effect {
+        Effect::Unknown => "Check by hand what it applies.".into(),
+        _ if !pairs.is_empty() => format!("Set the values so that the claim keeps its name. Or merge, and then put the data in the new claim: `{}`.", volume(verb, &pairs)),
+        Effect::Detach => "Set the values so that the names stay. Or merge, and then run for each claim: `helmfence volume move NS/OLD --into NS/NEW`.".into(),
+        _ if finding.refused == Some(false) && finding.key.kind.name() == "StatefulSet" => "First merge Retain in its persistentVolumeClaimRetentionPolicy.".into(),
+        Effect::Reinstall => "Set the values so that its names stay.".into(),
+        _ => format!("Set the values so that it stays. Or first merge an upgrade that gives it the annotation {RESOURCE_POLICY}: keep, which a post-renderer can add."),
+    }
+}
+
+/// `changes` are the stateful objects that only the old chart has and those that only the new one has.
+pub fn before_another_chart(changes: Option<(Vec<ObjectId>, Vec<ObjectId>)>) -> String {
+    let in_place = "upgrade.chartNameChangeStrategy: InPlaceUpdate";
+    let Some((gone, added)) = changes else {
+        return format!(
+            "Set {in_place}, which needs helm-controller 1.6, and run preview with charts: that upgrade deletes every claim that the new chart names otherwise."
+        );
+    };
+    let way = match (&gone[..], &added[..]) {
+        ([], _) => {
+            return format!(
+                "The new chart has the same stateful objects, so set {in_place}, which needs helm-controller 1.6."
+            );
         }
-    }
+        ([old], [new]) if old.kind == Kind::VolumeClaim && new.kind == old.kind => format!(
+            "Merge, and then put the data in the new claim: `{}`.",
+            volume("restore", &[[old.clone(), new.clone()]])
+        ),
+        _ => "Install the new chart as another release, and copy the data first.".into(),
+    };
+    format!("Even an upgrade in place loses {}. {way}", some_of_any_kind(&gone))
 }
 
-fn helm_names(release: &Resource) -> String {
+pub fn helm_names(release: &Resource) -> String {
     let [name, target, storage] = release.object.wanted_target().fields();
     format!("{name}, {target} and {storage}")
 }
 
 pub fn abandon(release: &Resource) -> String {
     let command = advice::abandon(&release.object.id).command;
-    format!("After that merge, remove the old one with: {command}")
+    format!("After that merge, remove the old one with: `{command}`.")
 }
 
 pub fn after_leaving(resource: &Resource) -> String {

@@ -7,7 +7,7 @@ use helmfence_core::preview::resource::{GENERATOR, Resource, items, text, type_o
 use helmfence_core::preview::tree::Failure;
 use serde_json::{Value, json};
 
-use super::within;
+use super::artifact::Artifacts;
 use crate::prelude::*;
 
 /// How deeply sources may include each other. It also ends a cycle of them.
@@ -27,7 +27,7 @@ pub struct Origin {
     /// `None` for an artifact that is made of copies alone.
     pub folder: Option<Folder>,
     /// `spec.sparseCheckout`
-    pub only: Vec<PathBuf>,
+    pub only: Vec<String>,
     /// `spec.ignore`
     pub ignore: String,
     pub copies: Vec<Copy>,
@@ -48,6 +48,7 @@ pub struct Resolver<'a> {
     /// The root Kustomization's source, which is the repository under review.
     pub own: &'a ObjectId,
     pub known: &'a BTreeMap<ObjectId, Resource>,
+    pub artifacts: &'a mut Artifacts,
     /// Receives the location of each source that a folder stands for.
     pub locations: &'a mut BTreeMap<ObjectId, Value>,
 }
@@ -73,7 +74,10 @@ impl Resolver<'_> {
         let Some(definition) = definition else { return Ok(origin) };
         self.locations.insert(source.clone(), location);
         let spec = &definition.body;
-        origin.only = items(&spec["sparseCheckout"]).iter().map(|it| within(text(it))).collect();
+        origin.only = items(&spec["sparseCheckout"])
+            .iter()
+            .map(|it| text(it).trim_start_matches("./").into())
+            .collect();
         origin.ignore = text(&spec["ignore"]).into();
         for include in items(&spec["include"]) {
             let repository = &include["repository"];
@@ -101,31 +105,92 @@ impl Resolver<'_> {
     fn generated(&mut self, source: &ObjectId, depth: usize) -> Option<Result<Origin, Failure>> {
         let known = (source.kind.name() == "ExternalArtifact").then_some(self.known)?;
         let generators = known.values().filter(|it| type_of(&it.key) == GENERATOR);
-        let mut beside = generators.filter(|it| it.key.namespace == source.namespace);
-        let (generator, artifact) = beside.find_map(|generator| {
-            let mut artifacts = items(&generator.body["artifacts"]).iter();
-            Some((generator, artifacts.find(|it| it["name"] == *source.name)?))
-        })?;
-        let copy = |step: &Value| {
-            let unsupported = || {
-                let what = "a pattern other than FOLDER/**, or a strategy other than Overwrite";
-                Failure::Broken(format!("{:#} copies with {what}", generator.key))
-            };
-            let (alias, from) = text(&step["from"]).split_once('/').ok_or_else(unsupported)?;
-            let mut inputs = items(&generator.body["sources"]).iter();
-            let input = inputs.find(|it| alias.strip_prefix('@') == it["alias"].as_str());
-            let is_plain = !from.trim_end_matches("**").contains(['*', '?', '['])
-                && ["", "Overwrite"].contains(&text(&step["strategy"]));
-            let input =
-                generator.referenced_source(input.filter(|_| is_plain).ok_or_else(unsupported)?);
-            Ok(Copy {
-                origin: self.resolve(&input, depth + 1)?,
-                from: from.into(),
-                to: text(&step["to"]).trim_start_matches("@artifact").into(),
-                exclude: items(&step["exclude"]).iter().map(|it| text(it).into()).collect(),
-            })
-        };
-        let copies: Result<_, _> = items(&artifact["copy"]).iter().map(copy).collect();
-        Some(copies.map(|copies| Origin { copies, ..Origin::default() }))
+        let mut failure = None;
+        for generator in generators.filter(|it| it.key.namespace == source.namespace) {
+            let matches = self.captures(generator, depth).map_err(|it| failure = Some(it));
+            for (captures, artifact) in
+                matches.iter().flatten().cartesian_product(items(&generator.body["artifacts"]))
+            {
+                let fill = |template: &Value| {
+                    captures.iter().fold(text(template).to_owned(), |it, (name, value)| {
+                        it.replace(name, value)
+                    })
+                };
+                if fill(&artifact["name"]).eq_ignore_ascii_case(&source.name) {
+                    let copy = |step| self.copy(generator, step, fill, depth);
+                    let copies: Result<_, _> = items(&artifact["copy"]).iter().map(copy).collect();
+                    return Some(copies.map(|copies| Origin { copies, ..Origin::default() }));
+                }
+            }
+        }
+        failure.map(Err)
     }
+
+    /// For each folder that its `pathPattern` matches, what each `{NAME}` stands for.
+    fn captures(
+        &mut self,
+        generator: &Resource,
+        depth: usize,
+    ) -> Result<Vec<Vec<(String, String)>>, Failure> {
+        let Some(pattern) = generator.body["pathPattern"].as_str() else {
+            return Ok(vec![Vec::new()]);
+        };
+        let (origin, pattern) = self.input(generator, pattern, depth)?;
+        let artifact =
+            self.artifacts.get(&origin).map_err(|error| Failure::Broken(error.to_string()))?;
+        let parts = Vec::from_iter(pattern.split('/').filter(|it| !it.is_empty()));
+        if parts.iter().any(|it| it.matches('{').count() > 1) {
+            return Err(unsupported(generator));
+        }
+        let captures = |folder: &PathBuf| {
+            let mut captures = Vec::new();
+            for pair in parts.iter().zip_longest(folder.to_str()?.split('/')) {
+                let (part, name) = pair.both()?;
+                match part.find('{').zip(part.rfind('}')) {
+                    Some((start, end)) => {
+                        let value =
+                            name.strip_prefix(&part[..start])?.strip_suffix(&part[end + 1..])?;
+                        captures.push((part.get(start..=end)?.to_owned(), value.to_owned()));
+                    }
+                    None => (*part == name).then_some(())?,
+                }
+            }
+            Some(captures)
+        };
+        Ok(artifact.folders.iter().filter_map(captures).collect())
+    }
+
+    fn copy(
+        &mut self,
+        generator: &Resource,
+        step: &Value,
+        fill: impl Fn(&Value) -> String,
+        depth: usize,
+    ) -> Result<Copy, Failure> {
+        let (origin, from) = self.input(generator, &fill(&step["from"]), depth)?;
+        let is_plain = !from.trim_end_matches("**").contains(['*', '?', '['])
+            && ["", "Overwrite"].contains(&text(&step["strategy"]));
+        let to = fill(&step["to"]).trim_start_matches("@artifact").into();
+        let exclude = items(&step["exclude"]).iter().map(fill).collect();
+        is_plain.then_some(Copy { origin, from, to, exclude }).ok_or_else(|| unsupported(generator))
+    }
+
+    /// Reads `@ALIAS/PATH`.
+    fn input(
+        &mut self,
+        generator: &Resource,
+        path: &str,
+        depth: usize,
+    ) -> Result<(Origin, String), Failure> {
+        let (alias, path) = path.split_once('/').ok_or_else(|| unsupported(generator))?;
+        let mut inputs = items(&generator.body["sources"]).iter();
+        let input = inputs.find(|it| alias.strip_prefix('@') == it["alias"].as_str());
+        let input = generator.referenced_source(input.ok_or_else(|| unsupported(generator))?);
+        Ok((self.resolve(&input, depth + 1)?, path.to_owned()))
+    }
+}
+
+fn unsupported(generator: &Resource) -> Failure {
+    let what = "a pattern other than FOLDER/** or one {NAME} for each folder, or a strategy other than Overwrite";
+    Failure::Broken(format!("{:#} has {what}", generator.key))
 }

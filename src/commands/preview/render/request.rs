@@ -1,50 +1,75 @@
 //! Everything that one build depends on, so that none is run twice.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use helmfence_core::preview::resource::{Resource, is_unresolved, text};
+use helmfence_core::preview::resource::{Resource, is_unresolved, items, text};
 use helmfence_core::preview::tree::{Build, Failure};
-use helmfence_core::preview::variables::Variables;
+use helmfence_core::preview::variables::{Variables, used_in};
 use serde_json::{Value, json};
 
-use super::flux::Output;
-use super::origin::Origin;
-use super::within;
+use super::inputs::Inputs;
+use crate::commands::preview::files::within;
+use crate::commands::preview::flux::Output;
 use crate::prelude::*;
 
 /// The fields of a spec that play no part in what it renders, or that are dealt with here.
 const NOT_FOR_THE_BUILD: &str = "decryption deletionPolicy dependsOn force healthCheckExprs \
-    healthChecks interval kubeConfig path postBuild prune retryInterval serviceAccountName sourceRef \
+    healthChecks ignore interval kubeConfig path postBuild prune retryInterval serviceAccountName sourceRef \
     suspend timeout wait";
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Request {
-    owner: ObjectId,
+    pub owner: ObjectId,
     cluster: String,
-    pub origin: Result<Origin, Failure>,
+    /// See [`Inputs::digest`]. The other side's build of the same files is the same.
+    pub inputs: Option<String>,
     pub path: PathBuf,
     pub spec: Value,
     pub variables: Variables,
+    pub is_strict: bool,
+}
+
+/// A request, with its files on one side.
+#[derive(Clone)]
+pub struct Plan {
+    pub request: Request,
+    pub inputs: Result<Rc<Inputs>, Failure>,
+}
+
+impl Plan {
+    /// The variables that its files and its patches use without a default.
+    pub fn used_variables(&self) -> BTreeSet<String> {
+        let in_files = self.inputs.iter().flat_map(|it| it.variables.clone());
+        in_files.chain(used_in(&self.request.spec.to_string()).map(String::from)).collect()
+    }
+
+    pub fn undefined_variables(&self) -> BTreeSet<String> {
+        self.request.variables.undefined(&self.used_variables())
+    }
 }
 
 impl Request {
-    pub fn new(
-        definition: &Resource,
-        origin: Result<Origin, Failure>,
-        variables: Variables,
-    ) -> Self {
+    pub fn new(definition: &Resource, variables: Variables) -> Self {
         let mut spec = definition.body.as_object().cloned().unwrap_or_default();
         NOT_FOR_THE_BUILD.split_whitespace().for_each(|field| _ = spec.remove(field));
         Self {
             owner: definition.key.clone(),
             cluster: definition.object.target_cluster(),
-            origin,
+            inputs: None,
+            is_strict: false,
             path: within(text(&definition.body["path"])),
             spec: spec.into(),
             variables,
         }
+    }
+
+    /// The folders that its build starts from.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        let components =
+            items(&self.spec["components"]).iter().map(|it| within(self.path.join(text(it))));
+        [self.path.clone()].into_iter().chain(components).collect()
     }
 
     /// All of it but the files.

@@ -6,7 +6,8 @@ use std::path::Path;
 use helmfence_core::preview::resource::{Resource, text};
 use serde_json::json;
 
-use super::{Settings, within};
+use super::Settings;
+use crate::commands::preview::files::within;
 use crate::prelude::*;
 
 /// The Kustomization that `flux bootstrap` and flux-operator make.

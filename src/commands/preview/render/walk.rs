@@ -1,211 +1,202 @@
-//! Follows one side's Kustomizations down from the root, a level at a time.
+//! Follows one side's Kustomizations down from the root, as far as they have been built.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::rc::Rc;
 
-use helmfence_core::object::SourceKind;
+use helmfence_core::preview::ignored_fields;
 use helmfence_core::preview::resource::Resource;
 use helmfence_core::preview::tree::{Build, Failure, Node, Tree};
-use helmfence_core::preview::variables::{StandIns, Variables};
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use helmfence_core::preview::variables::Variables;
+use serde_json::Value;
 
-use super::artifact::Artifact;
-use super::flux::{Flux, Job};
+use super::artifact::Artifacts;
+use super::builder::Builder;
+use super::folder_charts::FolderCharts;
+use super::inputs::Inputs;
 use super::origin::{Origin, Resolver};
-use super::request::Request;
-use super::{Files, Settings, private_folder, root};
+use super::request::{Plan, Request};
+use super::{Settings, root};
+use crate::commands::preview::files::Files;
 use crate::prelude::*;
 
-/// A Kustomization may apply a source or a ConfigMap that an earlier one needs. Each such link takes
-/// another pass.
-const MOST_PASSES: usize = 10;
 /// Variables can make a Kustomization apply a new one for ever.
 const DEEPEST: usize = 32;
 
-pub struct Walker<'a> {
+#[derive(Default)]
+pub struct Walk {
+    pub tree: Tree,
+    pub plans: BTreeMap<ObjectId, Plan>,
+}
+
+impl Walk {
+    pub fn objects(&self) -> BTreeMap<&ObjectId, &Resource> {
+        self.tree.nodes.values().flat_map(Node::resources).map(|it| (&it.key, it)).collect()
+    }
+}
+
+pub struct Side<'a> {
     settings: &'a Settings<'a>,
-    files: &'a Files,
-    scratch: TempDir,
+    artifacts: Artifacts,
+    inputs: HashMap<(Origin, Vec<PathBuf>), Rc<Inputs>>,
     root: Resource,
     /// The objects that have been rendered, among them the sources and the ConfigMaps.
     known: BTreeMap<ObjectId, Resource>,
     locations: BTreeMap<ObjectId, Value>,
-    artifacts: HashMap<Origin, Rc<Artifact>>,
-    builds: HashMap<Request, Build>,
-    stand_ins: StandIns,
-    /// What the Kustomizations that stay suspended applied last. Their children go on as they were.
-    frozen: BTreeMap<ObjectId, Build>,
+    /// What the Kustomizations that fail here applied in an earlier commit.
+    pub last_applied: BTreeMap<ObjectId, Build>,
+    pub walk: Walk,
 }
 
-impl<'a> Walker<'a> {
-    pub fn new(settings: &'a Settings<'a>, files: &'a Files) -> Result<Self> {
-        let (known, locations, artifacts, builds, stand_ins, frozen) = Default::default();
-        let (scratch, root) = (private_folder()?, root::default(settings)?);
-        Ok(Self {
-            settings,
-            files,
-            scratch,
-            root,
-            known,
-            locations,
-            artifacts,
-            builds,
-            stand_ins,
-            frozen,
-        })
+impl<'a> Side<'a> {
+    pub fn new(settings: &'a Settings<'a>, files: Files) -> Result<Self> {
+        let (inputs, known, locations, last_applied, walk) = Default::default();
+        let (artifacts, root) = (Artifacts::new(files), root::default(settings)?);
+        Ok(Self { settings, artifacts, inputs, root, known, locations, last_applied, walk })
     }
 
-    /// Walks again where a Kustomization is suspended on both sides.
-    pub async fn tree_after(&mut self, old: &Tree, new: Tree) -> Result<Tree> {
-        let is_frozen = |node: &&Node| {
-            node.is_suspended() && new.nodes.get(node.key()).is_some_and(Node::is_suspended)
+    /// Walks once, and says whether another walk would be the same: a Kustomization may apply a
+    /// source or a ConfigMap that an earlier one needs. The new side gets the `old` one.
+    pub fn step(&mut self, builder: &mut Builder, old: Option<&Side>) -> Result<bool> {
+        let plan = self.plan(&self.root.clone(), old)?;
+        if let Ok(build) = self.build(&plan, builder)
+            && let Some(root) = root::defined_in(&build, &self.root, self.settings)
+        {
+            self.root = root.clone();
+        }
+        self.walk = self.descend(builder, old)?;
+        if builder.lacks_any() {
+            return Ok(false);
+        }
+        self.known =
+            self.walk.objects().into_iter().map(|(id, it)| (id.clone(), it.clone())).collect();
+        self.locations.clear();
+        let (mut walk, mut is_settled) = (std::mem::take(&mut self.walk), true);
+        for (node, plan) in walk.tree.nodes.values().zip(walk.plans.values()) {
+            let again = self.plan(&node.definition, old)?;
+            is_settled &= again.request == plan.request
+                && again.inputs.as_ref().err() == plan.inputs.as_ref().err();
+        }
+        walk.tree.locations = self.locations.clone();
+        self.walk = walk;
+        Ok(is_settled)
+    }
+
+    /// What the other side's Kustomizations make of this side's files.
+    pub fn rebuild(
+        &mut self,
+        builder: &mut Builder,
+        old: &Side,
+    ) -> Result<BTreeMap<ObjectId, Build>> {
+        let rebuild = |(key, node): (&ObjectId, &Node)| {
+            let plan = self.plan(&node.definition, Some(old))?;
+            Ok((key.clone(), as_applied(builder.get(&plan), &node.definition, Some(old))))
         };
-        let frozen = old.nodes.values().filter(is_frozen);
-        self.frozen = frozen.map(|node| (node.key().clone(), node.build.clone())).collect();
-        if self.frozen.is_empty() { Ok(new) } else { self.tree().await }
+        old.walk.tree.nodes.iter().map(rebuild).collect()
     }
 
-    pub async fn tree(&mut self) -> Result<Tree> {
-        for _ in 0..MOST_PASSES {
-            let (mut tree, requests) = self.pass().await?;
-            let resources = tree.nodes.values().flat_map(Node::resources);
-            self.known = resources.map(|it| (it.key.clone(), it.clone())).collect();
-            self.locations.clear();
-            let is_settled = tree
-                .nodes
-                .iter()
-                .all(|(key, node)| requests.get(key) == Some(&self.request(&node.definition)));
-            if is_settled {
-                for node in tree.nodes.values_mut() {
-                    self.name_charts(&mut node.build)?;
-                }
-                return Ok(Tree { locations: std::mem::take(&mut self.locations), ..tree });
+    /// The tree, with the charts that are folders of a source at hand.
+    pub fn tree(&mut self, charts: &mut FolderCharts) -> Result<Tree> {
+        let mut tree = self.walk.tree.clone();
+        tree.nodes.values_mut().try_for_each(|node| self.find_charts(&mut node.build, charts))?;
+        Ok(Tree { locations: self.locations.clone(), ..tree })
+    }
+
+    pub fn find_charts(&mut self, build: &mut Build, charts: &mut FolderCharts) -> Result<()> {
+        let Ok(resources) = build else { return Ok(()) };
+        let mut found = Vec::new();
+        for resource in resources.values() {
+            if let Some((source, spec)) = resource.chart_in_source()
+                && ![Kind::OciRepository, Kind::HelmChart].contains(&source.kind)
+                && source.kind.name() != "HelmRepository"
+                && let Ok(origin) = self.origin(&source)
+            {
+                found.push((
+                    resource.key.clone(),
+                    charts.add(&self.artifacts.get(&origin)?.files, spec)?,
+                ));
             }
         }
-        let cause = "the Kustomizations keep changing each other's sources or variables in a cycle";
-        Err(bad_input(cause))
+        for (key, chart) in found {
+            Rc::make_mut(resources).entry(key).and_modify(|it| it.folder_chart = Some(chart));
+        }
+        Ok(())
     }
 
-    /// What another side's Kustomizations make of this side's files.
-    pub async fn rebuild(&mut self, other: &Tree) -> Result<BTreeMap<ObjectId, Build>> {
-        let requests = Vec::from_iter(other.nodes.values().map(|it| self.request(&it.definition)));
-        let mut builds = self.build(&requests).await?;
-        builds.iter_mut().try_for_each(|build| self.name_charts(build))?;
-        Ok(other.nodes.keys().cloned().zip(builds).collect())
-    }
-
-    async fn pass(&mut self) -> Result<(Tree, BTreeMap<ObjectId, Request>)> {
-        self.find_root().await?;
-        let (mut tree, mut made) = (Tree::default(), BTreeMap::new());
+    fn descend(&mut self, builder: &mut Builder, old: Option<&Side>) -> Result<Walk> {
+        let mut walk = Walk::default();
         let mut level = BTreeMap::from([(self.root.key.clone(), (self.root.clone(), None))]);
         for _ in 0..DEEPEST {
-            let requests = Vec::from_iter(level.values().map(|(it, _)| self.request(it)));
-            let (builds, mut next) = (self.build(&requests).await?, BTreeMap::new());
-            for (((key, (definition, parent)), request), build) in
-                level.into_iter().zip(requests).zip(builds)
-            {
-                let node = Node { definition, parent, recipe: request.recipe(), build };
+            let mut next = BTreeMap::new();
+            for (key, (definition, parent)) in level {
+                let plan = self.plan(&definition, old)?;
+                let build = as_applied(self.build(&plan, builder), &definition, old);
+                let (recipe, inputs) = (plan.request.recipe(), plan.request.inputs.clone());
+                let node = Node { definition, parent, recipe, inputs, build };
                 self.known.extend(node.resources().map(|it| (it.key.clone(), it.clone())));
-                let applied = self.frozen.get(&key).unwrap_or(&node.build).iter();
-                for child in applied
-                    .flat_map(|it| it.values())
-                    .filter(|it| it.key.kind == Kind::Kustomization)
-                {
+                // The children of one that stays suspended go on as they were.
+                let before = old.and_then(|it| it.walk.tree.nodes.get(&key));
+                let applied =
+                    before.filter(|it| it.is_suspended() && node.is_suspended()).unwrap_or(&node);
+                for child in applied.resources().filter(|it| it.key.kind == Kind::Kustomization) {
                     next.entry(child.key.clone()).or_insert((child.clone(), Some(key.clone())));
                 }
-                made.insert(key.clone(), request);
-                tree.nodes.insert(key, node);
+                walk.plans.insert(key.clone(), plan);
+                walk.tree.nodes.insert(key, node);
             }
-            next.retain(|key, _| !tree.nodes.contains_key(key));
+            next.retain(|key, _| !walk.plans.contains_key(key));
             if next.is_empty() {
-                return Ok((tree, made));
+                return Ok(walk);
             }
             level = next;
         }
         Err(bad_input(format!("the Kustomizations form a cycle, or nest more than {DEEPEST} deep")))
     }
 
-    async fn find_root(&mut self) -> Result<()> {
-        let request = self.request(&self.root.clone());
-        if let Some(Ok(build)) = self.build(&[request]).await?.pop()
-            && let Some(root) = root::defined_in(&build, &self.root, self.settings)
-        {
-            self.root = root.clone();
-        }
-        Ok(())
+    fn build(&self, plan: &Plan, builder: &mut Builder) -> Build {
+        self.last_applied.get(&plan.request.owner).cloned().unwrap_or_else(|| builder.get(plan))
     }
 
     fn origin(&mut self, source: &ObjectId) -> Result<Origin, Failure> {
-        let (mapped, own) = (&self.settings.sources, &self.root.source());
-        Resolver { mapped, own, known: &self.known, locations: &mut self.locations }.origin(source)
+        let Self { settings, artifacts, known, locations, root, .. } = self;
+        Resolver { mapped: &settings.sources, own: &root.source(), known, artifacts, locations }
+            .origin(source)
     }
 
-    fn request(&mut self, definition: &Resource) -> Request {
-        let variables = Variables::of(definition, &self.known, &self.settings.variables);
-        Request::new(definition, self.origin(&definition.source()), variables)
-    }
-
-    fn artifact(&mut self, origin: &Origin) -> Result<Rc<Artifact>> {
-        if let Some(artifact) = self.artifacts.get(origin) {
-            return Ok(artifact.clone());
-        }
-        let root = self.scratch.path().join(format!("source-{}", self.artifacts.len()));
-        let artifact = Rc::new(Artifact::write(origin, self.files, root)?);
-        self.artifacts.insert(origin.clone(), artifact.clone());
-        Ok(artifact)
-    }
-
-    async fn build(&mut self, requests: &[Request]) -> Result<Vec<Build>> {
-        let (mut asked, mut jobs) = (Vec::new(), Vec::new());
-        for request in requests {
-            if !self.builds.contains_key(request) {
-                match self.job(request)? {
-                    Ok(job) => _ = (asked.push(request), jobs.push(job)),
-                    Err(failure) => _ = self.builds.insert(request.clone(), Err(failure)),
-                }
-            }
-        }
-        let flux = Flux { scratch: self.scratch.path(), stand_ins: &self.stand_ins };
-        let keep = |place: usize, output| {
-            self.builds
-                .insert(asked[place].clone(), asked[place].read(output, self.settings.policy));
+    fn plan(&mut self, definition: &Resource, old: Option<&Side>) -> Result<Plan> {
+        let mut request = Request::new(
+            definition,
+            Variables::of(definition, &self.known, &self.settings.variables),
+        );
+        let origin = match self.origin(&definition.source()) {
+            Ok(origin) => origin,
+            Err(failure) => return Ok(Plan { request, inputs: Err(failure) }),
         };
-        flux.build(&jobs, keep).await?;
-        Ok(requests.iter().filter_map(|request| self.builds.get(request).cloned()).collect())
-    }
-
-    fn job(&mut self, request: &Request) -> Result<Result<Job, Failure>> {
-        let artifact = match &request.origin {
-            Ok(origin) => self.artifact(origin)?,
-            Err(failure) => return Ok(Err(failure.clone())),
+        let key = (origin, request.roots());
+        let inputs = match self.inputs.get(&key) {
+            Some(inputs) => inputs.clone(),
+            None => Rc::new(Inputs::of(self.artifacts.get(&key.0)?, &key.1)?),
         };
-        if !artifact.root.join(&request.path).is_dir() {
-            return Ok(Err(Failure::NoFolder(format!("./{}", request.path.display()))));
-        }
-        let mut spec = request.spec.clone();
-        let substitute = request.variables.inline(&artifact.variables, &mut self.stand_ins);
-        if !substitute.is_empty() {
-            spec["postBuild"] = json!({"substitute": substitute});
-        }
-        let (root, path) = (artifact.root.clone(), request.path.clone());
-        Ok(Ok(Job { root, path, spec, selects_late: artifact.selects_late }))
+        self.inputs.insert(key, inputs.clone());
+        request.inputs = Some(inputs.digest.clone());
+        let inputs = match inputs.folders.contains(&request.path) {
+            true => Ok(inputs),
+            false => Err(Failure::NoFolder(format!("./{}", request.path.display()))),
+        };
+        let mut plan = Plan { request, inputs };
+        // Flux 2.10 fails on a variable with no value. One that the old side has too shows a Flux that does not.
+        let tolerated =
+            |old: &Side| old.walk.plans.get(&definition.key).map(Plan::undefined_variables);
+        plan.request.is_strict = old.is_some_and(|old| {
+            !plan.undefined_variables().is_subset(&tolerated(old).unwrap_or_default())
+        });
+        Ok(plan)
     }
+}
 
-    /// Reads the name of each chart that is a folder of a source at hand.
-    fn name_charts(&mut self, build: &mut Build) -> Result<()> {
-        let Ok(resources) = build else { return Ok(()) };
-        for release in Rc::make_mut(resources).values_mut() {
-            let template = release.object.spec.chart.as_ref();
-            let Some(chart) = template.and_then(|it| it.spec.as_ref()) else { continue };
-            if chart.url.is_none()
-                && chart.source_ref.kind != SourceKind::HelmRepository
-                && let Ok(origin) =
-                    self.origin(&release.referenced_source(&json!(chart.source_ref)))
-            {
-                release.folder_chart = self.artifact(&origin)?.chart_name(&chart.chart);
-            }
-        }
-        Ok(())
+fn as_applied(mut build: Build, definition: &Resource, old: Option<&Side>) -> Build {
+    if let (Ok(objects), Some(old)) = (&mut build, old) {
+        ignored_fields::carry_over(definition, objects, &old.known);
     }
+    build
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use axum::Router;
 use axum::response::{IntoResponse, Response};
-use http::{StatusCode, Uri};
+use http::{HeaderMap, StatusCode, Uri};
 use serde_json::{Value, json};
 
 use crate::actor::isolated;
@@ -31,7 +31,11 @@ const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 
 static SERVER: LazyLock<(Daemon, SocketAddr)> = LazyLock::new(|| {
     let folder = std::sync::Arc::new(package());
-    Daemon::serve(Router::new().fallback(async move |uri: Uri| {
+    Daemon::serve(Router::new().fallback(async move |uri: Uri, headers: HeaderMap| {
+        // The same charts, for anybody who gives a password.
+        if uri.path().starts_with("/private/") && !headers.contains_key("authorization") {
+            return Err(StatusCode::UNAUTHORIZED);
+        }
         let answer = match uri.path().strip_prefix("/v2/") {
             Some(path) => registry(folder.path(), path),
             None => file(folder.path(), uri.path()).map(IntoResponse::into_response),
@@ -40,8 +44,14 @@ static SERVER: LazyLock<(Daemon, SocketAddr)> = LazyLock::new(|| {
     }))
 });
 
-pub(super) fn repository_url() -> String {
-    format!("http://{}", SERVER.1)
+/// The HelmRepository `flux-system/charts`, which has the test charts.
+pub fn helm_repository() -> Value {
+    json!({
+        "apiVersion": SOURCE_API_VERSION,
+        "kind": "HelmRepository",
+        "metadata": {"namespace": "flux-system", "name": "charts"},
+        "spec": {"interval": "1h", "url": format!("http://{}", SERVER.1)},
+    })
 }
 
 /// A location in the registry, which goes by the last segment alone. It needs `insecure: true`.

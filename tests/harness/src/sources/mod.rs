@@ -3,11 +3,8 @@
 mod charts;
 mod git;
 
-use serde_json::json;
-
-pub use self::charts::{chart_files, oci_repository, oci_url};
+pub use self::charts::{chart_files, helm_repository, oci_repository, oci_url};
 pub use self::git::Repository;
-use crate::release::SOURCE_API_VERSION;
 use crate::servers::flux_controller;
 use crate::{ControlPlane, Port, Process, Scratch, condition, eventually, tools};
 
@@ -33,12 +30,7 @@ impl SourceController {
         ]);
         let process = Process::spawn(&command);
 
-        let charts = json!({
-            "apiVersion": SOURCE_API_VERSION,
-            "kind": "HelmRepository",
-            "metadata": {"namespace": "flux-system", "name": "charts"},
-            "spec": {"interval": "1h", "url": charts::repository_url()},
-        });
+        let charts = helm_repository();
         plane.apply_all(std::slice::from_ref(&charts)).await;
         eventually("source-controller has the chart repository's index", || async {
             process.assert_running();

@@ -5,7 +5,6 @@ use std::fmt;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::flux::ReconciledExt;
 use crate::object::Object;
 
 const LONGEST_HELM_NAME: usize = 53;
@@ -70,19 +69,6 @@ impl Object {
         }
         target
     }
-
-    /// Whether uninstalling `self` would destroy the Helm release of `other`. Flux uninstalls by
-    /// name and storage namespace, on the cluster that the kubeconfig leads to.
-    pub fn shares_helm_release_with(&self, other: &Object) -> bool {
-        if self.id == other.id || self.target_cluster() != other.target_cluster() {
-            return false;
-        }
-        let own = self.target();
-        [other.target(), other.wanted_target()].iter().any(|claimed| {
-            claimed.release_name == own.release_name
-                && claimed.storage_namespace == own.storage_namespace
-        })
-    }
 }
 
 fn given(field: &Option<String>) -> Option<&str> {
@@ -118,16 +104,5 @@ mod tests {
     fn only_a_name_over_53_bytes_is_hashed() {
         assert_eq!(fit_for_helm("a".repeat(53)), "a".repeat(53));
         assert_eq!(fit_for_helm("a".repeat(54)), format!("{}-a3f01b693925", "a".repeat(40)));
-    }
-
-    #[test]
-    fn a_release_on_another_cluster_shares_nothing() {
-        let mut adopter = installed().without_history();
-        adopter.id.name = "db-new".into();
-        adopter.spec.release_name = Some("db".into());
-        assert!(installed().shares_helm_release_with(&adopter));
-        adopter.spec.kube_config = Some(Default::default());
-        assert!(!installed().shares_helm_release_with(&adopter));
-        assert!(!installed().shares_helm_release_with(&installed()));
     }
 }

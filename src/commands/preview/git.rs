@@ -1,14 +1,15 @@
 //! Reads revisions and the working tree with the git program, and writes nothing to the checkout.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
-use std::io::ErrorKind;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::rc::Rc;
 
-use super::{Files, files_in};
+use super::files::{File, Files, Place, at};
 use crate::cli::input::bad_file;
-use crate::commands::preview::render::at;
 use crate::prelude::*;
 
 pub struct Repository {
@@ -45,24 +46,26 @@ impl Repository {
         !self.is_shallow() && self.answer(&["merge-base", "--is-ancestor", base, head]).is_err()
     }
 
-    /// Writes a commit's files below `folder`. Unlike `git archive`, this ignores `export-ignore`, as
-    /// Flux does.
-    pub fn export(&self, commit: &str, folder: &Path) -> anyhow::Result<Files> {
-        let tree = folder.join("tree");
-        std::fs::create_dir_all(&tree).map_err(at(&tree))?;
-        let with_own_index = || {
-            let mut command = git(&self.root);
-            command.env("GIT_INDEX_FILE", folder.join("index")).env("GIT_LFS_SKIP_SMUDGE", "1");
-            for off in ["core.splitIndex", "core.sparseCheckout", "core.fsmonitor", "index.sparse"]
-            {
-                command.args(["-c", &format!("{off}=false")]);
-            }
-            command.args(["-c", "core.symlinks=true", "-c", "core.hooksPath=/dev/null"]);
-            command
+    /// A commit's files as Flux gets them: with no filter, and whatever `export-ignore` says.
+    pub fn files(&self, commit: &str) -> anyhow::Result<Files> {
+        let listing = run(git(&self.root).args(["ls-tree", "-r", "-l", "-z", commit]))?;
+        let store = Rc::new(RefCell::new(Store::open(&self.root).map_err(cannot_run)?));
+        let entry = |line: &[u8]| {
+            let (facts, name) = line.splitn(2, |byte| *byte == b'\t').collect_tuple()?;
+            let (mode, _, id, size) =
+                str::from_utf8(facts).ok()?.split_whitespace().collect_tuple()?;
+            let place = Place::Git(Blob { id: id.to_owned(), store: store.clone() });
+            let file = File::new(place, size.parse().ok()?);
+            mode.starts_with("100").then(|| (OsStr::from_bytes(name).into(), file))
         };
-        run(with_own_index().args(["read-tree", commit]))?;
-        run(with_own_index().args(["checkout-index", "--all", "--prefix"]).arg(tree.join("")))?;
-        files_in(&tree)
+        Ok(listing.split(|byte| *byte == 0).filter_map(entry).collect())
+    }
+
+    /// The commits that a branch was at before this one, the latest first.
+    pub fn ancestors(&self, commit: &str, most: usize) -> anyhow::Result<Vec<String>> {
+        let arguments =
+            ["rev-list", "--first-parent", "--skip=1", &format!("--max-count={most}"), commit];
+        Ok(self.answer(&arguments)?.lines().map(String::from).collect())
     }
 
     /// What `git add --all` would commit.
@@ -74,7 +77,9 @@ impl Repository {
             let name = Path::new(OsStr::from_bytes(name));
             let file = self.root.join(name);
             match file.symlink_metadata() {
-                Ok(found) if found.is_file() => _ = files.insert(name.to_owned(), file),
+                Ok(found) if found.is_file() => {
+                    _ = files.insert(name.to_owned(), File::new(Place::Disk(file), found.len()))
+                }
                 Err(_) if *tag == b'S' => {
                     let cause =
                         "this checkout is sparse, so files would seem deleted; pass --head HEAD";
@@ -98,6 +103,57 @@ impl Repository {
     }
 }
 
+pub struct Blob {
+    id: String,
+    store: Rc<RefCell<Store>>,
+}
+
+impl Blob {
+    pub fn read(&self) -> anyhow::Result<Vec<u8>> {
+        let read = self.store.borrow_mut().read(&self.id);
+        read.map_err(|error| bad_input(format!("git cannot read the object {}: {error}", self.id)))
+    }
+}
+
+/// One `git cat-file` for all files of a commit.
+struct Store {
+    process: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Store {
+    fn open(root: &Path) -> io::Result<Self> {
+        let mut command = git(root);
+        command.args(["cat-file", "--batch"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut process = command.stderr(Stdio::null()).spawn()?;
+        let answers = BufReader::new(process.stdout.take().ok_or(ErrorKind::BrokenPipe)?);
+        Ok(Self { process, answers })
+    }
+
+    fn read(&mut self, id: &str) -> io::Result<Vec<u8>> {
+        let questions = self.process.stdin.as_mut().ok_or(ErrorKind::BrokenPipe)?;
+        questions.write_all(format!("{id}\n").as_bytes())?;
+        let mut header = String::new();
+        self.answers.read_line(&mut header)?;
+        let size = header.split_whitespace().nth(2).and_then(|it| it.parse::<usize>().ok());
+        let mut contents = vec![0; size.ok_or(ErrorKind::NotFound)? + "\n".len()];
+        self.answers.read_exact(&mut contents)?;
+        contents.pop();
+        Ok(contents)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        // This closes its input, on which it ends.
+        _ = self.process.wait();
+    }
+}
+
+fn cannot_run(error: io::Error) -> anyhow::Error {
+    bad_input(format!("cannot run git: {error}"))
+}
+
 fn git(folder: &Path) -> Command {
     let mut command = Command::new("git");
     command.current_dir(folder).env("GIT_OPTIONAL_LOCKS", "0").stdin(Stdio::null());
@@ -105,7 +161,7 @@ fn git(folder: &Path) -> Command {
 }
 
 fn run(command: &mut Command) -> anyhow::Result<Vec<u8>> {
-    let output = command.output().map_err(|error| bad_input(format!("cannot run git: {error}")))?;
+    let output = command.output().map_err(cannot_run)?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     let complaint = format!("git: {}", complaint.lines().next().unwrap_or("failed"));
     if output.status.success() { Ok(output.stdout) } else { Err(bad_input(complaint)) }

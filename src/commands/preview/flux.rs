@@ -3,13 +3,9 @@
 //! Starting the flux CLI takes far longer than a small build, so many Kustomizations are built in one
 //! run: as the children of a made-up parent, with `--recursive`. A patch hides their own children from
 //! that recursion, which would not know their sources or variables. Where that patch could change the
-//! result, a Kustomization that turns out to have children is built again alone.
+//! result, a Kustomization is built alone.
 
-use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
 
 use helmfence_core::kind::KUSTOMIZE_GROUP;
 use helmfence_core::preview::complaint;
@@ -17,14 +13,12 @@ use helmfence_core::preview::resource::{items, text};
 use helmfence_core::preview::variables::StandIns;
 use serde_json::{Value, json};
 
-use crate::commands::preview::render::at;
+use super::files::write;
+use super::program;
 use crate::prelude::*;
 
 /// kustomize takes quadratic time over the made-up parent's children.
 const MOST_AT_ONCE: usize = 100;
-/// Two runs cost as much as one that has to be repeated for a parent.
-const FEWEST_AT_ONCE: usize = 3;
-const TIMEOUT: Duration = Duration::from_secs(300);
 const NAMESPACE: &str = "preview";
 const HIDDEN: &str = "hidden.helmfence.dev/v1";
 
@@ -34,8 +28,10 @@ pub struct Job {
     /// From there.
     pub path: PathBuf,
     pub spec: Value,
-    /// See [`Artifact::selects_late`](super::artifact::Artifact::selects_late).
-    pub selects_late: bool,
+    /// Its build may go by the API group of a child, after the patch that hides that.
+    pub needs_own_run: bool,
+    /// A variable that has no value fails it.
+    pub is_strict: bool,
 }
 
 /// The documents of a build, or why there are none.
@@ -50,20 +46,15 @@ impl Flux<'_> {
     /// Hands each job's place and output to `done`. Builds that share files must not overlap, so they
     /// run one after another.
     pub async fn build(&self, jobs: &[Job], mut done: impl FnMut(usize, Output)) -> Result<()> {
-        let jobs = Vec::from_iter(jobs.iter().enumerate());
-        let mut pending = Vec::from_iter(jobs.chunks(MOST_AT_ONCE));
+        let (single, others): (Vec<_>, Vec<_>) =
+            jobs.iter().enumerate().partition(|(_, it)| it.needs_own_run || it.is_strict);
+        let mut pending = Vec::from_iter(single.chunks(1).chain(others.chunks(MOST_AT_ONCE)));
         while let Some(batch) = pending.pop() {
-            if batch.len() < FEWEST_AT_ONCE {
-                for (place, job) in batch {
-                    done(*place, self.alone(job).await?);
-                }
+            if let [(place, job)] = batch {
+                done(*place, self.alone(job).await?);
             } else if let Some(outputs) = self.together(batch).await? {
-                for (entry, documents) in batch.chunks(1).zip(outputs) {
-                    let (place, job) = entry[0];
-                    match job.selects_late && documents.iter().any(is_hidden) {
-                        true => pending.push(entry),
-                        false => done(place, Ok(documents.into_iter().map(unhide).collect())),
-                    }
+                for ((place, _), documents) in batch.iter().zip(outputs) {
+                    done(*place, Ok(documents.into_iter().map(unhide).collect()));
                 }
             } else {
                 // One failure fails the run, so halving finds it.
@@ -73,9 +64,10 @@ impl Flux<'_> {
         Ok(())
     }
 
-    async fn alone(&self, job: &Job) -> Result<Output> {
-        let output = self.run(&job.spec, &job.root.join(&job.path), &[]).await?;
-        Ok(output.map_err(|stderr| complaint::explain(&stderr, &job.root)))
+    pub async fn alone(&self, job: &Job) -> Result<Output> {
+        let flags = Vec::from_iter(job.is_strict.then_some("--strict-substitute"));
+        let output = self.run(&job.spec, &job.root.join(&job.path), &flags).await?;
+        Ok(output.map_err(|stderr| complaint::explain(&stderr, &job.root)).flatten())
     }
 
     async fn together(&self, batch: &[(usize, &Job)]) -> Result<Option<Vec<Vec<Value>>>> {
@@ -93,12 +85,10 @@ impl Flux<'_> {
         };
         let parent = self.scratch.join("parent");
         let children = String::from_iter(batch.iter().enumerate().map(child));
-        fs::create_dir_all(&parent)
-            .and_then(|()| fs::write(parent.join("children.yaml"), children))
-            .map_err(at(&parent))?;
+        write(&parent.join("children.yaml"), children)?;
         let recursive =
             ["--recursive", &format!("--local-sources=GitRepository/{NAMESPACE}/files=.")];
-        let Ok(documents) = self.run(&json!({}), &parent, &recursive).await? else {
+        let Ok(Ok(documents)) = self.run(&json!({}), &parent, &recursive).await? else {
             return Ok(None);
         };
         let (label, mut outputs) =
@@ -116,9 +106,14 @@ impl Flux<'_> {
     }
 
     /// A failure is the CLI's own message, which may quote Secrets.
-    async fn run(&self, spec: &Value, folder: &Path, flags: &[&str]) -> Result<Output> {
+    async fn run(
+        &self,
+        spec: &Value,
+        folder: &Path,
+        flags: &[&str],
+    ) -> Result<Result<Output, String>> {
         let file = self.scratch.join("kustomization.json");
-        fs::write(&file, manifest("top", spec)).map_err(at(&file))?;
+        write(&file, manifest("top", spec))?;
         let mut flux = tokio::process::Command::new("flux");
         flux.args(["build", "kustomization", "top", "--dry-run", "--namespace", NAMESPACE])
             .args(flags)
@@ -126,33 +121,14 @@ impl Flux<'_> {
             .arg(file)
             .arg("--path")
             .arg(folder)
-            .current_dir(self.scratch)
-            .env("GIT_TERMINAL_PROMPT", "0")
-            .stdin(Stdio::null())
-            .kill_on_drop(true);
-        let output = tokio::time::timeout(TIMEOUT, flux.output()).await;
-        let output = output.map_err(|_| {
-            bad_input(format!("the flux CLI did not finish a build in {TIMEOUT:?}"))
-        })?;
-        let output = output.map_err(|error| match error.kind() {
-            ErrorKind::NotFound => {
-                bad_input("the flux CLI is not on PATH; preview renders with it")
-            }
-            _ => bad_input(format!("cannot run the flux CLI: {error}")),
-        })?;
-        if !output.status.success() {
-            return Ok(Err(String::from_utf8_lossy(&output.stderr).into_owned()));
-        }
-        Ok(documents(&self.stand_ins.restore(&String::from_utf8_lossy(&output.stdout))))
+            .current_dir(self.scratch);
+        let output = program::run(&mut flux, "").await?;
+        Ok(output.map(|it| program::documents(&self.stand_ins.restore(&it))))
     }
 }
 
-fn is_hidden(document: &Value) -> bool {
-    document["apiVersion"] == HIDDEN
-}
-
 fn unhide(mut document: Value) -> Value {
-    if is_hidden(&document) {
+    if document["apiVersion"] == HIDDEN {
         document["apiVersion"] = Kind::Kustomization.api_version().into();
     }
     document
@@ -167,12 +143,4 @@ fn manifest(name: &str, spec: &Value) -> String {
         "spec": spec,
     });
     helmfence_core::text::clean_json(&manifest.to_string()).into_owned()
-}
-
-/// One at a time, so that the reader's limits count for each object and not for a whole cluster.
-fn documents(output: &str) -> Output {
-    let read = |text| {
-        helmfence_core::yaml::parse(text).map_err(|error| format!("yaml: {error}")).transpose()
-    };
-    output.split_inclusive("\n---\n").filter_map(read).collect()
 }

@@ -1,0 +1,225 @@
+//! The findings about what a release's new chart or new values leave out.
+
+use std::collections::HashSet;
+
+use super::charts::{Contents, Release};
+use super::deletions::Deletions;
+use super::installed::{self, agreed};
+use super::resource::{Resource, SECRET, STATEFUL_SET, type_of};
+use super::tree::Node;
+use super::{Effect, Finding, PreviewReport, Sides, data, stateful_sets, words};
+use crate::graph::Graph;
+use crate::object::RESOURCE_POLICY;
+use crate::prelude::*;
+use crate::rules::refuses_delete;
+
+pub fn add(report: &mut PreviewReport, sides: &Sides, deletions: &Deletions, worlds: &[Graph]) {
+    let reinstalled = report.findings.iter().filter(|it| it.effect == Effect::Reinstall);
+    let reinstalled = HashSet::<_>::from_iter(reinstalled.map(|it| it.key.clone()));
+    let stays = |key| !deletions.certain.contains_key(key) && !reinstalled.contains(key);
+    for (owner, old) in sides.old_objects().filter(|(_, it)| stays(&it.key)) {
+        let interim = sides.interim(owner, &old.key).flatten().filter(|it| it.overwrites());
+        // A Kustomization that has left Git, and stays, goes on with its old spec.
+        let is_passing =
+            sides.new_node(owner).is_some() || deletions.possible.contains_key(owner.key());
+        let new = sides.updates_of(old).next().or(interim.filter(|_| !is_passing)).unwrap_or(old);
+        let first = report.findings.len();
+        Upgrades { sides, worlds, owner, report }.update(old, new);
+
+        let Some(interim) = interim.filter(|it| it.body != old.body && it.body != new.body) else {
+            continue;
+        };
+        let mut passing = PreviewReport::default();
+        Upgrades { sides, worlds, owner, report: &mut passing }.update(old, interim);
+        passing.findings.retain(|it| {
+            it.effect.destroys()
+                && !report.findings[first..].iter().any(|known| known.key == it.key)
+        });
+        report.findings.extend(passing.findings.into_iter().map(|it| Finding {
+            effect: Effect::Race,
+            cause: format!(
+                "{} That happens if {:#} applies the new files with its old spec.",
+                it.cause,
+                owner.key()
+            ),
+            advice: words::SPEC_FIRST.into(),
+            ..it
+        }));
+    }
+}
+
+/// The upgrade of one release in Git, and of those that its chart installs.
+struct Upgrades<'a> {
+    sides: &'a Sides<'a>,
+    worlds: &'a [Graph],
+    owner: &'a Node,
+    report: &'a mut PreviewReport,
+}
+
+impl Upgrades<'_> {
+    fn update(&mut self, old: &Resource, new: &Resource) {
+        if old.key.kind == Kind::HelmRelease {
+            self.compare(
+                Release::in_git(old, &self.sides.old),
+                Release::in_git(new, &self.sides.new),
+            );
+        } else if let Some((effect, what, claims)) = stateful_sets::update(old, new) {
+            let finding = self.finding(effect, old, format!("The change {what}."), Some(claims));
+            let advice = words::before_upgrade(&finding, &stateful_sets::claims(new));
+            self.report.findings.push(Finding { advice, refused: Some(false), ..finding });
+        }
+    }
+
+    fn compare(&mut self, old: Release, new: Release) {
+        let (before, after, key) = (old.install(), new.install(), &old.resource.key);
+        if before == after {
+            return;
+        }
+        if let (Ok(before), Ok(after)) = (&before.values, &after.values) {
+            let unread = before.unread.iter().filter(|it| !after.unread.contains(it));
+            let notes = unread
+                .map(|it| format!("{key:#} no longer reads {it:#}, whose values are not known."));
+            self.report.notes.extend(notes);
+        }
+        let (side, why) = match [before, after].map(|it| self.sides.charts.ask(it)) {
+            [Some(Ok(before)), Some(Ok(after))] => {
+                self.report.upgrades.checked += 1;
+                return self.compare_contents((old, before), (new, after));
+            }
+            [Some(Err(_)), Some(Err(why))] => ("either side", why),
+            [Some(Err(why)), _] => ("the old side", why),
+            [_, Some(Err(why))] => ("the new side", why),
+            _ => return self.report.upgrades.unchecked += 1,
+        };
+        self.report.upgrades.unchecked += 1;
+        let cause =
+            format!("It is upgraded, and its chart could not be rendered on {side}: {why}.");
+        let advice = format!(
+            "Mend that, or check the upgrade by hand and pass --allow {}",
+            shell_word(&key.to_string())
+        );
+        let finding = self.finding(Effect::Unknown, old.resource, cause, None);
+        self.report.findings.push(Finding { advice, ..finding });
+    }
+
+    fn compare_contents(
+        &mut self,
+        (old, before): (Release, &Contents),
+        (new, after): (Release, &Contents),
+    ) {
+        let (release, policy) = (&old.resource.key, self.sides.policy);
+        let when = if new.resource.object.is_suspended() { ", once that is resumed," } else { "" };
+        let upgrade = format!("The upgrade of {release:#}{when}");
+        let had = data::claims_in(before.objects.values());
+        let mut added = data::claims_in(after.objects.values());
+        added.retain(|it| !had.contains(it));
+        let (mut findings, mut secrets) = (Vec::new(), Vec::new());
+        for object in before.objects.values() {
+            let child = old.child(object, before);
+            let data = || child.and_then(|it| data::of_release(self.sides, it, &|_| false));
+            let Some(updated) = after.objects.get(&object.key) else {
+                // An upgrade, unlike an uninstall, goes by the annotation's value.
+                let is_kept = object.object.annotation(RESOURCE_POLICY) == Some("keep");
+                secrets.extend((type_of(&object.key) == SECRET && !is_kept).then_some(&object.key));
+                let (effect, what, data) = match object.key.kind {
+                    Kind::VolumeClaim if is_kept && !added.is_empty() => (
+                        Effect::Detach,
+                        "leaves it behind, and makes a new claim that starts empty",
+                        Some(vec![object.key.clone()]),
+                    ),
+                    _ if is_kept || object.object.is_suspended() => continue,
+                    Kind::HelmRelease => {
+                        (Effect::Uninstall, "drops it, which uninstalls it", data())
+                    }
+                    Kind::Kustomization => {
+                        (Effect::Unknown, "drops it, and what it applies is not rendered", None)
+                    }
+                    _ if !object.is_at_stake(policy) => continue,
+                    Kind::Namespace | Kind::Crd => (
+                        Effect::Delete,
+                        "drops it from the templates, so Helm deletes it, and all that it has",
+                        data::of_container(object, &self.worlds[0], policy),
+                    ),
+                    _ if stateful_sets::has_no_claims(object)
+                        && object.object.protect_label() != Some(true) =>
+                    {
+                        continue;
+                    }
+                    _ if stateful_sets::leaves_claims(object)
+                        && !stateful_sets::has_no_claims(object) =>
+                    {
+                        (
+                            Effect::Detach,
+                            "drops or renames it. Its claims stay, and no pod uses them",
+                            Some(stateful_sets::claims(object)),
+                        )
+                    }
+                    _ => (
+                        Effect::Delete,
+                        "drops or renames it, so Helm deletes it",
+                        Some(data::of_object(object, false)),
+                    ),
+                };
+                let is_refused = |world: &Graph| {
+                    refuses_delete(&world.get_or_bare(&object.key), policy, Some(world))
+                };
+                let refused =
+                    agreed(&object.key, self.worlds.iter().map(|it| !is_kept && is_refused(it)));
+                let finding = self.finding(effect, object, format!("{upgrade} {what}."), data);
+                findings.push(Finding {
+                    refused: refused.filter(|_| effect != Effect::Unknown),
+                    ..finding
+                });
+                continue;
+            };
+            if type_of(&object.key) == STATEFUL_SET
+                && let Some((effect, what, claims)) = stateful_sets::update(object, updated)
+            {
+                let finding =
+                    self.finding(effect, object, format!("{upgrade} {what}."), Some(claims));
+                findings.push(Finding { refused: Some(false), ..finding });
+            } else if let Some((old, new)) = child.zip(new.child(updated, after)) {
+                match installed::reinstall(self.sides, object, updated) {
+                    Some(what) => {
+                        let cause = format!(
+                            "{upgrade} changes {what}, so Flux uninstalls it before it installs anew."
+                        );
+                        findings.push(self.finding(Effect::Reinstall, object, cause, data()));
+                    }
+                    None => self.compare(old, new),
+                }
+            }
+        }
+        // With several claims on either side, only a person can tell which became which.
+        let lost = findings.iter().flat_map(|it| it.data.iter().flatten());
+        let is_clear = lost.filter(|it| it.kind == Kind::VolumeClaim).count() == added.len();
+        let is_clear = is_clear && (added.len() == 1 || findings.len() == 1);
+        for finding in findings {
+            let advice = words::before_upgrade(&finding, if is_clear { &added } else { &[] });
+            self.report.findings.push(Finding {
+                advice,
+                release: Some(release.clone()),
+                ..finding
+            });
+        }
+        if !secrets.is_empty() {
+            self.report.notes.push(format!("{upgrade} deletes {}.", some_of_any_kind(secrets)));
+        }
+        if after.looks_up {
+            self.report.notes.push(format!(
+                "The chart of {release:#} uses lookup, so it may render differently in the cluster."
+            ));
+        }
+    }
+
+    fn finding(
+        &self,
+        effect: Effect,
+        object: &Resource,
+        cause: String,
+        data: Option<Vec<ObjectId>>,
+    ) -> Finding {
+        let place = (&self.sides.rendering.old, Some(self.owner));
+        Finding { data, ..Finding::new(effect, &object.key, place, cause, "") }
+    }
+}

@@ -1,4 +1,4 @@
-//! What `preview` costs beside the flux CLI's own recursive build, and how that grows.
+//! What `preview` costs beside the flux and helm CLIs alone, and how that grows.
 
 mod common;
 
@@ -7,42 +7,91 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use common::{ABOUT_TEN, HELMFENCE, percentile, row, scaled, values};
-use helmfence_harness::{HelmRelease, Scratch, tool};
+use common::{ABOUT_TEN, HELMFENCE, MIB, peak_memory, percentile, row, scaled, values};
+use helmfence_harness::{HelmRelease, Scratch, helm_repository, tool};
 use serde_json::{Value, json};
 
 const ROUNDS: usize = 5;
+const UPGRADES: usize = 20;
 
 fn main() {
     let few = scaled(100);
-    let mut flat = Duration::ZERO;
-    for (shape, parents) in [("all under the root", 0), ("under 10 parents", 10)] {
-        eprintln!("preview: {few} Kustomizations, {shape}");
-        let sides = generate(few, parents);
-        let round = |_| (preview(sides.path()), recursive_build(sides.path()));
-        let (results, baselines): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
-        let [result, baseline] = [results, baselines].map(|times| percentile(&times, 0.5));
-        let ratio = result.div_duration_f64(baseline);
-        row(
-            format!("Preview {few} Kustomizations, {shape}"),
-            format!("{result:.1?}, {ratio:.2} times"),
-            format!("{baseline:.1?} for `flux build --recursive` of both sides"),
-            "1.5 times at most",
-            ratio <= 1.5,
-        );
-        flat = if parents == 0 { result } else { flat };
-    }
-    eprintln!("preview: {} Kustomizations", few * 10);
-    let sides = generate(few * 10, 0);
-    let result = percentile(&[(); 3].map(|()| preview(sides.path())), 0.5);
-    let ratio = result.div_duration_f64(flat);
-    row(
-        format!("Preview {} Kustomizations, all under the root", few * 10),
-        format!("{result:.1?}, {ratio:.1} times"),
-        format!("{flat:.1?} for {few}"),
-        "about 10 times at most",
-        ratio <= ABOUT_TEN,
+    let sides =
+        generate(few, |number| Some(if number == 0 { Change::Line } else { Change::Nothing }));
+    let harmless = || preview(&sides, "", "This change uninstalls nothing.").0;
+    let [result, baseline] = in_turns([&harmless, &|| recursive_build(sides.path())]);
+    compare(
+        &format!("a one-line change among {few} Kustomizations"),
+        result,
+        baseline,
+        "for `flux build --recursive` of both sides",
+        0.25,
     );
+
+    let memory =
+        || percentile(&[(); ROUNDS].map(|()| preview(&sides, "", "nothing.").1), 0.5) / MIB;
+    let without = memory();
+    for side in ["old", "new"] {
+        fs::File::create(sides.path().join(side).join("video.mp4"))
+            .unwrap()
+            .set_len(600_000_000)
+            .unwrap();
+    }
+    let with = memory();
+    row(
+        "Preview: peak memory beside a file of 600 MB",
+        format!("{with:.0} MiB"),
+        format!("{without:.0} MiB without it"),
+        "no more",
+        with < without + 2.0,
+    );
+
+    let sides = generate(UPGRADES, |_| Some(Change::Values));
+    let upgrades = || preview(&sides, "", &format!("in {UPGRADES} upgrades.")).0;
+    upgrades();
+    let no_charts = || preview(&sides, "--no-charts", "upgrades.").0;
+    let [result, builds, baseline] = in_turns([&upgrades, &no_charts, &|| templates(sides.path())]);
+    let calls = "for the same `helm template` calls";
+    compare(&format!("{UPGRADES} changed releases"), result, baseline, calls, 1.2);
+    compare(
+        "the same, less its time with `--no-charts`",
+        result.saturating_sub(builds),
+        baseline,
+        calls,
+        1.2,
+    );
+
+    let removal = |count: usize| {
+        let sides = generate(count, |_| None);
+        let summary = format!("Found {count} uninstalls, {count} deletes.");
+        percentile(&[(); 3].map(|()| preview(&sides, "--no-charts", &summary).0), 0.5)
+    };
+    let measure = format!("removing {} Kustomizations with their namespaces", few * 10);
+    compare(&measure, removal(few * 10), removal(few), &format!("for {few}"), ABOUT_TEN);
+}
+
+fn in_turns<const N: usize>(runs: [&dyn Fn() -> Duration; N]) -> [Duration; N] {
+    let rounds = [(); ROUNDS].map(|()| runs.map(|run| run()));
+    std::array::from_fn(|index| percentile(&rounds.map(|it| it[index]), 0.5))
+}
+
+fn compare(measure: &str, result: Duration, baseline: Duration, of: &str, most: f64) {
+    let ratio = result.div_duration_f64(baseline);
+    let result = format!("{result:.2?}, {ratio:.2} times");
+    row(
+        format!("Preview: {measure}"),
+        result,
+        format!("{baseline:.2?} {of}"),
+        format!("{most} times"),
+        ratio <= most,
+    );
+}
+
+#[derive(PartialEq)]
+enum Change {
+    Nothing,
+    Line,
+    Values,
 }
 
 fn kustomization(name: &str) -> Value {
@@ -55,43 +104,77 @@ fn kustomization(name: &str) -> Value {
     })
 }
 
-/// The folders `old` and `new`. Each leaf has a namespace and a release, and `new` lacks one release.
-fn generate(count: usize, parents: usize) -> Scratch {
+/// The folders `old` and `new`. Each Kustomization has a namespace and a release, and `None` removes it.
+fn generate(count: usize, change: impl Fn(usize) -> Option<Change>) -> Scratch {
     let scratch = Scratch::create();
     for side in ["old", "new"] {
-        let write = |folder: &str, file: &str, object: Value| {
-            let folder = scratch.path().join(side).join(folder);
-            fs::create_dir_all(&folder).unwrap();
-            fs::write(folder.join(format!("{file}.yaml")), object.to_string()).unwrap();
+        let write = |file: &str, object: Value| {
+            scratch.write(&format!("{side}/{file}.yaml"), object.to_string())
         };
-        write("", "root", kustomization("cluster"));
+        write("root", kustomization("cluster"));
+        write("cluster/charts", helm_repository());
         for number in 0..count {
+            let Some(change) = (if side == "old" { Some(Change::Nothing) } else { change(number) })
+            else {
+                continue;
+            };
             let name = format!("app-{number}");
-            let parent = number.checked_rem(parents).filter(|_| number >= parents);
+            write(&format!("cluster/{name}"), kustomization(&name));
             write(
-                &parent.map_or("cluster".into(), |it| format!("app-{it}")),
-                &name,
-                kustomization(&name),
-            );
-            write(
-                &name,
-                "namespace",
+                &format!("{name}/namespace"),
                 json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
             );
-            if side == "old" || number > 0 {
-                write(&name, "release", HelmRelease::new(&name, "app").values(values(20)).build());
-            }
+            let release = HelmRelease::new(&name, "app").chart("app", "1.0.0");
+            let release = release.values(values(20 + usize::from(change == Change::Values)));
+            let interval = if change == Change::Line { "1h" } else { "10m" };
+            write(&format!("{name}/release"), release.spec("interval", interval).build());
         }
     }
     scratch
 }
 
-fn preview(sides: &Path) -> Duration {
-    let mut command = Command::new(HELMFENCE);
-    command.args(["preview", "cluster", "--old", "old", "--new", "new"]).current_dir(sides);
-    let began = Instant::now();
-    let output = command.env("PATH", tool("flux").parent().unwrap()).output().unwrap();
-    assert!(output.stdout.ends_with(b"Found 1 uninstall.\n"), "{output:?}");
+/// Its time, and its own peak memory.
+fn preview(sides: &Scratch, flag: &str, ending: &str) -> (Duration, f64) {
+    let (mut command, report) = (Command::new(HELMFENCE), sides.path().join("report"));
+    command
+        .args(["preview", "cluster", "--old", "old", "--new", "new"])
+        .args(flag.split_whitespace());
+    command.current_dir(sides.path()).env("PATH", tool("flux").parent().unwrap());
+    command
+        .env("XDG_CACHE_HOME", sides.path().join("cache"))
+        .stdout(fs::File::create(&report).unwrap());
+    let (began, mut child, mut peak) = (Instant::now(), command.spawn().unwrap(), 0.0);
+    while child.try_wait().unwrap().is_none() {
+        peak = peak_memory(child.id()).unwrap_or(peak);
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    let (time, report) = (began.elapsed(), fs::read_to_string(report).unwrap());
+    assert!(report.trim_end().ends_with(ending), "{report:.2000}");
+    (time, peak)
+}
+
+/// Both sides of each release, as many at a time as there are cores.
+fn templates(sides: &Path) -> Duration {
+    let chart =
+        fs::read_dir(sides.join("cache/helmfence/charts")).unwrap().next().unwrap().unwrap().path();
+    fs::write(sides.join("values.json"), values(20).to_string()).unwrap();
+    let (began, cores) = (Instant::now(), std::thread::available_parallelism().unwrap().get());
+    let template = || {
+        let mut helm = Command::new(tool("helm"));
+        helm.args([
+            "template",
+            "--no-hooks",
+            "--skip-schema-validation",
+            "--values=values.json",
+            "app",
+        ]);
+        assert!(helm.arg(&chart).current_dir(sides).output().unwrap().status.success());
+    };
+    std::thread::scope(|scope| {
+        for core in 0..cores {
+            scope.spawn(move || (core..UPGRADES * 2).step_by(cores).for_each(|_| template()));
+        }
+    });
     began.elapsed()
 }
 

@@ -89,7 +89,13 @@ async fn a_chart_comes_from_every_kind_of_source() {
         (release("db"), vec![registry]),
         oci(json!({"tag": "1.0.0"})),
         oci(json!({"semver": "1.x"})),
-        (release("db").oci_chart("charts/app"), vec![]),
+        (
+            release("db").spec(
+                "chart",
+                json!({"kind": "OCIRepository", "spec": oci(json!({"tag": "1.0.0"})).1[0]["spec"]}),
+            ),
+            vec![],
+        ),
         (release("db").chart_ref("HelmChart", "chart"), vec![helm_chart, helm_repository()]),
     ] {
         it.put("cluster/sources.yaml", &sources);

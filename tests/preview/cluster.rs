@@ -188,7 +188,9 @@ async fn a_source_has_the_files_that_source_controller_gives_it() {
         claim["metadata"]["namespace"] = ns.as_str().into();
         (format!("apps/{path}.yaml"), claim.to_string())
     };
-    let files = Vec::from_iter(paths.split(' ').map(claim));
+    let mut files = Vec::from_iter(paths.split(' ').map(claim));
+    // Flux wants every folder of a sparse checkout to be there.
+    files.push(("cluster/README.md".into(), String::new()));
     let checkout = Checkout::new().await;
     checkout.shell("rm apps/*").await.ok();
     files.iter().for_each(|(path, text)| checkout.write(path, text));

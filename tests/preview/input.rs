@@ -48,7 +48,7 @@ async fn untracked_files_count_and_ignored_ones_do_not() {
 async fn a_byte_order_mark_and_windows_line_ends_change_nothing() {
     let it = Checkout::new().await;
     let yaml = "\u{feff}---\r\napiVersion: helm.toolkit.fluxcd.io/v2\r\nkind: HelmRelease\r\nmetadata:\r\n  name: db\r\n  \
-        namespace: apps\r\nspec:\r\n  chart: {spec: {chart: app, sourceRef: {kind: HelmRepository, name: charts}}}\r\n";
+        namespace: apps\r\nspec:\r\n  chart: {spec: {chart: app, sourceRef: {kind: HelmRepository, name: charts, namespace: flux-system}}}\r\n";
     it.remove("apps/db.yaml");
     it.write("apps/my db é.yml", yaml);
     assert_eq!(it.findings("").await, "");

@@ -139,7 +139,11 @@ async fn a_variable_from_outside_git_is_unknown_until_it_is_given() {
     assert_eq!(it.findings("--var NAME=db").await, "");
     assert_eq!(it.findings("--var NAME=pg").await, "uninstall db");
     it.commit().await;
-    assert_ends(&it.preview("").await, 0, &["Named by a variable", "HelmRelease apps/${NAME}"]);
+    assert_ends(
+        &it.preview("--build-all").await,
+        0,
+        &["Named by a variable", "HelmRelease apps/${NAME}"],
+    );
     it.remove("apps/db.yaml");
     assert_eq!(it.findings("").await, "uninstall ${NAME}");
 }

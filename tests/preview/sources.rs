@@ -107,7 +107,7 @@ async fn a_resource_set_is_unknown_once_it_changes() {
     };
     it.put("apps/set.yaml", &set(json!([{"tenant": "a"}])));
     it.commit().await;
-    assert_ends(&it.preview("").await, 0, &["Note: ", "ResourceSet flux-system/set"]);
+    assert_ends(&it.preview("--build-all").await, 0, &["Note: ", "ResourceSet flux-system/set"]);
     it.put(
         "apps/inputs.yaml",
         &[flux_object(

@@ -104,7 +104,13 @@ fn details(finding: &Finding) -> Vec<(&'static str, String)> {
 
 /// It claims no more than was checked.
 fn summary(report: &PreviewReport) -> String {
-    let counts = tally(report.findings.iter().map(|finding| finding.effect).sorted());
+    let effects = report.findings.iter().map(|finding| finding.effect).sorted().dedup_with_count();
+    let counts = effects
+        .map(|(count, effect)| match effect {
+            Effect::Detach | Effect::Unknown | Effect::Unmanaged => format!("{count} {effect}"),
+            _ => counted(count, &effect.to_string()),
+        })
+        .join(", ");
     let UpgradeCounts { checked, unchecked } = report.upgrades;
     let found = match report.findings.iter().filter(|finding| finding.allowed).count() {
         _ if counts.is_empty() && checked > 0 => format!(

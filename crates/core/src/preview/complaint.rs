@@ -82,6 +82,7 @@ const HELM_CAUSES: &[(&str, &str)] = &[
     ("x509", "the repository's certificate is not trusted"),
     ("dial tcp", "the repository cannot be reached"),
     ("not a valid chart repository", "the repository cannot be read"),
+    ("improper constraint", "helm takes only a version for a tag"),
     ("not found", "the repository has no such chart or version"),
     ("no chart version found", "the repository has no such chart or version"),
     ("could not locate a version", "the repository has no such chart or version"),

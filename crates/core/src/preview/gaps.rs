@@ -74,7 +74,7 @@ fn gap(before: Option<&Node>, after: Option<&Node>) -> Option<(String, String)> 
             }
             Failure::NoFolder(path) if is_unresolved(path) => words::GIVE_VARIABLES.into(),
             _ if new.is_some() => {
-                "Mend it. Flux applies nothing of a Kustomization that fails to build.".into()
+                "Fix the build. Flux applies nothing of a Kustomization that fails to build.".into()
             }
             _ => {
                 let allow = shell_word(&before?.key().as_pattern());

@@ -95,7 +95,7 @@ impl Upgrades<'_> {
         let cause =
             format!("It is upgraded, and its chart could not be rendered on {side}: {why}.");
         let advice = format!(
-            "Mend that, or check the upgrade by hand and pass --allow {}",
+            "Fix that, or check the upgrade by hand and pass --allow {}",
             shell_word(&key.to_string())
         );
         let finding = self.finding(Effect::Unknown, old.resource, cause, None);

@@ -109,11 +109,11 @@ pub fn before_deletion(
         }
         (Some(_), _) => SPEC_FIRST.into(),
         _ if route.iter().any(|it| it.reason == Reason::Forced) => match resource.key.kind {
-    Kind::HelmRelease => "Mend the spec: a duration has only the units ms, s, m and h.".into(),
+    Kind::HelmRelease => "Fix the spec: a duration has only the units ms, s, m and h.".into(),
     _ => "Add an object of another name, and copy the data before you remove this one.".into(),
 },
 (None, Some(_)) if resource.key.kind == Kind::HelmRelease => format!(
-    "{}To keep the Helm release as it is: {}. In a second merge, take the old HelmRelease out of Git and add the new one with {}, so that it adopts the Helm release. {}",
+    "{}There is a way to keep the Helm release as it is. {}. In a second merge, take the old HelmRelease out of Git and add the new one with {}, so that it adopts the Helm release. {}",
     carry_over(moves),
     annotate(pruned),
     helm_names(resource),

@@ -44,13 +44,13 @@ impl Inputs {
                 .into_iter()
                 .filter(|it| artifact.files.contains_key(it))
         };
-        // Without a kustomization.yaml, Flux writes one for all manifests below the path.
+        // Without a kustomization.yaml, Flux lists the manifests below the path, and the folders that have one.
         if let Some(path) = roots.first().filter(|it| listing(it).next().is_none()) {
             for (name, file) in under(&artifact.files, path) {
-                if KUSTOMIZATION_FILES.iter().any(|it| name.ends_with(it)) {
-                    open.extend(name.parent().map(Path::to_owned));
-                } else if is_yaml(&name) {
-                    files.insert(name, file);
+                let between = name.ancestors().skip(1).take_while(|it| it != path);
+                match between.filter(|it| listing(it).next().is_some()).last() {
+                    Some(folder) => open.push(folder.to_owned()),
+                    None => files.extend(is_yaml(&name).then_some((name, file))),
                 }
             }
         }

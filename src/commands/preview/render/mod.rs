@@ -27,8 +27,8 @@ use super::files::Files;
 use super::sides::Sides;
 use crate::prelude::*;
 
-/// One for each level of Kustomizations, and for each source or ConfigMap that comes late.
-const MOST_WALKS: usize = 64;
+/// Two for each level of Kustomizations, and for each source or ConfigMap that comes late.
+const MOST_WALKS: usize = 100;
 
 /// What holds for both sides.
 pub struct Settings<'a> {
@@ -172,6 +172,13 @@ async fn settle(
     for _ in 0..MOST_WALKS {
         let is_old_settled = old.step(builder, None)?;
         let is_new_settled = new.as_mut().map_or(Ok(true), |it| it.step(builder, Some(old)))?;
+        // This has them built in the same run as the others.
+        if new
+            .as_ref()
+            .is_some_and(|new| builder.reach.take_in_changes(&old.walk, &new.walk, false))
+        {
+            continue;
+        }
         if is_old_settled && is_new_settled {
             return Ok(());
         }

@@ -23,21 +23,27 @@ impl Reach {
             || plan.inputs.as_ref().is_ok_and(|it| it.may_lead_on())
     }
 
-    /// Takes in what the builds so far show to matter, and says whether there was any.
+    /// Takes in the Kustomizations whose files or recipes differ, and says whether any was new.
+    /// Until the walks `are_complete`, one that a side lacks may yet turn up there.
+    pub fn take_in_changes(&mut self, old: &Walk, new: &Walk, are_complete: bool) -> bool {
+        let is_changed = |key: &&ObjectId| match (old.plans.get(key), new.plans.get(key)) {
+            (Some(old), Some(new)) => old.request != new.request,
+            _ => are_complete,
+        };
+        let before = self.keys.len();
+        self.keys.extend(old.plans.keys().chain(new.plans.keys()).filter(is_changed).cloned());
+        self.keys.len() > before && !self.is_everything
+    }
+
+    /// Takes in what complete walks show to matter, and says whether there was any.
     pub fn widen(&mut self, old: &Walk, new: &Walk, policy: &Policy) -> bool {
         if self.is_everything {
             return false;
         }
-        let plans = || old.plans.iter().chain(&new.plans);
-        let is_changed = |key| {
-            old.plans.get(key).map(|it| &it.request) != new.plans.get(key).map(|it| &it.request)
-        };
-        let before = self.keys.len();
-        self.keys.extend(plans().map(|it| it.0).filter(|key| is_changed(key)).cloned());
-        if self.keys.len() > before {
+        if self.take_in_changes(old, new, true) {
             return true;
         }
-
+        let before = self.keys.len();
         let (olds, news) = (old.objects(), new.objects());
         let all = || olds.values().chain(news.values());
         let is_on_one_side =

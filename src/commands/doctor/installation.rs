@@ -38,6 +38,13 @@ pub async fn webhook_entries(cluster: &Cluster) -> Fetched<Vec<Entry>> {
     Ok(configurations.into_iter().flat_map(|it| it.webhooks).map(entry).collect())
 }
 
+pub async fn probe(cluster: &Cluster, args: &super::Args) -> Probe {
+    let namespace =
+        args.probe_namespace.as_ref().unwrap_or(&args.common.policy.helmfence_namespace);
+    let (answer, warnings) = cluster.probe(namespace).await;
+    Probe { warnings, error: answer.err().map(|it| it.to_string()) }
+}
+
 /// A call that fails spoils only the checks that need it.
 pub async fn evidence(
     cluster: &Cluster,
@@ -47,8 +54,8 @@ pub async fn evidence(
     entries: Fetched<Vec<Entry>>,
 ) -> Evidence {
     let namespace = &*args.common.policy.helmfence_namespace;
-    let ((answer, warnings), kinds, accounts, running_as, ownerless, workload) = tokio::join!(
-        cluster.probe(args.probe_namespace.as_deref().unwrap_or(namespace)),
+    let (probe, kinds, accounts, running_as, ownerless, workload) = tokio::join!(
+        probe(cluster, args),
         seen(cluster.kinds()),
         seen(try_join_all(policy.helm_controllers.iter().map(|account| async {
             Ok((account.clone(), cluster.is_flux_account(account).await?))
@@ -81,7 +88,7 @@ pub async fn evidence(
         keeps_volumes: policy.keeps_volumes(),
         volumes: seen(volumes(cluster, policy)).await,
         certificate: secret.and_then(|secret| Some(secret.data?.remove("tls.crt")?.0)),
-        probe: Probe { warnings, error: answer.err().map(|it| it.to_string()) },
+        probe,
     }
 }
 
@@ -156,9 +163,16 @@ async fn server_workload(cluster: &Cluster, namespace: &str) -> Result<Option<Wo
         let spec = deployment.spec.unwrap_or_default();
         let mut volumes = spec.template.spec.and_then(|pod| pod.volumes).into_iter().flatten();
         let tls = volumes.find(|volume| volume.name == "tls");
+        let status = deployment.status.unwrap_or_default();
+        let changes = status.conditions.into_iter().flatten().map(|it| it.last_update_time);
         Workload {
+            changed_at: changes
+                .chain([deployment.metadata.creation_timestamp])
+                .flatten()
+                .map(|it| it.0)
+                .max(),
             wanted: spec.replicas.unwrap_or(1),
-            ready: deployment.status.and_then(|status| status.ready_replicas).unwrap_or(0),
+            ready: status.ready_replicas.unwrap_or(0),
             mounted_secret: tls.and_then(|volume| volume.secret?.secret_name),
         }
     }))

@@ -3,16 +3,22 @@
 mod checks;
 mod installation;
 
+use std::time::{Duration, Instant};
+
 use checks::{Check, Outcome, Status, examine};
 use helmfence_core::policy::Profile;
 
 use crate::cli::args::{self, ClusterArgs};
 use crate::prelude::*;
 
+/// How long kube-proxy gets to learn of a fresh install's pods. Helm's `--wait` does not wait for that.
+const SETTLING: Duration = Duration::from_secs(15);
+
 /// Check that the guard really works
 ///
 /// Checks the versions, the policy and its accounts, the server's RBAC and replicas, the CA and
-/// the mode, and sends a dry run through each webhook entry. It changes nothing. Exit 1 means that
+/// the mode, and sends a dry run through each webhook entry. Just after an install, it gives them 15 s
+/// to answer. It changes nothing. Exit 1 means that
 /// a check failed or could not be made.
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +49,12 @@ pub async fn run(mut args: Args) -> Result<Exit> {
     };
     let mode = installed.map(|policy| Some(policy?.mode)).map_err(|error| format!("{error:#}"));
     let evidence = installation::evidence(&cluster, kubernetes, &args, (&policy, mode), entries);
-    let checks = examine(&evidence.await, Timestamp::now());
+    let (mut evidence, began) = (evidence.await, Instant::now());
+    while evidence.may_be_settling(Timestamp::now()) && began.elapsed() < SETTLING {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        evidence.probe = installation::probe(&cluster, &args).await;
+    }
+    let checks = examine(&evidence, Timestamp::now());
     let healthy = !checks.iter().any(|check| check.outcome.is_finding());
     if args.common.output.is_json() {
         output::json(&serde_json::json!({"healthy": healthy, "checks": checks}))?;

@@ -5,6 +5,8 @@ use helmfence_core::policy::{Mode, ServiceAccount};
 use super::{Permission, Probe, Volumes};
 use crate::prelude::*;
 
+const FRESH: jiff::SignedDuration = jiff::SignedDuration::from_mins(2);
+
 /// A fact, or why it could not be had.
 pub type Fetched<T> = Result<T, String>;
 
@@ -41,6 +43,8 @@ pub struct Fenced {
 pub struct Workload {
     pub wanted: i32,
     pub ready: i32,
+    /// When it was created, or last rolled out or became available.
+    pub changed_at: Option<Timestamp>,
     /// The Secret that it mounts, unless it keeps its own certificate.
     pub mounted_secret: Option<String>,
 }
@@ -58,6 +62,15 @@ pub struct Entry {
 }
 
 impl Evidence {
+    /// Whether an entry may be silent only because the Service has no route to new pods yet.
+    pub fn may_be_settling(&self, now: Timestamp) -> bool {
+        let is_fresh = |it: &Workload| {
+            it.ready > 0 && it.changed_at.is_some_and(|at| now.duration_since(at) < FRESH)
+        };
+        let is_silent = |entry: &Entry| !self.probe.was_answered_by(&entry.name);
+        self.workload.iter().flatten().any(is_fresh) && self.entries().any(is_silent)
+    }
+
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().flatten()
     }

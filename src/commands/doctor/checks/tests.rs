@@ -26,7 +26,7 @@ fn answers(version: &str, mode: &str) -> Vec<String> {
 }
 
 fn replicas(wanted: i32, ready: i32) -> Fetched<Option<Workload>> {
-    Ok(Some(Workload { wanted, ready, mounted_secret: None }))
+    Ok(Some(Workload { wanted, ready, changed_at: None, mounted_secret: None }))
 }
 
 fn healthy() -> Evidence {
@@ -139,4 +139,15 @@ fn a_certificate_is_a_finding_once_its_renewal_is_overdue() {
     for (day, words) in [("2030-12-01", "not renewed"), ("2031-02-01", "expired at 2031-01-01")] {
         assert!(not_ok(&healthy(), day)[0].outcome.detail.contains(words), "{day}");
     }
+}
+
+#[test]
+fn only_a_fresh_install_with_a_silent_entry_is_waited_for() {
+    let at = |time: &str| format!("2030-01-01T{time}Z").parse::<Timestamp>().unwrap();
+    let mut evidence = healthy();
+    let workload = evidence.workload.as_mut().unwrap().as_mut().unwrap();
+    workload.changed_at = Some(at("12:00:00"));
+    assert!(!evidence.may_be_settling(at("12:00:05")));
+    silence_mutating(&mut evidence);
+    assert!(evidence.may_be_settling(at("12:00:05")) && !evidence.may_be_settling(at("12:05:00")));
 }

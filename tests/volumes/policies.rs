@@ -25,6 +25,21 @@ async fn a_person_may_not_delete_the_object_of_a_bound_or_kept_volume_and_a_driv
 }
 
 #[tokio::test]
+async fn flux_cannot_erase_a_kept_volume_by_applying_its_reclaim_policy_again() {
+    let it = shared().await;
+    let kept = lose(&it, &claim(&it, "lost", "standard")).await;
+    for manager in ["kustomize-controller", "helm-controller"] {
+        let write = |policy: &str| {
+            let patch = json!({"spec": {"persistentVolumeReclaimPolicy": policy}});
+            it.admin.patch_object(&object_of(&kept), &patch).manager(manager)
+        };
+        assert!(write("Delete").await.refused().contains("Give it Retain in Git"));
+        write("Retain").await.ok();
+    }
+    assert!(kept.survives());
+}
+
+#[tokio::test]
 async fn the_server_can_neither_take_a_volume_nor_erase_one_that_it_has_not_kept() {
     let it = shared().await;
     let (bound, retained) = (

@@ -53,6 +53,20 @@ spec:
       reason: Forbidden
       message: "The volume of a deleted claim waits until helmfence has kept it. If that lasts, run: helmfence doctor"
 
+{{- /* Where Git or a chart has the volume itself, Flux would take the Retain for drift. */}}
+{{- template "helmfence.volumePolicy" (list . "helmfence-volume-drift" "persistentvolumes" "UPDATE") }}
+  matchConditions:
+    - name: kept
+      expression: "{{ template "helmfence.cel.isKept" "oldObject" }}"
+    - name: by-flux
+      expression: request.options.?fieldManager.orValue('') in ['kustomize-controller', 'helm-controller']
+  validations:
+    - expression: object.spec.persistentVolumeReclaimPolicy != 'Delete'
+      reason: Forbidden
+      message: >-
+        This volume's claim was deleted, and the reclaim policy Delete would erase its data. Give it Retain in Git, or
+        restore or purge it. To find it: helmfence volume list -A
+
 {{- /* Storage drivers clean up by deleting the object, so service accounts pass. */}}
 {{- template "helmfence.volumePolicy" (list . "helmfence-volume-deletes" "persistentvolumes" "DELETE") }}
   matchConditions:

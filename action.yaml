@@ -1,5 +1,5 @@
 name: helmfence preview
-description: Says what a pull request will make Flux uninstall
+description: Says what a pull request will make Flux destroy
 inputs:
   path:
     description: The cluster's entry folder, as `flux bootstrap --path` has it
@@ -20,6 +20,11 @@ inputs:
     default: "false"
   policy:
     description: A file with the policy that helmfence has in the cluster
+  kube-version:
+    description: The version of Kubernetes that charts are rendered for
+  no-charts:
+    description: Set to true to render no chart, which leaves upgrades unchecked
+    default: "false"
 outputs:
   report:
     description: The path of the report, in Markdown. Empty after bad input
@@ -27,14 +32,27 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Build helmfence, unless it is on PATH
+    - id: install
+      name: Install helmfence, unless it is on PATH
       shell: bash
-      run: |
-        if ! command -v helmfence >/dev/null; then
-          rustup toolchain install 1.95 --profile minimal
-          cargo +1.95 install --locked --debug --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/helmfence"
-          echo "$RUNNER_TEMP/helmfence/bin" >>"$GITHUB_PATH"
-        fi
+      run: '"$GITHUB_ACTION_PATH/scripts/install-action"'
+      env:
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        ACTION_REF: ${{ github.action_ref }}
+    - if: steps.install.outputs.flux == 'missing'
+      uses: fluxcd/flux2/action@1fd61a06264d71cf445ed55c4f14d401d26a1c64 # v2.8.8
+      with:
+        version: 2.8.8
+    - if: steps.install.outputs.helm == 'missing' && inputs.no-charts != 'true'
+      uses: azure/setup-helm@9bc31f4ebc9c6b171d7bfbaa5d006ae7abdb4310 # v5.0.1
+      with:
+        version: v4.2.0
+    - id: charts
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ~/.cache/helmfence
+        key: helmfence-charts-${{ github.run_id }}-${{ github.run_attempt }}-${{ inputs.path }}
+        restore-keys: helmfence-charts-
     - id: preview
       name: Preview the change
       shell: bash
@@ -48,3 +66,11 @@ runs:
         INPUT_ALLOW: ${{ inputs.allow }}
         INPUT_ALLOW_UNKNOWN: ${{ inputs.allow-unknown }}
         INPUT_POLICY: ${{ inputs.policy }}
+        INPUT_KUBE_VERSION: ${{ inputs.kube-version }}
+        INPUT_NO_CHARTS: ${{ inputs.no-charts }}
+    # A finding fails the job, after which actions/cache would save nothing.
+    - if: always() && steps.preview.outputs.report && inputs.no-charts != 'true'
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ~/.cache/helmfence
+        key: ${{ steps.charts.outputs.cache-primary-key }}

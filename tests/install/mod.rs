@@ -1,5 +1,6 @@
 //! Installing, examining and removing helmfence, as an operator does.
 
+mod action;
 mod alerts;
 mod chart;
 mod doctor;

@@ -47,12 +47,10 @@ async fn main() {
     assert_eq!(plane.data("guarded", "notes-config").await, Some(data));
     println!("=> The claim notes-config has the file.");
 
-    heading("3. A folder is renamed, with policy.protect=stateful");
-    guard.reconfigure(json!({"policy": {"protect": "stateful"}})).await;
+    heading("3. A folder is renamed");
     demo.rename_a_folder(&plane, "shop").await;
 
     heading("4. A write that would orphan a release");
-    guard.reconfigure(json!({})).await;
     let db = demo.delete_under_a_fence("db").await;
     show(&demo.on_call, &unstick("db"), 1).await;
     let record =
@@ -80,7 +78,7 @@ async fn main() {
     show(&demo.admin, &format!("helmfence release --fence {FENCE}"), 0).await;
     demo.report(&queue).await;
 
-    heading("7. Git drops a release that somebody holds");
+    heading("7. Git drops an unprotected release that somebody holds");
     demo.prune_under_a_hold(&plane).await;
     println!("\nStopping the control plane.");
 }
@@ -172,8 +170,12 @@ impl Demo {
     async fn prune_under_a_hold(&self, plane: &ControlPlane) {
         let _kustomize = KustomizeController::start(plane, NAMESPACE).await;
         let git = Repository::create(plane, NAMESPACE).await;
-        let [shop, web] =
-            ["shop", "web"].map(|name| HelmRelease::new(NAMESPACE, name).claim(name).build());
+        let [shop, web] = ["shop", "web"].map(|name| {
+            HelmRelease::new(NAMESPACE, name)
+                .claim(name)
+                .label("helmfence.dev/protect", "false")
+                .build()
+        });
         git.commit(&[("apps", &[shop.clone(), web.clone()])]).await;
         git.kustomization("apps").await;
         let state = async || self.admin.get(&shop).await.body;

@@ -47,5 +47,3 @@ spec:
     image:
       # Where you pushed the image.
       repository: registry.example/helmfence
-    policy:
-      mode: observe

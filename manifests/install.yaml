@@ -15,7 +15,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   podSelector:
     matchLabels:
@@ -37,7 +37,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   hard:
     pods: 1k
@@ -56,7 +56,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -73,7 +73,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the keys and removal takes them.
 apiVersion: v1
@@ -84,7 +84,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 type: Opaque
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
@@ -96,7 +96,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -109,7 +109,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -122,7 +122,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -135,7 +135,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -148,7 +148,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -161,7 +161,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -174,7 +174,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -187,7 +187,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -200,7 +200,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -213,7 +213,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -226,7 +226,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -239,7 +239,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -252,7 +252,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -265,7 +265,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -278,7 +278,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -291,7 +291,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -303,7 +303,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   policy.yaml: |
     evictUnreachableAfter: null
@@ -388,7 +388,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [helm.toolkit.fluxcd.io]
@@ -405,7 +405,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # Whether a writer may override, and whether Flux still has its rights.
   - apiGroups: [authorization.k8s.io]
@@ -468,7 +468,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -487,7 +487,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -502,7 +502,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # RBAC cannot narrow a create by name.
   - apiGroups: [coordination.k8s.io]
@@ -549,7 +549,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -567,7 +567,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -585,7 +585,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/component: server
 spec:
   selector:
@@ -608,7 +608,7 @@ metadata:
     app.kubernetes.io/component: server
     app.kubernetes.io/instance: helmfence
     app.kubernetes.io/name: helmfence
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 2
   revisionHistoryLimit: 3
@@ -627,7 +627,7 @@ spec:
         app.kubernetes.io/component: server
         app.kubernetes.io/instance: helmfence
         app.kubernetes.io/name: helmfence
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         # The server reads its policy once, so a change must roll the pods.
         checksum/policy: "f3067b2f0fd9bef93edc4e2a2b4c4542e8f148e2db1f82552cc4fd27e1fa973f"
@@ -660,7 +660,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: helmfence
-          image: "helmfence:0.1.0"
+          image: "helmfence:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -712,7 +712,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 webhooks:
   - name: mutating.helmfence.dev
     admissionReviewVersions: [v1]
@@ -775,7 +775,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 webhooks:
   - name: strict.helmfence.dev
     admissionReviewVersions: [v1]
@@ -1200,7 +1200,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1252,7 +1252,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1278,11 +1278,43 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: helmfence-volume-drift
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: [""]
+        scope: "*"
+        apiVersions: [v1]
+        resources: [persistentvolumes]
+        operations: [UPDATE]
+  matchConditions:
+    - name: kept
+      expression: "(oldObject.metadata.?labels[?'helmfence.dev/kept'].orValue('') == 'true')"
+    - name: by-flux
+      expression: request.options.?fieldManager.orValue('') in ['kustomize-controller', 'helm-controller']
+  validations:
+    - expression: object.spec.persistentVolumeReclaimPolicy != 'Delete'
+      reason: Forbidden
+      message: >-
+        This volume's claim was deleted, and the reclaim policy Delete would erase its data. Give it Retain in Git, or
+        restore or purge it. To find it: helmfence volume list -A
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: helmfence-volume-deletes
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1325,7 +1357,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1384,7 +1416,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: helmfence-protect-label
   validationActions: [Deny]
@@ -1396,9 +1428,21 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: helmfence-keep-volumes
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helmfence-volume-drift
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: helmfence-volume-drift
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -1408,7 +1452,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: helmfence-volume-deletes
   validationActions: [Deny]
@@ -1420,7 +1464,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: helmfence-volume-writes
   validationActions: [Deny]

@@ -3,10 +3,10 @@
 mod check;
 mod flux;
 mod guard;
+mod guides;
 mod hook;
 mod inspect;
 mod install;
-
 mod limits;
 mod order;
 mod preview;

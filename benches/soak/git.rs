@@ -1,5 +1,5 @@
-//! Careless commits to a repository that the real kustomize-controller applies. Each protected
-//! release has an unprotected twin, to which the same things happen.
+//! Careless commits to a repository that the real kustomize-controller applies. Each release that
+//! the default policy protects has an unprotected twin, to which the same things happen.
 
 use std::time::{Duration, Instant};
 
@@ -69,8 +69,8 @@ fn tree(accident: Accident, victim: usize) -> Vec<(String, Vec<Value>)> {
         let is = |it| pair == victim && accident == it;
         let name = format!("{prefix}-{pair}{}", if is(Accident::Renamed) { "-new" } else { "" });
         let mut release = HelmRelease::new(NAMESPACE, &name).claim(&name);
-        if prefix == "db" {
-            release = release.label("helmfence.dev/protect", "true");
+        if prefix == "twin" {
+            release = release.label("helmfence.dev/protect", "false");
         }
         if is(Accident::Retargeted) {
             release = release.spec("releaseName", format!("{name}-other"));

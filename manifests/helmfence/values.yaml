@@ -3,7 +3,7 @@ profile: flux
 
 # Laid over the profile: lists replace, and rules and keepVolumes merge by key. The keys are mode,
 # helmControllers, fences, exempt, neverRefused, fenceSuspensions, evictUnreachableAfter, protect,
-# statefulKinds, keepVolumes and rules.
+# statefulKinds, keepVolumes and rules. A change rolls the pods.
 policy: {}
 
 # What to call this cluster in audit records, for logs that several clusters share.
@@ -21,6 +21,7 @@ image:
 imagePullSecrets: []
 nodeSelector: {}
 tolerations: []
+# With a system- class comes the ResourceQuota that GKE asks for.
 priorityClassName: system-cluster-critical
 
 replicas: 2
@@ -48,7 +49,7 @@ webhook:
   # writes to a release in uninstall, those that would lose a protected object, and Flux's
   # deletes of namespaces and CRDs.
   failurePolicy: Fail
-  # At least 5. A review's look-ups can take 8 s.
+  # From 5 to 30. A review's look-ups can take 8 s.
   timeoutSeconds: 10
   # https://HOST:PORT of a server outside the cluster. The chart then renders no workload.
   url: ""
@@ -64,9 +65,11 @@ certificates:
   # For cert-manager: the name and kind of your issuer. If empty, the chart makes a CA.
   issuerRef: {}
 
+# One replica may be evicted at a time, and a broken one always.
 podDisruptionBudget:
   enabled: true
 
+# It admits only ports 9443 and 8080, and does not limit egress.
 networkPolicy:
   enabled: true
   # NetworkPolicy peers that may reach each port; anybody if empty. The API server is

@@ -3,12 +3,12 @@ helmfence's pre-delete hook. Copy this file into the templates/ of the chart who
 the fence, and give that chart these values:
 
   hook:
-    image: REGISTRY/helmfence:0.1.0
+    image: REGISTRY/helmfence:0.2.0
     fence: example.com/uninstall-fence
     manager: my-controller
     deployment: my-namespace/my-controller
 
-docs/hook.md in helmfence's repository has the other keys.
+docs/guides/fences.md in helmfence's repository has the other keys.
 */}}
 {{- $values := .Values.hook | default dict }}
 {{- if dig "enabled" true $values }}

@@ -49,7 +49,9 @@ where
 pub fn showing_warnings(cluster: &Cluster) -> Cluster {
     let shown = Mutex::new(HashSet::new());
     cluster.with_warnings(move |warning| {
-        if shown.lock().is_ok_and(|mut shown| shown.insert(warning.to_owned())) {
+        // A command overrides only what its plan has shown, so the rules' names would be noise.
+        let is_expected = warning.starts_with(helmfence_core::rules::OVERRIDDEN);
+        if !is_expected && shown.lock().is_ok_and(|mut shown| shown.insert(warning.to_owned())) {
             output::note(format!("Warning: {warning}"));
         }
     })

@@ -14,6 +14,7 @@ system() { kubectl -n helmfence-system "$@"; }
 
 # audited RULE [AUDIT_FLAG...]: the names of the objects that have such a record.
 audited() { new_cli audit -o json "${@:2}" 2>> "$logs/audit.log" | jq -rs --arg rule "$1" 'map(select(.rules == [$rule]).name) | unique | join(" ")'; }
+entry='[.verdict, .rules, .namespace, .name, .user, .reason, .first]'
 
 # field RELEASE JQ_FILTER
 field() { kubectl -n apps get helmrelease "$1" -o json --show-managed-fields | jq -cr "$2"; }
@@ -75,6 +76,18 @@ take_holds() {
   holds_before=$(stored_holds)
 }
 
+has_journalled() { old_cli audit -o json | grep -q "$1"; }
+
+protect_with_old_version() {
+  step "Set labels and fill the journal, with the old command"
+  must old_cli protect safe -n apps
+  must old_cli unprotect web -n apps
+  expect_refusal protected-deleted kubectl -n apps delete helmrelease safe --wait=false
+  eventually "the old journal has the refusal" has_journalled protected-deleted
+  eventually "the old journal has the holds" has_journalled "nightly backup"
+  journal_before=$(old_cli audit -o json 2>> "$logs/audit.log" | jq -c "$entry" | sort)
+}
+
 upgrade_under_writes() {
   step "Upgrade to the working tree under writes"
   under_writes upgrade --set image.tag=new
@@ -87,13 +100,18 @@ upgrade_under_writes() {
   expect_text "status should show the first hold's reason" "incident 42" "$status"
   expect_text "status should show the second hold's reason" "nightly backup" "$status"
   expect_text "status should show the held delete" deleted-suspended "$status"
+
+  expect "the old labels should count" "safe" "$(new_cli status -n apps -o json | jq -r '[.releases[] | select(.protected).name] | join(" ")')"
+  expect_refusal protected-deleted kubectl -n apps delete helmrelease safe --wait=false
+  expect "entries of the old journal are missing" "" \
+    "$(comm -23 <(echo "$journal_before") <(new_cli audit -o json 2>> "$logs/audit.log" | jq -c "$entry" | sort))"
 }
 
 refuse_protected_delete() {
   step "Refuse the delete of a protected release"
   must new_cli protect vault -n apps
   expect_refusal protected-deleted kubectl -n apps delete helmrelease vault --wait=false
-  expect "the pods should have logged the refusal" vault "$(audited protected-deleted --pod-logs)"
+  expect "the pods should have logged the refusals" "safe vault" "$(audited protected-deleted --pod-logs)"
 }
 
 replace_keeper_pod() {
@@ -127,13 +145,13 @@ end_old_holds() {
 
 upgrade_again() {
   step "Roll the pods with a second upgrade"
-  upgrade --set policy.protect=stateful --set hook.enabled=true --set hook.fence="$plunger_fence" \
+  upgrade --set hook.enabled=true --set hook.fence="$plunger_fence" \
     --set hook.manager=flux-plunger --set hook.deployment=cozy-fluxcd/flux-plunger
   must new_cli doctor
 
   expect "the new pods should not have logged the refusal" "" "$(audited protected-deleted --pod-logs)"
-  expect "the journal should outlast the pods" vault "$(audited protected-deleted)"
-  expect "the journal should have the new hold, and abandon's" "mail queue" "$(audited hold-taken)"
+  expect "the journal should outlast the pods" "safe vault" "$(audited protected-deleted)"
+  expect "the journal should have the old holds and the new" "cache db mail queue" "$(audited hold-taken)"
 }
 
 # The one pod of the application, and then the pod that wrote the file in its volume.
@@ -198,6 +216,15 @@ uninstall() {
   expect "a hold should outlast helmfence" helmfence-hold/freeze "$(field cache "$holders")"
   expect "objects of the chart are left" "" "$(kubectl get -A -l app.kubernetes.io/name=helmfence -o name \
     validatingadmissionpolicies,validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings,roles,rolebindings,deployments 2>&1)"
+}
+
+install_again() {
+  step "Install again, and run doctor at once"
+  must helm install helmfence "$work/new/chart/" -n helmfence-system --wait \
+    --set image.repository=localhost/helmfence --set image.tag=new
+  must new_cli doctor
+  expect "the journal should outlast an uninstall" "safe vault" "$(audited protected-deleted)"
+  must helm uninstall helmfence -n helmfence-system --wait
   must kubectl delete namespace helmfence-system --timeout=3m
 }
 
@@ -206,11 +233,12 @@ start_cluster
 trap save_cluster_state EXIT
 install_flux
 must kubectl create -f tests/e2e/config/accounts.yaml -f tests/e2e/config/plunger.yaml
-for release in busy cache db mail queue vault web; do create_installed_release "$release"; done
+for release in busy cache db mail queue safe vault web; do create_installed_release "$release"; done
 start_proxy
 
 install_old_version
 take_holds
+protect_with_old_version
 upgrade_under_writes
 refuse_protected_delete
 delete_pod_under_writes
@@ -218,3 +246,4 @@ end_old_holds
 upgrade_again
 restore_volume
 uninstall
+install_again

@@ -154,8 +154,8 @@ async fn observe_mode_changes_and_refuses_nothing(fixture: &Fixture<'_>) {
             .unwrap()
             .contains("is resumed, without regard to the hold freeze")
     );
-    let manual = include_str!("../../docs/troubleshooting.md");
-    let query = manual.split('`').find(|code| code.contains("--verdict would-deny")).unwrap();
+    let query = crate::guides::page::Page::guide("operations").only("--verdict would-deny");
+    let query = query.trim();
     let found = fixture
         .admin
         .run_with_stdin("sh", &["-c", &format!("{query} -")], &record.to_string())

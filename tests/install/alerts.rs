@@ -34,15 +34,15 @@ pub fn assert_their_metrics_are_in(exposed: &str) {
 }
 
 #[tokio::test]
-async fn each_alert_fires_on_its_incident_and_has_its_paragraph() {
+async fn each_alert_fires_on_its_incident_and_is_in_the_manual() {
     let incidents = "tests/install/incidents.yaml";
     promtool(&["test", "rules", incidents]).await;
     for alert in alerts() {
         let name = alert["alert"].as_str().unwrap();
         assert!(read(incidents).contains(&format!("alertname=\"{name}\"")), "{name} has no test");
         assert!(
-            read("docs/alerts.md").contains(&format!("\n## {name}\n")),
-            "{name} has no paragraph"
+            read("docs/monitoring.md").contains(&format!("`{name}`")),
+            "{name} is not in the manual"
         );
     }
 }

@@ -9,6 +9,7 @@ use helmfence_harness::{
 };
 use serde_json::{Value, json};
 
+use crate::guides::page::Page;
 use crate::install::node::Node;
 use crate::install::report::Report;
 use crate::install::{HELMFENCE, NAMESPACE, alerts, items};
@@ -29,9 +30,22 @@ async fn try_enforce_and_remove(helm: &str, kubernetes: Kubernetes) {
     let node = Node::start(kubernetes).await;
     let (plane, admin, alice) = (&node.plane, node.plane.admin(), node.plane.user("alice"));
     let jobs = Kubelet::start(plane, NAMESPACE, HELMFENCE);
-    let chart = repository().join("manifests/helmfence").display().to_string();
-    let helm = async |args: &[&str]| {
-        admin.run(tool(helm), &[args, &["-n", NAMESPACE]].concat()).await.ok()
+    let mut guide = Page::guide("operations");
+    // No Deployment here gets the status that `--wait` goes by, so `doctor` is repeated instead.
+    let paste = async |block: String| {
+        let (first, rest) = block.split_once('\n').unwrap();
+        let line = first.replace(" --wait", "").replacen(
+            "helm ",
+            &format!("{} ", tool(helm).display()),
+            1,
+        );
+        let run = admin
+            .shell(&format!("cd '{}' && IMAGE=helmfence && {line}", repository().display()))
+            .await
+            .ok();
+        eventually(rest, || async { Some(admin.shell(rest).await).filter(|it| it.code == 0) })
+            .await;
+        run
     };
     let flux = HelmController::new(plane).await;
     let leaving = flux.install(&HelmRelease::new("default", "leaving").build()).await;
@@ -39,7 +53,7 @@ async fn try_enforce_and_remove(helm: &str, kubernetes: Kubernetes) {
     admin.delete(&leaving).await.ok();
     let unsafe_write = || alice.merge_patch(&leaving, json!({"spec": {"suspend": true}})).dry_run();
 
-    let notes = helm(&["install", "helmfence", &chart, "--set=policy.mode=observe"]).await.stdout;
+    let notes = paste(guide.take("helm install")).await.stdout;
     assert!(notes.contains("observe mode") && notes.contains("helmfence doctor"), "{notes}");
     Report::finding(&admin, &["mode"]).await;
     let reply = unsafe_write().await;
@@ -55,11 +69,13 @@ async fn try_enforce_and_remove(helm: &str, kubernetes: Kubernetes) {
     })
     .await;
 
+    paste(guide.take("helmfence audit")).await;
+
     let before = trust(&admin).await;
     assert_eq!(before.split_whitespace().count(), 4, "{before}");
-    helm(&["upgrade", "helmfence", &chart, "--set=policy.mode=enforce"]).await;
+    paste(guide.take("mode=enforce")).await;
     assert_eq!(trust(&admin).await, before);
-    Report::finding(&admin, &[]).await;
+    paste(guide.take("helm upgrade")).await;
     assert_eq!((node.starts(), trust(&admin).await), (2, before));
     let kept = journal().await.ok();
     assert_eq!((kept.stdout, kept.stderr), (trial.stdout, trial.stderr));
@@ -68,7 +84,7 @@ async fn try_enforce_and_remove(helm: &str, kubernetes: Kubernetes) {
 
     alice.run(HELMFENCE, &["suspend", "held", "--hold=backup", "--reason=nightly"]).await.ok();
     assert!(finalizers(&admin.get(&held).await.ok()).contains(&"helmfence.dev/uninstall-fence"));
-    helm(&["uninstall", "helmfence"]).await;
+    paste(guide.take("helm uninstall")).await;
     assert_eq!(jobs.finished().len(), 1);
     assert_eq!(finalizers(&admin.get(&held).await.ok()), [FLUX_FINALIZER]);
     let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,\
@@ -83,8 +99,13 @@ async fn try_enforce_and_remove(helm: &str, kubernetes: Kubernetes) {
     eventually("nothing blocks the write", || async { unsafe_write().await.is_ok().then_some(()) })
         .await;
 
-    helm(&["install", "helmfence", &chart]).await;
+    let install = Page::read("docs/getting-started.md").only("helm install");
+    assert!(Page::read("README.md").only("helm install").contains(install.lines().next().unwrap()));
+    paste(install).await;
     assert!(journal().await.ok().stdout.contains("alice"));
+    for emergency in ["kubectl delete", "helmfence release"] {
+        paste(guide.take(emergency)).await;
+    }
 }
 
 #[tokio::test]
@@ -161,9 +182,8 @@ async fn the_plain_manifest_guards_and_doctor_finds_what_is_taken_from_it() {
     report.assert("ca", "detail", "no CA in the caBundle of mutating");
 
     // The way out, as the manual gives it, and then removal.
-    let manual = crate::install::read("docs/operations.md");
-    for start in ["kubectl delete validatingwebhook", "helmfence release"] {
-        admin.shell(manual.lines().find(|line| line.starts_with(start)).unwrap()).await.ok();
+    for words in ["kubectl delete", "helmfence release"] {
+        admin.shell(&Page::guide("operations").only(words)).await.ok();
     }
     Report::of(&admin, &[]).await.assert(ENTRIES[0], "detail", "not registered");
     admin.kubectl(&["delete", "--ignore-not-found", "-f", &manifest]).await.ok();

@@ -107,8 +107,7 @@ async fn a_deleted_secret_heals_with_no_gap(fleet: &Fleet, old: &Value) -> Value
 
 /// With the commands in the manual.
 async fn an_old_ca_can_be_withdrawn(fleet: &Fleet, secret: &Value) {
-    let manual =
-        std::fs::read_to_string(helmfence_harness::repository().join("docs/certificates.md"));
+    let manual = std::fs::read_to_string(helmfence_harness::repository().join("docs/server.md"));
     let manual = manual.unwrap();
     let commands = manual.split("```").find(|block| block.contains("patch secret")).unwrap();
     fleet.plane.admin().shell(commands.strip_prefix("sh").unwrap()).await.ok();

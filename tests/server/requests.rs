@@ -133,12 +133,14 @@ async fn what_alerts_count_is_there_at_zero_before_the_first_review() {
 async fn every_metric_is_in_the_manual() {
     let (local, _server) = Local::start("").await;
     let manual =
-        std::fs::read_to_string(helmfence_harness::repository().join("docs/server.md")).unwrap();
+        std::fs::read_to_string(helmfence_harness::repository().join("docs/monitoring.md"))
+            .unwrap();
     let metrics = local.ports.metrics().await;
     let types = Vec::from_iter(metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")));
     assert!(!types.is_empty() && metrics.ends_with("# EOF\n"), "{metrics}");
     for (name, kind) in types.iter().filter_map(|line| line.split_once(' ')) {
         let suffix = if kind == "counter" { "_total" } else { "" };
-        assert!(manual.contains(&format!("| `{name}{suffix}` |")), "{name} is not in the manual");
+        let name = name.strip_prefix("helmfence_").unwrap();
+        assert!(manual.contains(&format!("`{name}{suffix}`")), "{name} is not in the manual");
     }
 }

@@ -2,7 +2,7 @@
 
 mod accidents;
 mod commands;
-mod fixture;
+pub mod fixture;
 mod lifetime;
 pub mod operator;
 mod policies;

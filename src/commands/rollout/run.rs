@@ -193,7 +193,7 @@ fn already_failing(release: &Object) -> Option<Problem> {
         .filter(|it| it.reason != "DependencyNotReady" && !release.is_terminating())?;
     // Flux's message can quote what an earlier run substituted.
     let words = format!(
-        "is already failing ({}). Unless this mends it, the rollout stops there, or with --keep-going leaves out what needs it.",
+        "is already failing ({}). Unless this fixes it, the rollout stops there, or with --keep-going leaves out what needs it.",
         failure.reason
     );
     Some(ProblemKind::AlreadyFailing.about(&release.id, words))

@@ -42,7 +42,7 @@ impl GitOps {
 async fn what_a_suggested_command_writes_survives_a_reconcile_and_plain_kubectl_does_not() {
     let it = Fixture::new().await.with_private_flux().await;
     let (gitops, db) = GitOps::start(&it, it.db().hook("pre-delete")).await;
-    let manual = include_str!("../../../docs/holds.md")
+    let manual = include_str!("../../../docs/guides/freeze.md")
         .lines()
         .find(|line| line.starts_with("kubectl label"));
     it.admin.shell(&manual.unwrap().replace("-n apps", &format!("-n {}", it.ns))).await.ok();
@@ -78,7 +78,7 @@ async fn a_refused_dry_run_stops_the_kustomization_and_is_counted_and_explained(
 
     let blocked = gitops.commit(&[it.db().spec("releaseName", "pg").build(), web.clone()]).await;
 
-    assert!(text(&condition(&blocked, "Ready")["message"]).contains("until this is mended in Git"));
+    assert!(text(&condition(&blocked, "Ready")["message"]).contains("until this is fixed in Git"));
     assert!(!it.admin.exists(&web).await && it.get(&db).await["spec"]["releaseName"] == "db");
     let labels = [("rule", "target-changed"), ("writer", "kustomize-controller")];
     assert!(

@@ -2,6 +2,9 @@
 //!
 //! They are most of a review, and serde_json skips them token by token. Finding the brace that ends
 //! one, 64 bytes at a time, is several times faster.
+//!
+//! A SIMD parser is no way out: sonic-rs would put much `unsafe` code in front of every request, and
+//! simd-json and jiter refuse nesting that the API server accepts.
 
 use wide::u8x64;
 

@@ -21,8 +21,7 @@ pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgemen
     let mut lines: Vec<_> = statements(case, fired).map(|(_, line)| line).collect();
     lines.extend(holders(case));
     if case.writer.field_manager == Some(KUSTOMIZE_MANAGER) {
-        lines
-            .push("Its Kustomization applies nothing else until this is mended in Git.".to_owned());
+        lines.push("Its Kustomization applies nothing else until this is fixed in Git.".to_owned());
     }
     let crowded = Some(case.write.object())
         .filter(|release| release.overflows_annotations(ROOM_FOR_A_WAY_OUT));
@@ -71,13 +70,15 @@ pub fn warned(case: &Case, verdict: Verdict, fired: &[Fired]) -> Judgement {
     judgement
 }
 
+/// How the warning about an override begins.
+pub const OVERRIDDEN: &str = "helmfence: overridden and audited";
+
 /// For an override, which has a reason, or an exempt writer.
 pub fn passed(case: &Case, verdict: Verdict, fired: &[Fired], reason: Option<&str>) -> Judgement {
     let mut judgement = recorded(case, verdict, fired);
     if let Some(reason) = reason {
         reason.clone_into(&mut judgement.reason);
-        judgement.warnings =
-            vec![format!("helmfence: overridden and audited: {}", judgement.rules.join(", "))];
+        judgement.warnings = vec![format!("{OVERRIDDEN}: {}", judgement.rules.join(", "))];
     }
     judgement
 }

@@ -50,6 +50,7 @@ mod verdict;
 use advice::Advice;
 pub use case::{Case, Identity, Question, Write};
 pub use judgement::{Judgement, Phase, judge, refuses_delete, refuses_persons_delete};
+pub use message::OVERRIDDEN;
 pub use orphaned::RECREATED_IN_GIT;
 pub use overrides::{override_value, requested_override};
 pub use protection_lifted::odd_label;

@@ -12,6 +12,10 @@
 //!
 //! helmfence only postpones a deletion that Kubernetes was about to make. Every write is tied to the
 //! version that it was decided on, because a provisioner acts on any version that it has ever seen.
+//!
+//! Simpler ways fail. With `Retain` set in advance, helmfence could not tell when an administrator
+//! means it. A finalizer on each claim would hang namespaces while helmfence is down. A new claim of
+//! the same name must not get the old volume: people delete a claim to get an empty one.
 
 pub mod changes;
 mod disk;

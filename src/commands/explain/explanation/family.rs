@@ -79,7 +79,7 @@ impl Subject<'_> {
         let message = &by.failure().filter(|it| it.reason != "PruneFailed")?.message;
         let text = format!(
             "{:#} applies no change, to this release or beside it, because helmfence refuses one of its \
-             objects. Mend that in Git. It says: \"{}\".",
+             objects. Fix that in Git. It says: \"{}\".",
             by.id,
             shorten(message.lines().next().unwrap_or_default(), 2 * LONGEST_MESSAGE)
         );

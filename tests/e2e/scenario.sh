@@ -145,7 +145,7 @@ end_old_holds() {
 
 upgrade_again() {
   step "Roll the pods with a second upgrade"
-  upgrade --set hook.enabled=true --set hook.fence="$plunger_fence" \
+  upgrade --set policy.keepVolumes.atMost=3d --set hook.enabled=true --set hook.fence="$plunger_fence" \
     --set hook.manager=flux-plunger --set hook.deployment=cozy-fluxcd/flux-plunger
   must new_cli doctor
 

@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 pub use impact::{Impact, Loss, removes_contents};
-pub use protection::Waiver;
+pub use protection::{Waiver, unused_allowance};
 pub use shared::Shared;
 
 use crate::prelude::*;

@@ -17,6 +17,13 @@ pub enum Waiver {
     AllowDelete(ObjectId),
 }
 
+pub fn unused_allowance(kustomization: &ObjectId, entry: &str) -> String {
+    format!(
+        "{ALLOW_DELETE} on {kustomization:#} names {entry}, which Git still has. Remove that entry \
+         to protect it again."
+    )
+}
+
 impl Graph {
     pub fn protection(&self, object: &Object, policy: &Policy) -> Option<Protection> {
         let why = policy.protection(object)?;
@@ -76,13 +83,16 @@ impl Graph {
         let exposed =
             self.objects().filter(|it| it.protect_label().is_none() && policy.protects(it));
         exposed.filter_map(|object| {
-let by = self.allowing(&object.id, object.parent())?;
-let entry = by.allowed_deletes().find(|it| !it.contains('*') && object.id.answers_to(it))?;
-let parent = self.get(&object.parent()?).filter(|it| !it.is_terminating() && !it.is_applying())?;
-let is_delivered = parent.entries().any(|id| id == object.id) && !object.is_prune_refused_for(parent);
-let words = format!("{ALLOW_DELETE} on {:#} names {entry}, which Git still has. Remove that entry to protect it again.", by.id);
-is_delivered.then_some((words, object))
-})
+            let by = self.allowing(&object.id, object.parent())?;
+            let mut exact = by.allowed_deletes().filter(|it| !it.contains('*'));
+            let entry = exact.find(|it| object.id.answers_to(it))?;
+            let parent = self.get(&object.parent()?)?;
+            let is_delivered = !parent.is_terminating()
+                && !parent.is_applying()
+                && parent.entries().any(|id| id == object.id)
+                && !object.is_prune_refused_for(parent);
+            is_delivered.then(|| (unused_allowance(&by.id, entry), object))
+        })
     }
 
     /// The data and the CRDs that are known only from this Kustomization's inventory.

@@ -1,7 +1,7 @@
 //! Which findings are meant: by `allow-delete` in Git, or by a flag.
 
 use super::{Effect, PreviewReport, Sides};
-use crate::graph::Graph;
+use crate::graph::{Graph, unused_allowance};
 use crate::object::ALLOW_DELETE;
 use crate::prelude::*;
 use crate::rules::advice;
@@ -40,10 +40,7 @@ pub(super) fn by_annotation(report: &mut PreviewReport, sides: &Sides, world: &G
         for entry in node.definition.object.allowed_deletes().filter(|it| !it.contains('*')) {
             let is_used = report.findings.iter().any(|it| it.answers_to(entry));
             if !is_used && sides.new.keys().any(|id| id.answers_to(entry)) {
-                report.notes.push(format!(
-                    "{ALLOW_DELETE} on {:#} names {entry}, which Git still has. Remove that entry to protect it again.",
-                    node.key()
-                ));
+                report.notes.push(unused_allowance(node.key(), entry));
             }
         }
     }

@@ -58,3 +58,12 @@ pub(super) fn claims_in<'a>(objects: impl Iterator<Item = &'a Resource>) -> Vec<
     let claims = objects.flat_map(|it| of_object(it, true));
     claims.filter(|it| it.kind == Kind::VolumeClaim).collect()
 }
+
+pub(super) fn added_claims<'a>(
+    old: impl IntoIterator<Item = &'a Resource>,
+    new: impl IntoIterator<Item = &'a Resource>,
+) -> Vec<ObjectId> {
+    let (had, mut added) = (claims_in(old.into_iter()), claims_in(new.into_iter()));
+    added.retain(|it| !had.contains(it));
+    added
+}

@@ -387,3 +387,20 @@ fn advice_carries_the_data_over_and_never_leads_to_a_loss() {
         assert!(finding.advice.contains(expected), "{finding:?}");
     }
 }
+
+#[test]
+#[rustfmt::skip]
+fn advice_pairs_claims_only_where_it_cannot_swap_them() {
+    let of = |names: &[&str]| {
+        let templates = Vec::from_iter(names.iter().map(|it| json!({"metadata": {"name": it}})));
+        at_root([set("s", json!({"volumeClaimTemplates": templates}))])
+    };
+    for (old, new, expected) in [
+        (of(&["a"]), of(&["b"]), "move n/a-s-0 --into n/b-s-0 && helmfence volume move n/a-s-1 --into n/b-s-1`"),
+        (of(&["data", "log"]), of(&["wal", "base"]), "move NS/OLD --into NS/NEW`"),
+        (of(&["data", "log"]), of(&["data"]), "Keep the names as they are"),
+    ] {
+        let finding = report(&old, &new, "{}").findings.remove(0);
+        assert!(finding.advice.contains(expected), "{finding:?}");
+    }
+}

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::charts::{Contents, Release};
 use super::deletions::Deletions;
 use super::installed::{self, agreed};
-use super::resource::{Resource, SECRET, STATEFUL_SET, type_of};
+use super::resource::{Resource, SECRET, type_of};
 use super::tree::Node;
 use super::{Effect, Finding, PreviewReport, Sides, data, stateful_sets, words};
 use crate::graph::Graph;
@@ -65,7 +65,7 @@ impl Upgrades<'_> {
             );
         } else if let Some((effect, what, claims)) = stateful_sets::update(old, new) {
             let finding = self.finding(effect, old, format!("The change {what}."), Some(claims));
-            let advice = words::before_upgrade(&finding, &stateful_sets::claims(new));
+            let advice = words::before_upgrade(&finding, &data::added_claims([old], [new]), true);
             self.report.findings.push(Finding { advice, refused: Some(false), ..finding });
         }
     }
@@ -107,74 +107,20 @@ impl Upgrades<'_> {
         (old, before): (Release, &Contents),
         (new, after): (Release, &Contents),
     ) {
-        let (release, policy) = (&old.resource.key, self.sides.policy);
+        let release = &old.resource.key;
         let when = if new.resource.object.is_suspended() { ", once that is resumed," } else { "" };
         let upgrade = format!("The upgrade of {release:#}{when}");
-        let had = data::claims_in(before.objects.values());
-        let mut added = data::claims_in(after.objects.values());
-        added.retain(|it| !had.contains(it));
+        let added = data::added_claims(before.objects.values(), after.objects.values());
         let (mut findings, mut secrets) = (Vec::new(), Vec::new());
         for object in before.objects.values() {
             let child = old.child(object, before);
-            let data = || child.and_then(|it| data::of_release(self.sides, it, &|_| false));
             let Some(updated) = after.objects.get(&object.key) else {
-                // An upgrade, unlike an uninstall, goes by the annotation's value.
-                let is_kept = object.object.annotation(RESOURCE_POLICY) == Some("keep");
-                secrets.extend((type_of(&object.key) == SECRET && !is_kept).then_some(&object.key));
-                let (effect, what, data) = match object.key.kind {
-                    Kind::VolumeClaim if is_kept && !added.is_empty() => (
-                        Effect::Detach,
-                        "leaves it behind, and makes a new claim that starts empty",
-                        Some(vec![object.key.clone()]),
-                    ),
-                    _ if is_kept || object.object.is_suspended() => continue,
-                    Kind::HelmRelease => {
-                        (Effect::Uninstall, "drops it, which uninstalls it", data())
-                    }
-                    Kind::Kustomization => {
-                        (Effect::Unknown, "drops it, and what it applies is not rendered", None)
-                    }
-                    _ if !object.is_at_stake(policy) => continue,
-                    Kind::Namespace | Kind::Crd => (
-                        Effect::Delete,
-                        "drops it from the templates, so Helm deletes it, and all that it has",
-                        data::of_container(object, &self.worlds[0], policy),
-                    ),
-                    _ if stateful_sets::has_no_claims(object)
-                        && object.object.protect_label() != Some(true) =>
-                    {
-                        continue;
-                    }
-                    _ if stateful_sets::leaves_claims(object)
-                        && !stateful_sets::has_no_claims(object) =>
-                    {
-                        (
-                            Effect::Detach,
-                            "drops or renames it. Its claims stay, and no pod uses them",
-                            Some(stateful_sets::claims(object)),
-                        )
-                    }
-                    _ => (
-                        Effect::Delete,
-                        "drops or renames it, so Helm deletes it",
-                        Some(data::of_object(object, false)),
-                    ),
-                };
-                let is_refused = |world: &Graph| {
-                    refuses_delete(&world.get_or_bare(&object.key), policy, Some(world))
-                };
-                let refused =
-                    agreed(&object.key, self.worlds.iter().map(|it| !is_kept && is_refused(it)));
-                let finding = self.finding(effect, object, format!("{upgrade} {what}."), data);
-                findings.push(Finding {
-                    refused: refused.filter(|_| effect != Effect::Unknown),
-                    ..finding
-                });
+                let is_secret = type_of(&object.key) == SECRET;
+                secrets.extend((is_secret && !is_kept(object)).then_some(&object.key));
+                findings.extend(self.dropped(object, child, !added.is_empty(), &upgrade));
                 continue;
             };
-            if type_of(&object.key) == STATEFUL_SET
-                && let Some((effect, what, claims)) = stateful_sets::update(object, updated)
-            {
+            if let Some((effect, what, claims)) = stateful_sets::update(object, updated) {
                 let finding =
                     self.finding(effect, object, format!("{upgrade} {what}."), Some(claims));
                 findings.push(Finding { refused: Some(false), ..finding });
@@ -184,18 +130,19 @@ impl Upgrades<'_> {
                         let cause = format!(
                             "{upgrade} changes {what}, so Flux uninstalls it before it installs anew."
                         );
-                        findings.push(self.finding(Effect::Reinstall, object, cause, data()));
+                        let data = data::of_release(self.sides, old, &|_| false);
+                        findings.push(self.finding(Effect::Reinstall, object, cause, data));
                     }
                     None => self.compare(old, new),
                 }
             }
         }
-        // With several claims on either side, only a person can tell which became which.
-        let lost = findings.iter().flat_map(|it| it.data.iter().flatten());
-        let is_clear = lost.filter(|it| it.kind == Kind::VolumeClaim).count() == added.len();
-        let is_clear = is_clear && (added.len() == 1 || findings.len() == 1);
+        // Where several lose a claim, only a person can tell whose the new one is.
+        let loses_claims =
+            |it: &&Finding| it.data.iter().flatten().any(|it| it.kind == Kind::VolumeClaim);
+        let is_clear = findings.iter().filter(loses_claims).count() == 1;
         for finding in findings {
-            let advice = words::before_upgrade(&finding, if is_clear { &added } else { &[] });
+            let advice = words::before_upgrade(&finding, &added, is_clear);
             self.report.findings.push(Finding {
                 advice,
                 release: Some(release.clone()),
@@ -212,6 +159,50 @@ impl Upgrades<'_> {
         }
     }
 
+    /// About an object that the new chart lacks. `child` is that object, if it is a release.
+    fn dropped(
+        &self,
+        object: &Resource,
+        child: Option<Release>,
+        adds_claims: bool,
+        upgrade: &str,
+    ) -> Option<Finding> {
+        let (key, policy, claims) = (&object.key, self.sides.policy, stateful_sets::claims(object));
+        let is_labelled = object.object.protect_label() == Some(true);
+        let (effect, what) = match key.kind {
+            Kind::VolumeClaim if is_kept(object) && adds_claims => {
+                (Effect::Detach, "leaves it behind, and makes a new claim that starts empty")
+            }
+            _ if is_kept(object) || object.object.is_suspended() => return None,
+            Kind::HelmRelease => (Effect::Uninstall, "drops it, which uninstalls it"),
+            Kind::Kustomization => (Effect::Unknown, "drops it, and its files are not rendered"),
+            _ if !object.is_at_stake(policy) => return None,
+            Kind::Namespace | Kind::Crd => {
+                (Effect::Delete, "drops it from the templates, so it goes with all that it has")
+            }
+            _ if stateful_sets::has_no_claims(object) && !is_labelled => return None,
+            _ if stateful_sets::leaves_claims(object) && !claims.is_empty() => {
+                (Effect::Detach, "drops or renames it. Its claims stay, and no pod uses them")
+            }
+            _ => (Effect::Delete, "drops or renames it, so Helm deletes it"),
+        };
+        let data = match key.kind {
+            Kind::HelmRelease | Kind::Kustomization => {
+                child.and_then(|it| data::of_release(self.sides, it, &|_| false))
+            }
+            Kind::Namespace | Kind::Crd => data::of_container(object, &self.worlds[0], policy),
+            _ => Some(data::of_object(object, true)),
+        };
+        let is_refused = |world: &Graph| {
+            !is_kept(object) && refuses_delete(&world.get_or_bare(key), policy, Some(world))
+        };
+        let refused = agreed(key, self.worlds.iter().map(is_refused)).filter(|_| effect.destroys());
+        Some(Finding {
+            refused,
+            ..self.finding(effect, object, format!("{upgrade} {what}."), data)
+        })
+    }
+
     fn finding(
         &self,
         effect: Effect,
@@ -222,4 +213,9 @@ impl Upgrades<'_> {
         let place = (&self.sides.rendering.old, Some(self.owner));
         Finding { data, ..Finding::new(effect, &object.key, place, cause, "") }
     }
+}
+
+/// An upgrade, unlike an uninstall, goes by the annotation's value.
+fn is_kept(object: &Resource) -> bool {
+    object.object.annotation(RESOURCE_POLICY) == Some("keep")
 }

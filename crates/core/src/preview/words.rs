@@ -11,6 +11,11 @@ const NO_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune: disabled";
 pub const GIVE_VARIABLES: &str = "Give the variable's value with --var NAME=VALUE.";
 pub const SPEC_FIRST: &str = "Change the Kustomization's spec and its files in separate merges, \
     each of which is safe, or suspend it in an earlier one.";
+const RESUME_FIRST: &str =
+    "To uninstall it, resume it in an earlier merge. To find what stays: helmfence orphans -A";
+const FIX_DURATION: &str = "Fix the spec: a duration has only the units ms, s, m and h.";
+const COPY_FIRST: &str =
+    "Add an object of another name, and copy the data before you remove this one.";
 
 /// What takes the place of an object that leaves Git.
 pub enum Successor<'a> {
@@ -100,27 +105,27 @@ pub fn before_deletion(
     let annotate = |edge: &Deletion| {
         format!("First merge the annotation {NO_PRUNE} on {:#}", edge.resource.key)
     };
+    let is_release = resource.key.kind == Kind::HelmRelease;
+    let is_forced = route.iter().any(|it| it.reason == Reason::Forced);
     match (racing, successor) {
-        _ if effect == Effect::Unmanaged => {
-            "To uninstall it, resume it in an earlier merge. To find what stays: helmfence orphans -A".into()
-        }
+        _ if effect == Effect::Unmanaged => RESUME_FIRST.into(),
         (Some(edge), _) if edge.new_owner.is_some() => {
-            format!("{}. Move it in a second merge, and drop the annotation in a third.", annotate(edge))
+            annotate(edge) + ". Move it in a second merge, and drop the annotation in a third."
         }
         (Some(_), _) => SPEC_FIRST.into(),
-        _ if route.iter().any(|it| it.reason == Reason::Forced) => match resource.key.kind {
-    Kind::HelmRelease => "Fix the spec: a duration has only the units ms, s, m and h.".into(),
-    _ => "Add an object of another name, and copy the data before you remove this one.".into(),
-},
-(None, Some(_)) if resource.key.kind == Kind::HelmRelease => format!(
-    "{}There is a way to keep the Helm release as it is. {}. In a second merge, take the old HelmRelease out of Git and add the new one with {}, so that it adopts the Helm release. {}",
-    carry_over(moves),
-    annotate(pruned),
-    helm_names(resource),
-    abandon(resource)
-),
-_ => format!("{}{} if it should stay.", carry_over(moves), annotate(pruned)),
-}
+        _ if is_forced && is_release => FIX_DURATION.into(),
+        _ if is_forced => COPY_FIRST.into(),
+        (None, Some(_)) if is_release => format!(
+            "{}There is a way to keep the Helm release as it is. {}. In a second merge, take the \
+             old HelmRelease out of Git and add the new one with {}, so that it adopts the Helm \
+             release. {}",
+            carry_over(moves),
+            annotate(pruned),
+            helm_names(resource),
+            abandon(resource)
+        ),
+        _ => format!("{}{} if it should stay.", carry_over(moves), annotate(pruned)),
+    }
 }
 
 /// Sentences that end with a space, or nothing.
@@ -142,21 +147,40 @@ fn volume(verb: &str, pairs: &[[ObjectId; 2]]) -> String {
     pairs.iter().map(command).join(" && ")
 }
 
-/// `added` are the claims that take the place of the finding's, in the same order, if that is known.
-pub fn before_upgrade(finding: &Finding, added: &[ObjectId]) -> String {
-    let lost = finding.data.iter().flatten().filter(|it| it.kind == Kind::VolumeClaim);
+/// `added` are the claims that only the new side has. `is_alone` if no other finding loses one.
+pub fn before_upgrade(finding: &Finding, added: &[ObjectId], is_alone: bool) -> String {
+    let mut lost = finding.data.clone().unwrap_or_default();
+    lost.retain(|it| it.kind == Kind::VolumeClaim);
     let verb = if finding.effect == Effect::Detach { "move" } else { "restore" };
-    let added = added.iter().filter(|it| !lost.clone().contains(it));
-    let pairs =
-        Vec::from_iter(lost.clone().zip(added).map(|(old, new)| [old.clone(), new.clone()]));
+    let command = match pairs(&lost, added).filter(|_| is_alone) {
+        Some(pairs) => volume(verb, &pairs),
+        None => format!("helmfence volume {verb} NS/OLD --into NS/NEW"),
+    };
     match finding.effect {
         Effect::Unknown => "Check by hand what it applies.".into(),
-        _ if !pairs.is_empty() => format!("Set the values so that the claim keeps its name. Or merge, and then put the data in the new claim: `{}`.", volume(verb, &pairs)),
-        Effect::Detach => "Set the values so that the names stay. Or merge, and then run for each claim: `helmfence volume move NS/OLD --into NS/NEW`.".into(),
-        _ if finding.refused == Some(false) && finding.key.kind.name() == "StatefulSet" => "First merge Retain in its persistentVolumeClaimRetentionPolicy.".into(),
         Effect::Reinstall => "Set the values so that its names stay.".into(),
-        _ => format!("Set the values so that it stays. Or first merge an upgrade that gives it the annotation {RESOURCE_POLICY}: keep, which a post-renderer can add."),
+        _ if !lost.is_empty() && !added.is_empty() => format!(
+            "Set the values so that the claim keeps its name. If it is renamed, you can also \
+             merge, and then carry the data over: `{command}`."
+        ),
+        Effect::Detach => "Keep the names as they are, unless the data is no longer needed.".into(),
+        _ if finding.key.kind.name() == "StatefulSet" => {
+            "First merge Retain in its persistentVolumeClaimRetentionPolicy.".into()
+        }
+        _ => format!(
+            "Set the values so that it stays. Or first merge an upgrade that gives it the \
+             annotation {RESOURCE_POLICY}: keep, which a post-renderer can add."
+        ),
     }
+}
+
+/// Only one claim, or one template's, shows which became which. A wrong guess would swap data.
+fn pairs(lost: &[ObjectId], added: &[ObjectId]) -> Option<Vec<[ObjectId; 2]>> {
+    let is_one_series = |claims: &[ObjectId]| {
+        claims.iter().map(|it| it.name.trim_end_matches(|c: char| c.is_ascii_digit())).all_equal()
+    };
+    let is_clear = lost.len() == added.len() && is_one_series(lost) && is_one_series(added);
+    is_clear.then(|| lost.iter().zip(added).map(|(old, new)| [old.clone(), new.clone()]).collect())
 }
 
 /// `changes` are the stateful objects that only the old chart has and those that only the new one has.

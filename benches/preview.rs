@@ -49,15 +49,12 @@ fn main() {
     let sides = generate(UPGRADES, |_| Some(Change::Values));
     let upgrades = || preview(&sides, "", &format!("in {UPGRADES} upgrades.")).0;
     upgrades();
-    let no_charts = || preview(&sides, "--no-charts", "upgrades.").0;
-    let [result, builds, baseline] = in_turns([&upgrades, &no_charts, &|| templates(sides.path())]);
-    let calls = "for the same `helm template` calls";
-    compare(&format!("{UPGRADES} changed releases"), result, baseline, calls, 1.2);
+    let [result, baseline] = in_turns([&upgrades, &|| templates(sides.path())]);
     compare(
-        "the same, less its time with `--no-charts`",
-        result.saturating_sub(builds),
+        &format!("{UPGRADES} changed releases"),
+        result,
         baseline,
-        calls,
+        "for the same `helm template` calls",
         1.2,
     );
 

@@ -25,6 +25,7 @@ pub struct File {
     place: Place,
     size: u64,
     contents: OnceCell<Vec<u8>>,
+    text: OnceCell<String>,
 }
 
 pub enum Place {
@@ -34,7 +35,7 @@ pub enum Place {
 
 impl File {
     pub fn new(place: Place, size: u64) -> Rc<Self> {
-        Rc::new(Self { place, size, contents: OnceCell::new() })
+        Rc::new(Self { place, size, contents: OnceCell::new(), text: OnceCell::new() })
     }
 
     pub fn is_too_large(&self) -> bool {
@@ -54,11 +55,10 @@ impl File {
         Ok(self.contents.get_or_init(|| contents))
     }
 
-    pub fn text(&self) -> Result<std::borrow::Cow<'_, str>> {
+    pub fn text(&self) -> Result<&str> {
         let contents = self.contents()?;
-        Ok(String::from_utf8_lossy(
-            contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(contents),
-        ))
+        let text = self.text.get_or_init(|| String::from_utf8_lossy(contents).into_owned());
+        Ok(text.trim_start_matches('\u{feff}'))
     }
 }
 

@@ -43,7 +43,7 @@ impl Repository {
 
     /// Whether `base` is known to have commits that `head` lacks.
     pub fn has_diverged(&self, base: &str, head: &str) -> bool {
-        !self.is_shallow() && self.answer(&["merge-base", "--is-ancestor", base, head]).is_err()
+        self.answer(&["merge-base", "--is-ancestor", base, head]).is_err() && !self.is_shallow()
     }
 
     /// A commit's files as Flux gets them: with no filter, and whatever `export-ignore` says.

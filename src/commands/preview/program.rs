@@ -16,6 +16,8 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 pub async fn run(command: &mut Command, input: &str) -> Result<Result<String, String>> {
     let name = command.as_std().get_program().display().to_string();
     command.env("GIT_TERMINAL_PROMPT", "0").kill_on_drop(true);
+    // Both are Go programs, which otherwise spend a quarter of such a short run on collecting garbage.
+    command.env("GOGC", "400");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let output = async {
         let mut child = command.spawn()?;

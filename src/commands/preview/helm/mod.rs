@@ -114,7 +114,7 @@ impl<'a> Helm<'a> {
 
         let mut templates =
             chart.files.iter().filter(|(name, _)| name.iter().any(|it| it == "templates"));
-        let looks_up = templates.any(|(_, file)| file.text().is_ok_and(|it| looks_up(&it)));
+        let looks_up = templates.any(|(_, file)| file.text().is_ok_and(looks_up));
         let objects = documents.and_then(|it| install.read(it, self.policy));
         Ok(objects.map(|objects| Contents { objects, looks_up }))
     }
@@ -127,7 +127,7 @@ fn copy(chart: &ChartFiles, values_files: &[String], root: &Path) -> Result<Path
     }
     let (folder, mut merged) = (root.join(&chart.path), json!({}));
     for file in values_files.iter().filter_map(|name| chart.files.get(&within(name))) {
-        let read = yaml::parse_as_helm_does::<Map<_, _>>(&file.text()?);
+        let read = yaml::parse_as_helm_does::<Map<_, _>>(file.text()?);
         values::merge(&mut merged, &read.ok().flatten().unwrap_or_default().into());
     }
     if !values_files.is_empty() && folder.is_dir() {

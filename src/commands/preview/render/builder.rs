@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use super::inputs::Inputs;
 use super::reach::Reach;
 use super::request::{Plan, Request};
-use crate::commands::preview::files::{at, private_folder, write};
+use crate::commands::preview::files::{at, private_folder};
 use crate::commands::preview::flux::{Flux, Job};
 use crate::prelude::*;
 
@@ -98,12 +98,15 @@ impl Run {
     fn copy(&mut self, inputs: &Inputs) -> Result<PathBuf> {
         let root =
             self.scratch.path().join(format!("source-{}", Rc::as_ptr(&inputs.artifact).addr()));
-        for folder in inputs.folders.iter().map(|it| root.join(it)) {
+        let parents = inputs.files.keys().filter_map(|it| it.parent()).dedup();
+        for folder in
+            inputs.folders.iter().map(PathBuf::as_path).chain(parents).map(|it| root.join(it))
+        {
             fs::create_dir_all(&folder).map_err(at(&folder))?;
         }
         for (name, file) in &inputs.files {
             if self.written.insert(root.join(name)) {
-                write(&root.join(name), file.contents()?)?;
+                fs::write(root.join(name), file.contents()?).map_err(at(name))?;
             }
         }
         Ok(root)

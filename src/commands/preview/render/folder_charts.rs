@@ -26,7 +26,7 @@ impl FolderCharts {
     pub fn add(&mut self, source: &Files, spec: &Value) -> Result<FolderChart> {
         let metadata = |folder: &Path| -> Result<Value> {
             let Some(file) = source.get(&folder.join("Chart.yaml")) else { return Ok(Value::Null) };
-            Ok(yaml::parse_as_helm_does(&file.text()?).ok().flatten().unwrap_or_default())
+            Ok(yaml::parse_as_helm_does(file.text()?).ok().flatten().unwrap_or_default())
         };
         let path = within(text(&spec["chart"]));
         let mut open =

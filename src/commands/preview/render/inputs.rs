@@ -31,6 +31,8 @@ pub struct Inputs {
     /// It has a remote base or a plugin, so its files do not show all that it builds.
     is_opaque: bool,
     selects_late: bool,
+    /// What it builds can lead to other files: a Kustomization, a source, or a chart in Git.
+    pub may_lead_on: bool,
 }
 
 impl Inputs {
@@ -60,7 +62,7 @@ impl Inputs {
                 continue;
             }
             for name in listing(&path) {
-                let words = yaml::scalars(&artifact.files[&name].text()?);
+                let words = yaml::scalars(artifact.files[&name].text()?);
                 let is_field = |fields: &[&str], word: &String| {
                     fields.iter().any(|it| it.eq_ignore_ascii_case(word))
                 };
@@ -83,18 +85,28 @@ impl Inputs {
         }
         let mut variables = BTreeSet::new();
         for file in files.values() {
-            variables.extend(variables::used_in(&file.text()?).map(String::from));
+            variables.extend(variables::used_in(file.text()?).map(String::from));
         }
         // An empty folder can decide a build, as a missing component does.
         let digest = format!("{} {folders:?}", digest(&files)?);
-        Ok(Self { artifact, files, folders, digest, variables, is_opaque, selects_late })
+        let it = Self {
+            artifact,
+            files,
+            folders,
+            digest,
+            variables,
+            is_opaque,
+            selects_late,
+            may_lead_on: true,
+        };
+        Ok(Self { may_lead_on: it.may_have_children() || it.may_name_files(), ..it })
     }
 
     pub fn check_limits(&self) -> Result<Result<(), Failure>> {
         for (name, file) in &self.files {
             let checked = match file.is_too_large() {
                 true => Err(format!("it is larger than the limit of {LARGEST_FILE_MIB} MiB")),
-                false => yaml::check_limits(&file.text()?).map_err(|error| error.to_string()),
+                false => yaml::check_limits(file.text()?).map_err(|error| error.to_string()),
             };
             if let Err(why) = checked {
                 return Ok(Err(Failure::PastLimit(format!("{}: {why}", name.display()))));
@@ -105,7 +117,7 @@ impl Inputs {
 
     /// Whether the text of any file passes. All of them have been read.
     pub fn any(&self, test: impl Fn(&str) -> bool) -> bool {
-        self.files.values().any(|file| file.text().is_ok_and(|it| test(&it)))
+        self.files.values().any(|file| file.text().is_ok_and(&test))
     }
 
     pub fn has(&self, word: &str) -> bool {
@@ -120,13 +132,11 @@ impl Inputs {
         (self.selects_late || self.is_opaque) && self.may_have_children()
     }
 
-    /// Whether what it builds can lead to other files: a Kustomization, a source, or a chart in Git.
-    pub fn may_lead_on(&self) -> bool {
-        let names_files =
-            || ["GitRepository", "Bucket", "ExternalArtifact"].iter().any(|it| self.has(it));
-        self.may_have_children()
-            || self.has("ArtifactGenerator")
-            || (names_files()
+    fn may_name_files(&self) -> bool {
+        let names_source =
+            ["GitRepository", "Bucket", "ExternalArtifact"].iter().any(|it| self.has(it));
+        self.has("ArtifactGenerator")
+            || (names_source
                 && (self.has(&format!("{SOURCE_GROUP}/v1")) || self.has("HelmRelease")))
     }
 }

@@ -20,7 +20,7 @@ impl Reach {
     pub fn includes(&self, plan: &Plan) -> bool {
         self.is_everything
             || self.keys.contains(&plan.request.owner)
-            || plan.inputs.as_ref().is_ok_and(|it| it.may_lead_on())
+            || plan.inputs.as_ref().is_ok_and(|it| it.may_lead_on)
     }
 
     /// Takes in the Kustomizations whose files or recipes differ, and says whether any was new.

@@ -60,6 +60,10 @@ async fn change(seed: u64) -> Vec<String> {
     let of_everything = findings(&preview(&old, &new, "-o json --build-all").await);
     assert_eq!(said, of_everything, "seed {seed}: {edits:?}");
     it.merge(&new).await;
+    // A pass that began with the old spec can report the new generation as done.
+    if edits.iter().any(|edit| edit.starts_with("path") || edit.starts_with("prune")) {
+        it.merge(&new).await;
+    }
     finish(it, &ns).await;
 
     let mut lost = BTreeSet::new();

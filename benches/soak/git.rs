@@ -154,24 +154,22 @@ impl Git {
     /// Reverts, and expects every release and Kustomization to be back with no command typed.
     pub async fn account(&self, commits: usize) {
         self.commit(Accident::Reverted, 0).await;
+        // A twin may lack its claim: Helm installs over one that is still being deleted.
         let twins =
-            eventually("the revert brings back the Kustomizations and the twins", || async {
-                let mut conditions = Vec::new();
-                for name in FOLDERS {
-                    let read = self.admin.get_object(&kustomization(NAMESPACE, name)).await;
-                    if !read.is_ok() || !read.body["metadata"]["deletionTimestamp"].is_null() {
-                        return Err(read.to_string());
-                    }
-                    conditions.push(read.body["status"]["conditions"].to_string());
-                }
-                let states = self.states("twin").await;
-                if states.iter().all(Option::is_some) {
-                    Ok(states)
-                } else {
-                    Err(format!("{states:?}, under {}", conditions.join(" and ")))
-                }
-            })
+            (0..PAIRS).map(|it| HelmRelease::partial(NAMESPACE, &format!("twin-{it}")).build());
+        for object in FOLDERS.map(child).into_iter().chain(twins) {
+            eventually(
+                &format!("the revert brings back {}", object["metadata"]["name"]),
+                || async {
+                    let read = self.admin.get_object(&object).await;
+                    let is_live =
+                        read.is_ok() && read.body["metadata"]["deletionTimestamp"].is_null();
+                    if is_live { Ok(()) } else { Err(read.to_string()) }
+                },
+            )
             .await;
+        }
+        let twins = self.states("twin").await;
         let lost = |before: &[_], after: Vec<Option<State>>| {
             before.iter().zip(&after).filter(|(a, b)| a != b).count()
         };

@@ -10,7 +10,7 @@ use crate::cli::args::WriterArgs;
 use crate::cli::selection::{self, Row, Selection, State};
 use crate::prelude::*;
 
-/// Give up a hold, or remove a dead holder's share
+/// Give up a hold, or remove a holder that is gone
 ///
 /// Children go before their parents. A release resumes when its last holder goes. Terminating releases are named and left alone. So
 /// is one that Flux would uninstall and install anew, because its target or chart name has changed.
@@ -33,7 +33,7 @@ struct ShareArgs {
     /// The hold to give up
     #[arg(long)]
     hold: Option<String>,
-    /// The field manager whose share to remove. Audited; needs the override verb
+    /// The field manager to remove as a holder. Audited; needs the override verb
     #[arg(long, value_name = "MANAGER")]
     holder: Option<String>,
 }

@@ -17,7 +17,7 @@ async fn a_shared_suspension_ends_by_the_commands_that_explain_gives() {
     let text = fixture.run(&["explain", "db"]).await.ok().stdout;
     assert_says(&text, &["is suspended", "incident 7", "every holder", "Destroys Helm release"]);
     let report = fixture.json(&["explain", "db"]).await;
-    fixture.follow(&report, "remove only the share of flux", "").await;
+    fixture.follow(&report, "end only the suspension by flux", "").await;
     assert_eq!(fixture.admin.get(&db).await.ok()["spec"]["suspend"], true);
     fixture.follow(&report, "give up only hold freeze", "").await;
     assert_eq!(fixture.json(&["explain", "db"]).await["state"], "active");

@@ -115,9 +115,9 @@ pub fn wait(id: &ObjectId, hold: &str) -> Advice {
     Advice::new("wait until Flux has stopped", command)
 }
 
-/// The two ways in which a delete can end.
+/// The two ways in which a delete can end. The one that keeps the data comes first.
 pub fn decisions(id: &ObjectId) -> Vec<Advice> {
-    vec![uninstall(id), abandon(id)]
+    vec![abandon(id), uninstall(id)]
 }
 
 pub fn find_orphans(target: &HelmTarget) -> Advice {
@@ -130,7 +130,7 @@ pub fn give_up(id: &ObjectId, holder: &str) -> Advice {
     let (purpose, flag) = match Hold::name_of(holder) {
         Some(hold) => (format!("give up only hold {hold}"), format!("--hold={}", shell_word(hold))),
         None => (
-            format!("remove only the share of {holder}"),
+            format!("end only the suspension by {holder}"),
             format!("--holder={}", shell_word(holder)),
         ),
     };

@@ -20,7 +20,7 @@ fn check(case: &Case) -> Option<Finding> {
     let erased = before.difference(&after).find(|holder| Some(**holder) != own)?;
     Some(Finding {
         stake: format!(
-            "stays suspended, but this write erases the share that {erased} has in the suspension. \
+            "stays suspended, but this write drops {erased} as a holder. \
              The next resume would then release {} to Flux without regard to it.",
             old.contents()
         ),

@@ -257,7 +257,7 @@ impl Subject<'_> {
             (State::Active | State::Gone, _) => return None,
             (_, Some(fence)) => format!("{} to resume it", fence.manager),
             (State::Suspended, _) if self.summary.holders.len() > 1 => {
-                "every holder to give up its share".to_owned()
+                "every holder to resume it".to_owned()
             }
             (State::Suspended, _) => "somebody to resume it".to_owned(),
             (State::DeletedSuspended, _) if self.summary.on_delete == OnDelete::Wait => {

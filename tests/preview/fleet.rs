@@ -68,7 +68,9 @@ impl Fleet {
     }
 
     pub fn kustomization(&self, name: &str) -> Value {
-        let mut object = kustomization(name, json!({"sourceRef": {"name": "git"}}));
+        // Under force, one waits until its time is up for an object that another has created anew.
+        let spec = json!({"sourceRef": {"name": "git"}, "timeout": "30s", "retryInterval": "2s"});
+        let mut object = kustomization(name, spec);
         object["metadata"]["namespace"] = self.ns.as_str().into();
         object
     }

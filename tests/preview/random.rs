@@ -47,6 +47,7 @@ async fn change(seed: u64) -> Vec<String> {
     let old = Fleet::generate(&ns, &mut dice);
     let mut new = old.clone();
     let edits = Vec::from_iter((0..dice.u8(1..=3)).filter_map(|_| new.edit(&mut dice)));
+    println!("seed {seed}: {edits:?}");
     let it = GitOps::start(plane, &old).await;
     let mut watched = Vec::new();
     for object in old.folders.values().flatten() {

@@ -64,3 +64,17 @@ async fn a_harmless_change_builds_nothing_out_of_its_reach() {
     assert!(!it.preview("").await.ok().stdout.contains(mark));
     assert_ends(&it.preview("--build-all").await, 0, &[mark]);
 }
+
+#[tokio::test]
+async fn what_is_below_a_deleted_kustomization_is_built_although_it_does_not_change() {
+    let it = Checkout::new().await;
+    let parent = || kustomization("parent", json!({"force": true}));
+    it.put("cluster/apps.yaml", &[parent()]);
+    it.put("parent/apps.yaml", &[kustomization("apps", json!({}))]);
+    it.commit().await;
+    it.put("parent/apps.yaml", &[kustomization("apps", json!({"interval": "1d"}))]);
+    assert_eq!(it.findings("").await, "uninstall db, uninstall web");
+    it.put("parent/apps.yaml", &[]);
+    it.put("cluster/apps.yaml", &[parent(), kustomization("apps", json!({}))]);
+    assert_eq!(it.findings("").await, "race db, race web");
+}

@@ -144,11 +144,11 @@ async fn report(args: &Args) -> Result<PreviewReport> {
     let mut report = loop {
         let report = compare(&rendering, &charts, &policy, cluster.as_deref());
         let missing = charts.take_missing();
+        let destroys =
+            report.deletes_kustomization || report.findings.iter().any(|it| it.effect.destroys());
         if !missing.is_empty() && !args.no_charts {
             charts.rendered.extend(helm.render(missing, &renderer).await?);
-        } else if report.findings.iter().any(|it| it.effect.destroys())
-            && renderer.reach_everything()
-        {
+        } else if destroys && renderer.reach_everything() {
             // Any Kustomization may have what protects the object, or what goes with it.
             rendering = renderer.render().await?;
         } else {

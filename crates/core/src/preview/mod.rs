@@ -53,6 +53,8 @@ pub fn compare(
     report.findings.extend(removals::find(&sides, &deletions, worlds));
     report.findings.extend(reinstalls::find(&sides, &deletions, worlds));
     upgrades::add(&mut report, &sides, &deletions, worlds);
+    report.deletes_kustomization =
+        deletions.possible.keys().any(|it| it.kind == Kind::Kustomization);
     acceptance::by_annotation(&mut report, &sides, &in_git[0]);
     if let Some(cluster) = cluster {
         live::add(&mut report.findings, &Graph::new(cluster.to_vec()), policy);

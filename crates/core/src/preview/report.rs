@@ -68,6 +68,9 @@ pub struct PreviewReport {
     pub findings: Vec<Finding>,
     pub notes: Vec<String>,
     pub upgrades: UpgradeCounts,
+    /// Flux may delete a Kustomization, which is no finding while nothing is known to be below it.
+    #[serde(skip)]
+    pub deletes_kustomization: bool,
 }
 
 /// Of the releases whose chart or values change.

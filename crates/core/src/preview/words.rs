@@ -106,15 +106,17 @@ pub fn before_deletion(
         format!("First merge the annotation {NO_PRUNE} on {:#}", edge.resource.key)
     };
     let is_release = resource.key.kind == Kind::HelmRelease;
-    let is_forced = route.iter().any(|it| it.reason == Reason::Forced);
+    let forced = route.iter().find(|it| it.reason == Reason::Forced);
     match (racing, successor) {
         _ if effect == Effect::Unmanaged => RESUME_FIRST.into(),
         (Some(edge), _) if edge.new_owner.is_some() => {
             annotate(edge) + ". Move it in a second merge, and drop the annotation in a third."
         }
         (Some(_), _) => SPEC_FIRST.into(),
-        _ if is_forced && is_release => FIX_DURATION.into(),
-        _ if is_forced => COPY_FIRST.into(),
+        _ if forced.is_some_and(|it| RECONCILED.contains(&it.resource.key.kind)) => {
+            FIX_DURATION.into()
+        }
+        _ if forced.is_some() => COPY_FIRST.into(),
         (None, Some(_)) if is_release => format!(
             "{}There is a way to keep the Helm release as it is. {}. In a second merge, take the \
              old HelmRelease out of Git and add the new one with {}, so that it adopts the Helm \

@@ -68,9 +68,7 @@ impl Fleet {
     }
 
     pub fn kustomization(&self, name: &str) -> Value {
-        // Under force, one waits until its time is up for an object that another has created anew.
-        let spec = json!({"sourceRef": {"name": "git"}, "timeout": "30s", "retryInterval": "2s"});
-        let mut object = kustomization(name, spec);
+        let mut object = kustomization(name, json!({"sourceRef": {"name": "git"}}));
         object["metadata"]["namespace"] = self.ns.as_str().into();
         object
     }
@@ -141,8 +139,9 @@ impl Fleet {
             "Kustomization" => {
                 &["remove", "remove", "remove folder", "rename", "lift", "prune", "path"]
             }
-            _ if object["kind"] == "Namespace" => &["remove"],
-            _ => &["remove", "shrink"],
+            // Under force, a Kustomization hangs if its renamed twin creates the claim anew first.
+            _ if object["kind"] == "Namespace" || folder != ROOT => &["remove"],
+            _ => &["remove", "shrink", "shrink"],
         };
         let edit = *dice.choice(edits)?;
         match edit {

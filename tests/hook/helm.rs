@@ -102,6 +102,15 @@ async fn uninstalling_helmfence_while_no_server_answers_leaves_no_fence_and_star
     claim["metadata"]["namespace"] = json!(apps);
     plane.apply_all(std::slice::from_ref(&claim)).await;
     let waiting = plane.data(&apps, "data").await.unwrap();
+    let release = r#"--subresource=status --dry-run=server -p '{"status":{"phase":"Released"}}'"#;
+    eventually("the admission policy is in force", || async {
+        admin
+            .shell(&format!("kubectl patch pv {} {release}", waiting.volume))
+            .await
+            .stderr
+            .contains("helmfence-keep-volumes")
+    })
+    .await;
     admin.kubectl(&["delete", "pvc", "data", "-n", &apps]).await.ok();
     let (kubelet, _flux) = (Kubelet::start(&plane, HOME, HELMFENCE), flux.run(&apps));
 

@@ -55,6 +55,17 @@ async fn a_byte_order_mark_and_windows_line_ends_change_nothing() {
 }
 
 #[tokio::test]
+async fn a_kustomization_that_powershell_saved_as_utf_16_is_followed() {
+    let it = Checkout::new().await;
+    let text = format!("\u{feff}{}", kustomization("apps", json!({})));
+    it.put("cluster/apps.yaml", &[kustomization("parent", json!({}))]);
+    it.write("parent/apps.yaml", Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)));
+    it.commit().await;
+    it.remove("apps/db.yaml");
+    assert_eq!(it.findings("").await, "uninstall db");
+}
+
+#[tokio::test]
 async fn bad_input_is_exit_2_with_its_cause() {
     let it = Checkout::new().await;
     it.write("README.md", "");

@@ -103,7 +103,10 @@ impl Local {
 
     pub async fn run(&self, command: &Command) -> Process {
         let server = Process::spawn(command);
-        self.ports.wait_for_readiness(&server, SERVING).await;
+        // With no cluster at all, there is no cache to wait for.
+        let has_cluster =
+            command.get_args().any(|it| it.to_string_lossy().contains("--kubeconfig"));
+        self.ports.wait_for_readiness(&server, if has_cluster { SERVING } else { "200" }).await;
         server
     }
 

@@ -28,7 +28,7 @@ pub struct Inputs {
     pub digest: String,
     /// The variables that the files use without a default.
     pub variables: BTreeSet<String>,
-    /// It has a remote base or a plugin, so its files do not show all that it builds.
+    /// Its files do not show all that it builds, as with a remote base or a plugin.
     is_opaque: bool,
     selects_late: bool,
     /// What it builds can lead to other files: a Kustomization, a source, or a chart in Git.
@@ -84,7 +84,9 @@ impl Inputs {
             }
         }
         let mut variables = BTreeSet::new();
-        for file in files.values() {
+        for (name, file) in &files {
+            // kustomize also reads UTF-16, in which no word is found here.
+            is_opaque |= is_yaml(name) && file.text()?.contains('\0');
             variables.extend(variables::used_in(file.text()?).map(String::from));
         }
         // An empty folder can decide a build, as a missing component does.

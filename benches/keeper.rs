@@ -109,8 +109,8 @@ async fn create_kustomization(admin: &Actor, number: usize) {
 /// keeper has looked at each: it then gets to one more, which is there to have its fence removed.
 async fn follow(guard: &Guard, count: usize, kustomizations: usize) -> (Duration, f64) {
     let gauge = async |name| metric_sum(&guard.metrics().await, name, &[]);
-    guard.restart().await;
     let began = Instant::now();
+    guard.restart().await;
     eventually("the cache is full", || async { gauge("helmfence_releases").await >= count as f64 })
         .await;
     let took = began.elapsed();

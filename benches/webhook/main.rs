@@ -10,7 +10,7 @@ mod load;
 mod peers;
 mod throughput;
 
-use helmfence_harness::{ControlPlane, Guard, Options};
+use helmfence_harness::{ControlPlane, Guard, Options, labelled_only};
 use serde_json::json;
 
 #[tokio::main(flavor = "current_thread")]
@@ -19,7 +19,8 @@ async fn main() {
         return do_nothing::serve().await;
     }
     let plane = ControlPlane::start_with(Options::like_production());
-    let guard = Guard::start(&plane, common::HELMFENCE, json!({}), &[]).await;
+    // The peers have only the rules against orphans.
+    let guard = Guard::start(&plane, common::HELMFENCE, labelled_only(json!({})), &[]).await;
     let opa = peers::register(&guard).await;
     eprintln!("checking that the peers give the same verdicts");
     peers::check_verdicts(&plane).await;

@@ -85,8 +85,8 @@ pub async fn run(args: Args) -> Result<Exit> {
     let named = Names::of_any_kind(&cluster, &args.scope.namespace).objects(&args.names).await?;
     let near =
         named.first().map_or(scope.namespace.as_deref().unwrap_or_default(), |it| it.id.place());
-    let graph = reader.graph(&ObjectId::of_namespace(near)).await;
-    let (graph, mut listing) = (graph.as_deref(), StatusReport::default());
+    let everything = reader.graph(&ObjectId::of_namespace(near)).await;
+    let (graph, mut listing) = (everything.as_deref(), StatusReport::default());
     let summarise = async |object: &Object| {
         let state = state_for(&reader, object).await;
         let summary = Summary::of(object, &policy, &state, graph, now);
@@ -146,6 +146,8 @@ pub async fn run(args: Args) -> Result<Exit> {
     listing.unprotected_stateful =
         args.all.then(|| listing.releases.iter().filter(is_exposed).count());
     reader.unseen().iter().take(3).for_each(|gap| output::note(format!("Not checked: {gap}")));
+    // The table can then use the memory that the objects had.
+    drop((everything, reader));
     args.common.output.print(&listing, |listing| {
         if listing.releases.is_empty() && named.is_empty() {
             output::note(nothing_found(&args, &scope));

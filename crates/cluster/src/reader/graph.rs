@@ -52,8 +52,10 @@ impl ClusterReader<'_> {
                     (self.list(served, Some(near)).await, Some(near.clone()), Some(near.clone()));
             }
             match listed {
-                Ok(mut listed) => {
-                    objects.iter_mut().for_each(|all| all.append(&mut listed));
+                Ok(listed) => {
+                    if let Some(all) = &mut objects {
+                        all.extend(listed.into_iter().map(Arc::new));
+                    }
                     listings.push((kind.clone(), place));
                 }
                 Err(error) if error.is_forbidden() && *kind != Kind::HelmRelease => {}

@@ -10,7 +10,8 @@ pub const RULE: Rule = Rule::new("protected-deleted", super::ANY_KIND, Severity:
     .failing_closed(include_str!("protected_deleted.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
-    let (old, why) = (case.write.object(), case.protection().filter(|_| case.write.is_delete())?);
+    // Protection goes by the inventory, which an ordinary update must not have to parse.
+    let (old, why) = (case.write.object(), case.write.is_delete().then(|| case.protection())??);
     let id = &old.id;
     let loss = match id.kind {
         Kind::HelmRelease if old.is_suspended() => {

@@ -18,8 +18,7 @@ fn asks(case: &Case) -> Option<Question> {
             old.is_terminating() && new.finalizers.is_empty() && case.is_by_its_controller();
         return case.account_question(old).filter(|_| is_finishing);
     }
-    let may_be_outdated = is_flux_finishing(case, old) && !old.is_suspended();
-    (may_be_outdated && orphan(case).is_some()).then_some(Question::CurrentRelease)
+    (is_flux_finishing(case, old) && orphan(case).is_some()).then_some(Question::CurrentRelease)
 }
 
 fn check(case: &Case) -> Option<Finding> {

@@ -59,7 +59,7 @@ async fn main() {
     show(&demo.admin, "helmfence status -n apps", 0).await;
 
     heading("5. A clean uninstall");
-    let running = demo.flux.run(NAMESPACE);
+    let running = demo.flux.run(NAMESPACE).await;
     let resume = HelmRelease::partial(NAMESPACE, "db").finalizer(FENCE).build();
     println!("flux-plunger ends its suspension, and gives up its fence once Flux has uninstalled.");
     demo.plunger.apply(&resume, "flux-plunger").await.ok();
@@ -74,7 +74,7 @@ async fn main() {
 
     heading("6. The hook, for when flux-plunger itself is removed");
     let queue = demo.delete_under_a_fence("queue").await;
-    let _running = demo.flux.run(NAMESPACE);
+    let _running = demo.flux.run(NAMESPACE).await;
     show(&demo.admin, &format!("helmfence release --fence {FENCE}"), 0).await;
     demo.report(&queue).await;
 
@@ -112,7 +112,7 @@ impl Demo {
     async fn rename_a_folder(&self, plane: &ControlPlane, namespace: &str) {
         plane.ensure_namespace(namespace).await;
         let (_kustomize, _helm) =
-            (KustomizeController::start(plane, namespace).await, self.flux.run(namespace));
+            (KustomizeController::start(plane, namespace).await, self.flux.run(namespace).await);
         let git = Repository::create(plane, namespace).await;
         let db = [HelmRelease::new(namespace, "db").claim("data").build()];
         let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": namespace, "name": "settings"}});

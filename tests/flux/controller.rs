@@ -18,7 +18,7 @@ async fn fixture() -> (String, Actor, HelmController) {
 async fn two_callers_at_once_install_a_release_once() {
     let (ns, alice, flux) = fixture().await;
     let db = alice.create(&HelmRelease::new(&ns, "db").build()).await.ok();
-    let _running = flux.run(&ns);
+    let _running = flux.run(&ns).await;
 
     flux.reconcile(&db).await.unwrap();
 
@@ -85,7 +85,7 @@ async fn an_unreachable_cluster_is_retried_until_it_is_back() {
     let db = flux.install(&HelmRelease::new(&ns, "db").kube_config("remote").build()).await;
     flux.set_kubeconfig(&ns, "remote", false).await;
     alice.delete(&db).await.ok();
-    let _running = flux.run(&ns);
+    let _running = flux.run(&ns).await;
 
     let stuck = eventually("a second attempt", || async {
         Some(alice.get(&db).await.ok()).filter(|db| db["status"]["failures"].as_u64() > Some(1))
@@ -156,7 +156,7 @@ async fn renaming_a_release_destroys_what_another_has_adopted() {
 async fn a_request_wakes_the_controller_and_a_finalizer_change_does_not() {
     let (ns, alice, flux) = fixture().await;
     let db = flux.install(&HelmRelease::new(&ns, "db").build()).await;
-    let running = flux.run(&ns);
+    let running = flux.run(&ns).await;
     alice.shell(&format!("flux reconcile helmrelease db -n {ns}")).await.ok();
     assert!(is_observed(&alice.get(&db).await.ok()));
 

@@ -11,7 +11,7 @@ async fn a_release_is_not_uninstalled_where_helm_may_delete_a_claim_that_another
     it.install(it.db()).await;
     it.install(HelmRelease::new(&it.ns, "second").claim("data")).await;
     let claim = it.claim().await;
-    let _flux = it.flux.run(&it.ns);
+    let _flux = it.flux.run(&it.ns).await;
 
     // `second` has taken the claim over. From Helm 4.3, only its own uninstall deletes that.
     for (name, other) in
@@ -100,7 +100,7 @@ async fn a_failure_that_flux_reports_after_it_has_uninstalled_is_waited_out() {
 async fn an_uninstall_that_keeps_failing_says_what_is_still_there() {
     let it = Fixture::new().await;
     it.flux.set_helm_error(&it.install(it.db()).await, Some("etcd is slow"));
-    let _flux = it.flux.run(&it.ns);
+    let _flux = it.flux.run(&it.ns).await;
     let run = it.run("uninstall db --yes").await;
     assert_ends(&run, 1, &["etcd is slow", "Still there: PersistentVolumeClaim"]);
 }

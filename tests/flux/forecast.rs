@@ -242,7 +242,8 @@ async fn disturb(it: &Fixture<'_>, db: &Value, state: &str) {
 
 async fn stage_action(it: &Fixture<'_>, state: &str) -> (Value, AtWork) {
     let installing = async |manifest: HelmRelease| {
-        let (db, running) = (it.create(manifest.hook("post-install")).await, it.flux.run(&it.ns));
+        let (db, running) =
+            (it.create(manifest.hook("post-install")).await, it.flux.run(&it.ns).await);
         it.hook("post-install").await;
         (db, running)
     };
@@ -260,7 +261,7 @@ async fn stage_action(it: &Fixture<'_>, state: &str) -> (Value, AtWork) {
         let remediation = json!({"retries": 1, "strategy": strategy});
         let db = it.install(it.db().hook("pre-upgrade").remediation("upgrade", remediation)).await;
         it.set(&db, json!({"values": {"image": "new"}})).await;
-        let running = it.flux.run(&it.ns);
+        let running = it.flux.run(&it.ns).await;
         it.hook("pre-upgrade").await;
         it.hold().await;
         (db, Some((running, "pre-upgrade", false)))
@@ -296,7 +297,7 @@ async fn stage_action(it: &Fixture<'_>, state: &str) -> (Value, AtWork) {
         "an uninstall under way, and then suspended" => {
             let db = it.install(it.db().hook("pre-delete")).await;
             it.admin.delete(&db).await.ok();
-            let running = it.flux.run(&it.ns);
+            let running = it.flux.run(&it.ns).await;
             it.hook("pre-delete").await;
             it.force(&db, json!({"spec": {"suspend": true}})).await;
             (db, Some((running, "pre-delete", true)))

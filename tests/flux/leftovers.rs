@@ -56,7 +56,7 @@ async fn cut_off(it: &Fixture<'_>, event: &str) -> Value {
         "pre-delete" => it.set(&db, json!({"releaseName": "pg"})).await,
         _ => {}
     }
-    let flux = it.flux.run(&it.ns);
+    let flux = it.flux.run(&it.ns).await;
     it.hook(event).await;
     flux.kill().await;
     db

@@ -10,7 +10,7 @@ async fn confirm_after(it: &Fixture<'_>, line: &str, meanwhile: impl Future) -> 
     let (command, terminal) = Process::spawn_at_terminal(&it.command(line));
     eventually("the command asks", || async { command.stderr().contains("[y/N]") }).await;
     meanwhile.await;
-    let flux = it.flux.run(&it.ns);
+    let flux = it.flux.run(&it.ns).await;
     terminal.type_line("y");
     let run = command.finish().await;
     drop(flux);
@@ -24,7 +24,7 @@ async fn teardown_around(it: &Fixture<'_>, db: &Value, flags: &str, meanwhile: i
     let command = Process::spawn(&it.command(format!("teardown --yes {flags}").trim()));
     wait_until_deleted(it, &web).await;
     meanwhile.await;
-    let flux = it.flux.run(&it.ns);
+    let flux = it.flux.run(&it.ns).await;
     let run = command.finish().await;
     drop(flux);
     run
@@ -119,7 +119,7 @@ async fn abandon_wins_over_an_uninstall_that_waits_for_flux() {
     let abandon = Process::spawn(&it.command("abandon db --reason=mistake --yes"));
 
     assert_ends(&uninstall.finish().await, 1, &["hold abandon", "mistake"]);
-    let _flux = it.flux.run(&it.ns);
+    let _flux = it.flux.run(&it.ns).await;
     assert_ends(&abandon.finish().await, 0, &["Abandoned"]);
     assert!(!it.admin.exists(&db).await && it.claim().await.is_some());
 }

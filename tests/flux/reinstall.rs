@@ -101,7 +101,7 @@ async fn a_release_that_was_renamed_behind_a_hold_stays_held_until_it_is_changed
     let claim = it.claim().await;
     it.hold().await;
     it.set(&db, json!({"releaseName": "pg"})).await;
-    let _flux = it.flux.run(&it.ns);
+    let _flux = it.flux.run(&it.ns).await;
 
     assert_ends(&it.run("status").await, 0, &["reinstall pending"]);
     let report = it.explain().await;
@@ -136,7 +136,7 @@ async fn with_the_flag_or_by_a_plain_resume_the_reinstall_happens_with_a_warning
         }
         it.plane.apply_all(&[oci_repository(&it.ns, "chart", "mysql")]).await;
         assert_ends(&it.run("status").await, 0, &["reinstall pending"]);
-        let _flux = it.flux.run(&it.ns);
+        let _flux = it.flux.run(&it.ns).await;
 
         match line {
             "" => it.set(&db, json!({"suspend": null})).await,
@@ -166,7 +166,7 @@ async fn nothing_is_uninstalled_in_the_new_target_namespace_until_it_is_changed_
         moved.warns(&format!("uninstalls in the new target namespace {}", there.ns)),
         "{moved}"
     );
-    let _flux = it.flux.run(&it.ns);
+    let _flux = it.flux.run(&it.ns).await;
 
     let hit = format!("PersistentVolumeClaim {0}/data (of HelmRelease {0}/other)", there.ns);
     let report = it.explain().await;

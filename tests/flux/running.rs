@@ -10,7 +10,7 @@ async fn upgrading(it: &Fixture<'_>) -> (Value, Background) {
     let remediation = json!({"retries": 1, "strategy": "uninstall"});
     let db = it.install(it.db().hook("pre-upgrade").remediation("upgrade", remediation)).await;
     it.set(&db, json!({"values": {"image": "new"}})).await;
-    let flux = it.flux.run(&it.ns);
+    let flux = it.flux.run(&it.ns).await;
     it.hook("pre-upgrade").await;
     (db, flux)
 }
@@ -78,7 +78,7 @@ async fn abandon_waits_for_an_upgrade_and_succeeds_only_if_the_volume_is_left() 
 async fn retrying_an_uninstall(it: &Fixture<'_>) -> (Value, Background) {
     let db = it.install(it.db().hook("pre-delete")).await;
     it.admin.delete(&db).await.ok();
-    let flux = it.flux.run(&it.ns);
+    let flux = it.flux.run(&it.ns).await;
     it.end_hook("pre-delete", false).await;
     it.hook("pre-delete").await;
     (db, flux)
@@ -113,7 +113,7 @@ async fn abandon_gives_up_on_an_attempt_that_goes_on_and_finishes_after_a_restar
     assert_ends(&run, 1, &["NOT abandoned yet", "restarting helm-controller"]);
     it.paste(&run.stdout, "stop the attempt").await.ok();
     flux.kill().await;
-    let _flux = it.flux.run(&it.ns);
+    let _flux = it.flux.run(&it.ns).await;
 
     it.admin.wait_until_gone(&db).await;
     assert_eq!(it.claim().await, claim);

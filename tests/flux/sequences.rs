@@ -208,7 +208,10 @@ impl Sequence {
             self.it.plane.end_job(&job, succeeds).await;
         }
         let leaves_hook = self.roll(if is_first { 4 } else { 2 }) == 0;
-        let at_work = self.at_work.take().unwrap_or_else(|| self.it.flux.run(&self.it.ns));
+        let at_work = match self.at_work.take() {
+            Some(at_work) => at_work,
+            None => self.it.flux.run(&self.it.ns).await,
+        };
         let request = self.it.plane.unique("request");
         let wake =
             json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": request}}});

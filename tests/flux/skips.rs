@@ -20,7 +20,7 @@ async fn a_first_install_that_stored_nothing_is_explained_and_goes_without_a_rec
     assert!(cause(&report, "failing").contains("no password") && report["onDelete"] == "nothing");
 
     it.hold().await;
-    let _flux = it.flux.run(&it.ns);
+    let _flux = it.flux.run(&it.ns).await;
     assert_eq!(
         it.run("uninstall db --yes -o json").await.ok().json()["outcome"],
         "nothing-installed"
@@ -51,7 +51,7 @@ async fn a_failed_adoption_is_an_orphan_with_a_record_whatever_keeps_it() {
                 now["metadata"]["deletionTimestamp"].is_string() && now["spec"]["suspend"] != true
             })
             .await;
-            it.flux.run(&it.ns)
+            it.flux.run(&it.ns).await
         };
 
         let (run, _flux) = tokio::join!(it.run("uninstall db --yes"), flux_once_deleted);
@@ -66,7 +66,7 @@ async fn a_failed_adoption_is_an_orphan_with_a_record_whatever_keeps_it() {
 async fn a_first_install_that_a_restart_cut_off_is_an_orphan_with_a_record() {
     let it = Fixture::new().await.with_private_flux().await;
     let db = it.create(it.db().hook("post-install")).await;
-    let flux = it.flux.run(&it.ns);
+    let flux = it.flux.run(&it.ns).await;
     it.hook("post-install").await;
     flux.kill().await;
     it.admin.delete(&db).await.ok();
@@ -81,7 +81,7 @@ async fn no_guard_lapses_while_an_upgrade_has_emptied_the_history() {
     let it = Fixture::strict().await;
     let db = it.install(it.db().hook("pre-upgrade")).await;
     it.admin.helm(&["rollback", "db", "1", "-n", &it.ns]).await.ok();
-    let _flux = it.flux.run(&it.ns);
+    let _flux = it.flux.run(&it.ns).await;
     it.hook("pre-upgrade").await;
     assert!(it.get(&db).await["status"]["history"].is_null());
 
@@ -121,25 +121,29 @@ async fn a_delete_whose_service_account_is_gone_gets_a_warning() {
 /// The API server's watch cache can lag behind the condition that Flux writes just before.
 #[tokio::test]
 async fn a_review_of_an_outdated_version_records_no_orphan_where_flux_has_uninstalled() {
-    let it = Fixture::new().await;
-    it.plane.service_account(&it.ns, "tenant").await;
-    let db = it.install(it.db().spec("serviceAccountName", "tenant")).await;
-    let outdated = it.admin.delete(&db).await.ok();
-    let mut dropped = outdated.clone();
-    dropped["metadata"]["finalizers"].take();
-    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
-        "uid": "outdated",
-        "kind": {"group": "helm.toolkit.fluxcd.io", "kind": "HelmRelease"},
-        "operation": "UPDATE",
-        "userInfo": {"username": it.flux.actor().name()},
-        "oldObject": outdated,
-        "object": dropped,
-    }});
-    let warnings = async || it.guard.review(&review).await["response"]["warnings"].to_string();
+    // A hold that is taken during the uninstall does not stop it.
+    for is_held in [false, true] {
+        let it = Fixture::new().await;
+        it.plane.service_account(&it.ns, "tenant").await;
+        let db = it.install(it.db().spec("serviceAccountName", "tenant")).await;
+        let mut outdated = it.admin.delete(&db).await.ok();
+        outdated["spec"]["suspend"] = is_held.into();
+        let mut dropped = outdated.clone();
+        dropped["metadata"]["finalizers"].take();
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+            "uid": "outdated",
+            "kind": {"group": "helm.toolkit.fluxcd.io", "kind": "HelmRelease"},
+            "operation": "UPDATE",
+            "userInfo": {"username": it.flux.actor().name()},
+            "oldObject": outdated,
+            "object": dropped,
+        }});
+        let warnings = async || it.guard.review(&review).await["response"]["warnings"].to_string();
 
-    assert!(warnings().await.contains("[orphaned]"));
-    let _pass = it.flux.pause_before(helmfence_harness::Write::Finalizers, &db).await;
-    assert_eq!(warnings().await, "null");
+        assert!(warnings().await.contains("[orphaned]"));
+        let _pass = it.flux.pause_before(helmfence_harness::Write::Finalizers, &db).await;
+        assert_eq!(warnings().await, "null", "held: {is_held}");
+    }
 }
 
 /// `HELMFENCE_TEST_SEQUENCES` sets their number.
@@ -154,7 +158,7 @@ async fn proper_uninstalls_under_a_service_account_are_never_recorded_as_orphans
     };
     let releases: Vec<_> =
         stream::iter(0..count).map(|index| it.install(manifest(index))).buffered(4).collect().await;
-    let flux = it.flux.run(&it.ns);
+    let flux = it.flux.run(&it.ns).await;
 
     let all = format!("/apis/helm.toolkit.fluxcd.io/v2/namespaces/{}/helmreleases", it.ns);
     it.admin.request(Method::DELETE, &all).await.ok();

@@ -65,7 +65,10 @@ async fn paste_each(rule: &str) {
         let fixture = Fixture::shared().await;
         let (release, words) = provoke(&fixture, rule, "db").await;
         let (purpose, command) = suggestions(&words).nth(index).unwrap();
-        let flux = purpose.starts_with("uninstall").then(|| fixture.flux.run(&fixture.namespace));
+        let flux = futures::future::OptionFuture::from(
+            purpose.starts_with("uninstall").then(|| fixture.flux.run(&fixture.namespace)),
+        )
+        .await;
         // The two decisions ask on a terminal, and there is none here.
         let asks = ["helmfence uninstall", "helmfence abandon"]
             .iter()
@@ -123,7 +126,7 @@ async fn the_ways_forward_from_a_warning_work() {
     let db = fixture.install("db").await;
     let web = fixture.flux.install(&fixture.manifest("web").depends_on(&db).build()).await;
     fixture.install("last").await;
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
     let namespace = format!("/api/v1/namespaces/{}", fixture.namespace);
     let warned = eventually("the cache has them all", || async {
         Some(words(&fixture.admin.request(http::Method::DELETE, &namespace).dry_run().await))

@@ -18,7 +18,7 @@ async fn uninstall_ends_in_an_uninstall_from_every_state_and_never_upgrades_firs
         .ok();
     let releases =
         [fixture.install("live").await, bare, drifted, fixture.held_delete("held").await];
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     for release in &releases {
         let report = fixture
@@ -120,7 +120,7 @@ async fn uninstall_reports_what_really_happened() {
         .await
         .ok();
     fixture.alice.create(&fixture.manifest("empty").suspend(true).build()).await.ok();
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     for (name, code, expected) in [
         ("skipped", 1, "skipped"),
@@ -148,7 +148,7 @@ async fn abandon_keeps_the_workloads_from_every_state_and_says_how_to_adopt_them
     fixture.delete(&failing).await;
     let releases =
         [live, failing, fixture.held_delete("held").await, fixture.fenced_delete("plunged").await];
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     let mut printed = Vec::new();
     for release in &releases {

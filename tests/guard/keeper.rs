@@ -47,7 +47,7 @@ async fn deleting_the_namespace_of_held_releases_finishes_and_records_the_orphan
         fixture.held_delete("before").await,
         fixture.hold(&fixture.install("with").await, "freeze", "why").await,
     );
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
     let path = format!("/api/v1/namespaces/{}", fixture.namespace);
 
     fixture.admin.request(http::Method::DELETE, &path).await.ok();

@@ -45,7 +45,7 @@ async fn flux_plunger_is_never_refused() {
 async fn the_flux_cli_and_headlamp_work_on_a_live_release() {
     let fixture = Fixture::counting().await;
     let release = fixture.install("db").await;
-    let running = fixture.flux.run(&fixture.namespace);
+    let running = fixture.flux.run(&fixture.namespace).await;
     let flux = async |args: &[&str]| {
         fixture.alice.flux(&[args, &["-n", &fixture.namespace]].concat()).await.ok()
     };

@@ -172,7 +172,7 @@ async fn a_rerun_after_a_kill_at_any_write_converges() {
         if is_deleted {
             site.delete_and_pass_over(&db).await;
         }
-        let _flux = is_deleted.then(|| site.flux.run(&site.namespace));
+        let _flux = if is_deleted { Some(site.flux.run(&site.namespace).await) } else { None };
         let proxy = site
             .failing(move |call| ((call.verb, call.nth) == write).then_some(Fault::LandAndHang))
             .await;

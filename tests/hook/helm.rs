@@ -24,7 +24,7 @@ async fn rights_left(admin: &Actor, instance: &str) -> String {
 #[tokio::test]
 async fn uninstalling_a_chart_with_the_copied_file_releases_its_controllers_fences() {
     let fixture = Fixture::shared().await;
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
     for helm in ["helm", "helm3"] {
         let (home, fence) = (fixture.plane.namespace(helm).await, format!("example.com/{helm}"));
         let chart = Scratch::create();
@@ -112,7 +112,7 @@ async fn uninstalling_helmfence_while_no_server_answers_leaves_no_fence_and_star
     })
     .await;
     admin.kubectl(&["delete", "pvc", "data", "-n", &apps]).await.ok();
-    let (kubelet, _flux) = (Kubelet::start(&plane, HOME, HELMFENCE), flux.run(&apps));
+    let (kubelet, _flux) = (Kubelet::start(&plane, HOME, HELMFENCE), flux.run(&apps).await);
 
     let uninstall = admin.helm(&["uninstall", "helmfence", "-n", HOME]).await;
 

@@ -170,7 +170,7 @@ async fn a_delete_under_anothers_suspension_is_not_turned_into_an_uninstall() {
     let site = Site::new().await;
     let db = site.suspend_as(&site.fenced("db").await, "backup").await;
     site.delete_and_pass_over(&db).await;
-    let _flux = site.flux.run(&site.namespace);
+    let _flux = site.flux.run(&site.namespace).await;
 
     let line = "released FENCE from NS/db without an uninstall: it is still suspended, not by flux-plunger";
     site.expect(&site.hook(&[]).await, 0, &[line, ONE_LOST]);
@@ -184,7 +184,7 @@ async fn an_uninstall_that_helm_controller_skips_is_reported_and_audited() {
     let site = Site::new().await;
     let db = site.flux.install(&site.manifest("db").kube_config("missing").build()).await;
     site.delete_and_pass_over(&site.plunge(&db).await).await;
-    let _flux = site.flux.run(&site.namespace);
+    let _flux = site.flux.run(&site.namespace).await;
 
     let line = "released FENCE from NS/db without an uninstall: helm-controller skipped it";
     site.expect(&site.hook(&[]).await, 0, &[line, ONE_LOST]);
@@ -226,7 +226,7 @@ async fn a_fence_that_the_policy_does_not_know_is_released_in_every_namespace() 
         releases.push(site.alice.apply(&share, "stranger").await.ok());
     }
     site.delete_and_pass_over(&releases[0]).await;
-    let _flux = site.flux.run(&site.namespace);
+    let _flux = site.flux.run(&site.namespace).await;
     let args = ["release", "--fence", UNKNOWN, "--termination-log=/dev/null"];
 
     let run = site.account.run(HELMFENCE, &args).await;

@@ -28,7 +28,7 @@ async fn a_plain_suspension_ends_by_the_flux_command_that_explain_gives() {
     let fixture = Fixture::new().await;
     fixture.install(fixture.release("db")).await;
     fixture.admin.flux(&["suspend", "helmrelease", "db", "-n", &fixture.ns]).await.ok();
-    let _flux = fixture.flux.run(&fixture.ns);
+    let _flux = fixture.flux.run(&fixture.ns).await;
 
     fixture.follow(&fixture.json(&["explain", "db"]).await, "resume it", "").await;
     assert_eq!(fixture.json(&["explain", "db"]).await["state"], "active");
@@ -119,7 +119,7 @@ async fn a_missing_kubeconfig_is_foretold_and_the_uninstall_runs_once_it_is_back
         ["uninstall-skipped", "foreign-finalizer", "kubeconfig-missing"]
     );
     fixture.flux.set_kubeconfig(&fixture.ns, "remote", true).await;
-    let running = fixture.flux.run(&fixture.ns);
+    let running = fixture.flux.run(&fixture.ns).await;
     fixture.follow(&skipped, "have Flux try the uninstall again, once the kubeconfig", "").await;
     eventually("the uninstall", || async { !fixture.flux.workloads_exist(&db).await }).await;
     drop(running);

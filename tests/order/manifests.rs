@@ -55,7 +55,7 @@ async fn a_release_gets_host_and_port_from_a_service_and_goes_before_the_release
         &[["Service", HOST, url, "${host}"], ["Service", PORT, url, "${port}"]],
     );
     let file = fixture.manifests(&[&web, &db]);
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     // Its tokens are not the variables that make a folder a template.
     for path in [file.clone(), file.replace("manifests.yaml", "")] {
@@ -104,7 +104,7 @@ async fn a_manifest_is_put_to_the_rules_and_takes_no_field_unasked() {
     let db = fixture.install(fixture.release("db").spec("releaseName", "db")).await;
     let file = fixture.manifests(&[&fixture.release("db").spec("releaseName", "pg").build()]);
     let strict = fixture.file("policy.yaml", "rules: {target-changed: deny}");
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     assert_ends(&fixture.run(&format!("rollout -f {file}")).await, 1, "pass --force-conflicts");
     let forced = format!("rollout -f {file} --force-conflicts");
@@ -121,7 +121,7 @@ async fn a_held_release_gets_its_new_values_before_it_is_resumed() {
     let db = fixture.install(fixture.release("db")).await;
     fixture.hold(&db, "freeze").await;
     let file = fixture.manifests(&[&fixture.release("db").values(json!({"size": 2})).build()]);
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     let run = fixture.run(&format!("rollout -f {file} --hold freeze -o json")).await.ok();
     let types: Vec<_> = events(&run.stdout).iter().map(|event| event["type"].clone()).collect();

@@ -39,7 +39,7 @@ async fn an_application_sets_steps_order_a_rollout_and_what_they_miss_is_left_al
     assert_eq!(problems(&dry_run), ["selected-twice", "unselected", "empty-step", "not-a-release"]);
     assert!(!fixture.admin.exists(&dev).await);
 
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
     fixture.run(&format!("rollout {input}")).await.ok();
     let installed: Vec<_> =
         fixture.flux.log(&fixture.namespace).into_iter().map(|entry| entry.release.name).collect();

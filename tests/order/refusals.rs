@@ -30,7 +30,7 @@ async fn a_dependent_in_another_namespace_refuses_the_teardown() {
     let db = fixture.install(fixture.release("db")).await;
     let elsewhere = fixture.plane.namespace("order").await;
     let web = fixture.install(HelmRelease::new(&elsewhere, "web").depends_on(&db)).await;
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     let refused = fixture.run("teardown -n NS --yes -o json").await;
     assert_ends(&refused, 1, &format!("is needed by {}", id(&web)));
@@ -49,7 +49,7 @@ async fn a_suspended_release_needs_a_decision_and_the_override_verb() {
         let fixture = Fixture::new().await;
         let [db, web] = fixture.pair().await;
         fixture.hold(&db, "freeze").await;
-        let _flux = fixture.flux.run(&fixture.namespace);
+        let _flux = fixture.flux.run(&fixture.namespace).await;
         let command = format!("teardown -n NS --yes -o json --suspended={decision}");
 
         assert_eq!(problems(&fixture.run("teardown -n NS --yes -o json").await), ["suspended!"]);
@@ -118,7 +118,7 @@ async fn a_tenant_is_told_that_other_namespaces_cannot_be_checked() {
     let [db, _] = fixture.pair().await;
     fixture.user = fixture.plane.service_account(&fixture.namespace, "tenant").await;
     fixture.plane.grant_cluster_role_in(&fixture.user, "admin", &fixture.namespace).await;
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     assert_eq!(problems(&fixture.run("teardown db web --yes -o json").await), ["partial-view!"]);
     let run = fixture.run("teardown db web --yes -o json --ignore-dependents").await.ok();

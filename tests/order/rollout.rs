@@ -47,7 +47,7 @@ async fn somebody_elses_hold_stays_and_keeps_the_next_wave_waiting() {
     for (release, hold) in [(&db, "freeze"), (&db, "incident"), (&web, "freeze")] {
         fixture.hold(release, hold).await;
     }
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     let rollout = fixture.start("rollout --hold freeze -n NS");
     wait_for_output(&rollout, "/db is suspended by hold incident").await;

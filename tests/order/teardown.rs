@@ -43,7 +43,7 @@ async fn a_failed_uninstall_stops_the_teardown_and_a_rerun_takes_the_same_names(
     let fixture = Fixture::new().await;
     let [db, web] = fixture.pair().await;
     fixture.flux.set_helm_error(&web, Some("the pre-delete hook failed"));
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     let run = fixture.run("teardown NS/db NS/web --yes").await;
     assert_ends(&run, 1, "UninstallFailed: Helm uninstall failed for release");
@@ -63,7 +63,7 @@ async fn a_dependent_that_a_foreign_finalizer_keeps_is_not_gone() {
     let web = fixture
         .install(fixture.release("web").depends_on(&db).finalizer("example.com/backup"))
         .await;
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     let teardown = fixture.start("teardown -n NS --yes");
     wait_for_output(&teardown, "/web is kept by example.com/backup").await;
@@ -79,7 +79,7 @@ async fn an_uninstall_that_flux_skips_keeps_the_dependency_for_the_workloads() {
     fixture
         .install(fixture.release("web").depends_on(&db).spec("serviceAccountName", "absent"))
         .await;
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
 
     assert_ends(&fixture.run("teardown -n NS --yes").await, 1, "Flux skipped the uninstall");
     assert!(!fixture.is_terminating(&db).await);
@@ -110,7 +110,7 @@ async fn the_namespace_goes_last_and_only_when_nothing_is_stored_in_it() {
     let vault = fixture.plane.namespace("order").await;
     let stored = HelmRelease::new(&fixture.namespace, "stored").spec("storageNamespace", &*vault);
     let stored = fixture.install(stored).await;
-    let _flux = fixture.flux.run(&fixture.namespace);
+    let _flux = fixture.flux.run(&fixture.namespace).await;
     let delete_vault = format!("teardown -n {vault} --delete-namespace --yes -o json");
 
     let refused = fixture.run(&delete_vault).await;

@@ -156,7 +156,7 @@ async fn the_safe_way_to_rename_keeps_the_volume() {
     preview(&first, &second, "").await.ok();
     it.merge(&first).await;
     it.merge(&second).await;
-    let _helm = it.helm.run(&ns);
+    let _helm = it.helm.run(&ns).await;
     eventually("the new one adopts it", || async {
         condition(&it.admin.get((&ns, "pg")).await.ok(), "Ready")["status"] == "True"
     })

@@ -24,7 +24,7 @@ async fn status_and_explain_say_that_a_release_runs_on_an_empty_volume_and_give_
     let (db, data) = (it.install(it.db()).await, it.claim().await.unwrap());
     let kept_until = [&format!("The volume of claim {}/data is kept until about 20", it.ns)[..]];
     assert_ends(&it.run("teardown --dry-run").await, 0, &kept_until);
-    let _flux = it.flux.run(&it.ns);
+    let _flux = it.flux.run(&it.ns).await;
     assert_ends(&it.run("uninstall db --yes").await, 0, &kept_until);
     it.install(it.db()).await;
     let empty = it.claim().await.unwrap();

@@ -35,7 +35,7 @@ impl<'a> Fleet<'a> {
         let controller = KustomizeController::start(it.plane, &it.ns).await;
         let git = Repository::create(it.plane, &it.ns).await;
         git.kustomization("root").await;
-        Self { _flux: it.flux.run(&it.ns), it, git, controller }
+        Self { _flux: it.flux.run(&it.ns).await, it, git, controller }
     }
 
     pub fn ks(&self, name: &str) -> Value {

@@ -93,7 +93,7 @@ async fn what_adopt_prints_takes_an_orphan_over_and_keeps_every_uid() {
     };
     let (before, line) = (uids().await, "adopt pg --source HelmRepository/flux-system/charts");
     assert_ends(&it.run(line).await, 1, &["is no orphan"]);
-    let _flux = it.flux.run(ns);
+    let _flux = it.flux.run(ns).await;
     it.run("abandon db --reason why --yes").await.ok();
     assert_ends(&it.run("orphans").await, 1, &["helmfence adopt pg"]);
 

@@ -59,7 +59,7 @@ async fn what_a_suggested_command_writes_survives_a_reconcile_and_plain_kubectl_
 
     it.run("resume db --hold freeze").await.ok();
     it.admin.delete(&db).await.ok();
-    let flux = it.flux.run(&it.ns);
+    let flux = it.flux.run(&it.ns).await;
     it.end_hook("pre-delete", false).await;
     it.hook("pre-delete").await;
     flux.kill().await;
@@ -134,7 +134,7 @@ async fn a_decision_says_whether_the_kustomization_creates_the_release_again() {
 async fn git_can_remove_what_a_rollout_applied_once_that_is_handed_over() {
     let it = Fixture::new().await;
     let (gitops, db) = GitOps::start(&it, it.db()).await;
-    let (files, _flux) = (Scratch::create(), it.flux.run(&it.ns));
+    let (files, _flux) = (Scratch::create(), it.flux.run(&it.ns).await);
     let file = files.write("db.json", it.db().spec("maxHistory", 7).build().to_string());
     let rollout = it.run(&format!("rollout -f {}", file.display())).await.ok();
     gitops.reconcile().await;

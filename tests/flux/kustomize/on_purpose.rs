@@ -19,7 +19,7 @@ async fn what_holds_no_data_comes_and_goes_with_no_refusal() {
     let fleet = Fleet::by_default().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let [empty, preview] = ["empty", "preview"].map(|prefix| it.plane.unique(prefix));
-    let _flux = it.flux.run(&preview);
+    let _flux = it.flux.run(&preview).await;
     let in_preview = |object| with(object, json!({"metadata": {"namespace": preview}}));
     let invalid = with(fleet.settings("x"), json!({"metadata": {"name": "not valid"}}));
     let remediated =

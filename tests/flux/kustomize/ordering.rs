@@ -134,7 +134,7 @@ async fn a_kustomization_is_torn_down_in_order_with_what_flux_would_have_pruned(
 async fn a_parent_chart_goes_after_its_child_and_an_abandoned_one_leaves_it() {
     for is_abandoned in [false, true] {
         let it = Fixture::new().await;
-        let (ns, _flux) = (&it.ns, it.flux.run(&it.ns));
+        let (ns, _flux) = (&it.ns, it.flux.run(&it.ns).await);
         let child = it.db().build();
         it.install(HelmRelease::new(ns, "parent").object(child.clone())).await;
         eventually("the child is installed", || async { is_ready(&it.get(&child).await) }).await;
@@ -158,7 +158,7 @@ async fn a_parent_chart_goes_after_its_child_and_an_abandoned_one_leaves_it() {
 #[tokio::test]
 async fn a_thaw_shows_what_was_failing_and_can_go_on_around_it() {
     let it = Fixture::new().await;
-    let (ns, _flux) = (&it.ns, it.flux.run(&it.ns));
+    let (ns, _flux) = (&it.ns, it.flux.run(&it.ns).await);
     let release = |name| HelmRelease::new(ns, name);
     let (broken, sound) = (it.install(release("broken")).await, it.install(release("sound")).await);
     let (blocked, free) = (

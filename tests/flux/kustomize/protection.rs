@@ -9,7 +9,7 @@ use crate::flux::fixture::*;
 #[tokio::test]
 async fn kubectl_deletes_no_protected_release_by_any_road() {
     let it = Fixture::new().await;
-    let (ns, _flux) = (&it.ns, it.flux.run(&it.ns));
+    let (ns, _flux) = (&it.ns, it.flux.run(&it.ns).await);
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": ns, "name": "owner"}});
     let uid = it.admin.apply(&owner, "test").await.ok()["metadata"]["uid"].take();
     let db = it.install(it.db().label(PROTECT, "true")).await;
@@ -165,7 +165,7 @@ async fn protect_survives_a_reconcile_and_only_an_explicit_command_gets_past_it(
 #[tokio::test]
 async fn protection_that_is_set_during_the_prompt_stops_an_uninstall() {
     let it = Fixture::new().await;
-    let (_db, _flux) = (it.install(it.db()).await, it.flux.run(&it.ns));
+    let (_db, _flux) = (it.install(it.db()).await, it.flux.run(&it.ns).await);
     let (process, terminal) =
         helmfence_harness::Process::spawn_at_terminal(&it.command("uninstall db --unprotect"));
     eventually("it asks", || async { process.stderr().contains("[y/N]") }).await;
@@ -200,7 +200,7 @@ async fn a_change_that_was_pending_before_protection_is_not_resumed_into() {
 async fn a_waiting_kustomization_goes_by_abandon_or_with_its_namespace() {
     let fleet = Fleet::new().await;
     let (it, data) = (&fleet.it, fleet.it.plane.namespace("data").await);
-    let _flux = it.flux.run(&data);
+    let _flux = it.flux.run(&data).await;
     let release =
         |name| vec![HelmRelease::new(&data, name).claim(name).label(PROTECT, "true").build()];
     fleet

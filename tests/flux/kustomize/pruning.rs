@@ -91,7 +91,8 @@ async fn a_rename_is_reverted_and_the_refusal_removes_what_it_created_without_ha
 async fn a_move_that_removes_the_namespace_too_keeps_both() {
     let fleet = Fleet::new().await;
     let [old, new, twin_old] = ["old", "new", "twin"].map(|prefix| fleet.it.plane.unique(prefix));
-    let _flux = [&old, &new, &twin_old].map(|ns| fleet.it.flux.run(ns));
+    let _flux =
+        futures::future::join_all([&old, &new, &twin_old].map(|ns| fleet.it.flux.run(ns))).await;
     let db = |ns: &str| HelmRelease::new(ns, "db").claim("db").label(PROTECT, "true").build();
     let twin = |ns: &str| HelmRelease::new(ns, "twin").claim("twin").build();
     let before =

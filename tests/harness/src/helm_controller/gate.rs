@@ -19,6 +19,8 @@ pub(super) struct Gate {
     namespaces: HashSet<String>,
     passes: HashMap<ReleaseRef, SinglePass>,
     pass_count: u64,
+    /// The latest version that the watch has brought.
+    followed: u64,
     watch: Option<mpsc::UnboundedSender<String>>,
 }
 
@@ -38,6 +40,9 @@ impl Gate {
     }
 
     pub fn follow(&mut self, event: Event<Value>) {
+        if let Event::Apply(object) | Event::Delete(object) = &event {
+            self.followed = version(object);
+        }
         match event {
             Event::Init => self.unlisted = self.releases.keys().cloned().collect(),
             Event::Apply(object) | Event::InitApply(object) => {
@@ -53,6 +58,15 @@ impl Gate {
                     self.forget(&release, &self.releases[&release].clone());
                 }
             }
+        }
+    }
+
+    /// Takes in a version that the watch may not have brought yet. On a busy machine that lags, and
+    /// the controller would act on the past.
+    pub fn catch_up(&mut self, object: &Value) {
+        // An earlier one may have been deleted since.
+        if version(object) > self.followed && self.remember(object.clone()) {
+            self.show(&ReleaseRef::from(object));
         }
     }
 

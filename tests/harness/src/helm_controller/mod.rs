@@ -21,6 +21,7 @@ pub(crate) use self::instance::Instance;
 pub use self::journal::{Action, Entry};
 pub use self::proxy::Write;
 use self::target::Target;
+use crate::release::{API_VERSION, items};
 use crate::{Actor, ControlPlane, ReleaseRef, TIMEOUT};
 
 /// Acts as `flux-system/helm-controller`. Clones are the same controller.
@@ -131,9 +132,13 @@ impl HelmController {
         admin.get(manifest).await.ok()
     }
 
-    /// Reconciles the releases of one namespace in the background.
-    pub fn run(&self, namespace: &str) -> Background {
-        self.instance.proxy.gate().open_namespace(namespace);
+    /// Reconciles the releases of one namespace in the background, from no earlier version than the present one.
+    pub async fn run(&self, namespace: &str) -> Background {
+        let path = format!("/apis/{API_VERSION}/namespaces/{namespace}/helmreleases");
+        let listed = self.plane.admin().request(http::Method::GET, &path).await.ok();
+        let mut gate = self.instance.proxy.gate();
+        items(&listed["items"]).iter().for_each(|release| gate.catch_up(release));
+        gate.open_namespace(namespace);
         Background { controller: self.clone(), namespace: namespace.into() }
     }
 
@@ -150,7 +155,7 @@ impl HelmController {
         let path = format!("/api/v1/namespaces/{storage}/secrets");
         let secrets = self.plane.admin().request(http::Method::GET, &path);
         let found = secrets.query("labelSelector", &format!("owner=helm,name={name}")).await.ok();
-        !crate::release::items(&found["items"]).is_empty()
+        !items(&found["items"]).is_empty()
     }
 
     /// Everything that it has done in a namespace, in order.

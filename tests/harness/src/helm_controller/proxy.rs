@@ -10,7 +10,7 @@ use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
-use http::header::{CONTENT_TYPE, HOST};
+use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, HOST, TRANSFER_ENCODING};
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::sync::oneshot::{self, Receiver, Sender};
@@ -89,7 +89,7 @@ impl Proxy {
                 if request.method() == Method::PATCH =>
             {
                 self.pause(Write::Finalizers, &(namespace, name).into()).await;
-                self.forward(request).await
+                self.forward_write(request).await
             }
             ["api", "v1", "namespaces", namespace, "secrets"]
                 if request.method() == Method::GET =>
@@ -117,7 +117,7 @@ impl Proxy {
         self.pause(write, release).await;
         // Before the write: once that is answered, a release still in the cache can get another pass.
         let _pass = self.gate().acknowledge(release, &status["lastHandledReconcileAt"]);
-        let response = self.forward(Request::from_parts(head, sent.into())).await?;
+        let response = self.forward_write(Request::from_parts(head, sent.into())).await?;
         self.journal.lock().unwrap().observe(release, items(&status["conditions"]));
         Ok(response)
     }
@@ -128,6 +128,18 @@ impl Proxy {
             _ = arrived.send(());
             _ = resumed.await;
         }
+    }
+
+    /// The controller writes conditions over its cached version, and soon gives up on conflicts.
+    async fn forward_write(&self, mut request: Request) -> Result<Response> {
+        request.headers_mut().remove(ACCEPT_ENCODING);
+        let (mut head, body) = self.forward(request).await?.into_parts();
+        head.headers.remove(TRANSFER_ENCODING);
+        let body = to_bytes(body, usize::MAX).await?;
+        if head.status.is_success() {
+            self.gate().catch_up(&serde_json::from_slice(&body)?);
+        }
+        Ok(Response::from_parts(head, body.into()))
     }
 
     async fn forward(&self, request: Request) -> Result<Response> {

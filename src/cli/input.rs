@@ -43,16 +43,10 @@ pub fn objects(path: &Path) -> Result<Vec<Value>> {
 }
 
 pub fn objects_in(path: &Path, text: &str) -> Result<Vec<Value>> {
-    let mut objects = Vec::new();
     let documents =
         yaml::parse_all::<Value>(&yaml::as_kubectl_reads(text.trim_start_matches('\u{feff}')));
-    for mut document in documents.map_err(|error| bad_file(path, error))? {
-        let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-        match document.get_mut("items") {
-            Some(Value::Array(items)) if is_list => objects.append(items),
-            _ => objects.push(document),
-        }
-    }
+    let documents = documents.map_err(|error| bad_file(path, error))?;
+    let objects = Vec::from_iter(documents.into_iter().flat_map(yaml::unlisted));
     match objects.iter().position(|object| !object.is_object()) {
         Some(index) => {
             Err(bad_file(path, format!("document {} is not a YAML or JSON object", index + 1)))

@@ -62,13 +62,8 @@ impl<'a> Names<'a> {
     pub fn ids(self, text: &str) -> Result<Vec<ObjectId>> {
         let default = self.namespace.or_default(self.cluster);
         let id = |kind: &Kind, name: &str| {
-            let (namespace, name) = match name.split_once('/') {
-                _ if !kind.is_namespaced() => ("", name),
-                parts => parts.unwrap_or((default, name)),
-            };
-            let id = ObjectId::new(kind.clone(), namespace, name);
-            let mistake = || bad_input(format!("{id} is not the name of a {}", kind.name()));
-            if id.is_well_formed() { Ok(id.clone()) } else { Err(mistake()) }
+            let mistake = || bad_input(format!("{name} is not the name of a {kind}"));
+            ObjectId::parse(kind.clone(), name, default).ok_or_else(mistake)
         };
         let prefixed = text.split_once('/').and_then(|(word, rest)| {
             Some((self.prefixes.iter().find(|kind| kind.answers_to(word))?, rest))

@@ -99,7 +99,7 @@ async fn fetch(args: &Args) -> Result<Value> {
     })?;
     let place = if kind.is_namespaced { format!(" in namespace {namespace}") } else { "".into() };
     cluster
-        .metadata_of(kind, Some(namespace), name)
+        .metadata_of(kind, namespace, name)
         .await?
         .with_context(|| format!("there is no {} {name}{place}", kind.kind))
 }

@@ -92,11 +92,10 @@ pub async fn run(Args { name, unprotect, decision, timeout }: Args) -> Result<Ex
         Outcome::Unknown => format!(
             "{id} is gone, but whether {target} was uninstalled could not be seen. {leftovers}"
         ),
-        Outcome::Failed(failure) => {
-            let (why, left, next) =
-                (&failure.message, failure.objects_in_words(), advice::explain(id));
-            format!("The uninstall has not finished: {why}. {left} Flux keeps trying. {next}")
-        }
+        Outcome::Failed(why) => format!(
+            "The uninstall has not finished: {why} Flux keeps trying. {}",
+            advice::explain(id)
+        ),
         Outcome::TimedOut => {
             format!("Flux has not finished within {timeout:?}. Run this again to go on waiting.")
         }

@@ -14,14 +14,13 @@ use k8s_openapi::api::admissionregistration::v1::{
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Api;
-use kube::api::{GetParams, ObjectMeta, Patch};
+use kube::api::{ObjectMeta, Patch};
 use kube::core::{PartialObjectMeta, Request};
 use kube::runtime::watcher;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use crate::error::found;
 use crate::objects::{requests, under};
 use crate::watch::logged;
 use crate::{Cluster, Error, Typed};
@@ -97,10 +96,8 @@ impl Cluster {
             requests::<ValidatingWebhookConfiguration>(None),
             requests::<MutatingWebhookConfiguration>(None),
         ] {
-            let read = found(self.call(kind.get(NAME, &GetParams::default())?).await)?;
-            configurations.extend(
-                read.map(|read| WebhookConfiguration { collection: kind.url_path, ..read }),
-            );
+            let (collection, read) = (kind.url_path.clone(), self.get_at(kind, NAME).await?);
+            configurations.extend(read.map(|read| WebhookConfiguration { collection, ..read }));
         }
         Ok(configurations)
     }

@@ -31,8 +31,8 @@ pub struct Workload {
 
 impl Cluster {
     pub async fn helm_controller(&self) -> Result<HelmController, Error> {
-        let labels = Some("app.kubernetes.io/part-of=flux".to_owned());
-        Ok(HelmController::of(&self.list_typed(&Scope { labels, ..Scope::default() }, Some).await?))
+        let of_flux = Scope::default().labelled("app.kubernetes.io/part-of=flux");
+        Ok(HelmController::of(&self.list_typed(&of_flux, Some).await?))
     }
 
     pub async fn workload(&self, id: &ObjectId) -> Result<Option<Workload>, Error> {
@@ -48,12 +48,10 @@ impl Cluster {
             grace_period: Duration::from_secs(
                 grace.unwrap_or(DEFAULT_GRACE_SECONDS).try_into().unwrap_or_default(),
             ),
-            pods: Scope {
-                namespace: Some(id.namespace.clone()),
-                labels: Some(selector.to_string()),
-                // An evicted pod stays until it is collected, but runs nothing.
-                fields: Some("status.phase!=Failed,status.phase!=Succeeded".to_owned()),
-            },
+            // An evicted pod stays until it is collected, but runs nothing.
+            pods: Scope::namespace(Some(&id.namespace))
+                .labelled(selector.to_string())
+                .with_fields("status.phase!=Failed,status.phase!=Succeeded"),
         }))
     }
 
@@ -68,8 +66,12 @@ impl Cluster {
 
     /// The names of the pods that may still run.
     pub async fn pods_of(&self, workload: &Workload) -> Result<Vec<String>, Error> {
-        let requests = requests::<Pod>(workload.pods.namespace.as_deref());
-        let name = |pod: kube::core::PartialObjectMeta<Pod>| pod.metadata.name;
-        self.list(&workload.pods, |params| requests.list_metadata(params), name).await
+        self.list_metadata::<Pod, _>(&workload.pods, |pod| pod.name).await
+    }
+
+    pub async fn has_pod_running_as(&self, namespace: &str, account: &str) -> Result<bool, Error> {
+        let running = format!("spec.serviceAccountName={account},status.phase=Running");
+        let scope = Scope::namespace(Some(namespace)).with_fields(running);
+        Ok(!self.list_metadata::<Pod, _>(&scope, |pod| pod.name).await?.is_empty())
     }
 }

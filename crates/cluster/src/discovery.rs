@@ -101,8 +101,18 @@ impl Cluster {
     ) -> Result<Option<Value>, Error> {
         let Some(kind) = kinds.get(&id.kind) else { return Ok(None) };
         let kind = ApiKind { version: version.unwrap_or(&kind.version).into(), ..kind.clone() };
+        self.get_at(kind.requests(Some(&id.namespace)), &id.name).await
+    }
+
+    /// An object with nothing but its `metadata`.
+    pub async fn metadata_of(
+        &self,
+        kind: &ApiKind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, Error> {
         found(
-            self.call(kind.requests(Some(&id.namespace)).get(&id.name, &GetParams::default())?)
+            self.call(kind.requests(Some(namespace)).get_metadata(name, &GetParams::default())?)
                 .await,
         )
     }

@@ -29,7 +29,7 @@ impl Cluster {
     /// that was deleted before does not change then, so its own watch would stay silent.
     pub fn watch_endings(&self, kind: Kind) -> impl Stream<Item = Option<String>> + Send + use<> {
         let terminating = |kind: Kind, fields: String| {
-            let events = self.watch(&kind, &Scope { fields: Some(fields), ..Scope::default() });
+            let events = self.watch(&kind, &Scope::default().with_fields(fields));
             let warn = |error: &Error| tracing::warn!(%error, "cannot watch namespaces or the CRD");
             events.applied_objects().filter_map(move |watched| async move {
                 let Object { id, deleted_at, .. } =

@@ -2,10 +2,9 @@
 
 use helmfence_core::chart::FIELD_MANAGER;
 use helmfence_core::flux::helmrelease::chart::ChartSource;
-use helmfence_core::kind::HELM_GROUP;
+use helmfence_core::kind::{HELM_GROUP, SOURCE_GROUP};
 use helmfence_core::prelude::*;
 use helmfence_core::text::clean_json;
-use kube::Resource;
 use kube::api::{GetParams, Patch, PatchParams, Preconditions};
 use kube::core::Request;
 use serde::de::IgnoredAny;
@@ -13,10 +12,10 @@ use serde_json::{Value, json};
 
 use crate::error::found;
 use crate::objects::under;
-use crate::{Cluster, Error, Scope, Watched};
+use crate::{ApiKind, Cluster, Error, Scope};
 
 pub(crate) fn requests_for(kind: &Kind, namespace: Option<&str>) -> Request {
-    Request::new(Watched::url_path(kind, namespace.filter(|_| kind.is_namespaced())))
+    ApiKind::of(kind).requests(namespace)
 }
 
 fn at(id: &ObjectId) -> Request {
@@ -47,27 +46,29 @@ impl Cluster {
         Ok(page.and_then(|it| it.items).unwrap_or_default())
     }
 
-    /// Every object of a kind, with only its metadata.
-    pub async fn metadata_listing(
+    /// What `keep` makes of the metadata of any kind's objects. A kind that cannot be listed at all has none.
+    pub async fn metadata_listing<T>(
         &self,
-        kind: &crate::ApiKind,
-        namespace: Option<&str>,
-    ) -> Result<Vec<Object>, Error> {
-        let requests = kind.requests(namespace);
-        let view = |it: helmfence_core::object::MetadataOnly| Some(it.of_kind(&kind.kind));
-        Ok(found(
-            self.list(&Scope::default(), |params| requests.list_metadata(params), view).await,
-        )?
-        .unwrap_or_default())
+        kind: &ApiKind,
+        scope: Scope,
+        keep: fn(Object) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let requests = kind.requests(scope.namespace.as_deref());
+        let view =
+            |it: Object| keep(Object { id: ObjectId { kind: kind.kind.clone(), ..it.id }, ..it });
+        match self.list(&scope, |params| requests.list_metadata(params), view).await {
+            Err(error) if error.code() == Some(http::StatusCode::METHOD_NOT_ALLOWED) => {
+                Ok(Vec::new())
+            }
+            listed => Ok(found(listed)?.unwrap_or_default()),
+        }
     }
 
     /// Before Flux 2.6, an OCIRepository is served only as `v1beta2`.
     pub async fn chart_source(&self, id: &ObjectId) -> Result<Option<ChartSource>, Error> {
-        let get = async |path| {
-            found(self.call(Request::new(path).get(&id.name, &GetParams::default())?).await)
-        };
-        match get(at(id).url_path).await? {
-            None => get(at(id).url_path.replacen("/v1/", "/v1beta2/", 1)).await,
+        let earlier = Request::new(at(id).url_path.replacen("/v1/", "/v1beta2/", 1));
+        match self.get_at(at(id), &id.name).await? {
+            None => self.get_at(earlier, &id.name).await,
             source => Ok(source),
         }
     }
@@ -161,7 +162,8 @@ impl Cluster {
 
     /// `None` for a kind that the cluster does not serve.
     async fn locate(&self, id: &ObjectId) -> Result<Option<Request>, Error> {
-        if !matches!(id.kind, Kind::Other(_)) {
+        // Which version of a source is served depends on Flux's.
+        if !matches!(id.kind, Kind::Other(_)) && id.kind.group() != SOURCE_GROUP {
             return Ok(Some(at(id)));
         }
         Ok(self.known_kinds().await?.get(&id.kind).map(|kind| kind.requests(Some(&id.namespace))))
@@ -183,9 +185,8 @@ pub struct Apply<'a> {
 impl Cluster {
     /// Whether HelmReleases are served at this API version.
     pub async fn serves(&self, version: &str) -> Result<bool, Error> {
-        let request =
-            Request::new(format!("/apis/{HELM_GROUP}")).get(version, &GetParams::default())?;
-        Ok(found(self.call::<IgnoredAny>(request).await)?.is_some())
+        let group = Request::new(format!("/apis/{HELM_GROUP}"));
+        Ok(self.get_at::<IgnoredAny>(group, version).await?.is_some())
     }
 
     pub async fn apply_manifest(&self, apply: Apply<'_>) -> Result<Object, Error> {

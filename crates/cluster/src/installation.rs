@@ -10,8 +10,6 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::guarded::requests_for;
-use crate::objects::requests;
-use crate::workloads::Partial;
 use crate::{Cluster, Duration, Error, Scope};
 
 /// Longer than the API server's own limit on a write, so that its reason comes back.
@@ -44,11 +42,8 @@ impl Cluster {
     }
 
     pub async fn accounts_named(&self, name: &str) -> Result<Vec<ServiceAccount>, Error> {
-        let named = Scope { fields: Some(format!("metadata.name={name}")), ..Scope::default() };
-        let account = |Partial { metadata }| {
-            Some(ServiceAccount { namespace: metadata.namespace?, name: metadata.name? })
-        };
-        let accounts = requests::<core::ServiceAccount>(None);
-        self.list(&named, |params| accounts.list_metadata(params), account).await
+        let named = Scope::default().with_fields(format!("metadata.name={name}"));
+        let account = |namespace| ServiceAccount { namespace, name: name.to_owned() };
+        self.list_metadata::<core::ServiceAccount, _>(&named, |it| it.namespace.map(account)).await
     }
 }

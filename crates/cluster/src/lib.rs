@@ -14,14 +14,12 @@ mod guarded;
 mod helm_storage;
 mod installation;
 mod lease;
-
 mod objects;
 mod pod_logs;
 mod reader;
 mod retry;
 pub mod volumes;
 mod watch;
-pub mod workloads;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -4,7 +4,10 @@ use std::fmt::Debug;
 
 use helmfence_core::chart::FIELD_MANAGER;
 use http::StatusCode;
-use kube::api::{DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions};
+use kube::api::{
+    DeleteParams, GetParams, ListParams, ObjectMeta, PartialObjectMeta, PatchParams, PostParams,
+    Preconditions,
+};
 use kube::core::{ListMeta, Request};
 use kube::{Resource, ResourceExt};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -67,6 +70,14 @@ impl Scope {
     pub fn namespace(namespace: Option<&str>) -> Self {
         Self { namespace: namespace.map(str::to_owned), ..Self::default() }
     }
+
+    pub fn labelled(self, selector: impl Into<String>) -> Self {
+        Self { labels: Some(selector.into()), ..self }
+    }
+
+    pub fn with_fields(self, selector: impl Into<String>) -> Self {
+        Self { fields: Some(selector.into()), ..self }
+    }
 }
 
 impl Cluster {
@@ -75,7 +86,21 @@ impl Cluster {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<K>, Error> {
-        found(self.call(requests::<K>(namespace).get(name, &GetParams::default())?).await)
+        self.get_at(requests::<K>(namespace), name).await
+    }
+
+    pub(crate) async fn get_at<T: DeserializeOwned>(
+        &self,
+        at: Request,
+        name: &str,
+    ) -> Result<Option<T>, Error> {
+        found(self.call(at.get(name, &GetParams::default())?).await)
+    }
+
+    /// It asks for none of the object's contents.
+    pub async fn is_present<K: Typed>(&self, namespace: &str, name: &str) -> Result<bool, Error> {
+        let request = requests::<K>(Some(namespace)).get_metadata(name, &GetParams::default())?;
+        Ok(found(self.call::<IgnoredAny>(request).await)?.is_some())
     }
 
     pub async fn create<K: Typed>(&self, object: &K, dry_run: bool) -> Result<K, Error> {
@@ -109,6 +134,17 @@ impl Cluster {
     ) -> Result<Vec<U>, Error> {
         let requests = requests::<K>(scope.namespace.as_deref());
         self.list(scope, |params| requests.list(params), keep).await
+    }
+
+    /// The same of their metadata alone.
+    pub(crate) async fn list_metadata<K: Typed, U>(
+        &self,
+        scope: &Scope,
+        mut keep: impl FnMut(ObjectMeta) -> Option<U>,
+    ) -> Result<Vec<U>, Error> {
+        let requests = requests::<K>(scope.namespace.as_deref());
+        let keep = |it: PartialObjectMeta<K>| keep(it.metadata);
+        self.list(scope, |params| requests.list_metadata(params), keep).await
     }
 
     /// Fails with a conflict if the object has changed since it was read.

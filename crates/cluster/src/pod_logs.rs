@@ -24,8 +24,7 @@ pub struct ServerRun {
 impl Cluster {
     /// Pod by pod, and the earlier run of each first.
     pub async fn server_runs(&self, namespace: &str) -> Result<Vec<ServerRun>, Error> {
-        let requests = requests::<Pod>(Some(namespace));
-        let scope = Scope { labels: Some(SERVER_LABELS.to_owned()), ..Scope::default() };
+        let scope = Scope::namespace(Some(namespace)).labelled(SERVER_LABELS);
         let runs = |pod: Pod| {
             let statuses = pod.status.and_then(|status| status.container_statuses);
             let status = statuses.into_iter().flatten().find(|status| status.name == NAME)?;
@@ -37,8 +36,7 @@ impl Cluster {
             let previous = ServerRun { is_previous: true, ..current.clone() };
             Some([has_ended_before.then_some(previous), has_current.then_some(current)])
         };
-        let pods = self.list(&scope, |params| requests.list(params), runs).await?;
-        Ok(pods.into_iter().flatten().flatten().collect())
+        Ok(self.list_typed(&scope, runs).await?.into_iter().flatten().flatten().collect())
     }
 
     /// The log in parts. The time-out is for each part, as the whole may be of any length.

@@ -108,8 +108,8 @@ impl Cluster {
         &self,
         id: &ObjectId,
     ) -> impl Stream<Item = Result<Sighting, Error>> + Send + use<> {
-        let fields = Some(format!("metadata.name={}", id.name));
-        let scope = Scope { fields, ..Scope::namespace(Some(&id.namespace)) };
+        let scope =
+            Scope::namespace(Some(&id.namespace)).with_fields(format!("metadata.name={}", id.name));
         let (mut listed, own) = (None, |it: Watched| Arc::unwrap_or_clone(it.object));
         self.watch(&id.kind, &scope).filter_map(move |event| {
             ready(match event.map_err(Error::from) {

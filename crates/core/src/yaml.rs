@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 use serde_saphyr::{DuplicateKeyPolicy, Options, UserMessageFormatter};
 
@@ -33,6 +34,15 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<Option<T>, Error> {
 /// Reads every document that is not empty.
 pub fn parse_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error> {
     Ok(serde_saphyr::from_multiple_with_options(text, options())?)
+}
+
+/// The items of a `List`, and any other document itself.
+pub fn unlisted(mut document: Value) -> Vec<Value> {
+    let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+    match document.get_mut("items") {
+        Some(Value::Array(items)) if is_list => std::mem::take(items),
+        _ => vec![document],
+    }
 }
 
 /// Reads what Helm or the flux CLI has printed, or would accept: of two equal keys, the last counts.

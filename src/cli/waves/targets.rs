@@ -2,13 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use helmfence_cluster::workloads::Partial;
-use helmfence_cluster::{ApiKinds, Error};
-use helmfence_core::flux::helmrelease::storage::labelled_owner;
+use helmfence_cluster::Error;
 use helmfence_core::flux::needs::Needs;
 use helmfence_core::ordering as plan;
 use helmfence_core::ordering::{Direction, Manifest, Node, Plan, PlanError, ProblemKind, Steps};
-use tokio::sync::OnceCell;
 
 use crate::prelude::*;
 
@@ -79,18 +76,17 @@ impl Targets {
         steps: Option<&Steps>,
         direction: Direction,
     ) -> Result<Plan> {
-        let (kinds, mut owners) = (OnceCell::new(), BTreeMap::new());
+        let mut owners = BTreeMap::new();
         let (mut nodes, mut problems) = (Vec::new(), Vec::new());
         let all = self.live.objects().map(|it| &it.id).chain(&self.selected);
         let known = BTreeSet::from_iter(all.filter(|id| id.kind == Kind::HelmRelease));
         for &id in &known {
             let (mut node, objects) = self.node(id, direction)?;
             for object in objects {
-                let kinds = kinds.get_or_try_init(|| cluster.kinds()).await?;
                 if !owners.contains_key(&object) {
-                    let owner = match owner_of(cluster, kinds, &object).await {
+                    let owner = match cluster.read(&object).await {
                         Err(error) if !error.is_transient() => Err(error.briefly()),
-                        owner => Ok(owner?),
+                        read => Ok(read?.and_then(|it| it.parent_chart())),
                     };
                     owners.insert(object.clone(), owner);
                 }
@@ -161,15 +157,4 @@ impl Targets {
         }
         Ok((node, objects))
     }
-}
-
-/// The release that installed an object, by the labels that helm-controller gives it.
-async fn owner_of(
-    cluster: &Cluster,
-    kinds: &ApiKinds,
-    id: &ObjectId,
-) -> Result<Option<ObjectId>, Error> {
-    let Some(kind) = kinds.get(&id.kind) else { return Ok(None) };
-    let found = cluster.metadata_of::<Partial>(kind, Some(&id.namespace), &id.name).await?;
-    Ok(found.and_then(|it| labelled_owner(&it.metadata.labels?)))
 }

@@ -8,7 +8,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use helmfence_core::flux::helmrelease::storage::{self, Record, Revision};
-use helmfence_core::name;
 use helmfence_core::text::clean_json;
 use manifests::{Adoption, Source};
 use serde_json::Value;
@@ -50,12 +49,10 @@ pub async fn run(args: Args) -> Result<Exit> {
         return Err(bad_input("--values-file takes a file: values are never printed"));
     }
     let cluster = args.connection.open().await?;
-    let (namespace, name) =
-        args.name.split_once('/').unwrap_or((args.namespace.or_default(&cluster), &args.name));
-    if !name::is_namespace(namespace) || !name::is_object(name) {
-        return Err(bad_input(format!("{} is not the name of a Helm release", args.name)));
-    }
-    let (record, revision, data) = find(&cluster, namespace, name).await?;
+    let id = ObjectId::parse(Kind::HelmRelease, &args.name, args.namespace.or_default(&cluster));
+    let id =
+        id.ok_or_else(|| bad_input(format!("{} is not the name of a Helm release", args.name)))?;
+    let (record, revision, data) = find(&cluster, &id.namespace, &id.name).await?;
     let adoption = Adoption {
         id: free_name(&cluster, &record, &revision).await?,
         record: &record,

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use helmfence_cluster::workloads::Partial;
 use helmfence_cluster::{ApiKind, ApiKinds, Error};
-use helmfence_core::flux::helmrelease::ownership::{helm_names, other_owner, other_tool};
-use helmfence_core::flux::helmrelease::storage::{Listed, Template};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use helmfence_core::flux::helmrelease::storage::Listed;
+use helmfence_core::flux::helmrelease::storage::{NAME_LABEL, NAMESPACE_LABEL};
 
-use super::orphan::{Leftover, ObjectState, Origin, Orphan, outlives_uninstall};
+use super::orphan::{Leftover, ObjectState, Origin, Orphan};
 use crate::prelude::*;
+use helmfence_core::object::RESOURCE_POLICY;
 
 /// No chart installs these, or they only copy the labels of something that one does.
 const SKIPPED_GROUPS: [&str; 6] = [
@@ -47,11 +46,9 @@ impl Objects<'_> {
             };
             !is_skipped && (kind.is_namespaced || namespace.is_none())
         };
-        let list = |kind| async move {
-            let keep = |metadata| sighting(kind, metadata);
-            (kind, cluster.labelled_by_flux(kind, namespace, keep).await)
-        };
-
+        let scope = Scope::namespace(namespace).labelled(format!("{NAME_LABEL},{NAMESPACE_LABEL}"));
+        let list =
+            async |kind| (kind, cluster.metadata_listing(kind, scope.clone(), sighting).await);
         let mut groups = BTreeMap::<Origin, Labelled>::new();
         for (kind, listing) in concurrently(self.kinds.0.iter().filter(is_searched), list).await {
             let listing = listing.map_err(|error| note(&mut self.unseen, kind, &error));
@@ -68,18 +65,21 @@ impl Objects<'_> {
     /// Those of `named` that are not gone, as they are now.
     pub async fn look_up(&mut self, orphan: &Orphan, named: &[Listed]) -> Vec<Leftover> {
         let (cluster, kinds) = (self.cluster, &self.kinds);
-        let served =
-            named.iter().filter_map(|(id, template)| Some((kinds.get(&id.kind)?, id, *template)));
-        let read = async |(kind, id, template): (_, &ObjectId, _)| {
-            let get = cluster.metadata_of::<Partial>(kind, Some(&id.namespace), &id.name);
-            (kind, id.clone(), template, get.await)
+        let served = named.iter().filter_map(|it| Some((kinds.get(&it.0.kind)?, it)));
+        let read = async |(kind, listed): (_, &Listed)| {
+            (kind, listed.clone(), cluster.read(&listed.0).await)
         };
+        let own = [&orphan.release_name, &orphan.target_namespace].map(Option::as_deref);
         let mut objects = Vec::new();
-        for (kind, id, template, answer) in concurrently(served, read).await {
-            let is_kept_by_helm = Option::is_some_and(template, |it: Template| it.is_kept);
+        for (kind, (id, template), answer) in concurrently(served, read).await {
+            let is_kept_by_helm = template.is_some_and(|it| it.is_kept);
             let state = match answer.map_err(|error| note(&mut self.unseen, kind, &error)) {
                 Ok(None) => continue,
-                Ok(Some(found)) => state(orphan, &id, is_kept_by_helm, &found.metadata),
+                Ok(Some(it)) if it.is_controlled || it.other_owner(own).is_some() => {
+                    ObjectState::TakenOver
+                }
+                Ok(Some(it)) if is_kept_by_helm || outlives_uninstall(&it) => ObjectState::Kept,
+                Ok(Some(_)) => ObjectState::Present,
                 Err(()) => ObjectState::Unknown,
             };
             objects.push(Leftover { id: id.scoped(kind.is_namespaced), state, is_kept_by_helm });
@@ -93,38 +93,19 @@ fn note(unseen: &mut BTreeMap<String, BTreeSet<String>>, kind: &ApiKind, error: 
 }
 
 /// Leaves out what is on its way out, what something else manages, and what any uninstall leaves.
-fn sighting(kind: &ApiKind, metadata: ObjectMeta) -> Option<(Origin, Labelled)> {
-    let is_managed = other_tool(&metadata).is_some();
-    let (mut labels, annotations) = (metadata.labels?, metadata.annotations.unwrap_or_default());
+fn sighting(mut object: Object) -> Option<(Origin, Labelled)> {
     // Flux puts its labels on the source that it makes for a release, which is no workload.
-    let is_fluxs_own = [Kind::HelmChart, Kind::OciRepository].contains(&kind.kind)
-        && helm_names(&annotations).0.is_none();
-    if is_managed
-        || is_fluxs_own
-        || metadata.deletion_timestamp.is_some()
-        || metadata.owner_references.is_some_and(|owners| !owners.is_empty())
-        || outlives_uninstall(&kind.kind, &annotations)
-    {
-        return None;
-    }
-    let id =
-        ObjectId::new(kind.kind.clone(), metadata.namespace.unwrap_or_default(), metadata.name?);
-    let (chart, oldest) = (labels.remove("helm.sh/chart"), metadata.creation_timestamp);
-    let one = Labelled { objects: vec![(id, None)], chart, oldest: oldest.map(|time| time.0) };
-    Some((Origin::of(&labels, &annotations)?, one))
+    let is_fluxs_own = [Kind::HelmChart, Kind::OciRepository].contains(&object.id.kind)
+        && object.helm_names()[0].is_none();
+    let is_managed = is_fluxs_own || object.other_tool().is_some() || !object.owners.is_empty();
+    let is_left_out = is_managed || object.is_terminating() || outlives_uninstall(&object);
+    let origin = Origin::of(&object).filter(|_| !is_left_out)?;
+    let (chart, oldest) = (object.labels.remove("helm.sh/chart"), object.created_at);
+    Some((origin, Labelled { objects: vec![(object.id, None)], chart, oldest }))
 }
 
-fn state(orphan: &Orphan, id: &ObjectId, is_kept: bool, metadata: &ObjectMeta) -> ObjectState {
-    let own = (orphan.release_name.as_ref(), orphan.target_namespace.as_ref());
-    let is_kept =
-        is_kept || outlives_uninstall(&id.kind, &metadata.annotations.clone().unwrap_or_default());
-    let is_controlled =
-        metadata.owner_references.iter().flatten().any(|it| it.controller == Some(true));
-    if is_controlled || other_owner(metadata, own).is_some() {
-        ObjectState::TakenOver
-    } else if is_kept {
-        ObjectState::Kept
-    } else {
-        ObjectState::Present
-    }
+/// Whether a proper uninstall leaves it too, so that it is no sign of an orphaning.
+fn outlives_uninstall(object: &Object) -> bool {
+    [Kind::Crd, Kind::Namespace].contains(&object.id.kind)
+        || ["helm.sh/hook", RESOURCE_POLICY].iter().any(|key| object.annotation(key).is_some())
 }

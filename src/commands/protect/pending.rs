@@ -10,7 +10,8 @@ pub async fn delete(
     reader: &ClusterReader<'_>,
     policy: &Policy,
 ) -> Option<String> {
-    if !object.owners.is_empty() && has_lost_its_owners(object, reader).await {
+    let owners = concurrently(&object.owners, |owner| reader.owner(owner)).await;
+    if !owners.is_empty() && owners.iter().all(|it| *it == Lookup::Missing) {
         return Some("its owner is gone, and the garbage collector keeps trying".to_owned());
     }
     let graph = reader.graph(&object.id).await?;
@@ -30,16 +31,4 @@ pub async fn delete(
             || (it.is_being_removed() && is_in_the_way(it))
     };
     graph.objects().find(waits_for_it).map(|it| format!("{:#} waits to delete it", it.id))
-}
-
-/// An owner of the same name and another uid is no owner.
-async fn has_lost_its_owners(object: &Object, reader: &ClusterReader<'_>) -> bool {
-    let references = reader.metadata(&object.id).await.flatten().and_then(|it| it.owner_references);
-    for (id, reference) in object.owners.iter().zip(references.iter().flatten()) {
-        let owner = reader.metadata(id).await;
-        if owner.is_none_or(|it| it.is_some_and(|it| it.uid.as_ref() == Some(&reference.uid))) {
-            return false;
-        }
-    }
-    references.is_some()
 }

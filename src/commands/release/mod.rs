@@ -75,9 +75,8 @@ fn fence(finalizer: &str) -> Result<String, &'static str> {
 }
 
 fn deployment(text: &str) -> Result<ObjectId, &'static str> {
-    let (namespace, name) = text.split_once('/').unwrap_or_default();
-    let id = ObjectId::new(Kind::of("apps", "Deployment"), namespace, name);
-    id.is_well_formed().then_some(id).ok_or("use NAMESPACE/NAME, such as cozy-fluxcd/flux-plunger")
+    let id = ObjectId::parse(Kind::of("apps", "Deployment"), text, "");
+    id.ok_or("use NAMESPACE/NAME, such as cozy-fluxcd/flux-plunger")
 }
 
 fn manager(name: &str) -> Result<String, &'static str> {

@@ -216,10 +216,7 @@ fn deletion(outcome: Outcome, release: &Object, wait: &Wait) -> Result<Deletion>
         Outcome::NothingInstalled => return Ok(Deletion::NothingInstalled),
         Outcome::Unknown => ("it is gone, but no uninstall was seen".into(), orphans),
         Outcome::TimedOut => (wait.timed_out(), explain),
-        Outcome::Failed(failure) => {
-            let words = format!("{}. {}", failure.message, failure.objects_in_words());
-            bail!("UninstallFailed: {} {explain}", clean(&words))
-        }
+        Outcome::Failed(why) => bail!("UninstallFailed: {} {explain}", clean(&why)),
         Outcome::Incomplete(left) => {
             (format!("Flux's uninstall left {}", forecast::list(&left)), orphans)
         }

@@ -160,10 +160,8 @@ const DRY_RUN: &str = "dry-run";
 fn claim_in(text: &str, default_namespace: &str) -> Result<ObjectId> {
     let path = text.split_once('/').filter(|(kind, _)| Kind::VolumeClaim.answers_to(kind));
     let path = path.map_or(text, |(_, path)| path);
-    let (namespace, name) = path.split_once('/').unwrap_or((default_namespace, path));
-    let id = ObjectId::new(Kind::VolumeClaim, namespace, name);
     let mistake = || bad_input(format!("{text:?} is not a claim's NAME or NAMESPACE/NAME"));
-    id.is_well_formed().then_some(id).ok_or_else(mistake)
+    ObjectId::parse(Kind::VolumeClaim, path, default_namespace).ok_or_else(mistake)
 }
 
 async fn listing(cluster: &Cluster, namespace: Option<&str>) -> Result<VolumeListing> {

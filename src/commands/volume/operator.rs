@@ -4,22 +4,12 @@
 use helmfence_cluster::volumes::VolumeListing;
 use helmfence_core::volumes::{Claim, State};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::ObjectMeta;
 
 use crate::prelude::*;
 
-fn owner_id(namespace: &str, owner: &OwnerReference) -> ObjectId {
-    ObjectId::new(Kind::of_manifest(&owner.api_version, &owner.kind), namespace, &owner.name)
-}
-
-/// The outer `None` is an owner that could not be read.
-pub async fn live_owner(
-    reader: &ClusterReader<'_>,
-    namespace: &str,
-    owner: &OwnerReference,
-) -> Option<Option<ObjectMeta>> {
-    let found = reader.metadata(&owner_id(namespace, owner)).await?;
-    Some(found.filter(|it| it.uid.as_ref() == Some(&owner.uid)))
+pub fn owner_in(namespace: &str, owner: &OwnerReference) -> (ObjectId, String) {
+    let kind = Kind::of_manifest(&owner.api_version, &owner.kind);
+    (ObjectId::new(kind, namespace, &owner.name), owner.uid.clone())
 }
 
 /// Fails with the safe order. The last argument is the volume, its claim, and the claim that is to get it.
@@ -30,13 +20,11 @@ pub async fn refuse_if_owned(
     (volume, from, into): (&str, &ObjectId, &ObjectId),
 ) -> Result<()> {
     let (id, Some(owner)) = (claim.id(), claim.operator()) else { return Ok(()) };
-    let metadata = match live_owner(reader, &id.namespace, owner).await {
-        Some(None) => return Ok(()),
-        found => found.flatten().unwrap_or_default(),
+    let reference @ (object, _) = &owner_in(&id.namespace, owner);
+    let applier = match reader.owner(reference).await {
+        Lookup::Missing => return Ok(()),
+        live => live.found().and_then(Object::parent),
     };
-    let applier =
-        Object { labels: metadata.labels.unwrap_or_default(), ..Object::default() }.parent();
-    let object = owner_id(&id.namespace, owner);
     let word = shell_word(&format!("{}/{}", object.kind.resource(), object.name));
 
     let mut commands = Vec::from_iter(applier.iter().map(|it| advice::wait(it, "restore").command));

@@ -29,30 +29,9 @@ pub enum Outcome {
     Unknown,
     /// Flux reports success, and these objects are still there.
     Incomplete(Vec<ObjectFate>),
-    /// Flux keeps trying.
-    Failed(Failure),
+    /// Flux keeps trying. With its message and what is known of the objects, in sentences.
+    Failed(String),
     TimedOut,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    /// Flux's.
-    pub message: String,
-    /// The objects that were seen to be still there, and those that were seen to be gone.
-    pub left: Vec<ObjectFate>,
-    pub gone: Vec<ObjectFate>,
-}
-
-impl Failure {
-    /// What is known of the objects, in sentences.
-    pub fn objects_in_words(&self) -> String {
-        const UNSEEN: &str = "What it has removed could not be seen.";
-        let parts = [("Gone", &self.gone), ("Still there", &self.left)].into_iter();
-        let parts = parts.filter(|(_, objects)| !objects.is_empty());
-        let mut parts =
-            parts.map(|(title, objects)| format!("{title}: {}.", forecast::list(objects)));
-        Some(parts.join(" ")).filter(|it| !it.is_empty()).unwrap_or(UNSEEN.into())
-    }
 }
 
 /// Runs until Flux has handled the delete, has failed to, or `limit` has passed, and then looks at
@@ -83,7 +62,7 @@ pub async fn run(
     let (left, gone) = look().await;
     let outcome = match (seen, last.uninstall_failure()) {
         (None | Some(Ending::Failing), Some(message)) => {
-            Outcome::Failed(Failure { message: message.to_owned(), left, gone })
+            Outcome::Failed(format!("{message}. {}", describe_objects(&gone, &left)))
         }
         (None | Some(Ending::Failing), None) => Outcome::TimedOut,
         _ if forecast.outcome == forecast::Outcome::Nothing => Outcome::NothingInstalled,
@@ -95,6 +74,13 @@ pub async fn run(
         (Some(Ending::Vanished), _) => Outcome::Unknown,
     };
     Ok(Ended { outcome, finalizers: last.finalizers })
+}
+
+fn describe_objects(gone: &[ObjectFate], left: &[ObjectFate]) -> String {
+    let parts = [("Gone", gone), ("Still there", left)].into_iter().filter(|it| !it.1.is_empty());
+    let words =
+        parts.map(|(title, objects)| format!("{title}: {}.", forecast::list(objects))).join(" ");
+    if words.is_empty() { "What it has removed could not be seen.".to_owned() } else { words }
 }
 
 /// An uninstall that is under way removes the storage itself, and the objects before that.

@@ -9,7 +9,7 @@ use helmfence_core::prelude::*;
 use tokio::time::timeout;
 
 use super::Cache;
-use crate::{ApiKinds, Error};
+use crate::{ApiKinds, Error, Scope};
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 
@@ -111,9 +111,9 @@ impl Cache {
             });
             wanted.extend(places.unique().map(|place| (kind, place)));
         }
-        let listings = join_all(
-            wanted.iter().map(|(kind, place)| self.cluster.metadata_listing(kind, *place)),
-        )
+        let listings = join_all(wanted.iter().map(|(kind, place)| {
+            self.cluster.metadata_listing(kind, Scope::namespace(*place), Some)
+        }))
         .await;
         let read =
             wanted.into_iter().zip(listings).filter_map(|((kind, place), listed)| match listed {

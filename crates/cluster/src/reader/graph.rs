@@ -76,7 +76,7 @@ impl ClusterReader<'_> {
         let kind = &served.kind;
         let listed = match CACHED.contains(kind) {
             true => self.cluster.select(kind, &Scope::namespace(namespace), Some).await,
-            false => self.cluster.metadata_listing(served, namespace).await,
+            false => self.cluster.metadata_listing(served, Scope::namespace(namespace), Some).await,
         };
         // The server refuses for a labelled claim or namespace, whatever the caller can see.
         if let Some(error) =
@@ -106,7 +106,11 @@ impl ClusterReader<'_> {
     }
 
     pub async fn read(&self, id: &ObjectId) -> Lookup<Object> {
-        self.look(format!("{id:#}"), self.cluster.read(id)).await.into()
+        // A release has many objects, and RBAC goes by their kinds.
+        let is_fluxs = id.kind.group().ends_with(".toolkit.fluxcd.io");
+        let what =
+            if is_fluxs { format!("{id:#}") } else { format!("objects of kind {}", id.kind) };
+        self.look(what, self.cluster.read(id)).await.into()
     }
 
     /// The Kustomization that its labels name. Only a read of its own can show that it is missing.

@@ -1,16 +1,13 @@
 //! Finds a release's objects, in Helm's manifest or else in its inventory, and reads their metadata.
 
-use helmfence_core::flux::helmrelease::ownership::{belongs_to, is_applied_by_chart, other_owner};
 use helmfence_core::flux::helmrelease::storage::{self, Listed, Record};
 use helmfence_core::forecast::{Lookup, ObjectFate, Resource, SameName};
 use helmfence_core::graph::Graph;
 use helmfence_core::object::RESOURCE_POLICY;
 use helmfence_core::prelude::*;
 use itertools::Either;
-use kube::api::ObjectMeta;
 
 use super::ClusterReader;
-use crate::workloads::Partial;
 use crate::{ApiKind, ApiKinds, concurrently};
 
 impl ClusterReader<'_> {
@@ -42,8 +39,8 @@ impl ClusterReader<'_> {
     ) -> (Vec<ObjectFate>, Vec<ObjectFate>) {
         let look = async |object: &'o ObjectFate| {
             let uid = object.uid.as_ref()?;
-            let live = self.metadata(&object.id).await?;
-            let is_there = live.is_some_and(|it| it.uid.as_ref() == Some(uid));
+            let is_there =
+                self.read_live(&object.id).await.known()?.is_some_and(|it| it.uid == *uid);
             Some(if is_there {
                 Either::Left(object.clone())
             } else {
@@ -53,12 +50,9 @@ impl ClusterReader<'_> {
         concurrently(objects, look).await.into_iter().flatten().partition_map(|it| it)
     }
 
-    /// The outer `None` is an object that could not be read.
-    pub async fn metadata(&self, id: &ObjectId) -> Option<Option<ObjectMeta>> {
-        match self.kinds().await?.get(&id.kind) {
-            Some(kind) => self.live(kind, id).await,
-            None => Some(None),
-        }
+    /// Whether the owner that a reference names is there. One of another uid is no owner.
+    pub async fn owner(&self, (id, uid): &(ObjectId, String)) -> Lookup<Object> {
+        self.read_live(id).await.known().map(|it| it.filter(|it| it.uid == *uid)).into()
     }
 
     /// One that is being deleted is missing.
@@ -80,13 +74,6 @@ impl ClusterReader<'_> {
         revision.owner.and(Some(revision.objects))
     }
 
-    /// The outer `None` is an object that could not be read. One that is being deleted is gone.
-    async fn live(&self, kind: &ApiKind, id: &ObjectId) -> Option<Option<ObjectMeta>> {
-        let read = self.cluster.metadata_of::<Partial>(kind, Some(&id.namespace), &id.name);
-        let found = self.look(format!("the release's {}", kind.plural), read).await?;
-        Some(found.map(|it| it.metadata).filter(|it| it.deletion_timestamp.is_none()))
-    }
-
     async fn object(
         &self,
         release: &Object,
@@ -95,26 +82,24 @@ impl ClusterReader<'_> {
         graph: Option<&Graph>,
     ) -> Resource {
         let (id, target) = (id.scoped(kind.is_namespaced), release.target());
-        let own = (Some(&target.release_name), Some(&target.target_namespace));
-        let read = self.live(kind, &id).await;
-        let live = read.as_ref().and_then(Option::as_ref);
+        let own = [&target.release_name, &target.target_namespace].map(|it| Some(&**it));
+        let read = self.read_live(&id).await;
+        let live = read.found();
         let is_kept = match (template, live) {
             (Some(template), _) => Some(template.is_kept),
             // An inventory does not say whether a CRD is from `crds/`, which an uninstall leaves.
-            (None, Some(live)) if id.kind != Kind::Crd => {
-                match live.annotations.as_ref().is_some_and(|it| it.contains_key(RESOURCE_POLICY)) {
-                    true => is_applied_by_chart(live, RESOURCE_POLICY).then_some(true),
-                    false => Some(false),
-                }
-            }
+            (None, Some(live)) if id.kind != Kind::Crd => match live.annotation(RESOURCE_POLICY) {
+                Some(_) => live.has_keep_in_template().then_some(true),
+                None => Some(false),
+            },
             (None, _) => None,
         };
         let lister = || {
             Some(format!("{:#}", graph?.releases_listing(&id).find(|it| it.id != release.id)?.id))
         };
-        let other_owner = live.and_then(|live| other_owner(live, own)).or_else(lister);
-        let is_disowned = live.is_some_and(|live| !belongs_to(live, &target));
-        let uid = Lookup::from(read.map(|found| found.map(|it| it.uid.unwrap_or_default())));
+        let other_owner = live.and_then(|live| live.other_owner(own)).or_else(lister);
+        let is_disowned = live.is_some_and(|live| !live.belongs_to(&target));
+        let uid = read.map(|it| it.uid);
         let follows_target = template.map(|template| !template.names_namespace);
         let same_name = self.same_name(release, kind, &id).await;
         Resource { id, uid, is_kept, follows_target, is_disowned, other_owner, same_name }
@@ -125,9 +110,9 @@ impl ClusterReader<'_> {
         if !kind.is_namespaced || wanted == release.target().target_namespace {
             return None;
         }
-        let live = self.live(kind, &ObjectId { namespace: wanted, ..id.clone() }).await??;
-        let owner = other_owner(&live, (None, None)).unwrap_or_else(|| "somebody else".to_owned());
-        let is_disowned = !belongs_to(&live, &release.target());
-        Some(SameName { uid: live.uid?, owner, is_disowned })
+        let live =
+            self.read_live(&ObjectId { namespace: wanted, ..id.clone() }).await.known()??;
+        let owner = live.other_owner([None; 2]).unwrap_or_else(|| "somebody else".to_owned());
+        Some(SameName { is_disowned: !live.belongs_to(&release.target()), uid: live.uid, owner })
     }
 }

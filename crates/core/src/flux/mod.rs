@@ -8,7 +8,7 @@ pub mod substitution;
 mod suspension;
 
 pub use helmrelease::chart::ChartExt;
-pub use helmrelease::{ActionExt, HelmReleaseExt, TargetExt};
+pub use helmrelease::{ActionExt, HelmReleaseExt, OwnershipExt, TargetExt};
 pub use kustomization::KustomizationExt;
 pub use reconciled::ReconciledExt;
 pub use suspension::{Hold, HoldNote, Stamp, SuspensionExt};

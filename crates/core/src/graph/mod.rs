@@ -149,7 +149,10 @@ impl Graph {
             }
             _ => {}
         }
-        add(Edge::Owns, ids(self.find(&self.owned, id, |it| it.owners.to_vec())));
+        add(
+            Edge::Owns,
+            ids(self.find(&self.owned, id, |it| it.owners.iter().map(|it| it.0.clone()).collect())),
+        );
         edges
     }
 

@@ -32,6 +32,15 @@ impl ObjectId {
         Self::new(Kind::Namespace, "", name)
     }
 
+    /// Reads `NAME` or `NAMESPACE/NAME`.
+    pub fn parse(kind: Kind, text: &str, default_namespace: &str) -> Option<Self> {
+        let (namespace, name) = match text.split_once('/') {
+            _ if !kind.is_namespaced() => ("", text),
+            parts => parts.unwrap_or((default_namespace, text)),
+        };
+        Some(Self::new(kind, namespace, name)).filter(Self::is_well_formed)
+    }
+
     /// Another object on the same cluster.
     pub fn beside(&self, kind: Kind, namespace: &str, name: &str) -> Self {
         Self::new(kind, namespace, name).on(&self.cluster)

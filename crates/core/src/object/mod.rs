@@ -41,6 +41,16 @@ pub const HOLD_NOTE_PREFIX: &str = "hold.helmfence.dev/";
 pub const FENCE_LABEL: &str = "helmfence.dev/fence";
 pub const OVERRIDE_ANNOTATION: &str = "helmfence.dev/override";
 pub const UNREACHABLE_SINCE_ANNOTATION: &str = "helmfence.dev/unreachable-since";
+/// The label or annotation by which each of these marks what it applies.
+pub const TOOL_MARKS: [(&str, &str); 7] = [
+    ("argocd.argoproj.io/tracking-id", "Argo CD"),
+    ("argocd.argoproj.io/instance", "Argo CD"),
+    ("kustomize.toolkit.fluxcd.io/name", "a Kustomization"),
+    ("resourceset.fluxcd.controlplane.io/name", "a ResourceSet"),
+    ("objectset.rio.cattle.io/id", "Fleet"),
+    ("config.k8s.io/owning-inventory", "kpt or Config Sync"),
+    ("kapp.k14s.io/app", "kapp"),
+];
 
 /// An object of any [`Kind`](Kind). The fields that its kind lacks are empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -53,8 +63,8 @@ pub struct Object {
     pub created_at: Option<Timestamp>,
     pub deleted_at: Option<Timestamp>,
     pub finalizers: Vec<String>,
-    /// Kubernetes deletes it when these have gone.
-    pub owners: Box<[ObjectId]>,
+    /// Kubernetes deletes it when these have gone. Each has its uid.
+    pub owners: Box<[(ObjectId, String)]>,
     /// One of its owners is its controller.
     pub is_controlled: bool,
     pub labels: BTreeMap<String, String>,

@@ -47,11 +47,9 @@ pub struct MetadataOnly {
     metadata: Metadata,
 }
 
-impl MetadataOnly {
-    pub fn of_kind(self, kind: &Kind) -> Object {
-        let mut object = Object::from(Document { metadata: self.metadata, ..Document::default() });
-        object.id.kind = kind.clone();
-        object
+impl From<MetadataOnly> for Object {
+    fn from(MetadataOnly { metadata }: MetadataOnly) -> Self {
+        Document { metadata, ..Document::default() }.into()
     }
 }
 
@@ -61,11 +59,8 @@ impl From<Document> for Object {
         let kind =
             known.unwrap_or_else(|| Kind::of_manifest(&api_version.unwrap_or_default(), &kind));
         let owner = |it: TypeAndName| {
-            ObjectId::new(
-                Kind::of_manifest(&it.api_version, &it.kind),
-                &metadata.namespace,
-                it.name,
-            )
+            let kind = Kind::of_manifest(&it.api_version, &it.kind);
+            (ObjectId::new(kind, &metadata.namespace, it.name), it.uid)
         };
         let is_controlled =
             metadata.owner_references.iter().flatten().any(|it| it.controller == Some(true));
@@ -135,9 +130,10 @@ pub(super) fn is_kept_annotation(key: &str) -> bool {
         HOLD_NOTE_PREFIX,
         "config.kubernetes.io/",
         "kustomize.toolkit.fluxcd.io/",
-        super::RESOURCE_POLICY,
+        "helm.sh/",
+        "meta.helm.sh/",
     ];
-    prefixes.iter().any(|prefix| key.starts_with(prefix))
+    prefixes.iter().any(|it| key.starts_with(it)) || super::TOOL_MARKS.iter().any(|it| it.0 == key)
 }
 
 /// Those that the view does not keep.

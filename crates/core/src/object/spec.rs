@@ -38,6 +38,7 @@ pub struct TypeAndName {
     pub api_version: String,
     pub kind: String,
     pub name: String,
+    pub uid: String,
     pub controller: Option<bool>,
 }
 

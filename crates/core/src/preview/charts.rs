@@ -75,6 +75,11 @@ impl Charts {
         self.missing.take()
     }
 
+    /// `None` where it has yet to be rendered, or cannot be.
+    pub(super) fn contents(&self, release: Release) -> Option<&Contents> {
+        self.ask(release.install())?.as_ref().ok()
+    }
+
     pub(super) fn ask(&self, install: Install) -> Option<&Result<Contents, String>> {
         let found = self.rendered.get(&install);
         self.missing.borrow_mut().extend(found.is_none().then_some(install));
@@ -215,11 +220,7 @@ impl Install {
         documents: Vec<Value>,
         policy: &Policy,
     ) -> Result<BTreeMap<ObjectId, Resource>, String> {
-        let listed =
-            documents.into_iter().flat_map(|mut it| match it.get_mut("items").map(Value::take) {
-                Some(Value::Array(list)) if text(&it["kind"]).ends_with("List") => list,
-                _ => vec![it],
-            });
+        let listed = documents.into_iter().flat_map(crate::yaml::unlisted);
         let mut objects = BTreeMap::new();
         for mut document in listed.filter(|it| it["metadata"].is_object()) {
             let metadata = &mut document["metadata"];

@@ -14,7 +14,7 @@ pub(super) fn of_release(
     release: Release,
     is_swept: &dyn Fn(&ObjectId) -> bool,
 ) -> Option<Vec<ObjectId>> {
-    let contents = sides.charts.ask(release.install())?.as_ref().ok()?;
+    let contents = sides.charts.contents(release)?;
     let (mut data, mut is_known) = (Vec::new(), true);
     let goes = |it: &&Resource| !it.object.has_keep_in_template() || is_swept(&it.key);
     for object in contents.objects.values().filter(goes) {
@@ -50,8 +50,7 @@ pub(super) fn of_container(
 
 /// The claims that a release has, wherever they come from.
 pub(super) fn claims_of(sides: &Sides, release: Release) -> Vec<ObjectId> {
-    let contents = sides.charts.ask(release.install()).and_then(|it| it.as_ref().ok());
-    claims_in(contents.into_iter().flat_map(|it| it.objects.values()))
+    claims_in(sides.charts.contents(release).into_iter().flat_map(|it| it.objects.values()))
 }
 
 pub(super) fn claims_in<'a>(objects: impl Iterator<Item = &'a Resource>) -> Vec<ObjectId> {
@@ -63,7 +62,9 @@ pub(super) fn added_claims<'a>(
     old: impl IntoIterator<Item = &'a Resource>,
     new: impl IntoIterator<Item = &'a Resource>,
 ) -> Vec<ObjectId> {
-    let (had, mut added) = (claims_in(old.into_iter()), claims_in(new.into_iter()));
-    added.retain(|it| !had.contains(it));
-    added
+    only_in(&claims_in(new.into_iter()), &claims_in(old.into_iter()))
+}
+
+pub(super) fn only_in(these: &[ObjectId], others: &[ObjectId]) -> Vec<ObjectId> {
+    these.iter().filter(|it| !others.contains(it)).cloned().collect()
 }

@@ -161,7 +161,7 @@ fn on_reconcile(sides: &Sides, old: &Node, key: &ObjectId) -> Option<(Reason<'st
 /// Whether a Kustomization takes the object over in its first pass on the new commit.
 fn relabels_at_once(sides: &Sides, new_owner: &Node, resource: &Resource) -> bool {
     let copy = sides.old_node(new_owner.key()).and_then(|old| sides.interim(old, &resource.key)?);
-    !new_owner.is_suspended() && copy.is_some_and(Resource::overwrites)
+    !new_owner.is_suspended() && copy.is_some_and(|it| it.overwrites)
 }
 
 /// What goes with each namespace and CRD.

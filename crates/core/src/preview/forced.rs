@@ -33,7 +33,7 @@ pub(super) fn rejection(sides: &Sides, owner: &Node, old: &Resource) -> Option<R
         // Flux looks for the annotation on the live object too.
         let is_forced = node.definition.body["force"] == true
             || [old, new].iter().any(|it| it.object.is_marked("force", "enabled"));
-        (is_forced && !node.is_suspended() && new.overwrites() && old.body != new.body)
+        (is_forced && !node.is_suspended() && new.overwrites && old.body != new.body)
             .then(|| of_update(old, new, sides.policy))?
     };
     let lasting = sides.new.get(&old.key).into_iter().flatten().map(|(node, new)| under(node, new));

@@ -143,9 +143,8 @@ fn resource_sets<'a>(
             continue;
         };
         let cause = format!("It {what}, and what a ResourceSet generates is not rendered.");
-        let (place, advice) =
-            ((&sides.rendering.old, Some(owner)), "Check by hand what is generated.");
-        findings.push(Finding::new(Effect::Unknown, &set.key, place, cause, advice));
+        let advice = "Check by hand what is generated.";
+        findings.push(sides.finding(Effect::Unknown, &set.key, owner, cause, advice));
     }
     (findings, unchanged)
 }

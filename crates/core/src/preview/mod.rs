@@ -93,7 +93,7 @@ impl<'a> Sides<'a> {
         old: &Resource,
     ) -> impl Iterator<Item = &'a Resource> + Clone + use<'a, '_> {
         let copies = self.new.get(&old.key).into_iter().flatten();
-        copies.filter(|(node, new)| !node.is_suspended() && new.overwrites()).map(|it| it.1)
+        copies.filter(|(node, new)| !node.is_suspended() && new.overwrites).map(|it| it.1)
     }
 
     fn new_node(&self, old: &Node) -> Option<&'a Node> {
@@ -115,6 +115,31 @@ impl<'a> Sides<'a> {
         let is_replaced_first = waits && self.new_node(node).is_some();
         let build = self.rendering.interim.get(node.key())?.as_ref().ok()?;
         (!node.is_suspended() && !is_replaced_first).then(|| build.get(key))
+    }
+
+    /// What an old Kustomization writes over an object with its old spec, and whether that is only
+    /// for a while. One that has left Git, and stays, goes on with that spec.
+    fn interim_update(
+        &self,
+        owner: &Node,
+        old: &Resource,
+        deletions: &Deletions,
+    ) -> (Option<&'a Resource>, bool) {
+        let is_passing =
+            self.new_node(owner).is_some() || deletions.possible.contains_key(owner.key());
+        (self.interim(owner, &old.key).flatten().filter(|it| it.overwrites), is_passing)
+    }
+
+    /// `owner` applies the object on the old side.
+    fn finding(
+        &self,
+        effect: Effect,
+        key: &ObjectId,
+        owner: &Node,
+        cause: impl Into<String>,
+        advice: impl Into<String>,
+    ) -> Finding {
+        Finding::new(effect, key, (&self.rendering.old, Some(owner)), cause.into(), advice)
     }
 
     /// Whether it is missing from the new side because something above it could not be rendered.

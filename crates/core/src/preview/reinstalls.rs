@@ -30,21 +30,19 @@ fn finding(
     // Where nothing updates the release, its chart's source may change all the same.
     let unchanged = applied.clone().next().is_none().then_some(old);
     let lasting = applied.chain(unchanged).map(|new| (new, false));
-    let is_passing =
-        sides.new_node(owner).is_some() || deletions.possible.contains_key(owner.key());
-    let interim = sides.interim(owner, &old.key).flatten().filter(|new| new.overwrites());
+    let (interim, is_passing) = sides.interim_update(owner, old, deletions);
     let mut versions = lasting.chain(interim.map(|new| (new, is_passing)));
     let (new, is_race, forecast) = versions.find_map(|(new, is_race)| {
         let forecast = forecast_of(sides, old, new);
         forecast.outcome.is_reinstall().then_some((new, is_race, forecast))
     })?;
     let Outcome::Reinstall(change) = &forecast.outcome else { return None };
-    let place = (&sides.rendering.old, Some(owner));
+
     let what = change.describe(&installed::release(old, &sides.old));
     if is_unresolved(&what) && !is_race {
         let cause =
             format!("It may change {what}, and be reinstalled: that depends on a variable.");
-        return Some(Finding::new(Effect::Unknown, &old.key, place, cause, words::GIVE_VARIABLES));
+        return Some(sides.finding(Effect::Unknown, &old.key, owner, cause, words::GIVE_VARIABLES));
     }
     let (effect, opening, advice) = match is_race {
         true => {
@@ -65,7 +63,7 @@ fn finding(
     let cause = sentences.into_iter().flatten().join(" ");
     let refused = agreed(&old.key, worlds.iter().map(|world| is_refused(sides, world, old, new)));
     let data = data::of_release(sides, Release::in_git(old, &sides.old), &|_| false);
-    Some(Finding { refused, data, ..Finding::new(effect, &old.key, place, cause, advice) })
+    Some(Finding { refused, data, ..sides.finding(effect, &old.key, owner, cause, advice) })
 }
 
 fn safe_way(sides: &Sides, old: &Resource, new: &Resource, change: &Change) -> String {
@@ -74,17 +72,13 @@ fn safe_way(sides: &Sides, old: &Resource, new: &Resource, change: &Change) -> S
     }
     let (old, new) = (Release::in_git(old, &sides.old), Release::in_git(new, &sides.new));
     let stateful = |it: Release| {
-        let contents = sides.charts.ask(it.install())?.as_ref().ok()?;
-        let objects = contents.objects.values().filter(|it| it.is_at_stake(sides.policy));
-        Some(Vec::from_iter(objects.flat_map(|it| data::of_object(it, true))))
+        let objects = sides.charts.contents(it)?.objects.values();
+        let at_stake = objects.filter(|it| it.is_at_stake(sides.policy));
+        Some(Vec::from_iter(at_stake.flat_map(|it| data::of_object(it, true))))
     };
     let [before, after] = [old, new].map(stateful);
-    let gone = before.zip(after).map(|(before, after)| {
-        let only = |these: &[ObjectId], others: &[ObjectId]| {
-            Vec::from_iter(these.iter().filter(|it| !others.contains(it)).cloned())
-        };
-        (only(&before, &after), only(&after, &before))
-    });
+    let gone =
+        before.zip(after).map(|(old, new)| (data::only_in(&old, &new), data::only_in(&new, &old)));
     words::before_another_chart(gone)
 }
 

@@ -76,10 +76,10 @@ fn deleted(
         (None, None) => (Effect::Unmanaged, &deletions.possible, 0),
     };
     let edge = reached.get(key)?.get(index)?;
-    let place = (&sides.rendering.old, Some(edge.owner));
+
     if let Some(other) = lookalike(sides, resource, added).filter(|_| edge.origin().is_none()) {
         let cause = format!("It may be {:#}, or be pruned: that depends on a variable.", other.key);
-        return Some(Finding::new(Effect::Unknown, key, place, cause, words::GIVE_VARIABLES));
+        return Some(sides.finding(Effect::Unknown, key, edge.owner, cause, words::GIVE_VARIABLES));
     }
     let (route, successor) = (route(edge, reached), successor(sides, resource, added));
     let cause = words::deletion(effect, &route, successor.as_ref());
@@ -88,7 +88,7 @@ fn deleted(
         _ => Vec::new(),
     };
     let advice = words::before_deletion(effect, &route, successor.as_ref(), &moves);
-    Some(Finding::new(effect, key, place, cause, advice))
+    Some(sides.finding(effect, key, edge.owner, cause, advice))
 }
 
 /// Each claim of a renamed object, with the one that takes its place.
@@ -116,13 +116,7 @@ fn perhaps_forced(sides: &Sides, owner: &Node, resource: &Resource) -> Option<Fi
     let cause =
         "Its spec changes under force. If the API server rejects the new one, Flux deletes it.";
     let advice = "Turn force off in an earlier merge, or try the new manifest with: kubectl apply --server-side --dry-run=server -f FILE";
-    Some(Finding::new(
-        Effect::Unknown,
-        &resource.key,
-        (&sides.rendering.old, Some(owner)),
-        cause.into(),
-        advice,
-    ))
+    Some(sides.finding(Effect::Unknown, &resource.key, owner, cause, advice))
 }
 
 /// The deletes that lead to this one, first to last. An object's first edge never leads back to it.
@@ -147,19 +141,13 @@ fn left_behind(
     }
     let (by, now) = (owner.key(), sides.new_node(owner));
     let prunes = now.unwrap_or(owner).definition.object.spec.prune;
-    if prunes && !resource.overwrites() && resource.object.is_marked("prune", "disabled") {
+    if prunes && !resource.overwrites && resource.object.is_marked("prune", "disabled") {
         let cause = "It leaves Git. Its other marks keep Flux from updating it, so the live object may lack prune: disabled, and be pruned.";
         let advice = format!(
             "Before the merge, run: {} {KUSTOMIZE_GROUP}/prune=disabled",
             advice::kubectl("annotate", key) + " --overwrite"
         );
-        return Some(Finding::new(
-            Effect::Unknown,
-            key,
-            (&sides.rendering.old, Some(owner)),
-            cause.into(),
-            advice,
-        ));
+        return Some(sides.finding(Effect::Unknown, key, owner, cause, advice));
     }
     let why = match now {
         Some(now) if now.definition.object.target_cluster() != *key.cluster => return None,
@@ -180,7 +168,7 @@ fn left_behind(
             &format!(" {other:#} claims the same Helm release, so the two will fight over it.");
         advice = words::abandon(resource);
     }
-    Some(Finding::new(Effect::Unmanaged, key, (&sides.rendering.old, Some(owner)), cause, advice))
+    Some(sides.finding(Effect::Unmanaged, key, owner, cause, advice))
 }
 
 /// What takes the place of an object that leaves Git.

@@ -28,17 +28,10 @@ pub struct Resource {
     pub object: Object,
     /// What [`body_of`] keeps for the kind.
     pub body: Rc<Value>,
-    pub applying: Applying,
+    /// Whether kustomize-controller writes it over an object that exists, going by its marks in Git.
+    pub overwrites: bool,
     /// For a HelmRelease or a HelmChart whose chart is a folder of a source at hand.
     pub folder_chart: Option<FolderChart>,
-}
-
-/// When kustomize-controller writes an object, going by its marks in Git.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Applying {
-    Always,
-    IfNotPresent,
-    Never,
 }
 
 #[derive(Clone)]
@@ -58,11 +51,7 @@ impl Resource {
         policy: &Policy,
     ) -> Result<Option<Self>, String> {
         let Some(mut it) = Self::parse(document, cluster, policy)? else { return Ok(None) };
-        it.applying = match it.object.is_marked("ssa", "IfNotPresent") {
-            _ if it.object.is_skipped() => Applying::Never,
-            true => Applying::IfNotPresent,
-            false => Applying::Always,
-        };
+        it.overwrites = !it.object.is_skipped() && !it.object.is_marked("ssa", "IfNotPresent");
         // Flux skips the apply that would write these marks, so the live object lacks them.
         for mark in ["reconcile", "ssa"].map(|name| format!("{KUSTOMIZE_GROUP}/{name}")) {
             it.object.labels.remove(&mark);
@@ -104,13 +93,7 @@ impl Resource {
             object.spec = spec_of(&key, &document["spec"])?;
         }
         object.id = key.clone();
-        Ok(Some(Self {
-            key,
-            object,
-            body: body.into(),
-            applying: Applying::Always,
-            folder_chart: None,
-        }))
+        Ok(Some(Self { key, object, body: body.into(), overwrites: true, folder_chart: None }))
     }
 
     /// Whether its loss is a finding.
@@ -118,11 +101,6 @@ impl Resource {
         let is_labelled =
             self.object.protect_label() == Some(true) && self.key.kind != Kind::Kustomization;
         self.key.kind == Kind::HelmRelease || policy.holds_state(&self.key.kind) || is_labelled
-    }
-
-    /// Whether kustomize-controller writes it over an object that exists.
-    pub fn overwrites(&self) -> bool {
-        self.applying == Applying::Always
     }
 
     /// A Kustomization's or a HelmChart's source.

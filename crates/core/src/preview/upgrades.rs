@@ -18,10 +18,7 @@ pub fn add(report: &mut PreviewReport, sides: &Sides, deletions: &Deletions, wor
     let reinstalled = HashSet::<_>::from_iter(reinstalled.map(|it| it.key.clone()));
     let stays = |key| !deletions.certain.contains_key(key) && !reinstalled.contains(key);
     for (owner, old) in sides.old_objects().filter(|(_, it)| stays(&it.key)) {
-        let interim = sides.interim(owner, &old.key).flatten().filter(|it| it.overwrites());
-        // A Kustomization that has left Git, and stays, goes on with its old spec.
-        let is_passing =
-            sides.new_node(owner).is_some() || deletions.possible.contains_key(owner.key());
+        let (interim, is_passing) = sides.interim_update(owner, old, deletions);
         let new = sides.updates_of(old).next().or(interim.filter(|_| !is_passing)).unwrap_or(old);
         let first = report.findings.len();
         Upgrades { sides, worlds, owner, report }.update(old, new);
@@ -210,8 +207,7 @@ impl Upgrades<'_> {
         cause: String,
         data: Option<Vec<ObjectId>>,
     ) -> Finding {
-        let place = (&self.sides.rendering.old, Some(self.owner));
-        Finding { data, ..Finding::new(effect, &object.key, place, cause, "") }
+        Finding { data, ..self.sides.finding(effect, &object.key, self.owner, cause, "") }
     }
 }
 

@@ -82,8 +82,7 @@ pub struct StandIns(BTreeMap<String, String>);
 
 impl StandIns {
     fn of(&mut self, name: &str) -> String {
-        let digits = Sha256::digest(name).into_iter().map(|byte| format!("{byte:02x}"));
-        let mut stand_in = PREFIX.to_owned() + &String::from_iter(digits);
+        let mut stand_in = PREFIX.to_owned() + &crate::text::hex(&Sha256::digest(name));
         stand_in.truncate(LENGTH);
         self.0.insert(stand_in.clone(), name.to_owned());
         stand_in

@@ -128,13 +128,32 @@ impl Review {
         let trimmed = trim(body);
         let mut request = match request::<Box<Object>>(&trimmed.json) {
             Ok(request) => request,
-            Err(cause) => read_metadata(body, cause)?,
+            Err(cause) => return Self::of_metadata(body, cause),
         };
         if let (Some(old), Some(inventory)) = (&mut request.old_object, trimmed.inventory)
             && RECONCILED.iter().any(|it| it.group() == request.kind.group)
         {
             old.status.inventory = Some(Inventory::unparsed(inventory));
         }
+        Self::of(request, body, Some)
+    }
+
+    /// For a review whose objects are not shaped like the view, which only Flux's own kinds must be.
+    fn of_metadata(body: &[u8], cause: String) -> Result<Self, Error> {
+        let request = request::<&RawValue>(body).map_err(Error::NotAReview)?;
+        if request.kind().is_some_and(|kind| RECONCILED.contains(&kind)) {
+            return Err(Error::UnreadableRelease { uid: request.uid, cause });
+        }
+        Self::of(request, body, |raw| {
+            Some(Box::new(serde_json::from_str::<MetadataOnly>(raw.get()).ok()?.into()))
+        })
+    }
+
+    fn of<O>(
+        mut request: Request<O>,
+        body: &[u8],
+        view: impl Fn(O) -> Option<Box<Object>>,
+    ) -> Result<Self, Error> {
         let is_probe = request.dry_run == Some(true) && request.name.as_deref() == Some(PROBE_NAME);
         let kind = request.kind();
         let special = match (&kind, request.operation.as_str()) {
@@ -145,9 +164,10 @@ impl Review {
         if let Some(subject) = special {
             return Ok(request.into_review(subject));
         }
-        let [old, new] = [request.old_object.take(), request.object.take()].map(|mut object| {
-            object.as_mut()?.id.kind = kind.clone()?;
-            object
+        let [old, new] = [request.old_object.take(), request.object.take()].map(|object| {
+            let mut object = view(object?)?;
+            object.id.kind = kind.clone()?;
+            Some(object)
         });
         // The name comes from the old object, because a collection delete has none in its request.
         let subject = match (&kind, request.operation.as_str(), old, new) {
@@ -208,32 +228,6 @@ impl Review {
             field_manager: self.field_manager.as_deref(),
         }
     }
-}
-
-/// For a review whose objects are not shaped like the view, which only Flux's own kinds must be.
-fn read_metadata(body: &[u8], cause: String) -> Result<Request<Box<Object>>, Error> {
-    let read = request::<&RawValue>(body).map_err(Error::NotAReview)?;
-    let kind = read.kind().unwrap_or_default();
-    if RECONCILED.contains(&kind) {
-        return Err(Error::UnreadableRelease { uid: read.uid, cause });
-    }
-    let [object, old_object] = [read.object, read.old_object].map(|raw| {
-        Some(Box::new(serde_json::from_str::<MetadataOnly>(raw?.get()).ok()?.of_kind(&kind)))
-    });
-    let Request { uid, kind, operation, sub_resource, name, user_info, dry_run, options, .. } =
-        read;
-    Ok(Request {
-        uid,
-        kind,
-        operation,
-        sub_resource,
-        name,
-        user_info,
-        dry_run,
-        options,
-        object,
-        old_object,
-    })
 }
 
 fn volume_update(body: &[u8]) -> Option<Subject> {

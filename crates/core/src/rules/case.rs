@@ -179,8 +179,9 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn impact(&self) -> Option<Impact> {
-        Some(self.graph?.impact(self.write.object(), self.policy))
-            .filter(|_| self.write.is_delete())
+        Some(
+            self.graph.filter(|_| self.write.is_delete())?.impact(self.write.object(), self.policy),
+        )
     }
 
     pub(super) fn shared(&self) -> Option<Shared> {

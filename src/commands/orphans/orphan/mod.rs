@@ -4,9 +4,7 @@ mod remedies;
 
 use std::collections::HashSet;
 
-use helmfence_core::flux::helmrelease::ownership::helm_names;
-use helmfence_core::flux::helmrelease::storage::{Revision, Strings, labelled_owner};
-use helmfence_core::object::RESOURCE_POLICY;
+use helmfence_core::flux::helmrelease::storage::Revision;
 use serde::Serialize;
 
 use crate::cli::remedy::Remedy;
@@ -70,13 +68,9 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn of(labels: &Strings, annotations: &Strings) -> Option<Self> {
-        let (release_name, target_namespace) = helm_names(annotations);
-        Some(Self {
-            owner: labelled_owner(labels)?,
-            release_name: release_name.cloned(),
-            target_namespace: target_namespace.cloned(),
-        })
+    pub fn of(object: &Object) -> Option<Self> {
+        let [release_name, target_namespace] = object.helm_names().map(|it| it.map(str::to_owned));
+        Some(Self { owner: object.parent_chart()?, release_name, target_namespace })
     }
 
     /// Whether a stored Helm release accounts for the object. One that could not be read may.
@@ -89,13 +83,6 @@ impl Origin {
             None => revision.is_some_and(|revision| revision.owner.as_ref() == Some(&self.owner)),
         }
     }
-}
-
-/// Whether a proper uninstall leaves such an object too, so that it is no sign of an orphaning.
-pub fn outlives_uninstall(kind: &Kind, annotations: &Strings) -> bool {
-    [Kind::Crd, Kind::Namespace].contains(kind)
-        || annotations.contains_key("helm.sh/hook")
-        || annotations.contains_key(RESOURCE_POLICY)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -11,7 +11,7 @@ use helmfence_core::preview::resource::{items, text};
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
-use crate::commands::preview::files::{at, digest, files_in, hex, private_folder, write};
+use crate::commands::preview::files::{at, digest, files_in, private_folder, write};
 use crate::commands::preview::program;
 use crate::prelude::*;
 

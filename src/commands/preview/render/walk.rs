@@ -71,13 +71,12 @@ impl<'a> Side<'a> {
         self.known =
             self.walk.objects().into_iter().map(|(id, it)| (id.clone(), it.clone())).collect();
         self.locations.clear();
-        let (mut walk, mut is_settled) = (std::mem::take(&mut self.walk), true);
+        let (walk, mut is_settled) = (std::mem::take(&mut self.walk), true);
         for (node, plan) in walk.tree.nodes.values().zip(walk.plans.values()) {
             let again = self.plan(&node.definition, old)?;
             is_settled &= again.request == plan.request
                 && again.inputs.as_ref().err() == plan.inputs.as_ref().err();
         }
-        walk.tree.locations = self.locations.clone();
         self.walk = walk;
         Ok(is_settled)
     }

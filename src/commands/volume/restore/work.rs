@@ -44,8 +44,8 @@ impl Work {
         let mut owners = Vec::new();
         // The garbage collector deletes a claim whose owner is gone, as its pod soon is.
         for owner in plan.into.owner_references.drain(..).filter(|it| it.kind != "Pod") {
-            let is_there = operator::live_owner(&reader, &into.namespace, &owner).await;
-            owners.extend(is_there.flatten().map(|_| owner));
+            let live = reader.owner(&operator::owner_in(&into.namespace, &owner)).await;
+            owners.extend(live.found().map(|_| owner));
         }
         plan.into.owner_references = owners;
         if let Err(obstacle) = plan.next_step(&seen, Timestamp::now()) {

@@ -2,12 +2,13 @@
 
 mod action;
 pub mod chart;
-pub mod ownership;
+mod ownership;
 pub mod storage;
 mod target;
 mod version;
 
 pub use action::{ActionExt, Running};
+pub use ownership::OwnershipExt;
 pub use target::{HelmTarget, TargetExt};
 pub use version::HelmController;
 

@@ -80,8 +80,7 @@ fn fit_for_helm(name: String) -> String {
     if name.len() <= LONGEST_HELM_NAME {
         return name;
     }
-    let digest: String =
-        Sha256::digest(&name)[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    let digest = crate::text::hex(&Sha256::digest(&name)[..6]);
     format!("{}-{digest}", &name[..name.floor_char_boundary(40)])
 }
 

@@ -3,8 +3,6 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
-
 use crate::commands::preview::files::Files;
 use crate::prelude::*;
 
@@ -20,7 +18,7 @@ struct Pattern {
     /// The folder that it counts for.
     domain: PathBuf,
     /// Each name, and whether any folders may come before it.
-    steps: Vec<(bool, GlobMatcher)>,
+    steps: Vec<(bool, glob::Pattern)>,
     is_negated: bool,
     is_for_folders: bool,
 }
@@ -86,8 +84,8 @@ impl Pattern {
     fn matches(&self, path: &Path, is_folder: bool) -> bool {
         let Ok(path) = path.strip_prefix(&self.domain) else { return false };
         let mut names = path.iter();
-        let takes = |(may_skip, glob): &(bool, GlobMatcher)| {
-            let is_match = |name: &OsStr| glob.is_match(name);
+        let takes = |(may_skip, glob): &(bool, glob::Pattern)| {
+            let is_match = |name: &OsStr| glob.matches(&name.to_string_lossy());
             if *may_skip { names.any(is_match) } else { names.next().is_some_and(is_match) }
         };
         self.steps.iter().all(takes)
@@ -95,10 +93,15 @@ impl Pattern {
     }
 }
 
-/// Go's patterns have no braces, and negate a class only with `^`.
-fn glob(name: &str) -> Option<GlobMatcher> {
-    let name = name.replace('{', "[{]").replace('}', "[}]").replace("[!", "[/!").replace("**", "*");
-    Some(GlobBuilder::new(&name).backslash_escape(true).build().ok()?.compile_matcher())
+/// Go's patterns negate a class only with `^`, and escape with a backslash.
+fn glob(name: &str) -> Option<glob::Pattern> {
+    let name = name.replace("[!", "[/!").replace("[^", "[!").replace("**", "*");
+    let mut characters = name.chars();
+    let respelt = std::iter::from_fn(|| match characters.next()? {
+        '\\' => Some(glob::Pattern::escape(&characters.next()?.to_string())),
+        other => Some(other.to_string()),
+    });
+    glob::Pattern::new(&String::from_iter(respelt)).ok()
 }
 
 #[cfg(test)]
@@ -118,6 +121,11 @@ fn the_last_pattern_that_matches_decides() {
         ("", "**/db.yaml", "a/b/db.yaml", true),
         ("", "[!w]b.yaml", "db.yaml", false),
         ("", "[^w]b.yaml", "db.yaml", true),
+        ("", "apps/!web.yaml", "apps/db.yaml", false),
+        ("", "\\[db\\].yaml", "[db].yaml", true),
+        ("", "*.md", "apps/.README.md", true),
+        ("", "[db.yaml", "db.yaml", false),
+        ("", "?.yaml", "é.yaml", true),
         ("apps", "/db.yaml", "apps/db.yaml", true),
         ("apps", "db.yaml", "infra/db.yaml", false),
     ] {

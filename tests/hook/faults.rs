@@ -84,6 +84,20 @@ async fn a_listing_that_never_gets_to_its_end_is_not_taken_as_the_answer() {
 }
 
 #[tokio::test]
+async fn volumes_that_cannot_be_retained_fail_the_hook_under_their_own_name() {
+    let site = Site::new().await;
+    site.fenced("db").await;
+    let proxy =
+        site.failing(|call| (call.name == "persistentvolumes").then_some(Fault::Status(500))).await;
+
+    let run = site.through(&proxy, &["--retain-volumes"]).await;
+
+    let cause = "could not list the volumes: the API server answered 500 Internal Server Error";
+    site.expect(&run, 1, &[DB_RELEASED, cause, "could not retain every volume", ONE_OF_ONE]);
+    assert_eq!(run.stderr, "could not retain every volume: see the lines above\n");
+}
+
+#[tokio::test]
 async fn a_release_that_keeps_its_fence_is_named_with_the_cause_and_holds_up_no_other() {
     let site = Site::new().await;
     for name in ["db", "unreadable", "unliftable", "refused", "invalid"] {

@@ -74,8 +74,8 @@ impl<'a> HookReport<'a> {
         self.record_failure(format!("{failure}; no fence was touched"));
     }
 
-    pub fn fail(&self, line: &str, error: impl Display) {
-        self.explain(format!("listing HelmReleases: {error}"));
+    pub fn fail(&self, line: &str, cause: impl Display) {
+        self.explain(format!("{line}: {cause}"));
         self.record_failure(line.to_owned());
     }
 

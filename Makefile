@@ -35,8 +35,8 @@ test-oldest: tools
 
 # The tests that use kustomize-controller, on version 1.7. With an older helm-controller, the whole suite.
 conformance: tools .tools/kustomize-controller-1.7
-	KUSTOMIZE_CONTROLLER=.tools/kustomize-controller-1.7 cargo test --locked --test integration -- \
-		$(if $(HELM_CONTROLLER),--skip since_2_10,kustomize:: preview::)
+	KUSTOMIZE_CONTROLLER=.tools/kustomize-controller-1.7 KUSTOMIZE_CONTROLLER_VERSION=1.7.3 \
+		cargo test --locked --test integration -- $(if $(HELM_CONTROLLER),--skip since_2_10,kustomize:: preview::)
 
 # The chart on a one-node cluster, from an old version's install to its removal. It needs root.
 e2e: tools-current

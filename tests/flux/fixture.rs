@@ -192,5 +192,5 @@ pub fn assert_ends(run: &Run, code: i32, phrases: &[&str]) {
 
 /// False where `make conformance` runs an older helm-controller.
 pub fn is_flux_2_10() -> bool {
-    helmfence_harness::helm_controller_version() >= [1, 7, 0]
+    helmfence_harness::controller_version("helm-controller") >= [1, 7, 0]
 }

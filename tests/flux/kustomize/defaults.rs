@@ -3,7 +3,7 @@
 use helmfence_harness::{HelmRelease, chart_files, condition, eventually};
 use serde_json::{Value, json};
 
-use super::fleet::{Fleet, Tree, is_ready, namespace, with};
+use super::fleet::{Fleet, Tree, is_ready, namespace, retries_prunes, with};
 use crate::flux::fixture::{assert_ends, cause, text};
 use crate::volumes::operator::crd_of;
 
@@ -42,7 +42,9 @@ async fn what_a_kustomization_applies_outlasts_a_removal_a_rename_and_a_move_of_
     {
         assert_ends(&it.run(line).await, 0, &["Git no longer has", "put it back in Git"]);
     }
-    assert_ends(&it.run("unprotect cluster/pg").await, 2, &["is pending", "pass --yes"]);
+    if retries_prunes() {
+        assert_ends(&it.run("unprotect cluster/pg").await, 2, &["is pending", "pass --yes"]);
+    }
     fleet.deploy(&tree("apps", &state)).await;
     assert_eq!(fleet.uids(&state).await, uids, "after an empty folder");
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use super::fleet::{Fleet, namespace, with};
+use super::fleet::{Fleet, namespace, retries_prunes, with};
 use crate::flux::fixture::{Fixture, HELMFENCE, assert_ends, default_guard, text};
 
 #[tokio::test]
@@ -27,10 +27,15 @@ async fn a_refused_prune_waits_for_the_server(fleet: &Fleet<'_>) {
     let state = vec![namespace(&far), in_far(fleet.database("pg")), in_far(fleet.claim("files"))];
     fleet.deploy(&vec![("root", state.clone())]).await;
     let uids = fleet.uids(&state).await;
-    fleet.commit(&vec![("root", vec![fleet.settings("root")])]).await;
-    fleet.refused(&fleet.ks("root"), &state[0]).await;
-
-    guard.kill().await;
+    let removal = vec![("root", vec![fleet.settings("root")])];
+    if retries_prunes() {
+        fleet.commit(&removal).await;
+        fleet.refused(&fleet.ks("root"), &state[0]).await;
+        guard.kill().await;
+    } else {
+        guard.kill().await;
+        fleet.push(&removal).await;
+    }
     let is_failed = |it: &serde_json::Value| {
         text(&condition(it, "Ready")["message"]).matches("failed calling webhook").count() == 3
     };

@@ -221,6 +221,11 @@ impl<'a> Fleet<'a> {
     }
 }
 
+/// An older kustomize-controller fails a prune once, and then forgets the object.
+pub fn retries_prunes() -> bool {
+    helmfence_harness::controller_version("kustomize-controller") >= [1, 9, 0]
+}
+
 pub fn is_ready(object: &Value) -> bool {
     is_observed(object)
         && condition(object, "Ready")["status"] == "True"

@@ -3,7 +3,7 @@
 use helmfence_harness::{HelmRelease, condition};
 use serde_json::{Value, json};
 
-use super::fleet::{Fleet, PROTECT, namespace, with};
+use super::fleet::{Fleet, PROTECT, namespace, retries_prunes, with};
 use crate::flux::fixture::assert_ends;
 use crate::volumes::operator::crd_of;
 
@@ -119,8 +119,11 @@ async fn allow_delete_lets_a_prune_or_an_upgrade_through_whether_it_comes_first_
         .manager("test")
         .await
         .ok();
-    for object in [&last, &in_chart] {
-        fleet.gone(object).await;
+    fleet.gone(&in_chart).await;
+    if retries_prunes() {
+        fleet.gone(&last).await;
+    } else {
+        fleet.says("status cluster/last", "not in Git").await;
     }
     fleet.ready(&rest[1]).await;
     fleet.says("status", "which Git still has").await;

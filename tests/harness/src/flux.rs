@@ -23,7 +23,7 @@ async fn export(actor: &Actor) -> Vec<Value> {
     let is_it =
         |it: &&mut Value| it["kind"] == "Deployment" && it["metadata"]["name"] == "helm-controller";
     let deployment = documents.iter_mut().find(is_it).expect("Flux has a helm-controller");
-    let version = tools::helm_controller_version().map(|it| it.to_string()).join(".");
+    let version = tools::controller_version("helm-controller").map(|it| it.to_string()).join(".");
     deployment["spec"]["template"]["spec"]["containers"][0]["image"] =
         format!("fluxcd/helm-controller:v{version}").into();
 

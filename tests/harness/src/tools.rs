@@ -75,15 +75,17 @@ pub(crate) fn flux_crds() -> String {
         .unwrap_or_else(|error| panic!("{}: {error}: run `make tools`", path.display()))
 }
 
-/// The major, minor and patch version of the helm-controller that runs.
-pub fn helm_controller_version() -> [u32; 3] {
-    let given = env::var("HELM_CONTROLLER_VERSION").ok().filter(|it| !it.is_empty());
+/// The major, minor and patch version of the controller that runs: the pinned one, unless a variable
+/// such as `HELM_CONTROLLER_VERSION` names another.
+pub fn controller_version(name: &str) -> [u32; 3] {
+    let variable = format!("{}_VERSION", name.to_uppercase().replace('-', "_"));
+    let given = env::var(variable).ok().filter(|it| !it.is_empty());
     let version = given.unwrap_or_else(|| {
-        let pins = include_str!("../../tools/flux/go.mod").split_once("/helm-controller v");
+        let pins = include_str!("../../tools/flux/go.mod").split_once(&format!("/{name} v"));
         pins.and_then(|(_, rest)| rest.split_whitespace().next()).expect("a pinned version").into()
     });
     let numbers = version.split('.').map(|it| it.parse().ok()).collect::<Option<Vec<_>>>();
-    numbers.and_then(|it| it.try_into().ok()).expect("HELM_CONTROLLER_VERSION is such as 1.5.5")
+    numbers.and_then(|it| it.try_into().ok()).expect("a version such as 1.5.5")
 }
 
 /// A `PATH` that begins with the built `helmfence` and the pinned programs.

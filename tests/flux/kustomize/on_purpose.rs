@@ -131,7 +131,8 @@ async fn allow_delete_lets_a_prune_or_an_upgrade_through_whether_it_comes_first_
 
     fleet.commit(&tree("*", &[])).await;
     fleet.gone(&rest[1]).await;
-    fleet.refused(&fleet.ks("apps"), &labelled).await;
+    fleet.record(ns, "labelled", "protected-deleted", "denied").await;
+    fleet.uids(&[labelled]).await;
 }
 
 #[tokio::test]

@@ -1,4 +1,5 @@
 //! Follows the manual's guides under the default policy. `install::lifecycle` follows those that run Helm.
+//! A guide that reads or acts on every namespace gets a cluster of its own.
 
 pub mod page;
 
@@ -80,7 +81,8 @@ fn tree<const N: usize>(fleet: &Fleet, apps: Value, objects: [Value; N]) -> Tree
 
 #[tokio::test]
 async fn a_new_user_looks_around_and_gets_a_volume_back() {
-    let it = Reader::of(Fleet::by_default().await).await;
+    let guard = default_guard().await;
+    let it = Reader::of(Fleet::on(Fixture::on(&guard).await).await).await;
     let (admin, ns) = (&it.fleet.it.admin, &*it.fleet.it.ns);
     let mut start = Page::read("docs/getting-started.md");
     for elsewhere in ["cargo install", "helm install"] {
@@ -121,7 +123,8 @@ async fn a_new_user_looks_around_and_gets_a_volume_back() {
 
 #[tokio::test]
 async fn an_application_keeps_its_file_through_new_folders_and_a_new_name() {
-    let it = Reader::of(Fleet::by_default().await).await;
+    let guard = default_guard().await;
+    let it = Reader::of(Fleet::on(Fixture::on(&guard).await).await).await;
     let (fleet, db) = (&it.fleet, it.db());
     let moved = |release: &Value| {
         vec![
@@ -160,7 +163,6 @@ async fn a_preview_environment_leaves_nothing_behind() {
     erased(&fleet.it, &data).await;
 }
 
-/// These guides act on every namespace, so they get a cluster of their own.
 #[tokio::test]
 async fn an_administrator_freezes_the_cluster_and_retires_applications() {
     let guard = default_guard().await;

@@ -30,7 +30,8 @@ async fn main() {
     let (survivor, port) = second_replica(&guard);
     let service = Service::start(&plane, [guard.address(), port.address()]).await;
     let fleet = Fleet::install(&plane, scaled(500)).await;
-    let (flux, _flux_for_git) = (fleet.flux.run(NAMESPACE).await, fleet.flux.run(git::NAMESPACE));
+    let (flux, _flux_for_git) =
+        (fleet.flux.run(NAMESPACE).await, fleet.flux.run(git::NAMESPACE).await);
     let (git, api_server) = (Git::deploy(&plane).await, Mutex::new(()));
     let claims = Claims::fill(&plane).await;
 

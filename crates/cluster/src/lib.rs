@@ -18,6 +18,7 @@ mod objects;
 mod pod_logs;
 mod reader;
 mod retry;
+pub mod secrets;
 pub mod volumes;
 mod watch;
 

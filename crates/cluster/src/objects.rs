@@ -57,7 +57,7 @@ fn requests_of<K: Typed>(object: &K) -> Request {
     requests::<K>(object.meta().namespace.as_deref())
 }
 
-fn posting(dry_run: bool) -> PostParams {
+pub(crate) fn posting(dry_run: bool) -> PostParams {
     PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run }
 }
 

@@ -24,6 +24,7 @@ pub mod prelude;
 pub mod preview;
 pub mod review;
 pub mod rules;
+pub mod secrets;
 pub mod steps;
 pub mod text;
 pub mod volumes;

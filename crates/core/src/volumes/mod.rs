@@ -21,7 +21,7 @@ pub mod changes;
 mod disk;
 mod exceptions;
 #[cfg(test)]
-mod fixture;
+pub(crate) mod fixture;
 mod listing;
 pub mod marks;
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod cluster;
 pub mod fixture;
 mod fleet;
 mod input;
+mod installation;
 mod output;
 mod random;
 mod reach;

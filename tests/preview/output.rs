@@ -53,6 +53,7 @@ async fn only_what_is_allowed_or_unmanaged_passes() {
         "owner": "flux-system/apps", "chain": ["flux-system/flux-system", "flux-system/apps"],
         "release": null, "data": null,
         "cause": null, "refused": true, "advice": null, "allowed": false, "live": null,
+        "removesHelmfence": false,
     });
     assert_eq!(finding, expected);
 }

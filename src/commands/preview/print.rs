@@ -9,9 +9,14 @@ use crate::prelude::*;
 /// GitHub takes 65,536 characters in a comment.
 const LONGEST_TABLE: usize = 50_000;
 const MOST_NOTES: usize = 10;
+const REMOVES_HELMFENCE: &str = "This change removes helmfence from Git. Do not count on it to \
+    refuse a delete, or to keep a volume.";
 
 pub fn text(report: &PreviewReport) -> Vec<String> {
     let mut lines = Vec::new();
+    if report.removes_helmfence() {
+        lines.extend([REMOVES_HELMFENCE.to_owned(), String::new()]);
+    }
     for finding in &report.findings {
         let title = format!("{}: {:#}", heading(finding), finding.key);
         if let Some(words) = in_one_line(finding) {
@@ -31,6 +36,9 @@ pub fn text(report: &PreviewReport) -> Vec<String> {
 pub fn markdown(report: &PreviewReport, path: &Path) -> Vec<String> {
     let path = escape(&path.display().to_string());
     let mut lines = vec![format!("**helmfence preview** of {path}: {}", summary(report))];
+    if report.removes_helmfence() {
+        lines.splice(..0, [format!("**{REMOVES_HELMFENCE}**"), String::new()]);
+    }
     if !report.findings.is_empty() {
         lines.extend(["", "| Effect | Object | Details |", "|---|---|---|"].map(String::from));
     }
@@ -67,6 +75,7 @@ fn heading(finding: &Finding) -> String {
 /// An uninstall that loses no data, and that nothing stands in the way of.
 fn in_one_line(finding: &Finding) -> Option<String> {
     let is_plain = finding.effect == Effect::Uninstall
+        && !finding.removes_helmfence
         && finding.is_stateless()
         && finding.refused == Some(false)
         && finding.live.is_none();

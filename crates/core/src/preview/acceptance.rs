@@ -9,7 +9,8 @@ use crate::text::shell_word;
 
 /// Marks what Git accepts, and says for the rest how to accept it.
 pub(super) fn by_annotation(report: &mut PreviewReport, sides: &Sides, world: &Graph) {
-    for finding in report.findings.iter_mut().filter(|it| it.effect.destroys()) {
+    let losses = report.findings.iter_mut();
+    for finding in losses.filter(|it| it.effect.destroys() || it.removes_helmfence) {
         let object = world.get_or_bare(&finding.key);
         let in_chain = finding.chain.last().and_then(|it| it.split_once('/'));
         let owner =
@@ -17,6 +18,10 @@ pub(super) fn by_annotation(report: &mut PreviewReport, sides: &Sides, world: &G
         let named = || finding.release.iter().chain([&finding.key]);
         let is_labelled = named().any(|it| world.get_or_bare(it).protect_label() == Some(true));
         let is_allowed = match object.protect_label() {
+            _ if finding.removes_helmfence => world
+                .lineage(owner.clone())
+                .flat_map(|it| it.allowed_deletes())
+                .any(|entry| finding.answers_to(entry)),
             Some(true) => false,
             // An entry that names a release does not get past its label, but one that names its object does.
             _ if is_labelled => world.allowing(&finding.key, owner.clone()).is_some(),
@@ -29,7 +34,8 @@ pub(super) fn by_annotation(report: &mut PreviewReport, sides: &Sides, world: &G
             _ if object.protect_label() == Some(true) => {
                 format!("first merge the label {PROTECT_LABEL}: \"false\".")
             }
-            _ if finding.allowed || finding.effect == Effect::Race => continue,
+            _ if finding.allowed => continue,
+            _ if finding.effect == Effect::Race && !finding.removes_helmfence => continue,
             Some(kustomization) => advice::allow_delete(&[&finding.key], &kustomization.id),
             None => format!("pass --allow {}", shell_word(&finding.key.to_string())),
         };
@@ -52,7 +58,9 @@ impl PreviewReport {
         let mut refused = Vec::new();
         for finding in self.findings.iter_mut().filter(|it| !it.allowed) {
             finding.allowed = patterns.iter().any(|it| finding.answers_to(it))
-                || (allows_unknown && finding.effect == Effect::Unknown);
+                || (allows_unknown
+                    && finding.effect == Effect::Unknown
+                    && !finding.removes_helmfence);
             let may_be_refused =
                 finding.allowed && finding.effect.destroys() && finding.refused != Some(false);
             refused.extend(may_be_refused.then(|| finding.key.clone()));

@@ -8,6 +8,7 @@ mod deletions;
 mod forced;
 mod gaps;
 pub mod ignored_fields;
+mod installation;
 mod installed;
 mod live;
 mod reinstalls;
@@ -55,12 +56,19 @@ pub fn compare(
     upgrades::add(&mut report, &sides, &deletions, worlds);
     report.deletes_kustomization =
         deletions.possible.keys().any(|it| it.kind == Kind::Kustomization);
+    installation::mark_removal(&mut report, &sides, &deletions);
     acceptance::by_annotation(&mut report, &sides, &in_git[0]);
     if let Some(cluster) = cluster {
         live::add(&mut report.findings, &Graph::new(cluster.to_vec()), policy);
     }
     report.findings.sort_by_cached_key(|it| {
-        (it.urgency(), it.effect, it.key.namespace.clone(), it.key.name.clone())
+        (
+            !it.removes_helmfence,
+            it.urgency(),
+            it.effect,
+            it.key.namespace.clone(),
+            it.key.name.clone(),
+        )
     });
     report
 }

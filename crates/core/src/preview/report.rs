@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::installation;
 use super::tree::{Node, Tree};
 use crate::prelude::*;
 
@@ -48,6 +49,9 @@ pub struct Finding {
     pub how_to_accept: String,
     /// Accepted by a flag, or by `allow-delete` in Git.
     pub allowed: bool,
+    /// It installs helmfence itself, which the change removes or drops from Git.
+    #[serde(rename = "removesHelmfence")]
+    pub removes_helmfence: bool,
     /// `None` unless the cluster was asked.
     pub live: Option<LiveState>,
 }
@@ -84,6 +88,12 @@ fn with_kinds<S: serde::Serializer>(ids: &Option<Vec<ObjectId>>, to: S) -> Resul
     ids.as_ref().map(|ids| Vec::from_iter(ids.iter().map(ObjectId::as_pattern))).serialize(to)
 }
 
+impl PreviewReport {
+    pub fn removes_helmfence(&self) -> bool {
+        self.findings.iter().any(|it| it.removes_helmfence)
+    }
+}
+
 impl Finding {
     pub fn new(
         effect: Effect,
@@ -107,6 +117,7 @@ impl Finding {
             refused: (effect == Effect::Unmanaged).then_some(false),
             advice: advice.into(),
             allowed: false,
+            removes_helmfence: false,
             live: None,
         }
     }
@@ -127,11 +138,14 @@ impl Finding {
 
     /// Whether a pattern of `--allow` names it, or the release whose upgrade does it.
     pub(super) fn answers_to(&self, pattern: &str) -> bool {
+        if self.removes_helmfence {
+            return installation::is_named_exactly(self, pattern);
+        }
         self.release.iter().chain([&self.key]).any(|it| it.answers_to(pattern))
     }
 
     /// Whether it makes the command exit 1.
     pub fn blocks(&self) -> bool {
-        self.effect != Effect::Unmanaged && !self.allowed
+        (self.effect != Effect::Unmanaged || self.removes_helmfence) && !self.allowed
     }
 }

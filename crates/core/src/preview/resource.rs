@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use super::installation;
 use super::resource_set::{INPUT_PROVIDER, SET, may_generate_anything_at_stake};
 use crate::kind::{KUSTOMIZE_GROUP, SOURCE_GROUP};
 use crate::object::Spec;
@@ -14,6 +15,7 @@ use crate::prelude::*;
 pub const GENERATOR: (&str, &str) = ("source.extensions.fluxcd.io", "ArtifactGenerator");
 pub const CONFIG_MAP: (&str, &str) = ("", "ConfigMap");
 pub const SECRET: (&str, &str) = ("", "Secret");
+pub const DEPLOYMENT: (&str, &str) = ("apps", "Deployment");
 pub const STATEFUL_SET: (&str, &str) = ("apps", "StatefulSet");
 
 pub fn type_of(id: &ObjectId) -> (&str, &str) {
@@ -167,6 +169,7 @@ fn body_of(key: &ObjectId, document: &Value, policy: &Policy) -> Option<Value> {
             Map::from_iter(names.map(|(name, _)| (name.clone(), Value::Null))).into()
         }
         _ if policy.holds_state(&key.kind) => spec.clone(),
+        _ if installation::is_server(key, &document["metadata"]) => Value::Null,
         _ => return None,
     })
 }

@@ -170,3 +170,19 @@ async fn a_claim_that_stays_pending_beside_kept_volumes_is_told_of_purge() {
     );
     assert_ends(&it.run("status").await, 0, &["/new is Pending", "helmfence volume purge"]);
 }
+
+#[tokio::test]
+async fn a_volume_that_never_expires_gets_an_expiry_only_from_the_command_that_the_list_gives() {
+    let it = shared().await;
+    let data = lose(&it, &claim(&it, "data", "standard")).await;
+    annotate(&it, &data, "keep-until", "never").await;
+
+    assert_ends(&it.run("volume keep data --for 1s --yes").await, 0, &["nothing was changed"]);
+    let list = it.run("volume list").await;
+    assert_ends(&list, 0, &["1 volume will never expire"]);
+
+    let command = list.stderr.lines().last().unwrap();
+    it.admin.shell(&format!("{command} --yes")).await.ok();
+    let annotations = kept(&it, &data).await["metadata"]["annotations"].take();
+    assert!(*text(&annotations["helmfence.dev/keep-until"]) > *in_seconds(6 * 24 * 3600));
+}

@@ -76,24 +76,48 @@ async fn the_server_can_neither_take_a_volume_nor_erase_one_that_it_has_not_kept
 }
 
 #[tokio::test]
-async fn the_chart_renders_no_policy_and_grants_no_patch_where_volumes_are_not_kept() {
-    for policy in [json!({"mode": "observe"}), json!({"keepVolumes": {"atMost": "0s"}})] {
-        let rendered =
-            helmfence_harness::render_chart(&json!({"policy": policy}), &[]).await.unwrap();
-        let roles = rendered.iter().filter(|it| it["kind"] == "ClusterRole");
-        let rules = roles.filter_map(|it| it["rules"].as_array()).flatten();
-        let on_volumes =
-            rules.filter(|it| it["resources"].to_string().contains(r#""persistentvolumes""#));
-        assert_eq!(
-            Vec::from_iter(on_volumes.map(|it| &it["verbs"])),
-            [&json!(["list"])],
-            "{policy}"
-        );
-        let policies = rendered.iter().filter(|it| it["kind"] == "ValidatingAdmissionPolicy");
-        assert_eq!(
-            Vec::from_iter(policies.map(|it| text(&it["metadata"]["name"]))),
-            ["helmfence-protect-label"],
-            "{policy}"
-        );
+async fn no_change_of_the_policy_erases_a_volume_that_waits_for_the_server() {
+    let cluster = Cluster::start().await;
+    let (guard, it) = (&cluster.guard, Fixture::on(&cluster.guard).await);
+    let in_days = |days: i64| jiff::Timestamp::now() + jiff::SignedDuration::from_hours(days * 24);
+    for (name, policy) in [
+        ("observe", json!({"mode": "observe"})),
+        ("no-time", json!({"keepVolumes": {"atMost": "0s"}})),
+        ("excepted", json!({"keepVolumes": {"exceptClasses": ["standard"]}})),
+    ] {
+        let (earlier, later) = (claim(&it, name, "standard"), claim(&it, "later", "standard"));
+        let waiting = fill(&it, &earlier).await;
+        guard.kill().await;
+        delete(&it, &earlier).await;
+
+        guard.reconfigure(json!({"policy": policy})).await;
+
+        let volume = kept(&it, &waiting).await;
+        let until = text(&volume["metadata"]["annotations"]["helmfence.dev/keep-until"]);
+        assert!((in_days(6)..in_days(7)).contains(&until.parse().unwrap()), "{name}: {until}");
+        let unwanted = fill(&it, &later).await;
+        delete(&it, &later).await;
+        erased(&it, &unwanted).await;
+        annotate(&it, &waiting, "keep-until", format!("{:.0}", in_days(0))).await;
+        erased(&it, &waiting).await;
     }
+}
+
+#[tokio::test]
+async fn no_value_changes_the_policy_that_makes_volumes_wait_or_the_rights_that_end_the_wait() {
+    let rendered = async |policy| {
+        let values = json!({"policy": policy});
+        let mut objects = helmfence_harness::render_chart(&values, &[]).await.unwrap();
+        let names = ["helmfence-keep-volumes", "helmfence-volume-drift", "helmfence-volume-writes"];
+        objects.retain(|it| {
+            it["kind"] == "ClusterRole" || names.contains(&text(&it["metadata"]["name"]))
+        });
+        objects
+    };
+    let by_default = rendered(json!({})).await;
+    assert_eq!(by_default.iter().filter(|it| it["kind"] == "ValidatingAdmissionPolicy").count(), 3);
+    for keep_volumes in [json!({"atMost": "0s"}), json!({"exceptClasses": ["standard"]})] {
+        assert_eq!(rendered(json!({"keepVolumes": keep_volumes})).await, by_default);
+    }
+    assert_eq!(rendered(json!({"mode": "observe"})).await, by_default);
 }

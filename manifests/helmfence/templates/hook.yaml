@@ -19,6 +19,6 @@
   "deployment" (printf "%s/helmfence" .Release.Namespace)
   "resources" .Values.hook.resources
 }}
-{{- $job := dict "name" "helmfence-removal" "component" "removal" "weight" 10 "hook" $hook "retainsVolumes" (include "helmfence.keepsVolumes" .) }}
+{{- $job := dict "name" "helmfence-removal" "component" "removal" "weight" 10 "hook" $hook "retainsVolumes" true }}
 {{- include "helmfence.hook.objects" (merge $job $shared) }}
 {{- end }}

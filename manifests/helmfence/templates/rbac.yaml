@@ -48,7 +48,6 @@ rules:
     resources: ["*"]
     verbs: [list]
   {{- end }}
-  {{- if include "helmfence.keepsVolumes" . }}
   # The admission policy helmfence-volume-writes confines these patches.
   - apiGroups: [""]
     resources: [persistentvolumes]
@@ -56,7 +55,6 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
-  {{- end }}
   # The own fence gives way when a namespace or the CRD is deleted.
   - apiGroups: [""]
     resources: [namespaces]

@@ -35,10 +35,12 @@ spec:
 
 {{- define "helmfence.cel.isKept" }}({{ . }}.metadata.?labels[?'helmfence.dev/kept'].orValue('') == 'true'){{ end }}
 
-{{- if include "helmfence.keepsVolumes" . }}
 {{- $policy := include "helmfence.policy" . | fromYaml }}
 
-{{- /* A provisioner erases the disk of a volume that is Released and has Delete. This makes it wait. */}}
+{{- /*
+A provisioner erases the disk of a volume that is Released and has Delete. This makes it wait. No value
+may change this policy: with the server down, that would erase the volumes that are waiting.
+*/}}
 {{- template "helmfence.volumePolicy" (list . "helmfence-keep-volumes" "persistentvolumes/status" "UPDATE") }}
   matchConditions:
     - name: release
@@ -46,12 +48,9 @@ spec:
   validations:
     - expression: |
         oldObject.spec.persistentVolumeReclaimPolicy != 'Delete'
-        {{- range $policy.keepVolumes.exceptClasses }}
-        || oldObject.spec.?storageClassName.orValue('') == {{ toJson . }}
-        {{- end }}
         || oldObject.metadata.?annotations[?'helmfence.dev/let-go'].orValue('') == oldObject.spec.?claimRef.?uid.orValue('')
       reason: Forbidden
-      message: "The volume of a deleted claim waits until helmfence has kept it. If that lasts, run: helmfence doctor"
+      message: "The volume of a deleted claim waits until helmfence has kept it or let it go. If that lasts, run: helmfence doctor"
 
 {{- /* Where Git or a chart has the volume itself, Flux would take the Retain for drift. */}}
 {{- template "helmfence.volumePolicy" (list . "helmfence-volume-drift" "persistentvolumes" "UPDATE") }}
@@ -86,11 +85,13 @@ spec:
         'helmfence keeps this volume, and deleting the object would leak its disk. To get the data back: helmfence volume restore '
         + variables.claim + ' --volume ' + oldObject.metadata.name + ' ; to erase it: helmfence volume purge '
         + variables.claim + ' --volume ' + oldObject.metadata.name
+    {{- if include "helmfence.keepsVolumes" . }}
     - expression: oldObject.?status.?phase.orValue('') != 'Bound' || oldObject.spec.persistentVolumeReclaimPolicy != 'Delete'
       reason: Forbidden
       messageExpression: >-
         'This volume is bound, and deleting the object could leak its disk. To erase it, delete its claim and then run: helmfence volume purge '
         + variables.claim
+    {{- end }}
 
 {{- /* RBAC can only grant all of a patch. */}}
 {{- template "helmfence.volumePolicy" (list . "helmfence-volume-writes" "persistentvolumes" "UPDATE") }}
@@ -132,4 +133,3 @@ spec:
         || object.metadata.?annotations[?'helmfence.dev/restore'] == oldObject.metadata.?annotations[?'helmfence.dev/restore']
       reason: Forbidden
       message: Only a person's command may reserve a volume.
-{{- end }}

@@ -115,6 +115,7 @@ async fn volumes(cluster: &Cluster, policy: &Policy) -> Result<Volumes, Error> {
         are_held_back: cluster.holds_back_volumes().await?,
         waiting: still_waiting.iter().map(|it| it.claim_id().to_string()).collect(),
         kept: kept.len(),
+        never_expiring: kept.iter().filter(|it| it.never_expires()).count(),
         excepted_classes: cluster.list_typed(&Scope::default(), excepted).await?,
     })
 }

@@ -18,6 +18,9 @@ pub struct Args {
     /// For this long from now, such as 30d
     #[arg(long = "for", value_name = "DURATION", group = "time", value_parser = parse_duration)]
     duration: Option<Duration>,
+    /// With --for: also give an expiry to a volume that has none
+    #[arg(long, requires = "duration", conflicts_with = "forever")]
+    then_erase: bool,
     /// Make it an ordinary retained volume, which helmfence no longer lists or erases
     #[arg(long, group = "time")]
     forever: bool,
@@ -25,7 +28,7 @@ pub struct Args {
     common: Common,
 }
 
-pub async fn run(Args { claim, duration, common, .. }: Args) -> Result<Exit> {
+pub async fn run(Args { claim, duration, then_erase, common, .. }: Args) -> Result<Exit> {
     let cluster = common.connect().await?;
     let id = common.claim_id(&claim, &cluster)?;
     let kept =
@@ -33,6 +36,12 @@ pub async fn run(Args { claim, duration, common, .. }: Args) -> Result<Exit> {
     let volume = &kept.volume;
     if matches!(kept.state, State::Reserved | State::Retained) {
         bail!("volume {volume} is {}, and does not expire", kept.state);
+    }
+    if kept.never_expires() && duration.is_some() && !then_erase {
+        let message = format!(
+            "Volume {volume} never expires, so nothing was changed. To give it an expiry, add --then-erase."
+        );
+        return common.report(&[common.conclude(id, volume, Ok(("kept", message)))]);
     }
     let end = duration.map(|it| Timestamp::now().checked_add(it)).transpose();
     let end = end.map_err(|_| bad_input("--for is too long; use --forever"))?;

@@ -39,10 +39,29 @@ pub async fn run(args: Args) -> Result<Exit> {
                 1 => format!("1 volume, {}.", quantity::format(total_bytes)),
                 count => format!("{count} volumes, {} in all.", quantity::format(total_bytes)),
             });
+            print_how_to_expire(&volumes);
             Ok(())
         },
     )?;
     Ok(Exit::Success)
+}
+
+fn print_how_to_expire(volumes: &[KeptVolume]) {
+    let lasting = Vec::from_iter(volumes.iter().filter(|it| it.never_expires()));
+    if lasting.is_empty() {
+        return;
+    }
+    output::note(format!(
+        "{} will never expire. That happens when helmfence is removed, or a restore does not finish.",
+        counted(lasting.len(), "volume")
+    ));
+    output::note("To have one erased in a week, unless you restore it before:");
+    for kept in lasting {
+        let (claim, volume) = (kept.claim_id(), &kept.volume);
+        output::note(format!(
+            "  helmfence volume keep {claim} --volume {volume} --for 7d --then-erase"
+        ));
+    }
 }
 
 pub fn print(volumes: &[KeptVolume]) -> io::Result<()> {
@@ -51,7 +70,7 @@ pub fn print(volumes: &[KeptVolume]) -> io::Result<()> {
     for it in volumes {
         let expires = match (it.state, it.expires_at) {
             (State::Kept, Some(end)) => format!("in {}", age(now, end)),
-            (State::Kept, None) => "not set".to_owned(),
+            (State::Kept, None) => "never".to_owned(),
             (state, _) => state.to_string(),
         };
         let note = match (&it.reserved_for, &it.replaced_by, &it.current_volume) {

@@ -130,6 +130,10 @@ pub struct KeepVolumes {
 }
 
 impl KeepVolumes {
+    pub fn is_off(&self) -> bool {
+        self.at_most.is_zero()
+    }
+
     /// For as long as the volume had existed, so that scratch volumes cost little.
     pub fn keep_until(&self, created: Option<Timestamp>, now: Timestamp) -> Timestamp {
         let age = created.and_then(|it| now.duration_since(it).try_into().ok());
@@ -140,6 +144,14 @@ impl KeepVolumes {
 
 impl Policy {
     pub fn keeps_volumes(&self) -> bool {
-        self.mode == Mode::Enforce && !self.keep_volumes.at_most.is_zero()
+        !self.keeping().is_off()
+    }
+
+    /// `keepVolumes` as it applies: observe mode turns it off.
+    pub fn keeping(&self) -> KeepVolumes {
+        match self.mode {
+            Mode::Enforce => self.keep_volumes.clone(),
+            Mode::Observe => KeepVolumes::default(),
+        }
     }
 }

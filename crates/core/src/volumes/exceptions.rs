@@ -27,6 +27,8 @@ pub enum Exception {
     ReusedFolder,
     #[display("the volume itself is being deleted, and can never be bound again")]
     Deleted,
+    #[display("the policy keeps no volumes")]
+    KeepingIsOff,
 }
 
 /// What a volume came from. Whatever is not known is no reason to let it go.
@@ -39,12 +41,33 @@ pub struct Origin<'a> {
 
 impl Exception {
     pub fn of(volume: &Volume, origin: Origin, policy: &KeepVolumes) -> Option<Self> {
+        Self::of_volume(volume, origin).or(Self::of_policy(volume.class(), policy))
+    }
+
+    pub fn of_class(
+        name: &str,
+        class: Option<&StorageClass>,
+        policy: &KeepVolumes,
+    ) -> Option<Self> {
+        Self::of_parameters(class).or(Self::of_policy(name, policy))
+    }
+
+    /// Those that come from helmfence's own settings.
+    pub fn of_policy(class: &str, policy: &KeepVolumes) -> Option<Self> {
+        if policy.is_off() {
+            return Some(Self::KeepingIsOff);
+        }
+        policy.except_classes.iter().any(|it| it == class).then_some(Self::ExceptedClass)
+    }
+
+    /// Those that hold under any policy.
+    pub fn of_volume(volume: &Volume, origin: Origin) -> Option<Self> {
         let own_label = origin.claim.and_then(|claim| keep_label(&claim.metadata));
         let inherited = origin.namespace.and_then(|namespace| keep_label(&namespace.metadata));
         let is_owned = |test: fn(&Claim, &OwnerReference) -> bool| {
             origin.claim.is_some_and(|it| it.owners().iter().any(|by| test(it, by)))
         };
-        let by_class = Self::of_class(volume.class(), origin.class, policy);
+        let by_class = Self::of_parameters(origin.class);
         match own_label {
             _ if volume.is_terminating() => Some(Self::Deleted),
             _ if by_class.is_some() => by_class,
@@ -56,14 +79,7 @@ impl Exception {
         }
     }
 
-    pub fn of_class(
-        name: &str,
-        class: Option<&StorageClass>,
-        policy: &KeepVolumes,
-    ) -> Option<Self> {
-        if policy.except_classes.iter().any(|it| it == name) {
-            return Some(Self::ExceptedClass);
-        }
+    fn of_parameters(class: Option<&StorageClass>) -> Option<Self> {
         // `subDir` is what the NFS and SMB drivers call it.
         let unique = ["pvname", "pv.name", "pv.metadata.name", ".uid"];
         let mut parameters = class.and_then(|it| it.parameters.as_ref()).into_iter().flatten();

@@ -112,6 +112,11 @@ impl KeptVolume {
             && self.replaced_by.is_none()
     }
 
+    /// helmfence was removed while it was kept, or a restore did not finish.
+    pub fn never_expires(&self) -> bool {
+        self.state == State::Kept && self.expires_at.is_none()
+    }
+
     /// Such as "kept until 2027-01-15T08:00:00Z".
     pub fn describe_state(&self) -> String {
         match (self.state, self.expires_at, &self.reserved_for) {
@@ -119,6 +124,7 @@ impl KeptVolume {
             (_, _, Some(claim)) => format!("reserved for claim {claim}"),
             (State::Reserved, ..) => "open to any claim".to_owned(),
             (_, Some(end), _) => format!("kept until {end:.0}"),
+            (State::Kept, ..) => "kept with no expiry".to_owned(),
             _ => "kept".to_owned(),
         }
     }

@@ -33,6 +33,9 @@ pub struct SavedClaim {
     pub spec: Option<PersistentVolumeClaimSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced_by: Option<Replacement>,
+    /// While keeping is off, no other volume expires.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub kept_while_off: bool,
 }
 
 /// What a command has put in the place of a claim's volume. A rerun must not swap them back.

@@ -10,6 +10,9 @@ use crate::prelude::*;
 /// After this, a namespace's next owner could get the data by creating a claim of that name.
 pub const RESERVATION_TIME: SignedDuration = SignedDuration::from_hours(1);
 
+/// For a volume that is kept although the policy has no time for it.
+const TIME_WITHOUT_POLICY: SignedDuration = SignedDuration::from_hours(7 * 24);
+
 pub struct Situation<'a> {
     pub volume: &'a Volume,
     pub claim: ClaimState<'a>,
@@ -71,7 +74,12 @@ pub fn next_step(it: &Situation) -> Step {
             }
         }
         ClaimState::Gone(last_seen) if volume.is_exposed() && volume.claim_uid().is_some() => {
-            match Exception::of(volume, it.origin, it.policy) {
+            let exception = match last_seen {
+                Some(_) => Exception::of(volume, it.origin, it.policy),
+                // It was waiting when this server started, so its claim went under an earlier policy.
+                None => Exception::of_volume(volume, it.origin),
+            };
+            match exception {
                 _ if marks::is_let_go(volume) => Step::Nothing,
                 Some(_) => let_go(volume),
                 None => write(Task::Keep, kept(it, last_seen)),
@@ -87,9 +95,11 @@ pub fn next_step(it: &Situation) -> Step {
             (Some(mut saved), None) => match marks::keep_until(volume) {
                 KeepUntil::Never => Step::Nothing,
                 KeepUntil::Time(end) if it.now < end => Step::WaitUntil(end),
+                KeepUntil::Time(_) if it.policy.is_off() && !saved.kept_while_off => Step::Nothing,
                 KeepUntil::Time(_) => Step::Expire,
                 KeepUntil::Pending => {
                     saved.deleted_at = Some(it.now);
+                    saved.kept_while_off = it.policy.is_off();
                     write(Task::Keep, marks::retained(volume, &saved, keep_until(it)))
                 }
             },
@@ -115,11 +125,17 @@ fn let_go(volume: &Volume) -> Step {
 fn kept(it: &Situation, last_seen: Option<&Claim>) -> Volume {
     let mut saved = SavedClaim::of_volume(it.volume, last_seen, it.now);
     saved.namespace_uid = it.origin.namespace.and_then(|namespace| namespace.metadata.uid.clone());
+    saved.kept_while_off = it.policy.is_off();
     marks::retained(it.volume, &saved, keep_until(it))
 }
 
 fn keep_until(it: &Situation) -> KeepUntil {
-    KeepUntil::Time(it.policy.keep_until(it.volume.created(), it.now))
+    match Exception::of_policy(it.volume.class(), it.policy) {
+        Some(_) => {
+            it.now.checked_add(TIME_WITHOUT_POLICY).map_or(KeepUntil::Never, KeepUntil::Time)
+        }
+        None => KeepUntil::Time(it.policy.keep_until(it.volume.created(), it.now)),
+    }
 }
 
 /// Somebody wanted this data and did not get it, so it no longer expires.
@@ -182,4 +198,27 @@ fn each_state_of_a_volume_has_one_next_step() {
     ] {
         assert_eq!(decide(&volume, claim, hours), expected, "{name}");
     }
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn a_policy_that_keeps_nothing_erases_no_volume_from_before_it() {
+    use super::fixture::*;
+
+    let off = KeepVolumes::default();
+    let excepting = KeepVolumes { except_classes: vec!["standard".into()], ..policy() };
+    let step = |volume: &Volume, last_seen, policy, days: i64| {
+        let (claim, now) = (ClaimState::Gone(last_seen), NOW + SignedDuration::from_hours(days * 24));
+        next_step(&Situation { volume, claim, origin: Origin::default(), policy, now })
+    };
+    let (waiting, claim) = (bound("pv", "1"), bound_claim("1", "pv"));
+    for policy in [&off, &excepting] {
+        assert!(matches!(step(&waiting, Some(&claim), policy, 0), Step::Write(Task::LetGo, _)));
+        let Step::Write(Task::Keep, kept) = step(&waiting, None, policy, 0) else { panic!("{policy:?}") };
+        let kept = edited(*kept, |it| set_phase(it, "Released"));
+        assert!(matches!(step(&kept, None, policy, 6), Step::WaitUntil(_)));
+        assert_eq!(step(&kept, None, policy, 7), Step::Expire);
+    }
+    assert_eq!(step(&released(), None, &off, 400), Step::Nothing);
 }

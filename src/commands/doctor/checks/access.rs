@@ -24,6 +24,8 @@ pub fn permissions(namespace: &str, keeps_certificate: bool, policy: &Policy) ->
         ("get list watch patch override", HELM_GROUP, "helmreleases", "", ""),
         ("get list watch patch override", KUSTOMIZE_GROUP, "kustomizations", "", ""),
         ("get list watch", "", "persistentvolumeclaims", "", ""),
+        ("list watch patch", "", "persistentvolumes", "", ""),
+        ("list watch", "storage.k8s.io", "storageclasses", "", ""),
         ("get list watch", "", "namespaces", "", ""),
         ("create", "coordination.k8s.io", "leases", namespace, ""),
         ("get patch", "coordination.k8s.io", "leases", namespace, KEEPER_LEASE),
@@ -31,14 +33,7 @@ pub fn permissions(namespace: &str, keeps_certificate: bool, policy: &Policy) ->
     let (group, plural) = (Kind::Crd.group(), Kind::Crd.plural());
     rules.extend(crds.iter().map(|name| ("get list watch", group, plural, "", &**name)));
     rules.extend(journal.iter().map(|name| ("get update", "", "configmaps", namespace, &**name)));
-    rules.push(("list", "", "persistentvolumes", "", ""));
     rules.extend(policy.operator_groups().map(|group| ("list", group, "*", "", "")));
-    if policy.keeps_volumes() {
-        rules.extend([
-            ("watch patch", "", "persistentvolumes", "", ""),
-            ("list watch", "storage.k8s.io", "storageclasses", "", ""),
-        ]);
-    }
     if keeps_certificate {
         rules.extend([
             ("create", "", "secrets", namespace, ""),

@@ -12,12 +12,14 @@ pub struct Volumes {
     /// The claims of the volumes that were waiting, and still are a few seconds later.
     pub waiting: Vec<String>,
     pub kept: usize,
+    /// Of those that are kept.
+    pub never_expiring: usize,
     pub excepted_classes: Vec<(String, Exception)>,
 }
 
 pub(super) fn check(evidence: &Evidence) -> Outcome {
     Outcome::of(&evidence.volumes, |volumes| {
-        let Volumes { are_held_back, waiting, kept, excepted_classes } = volumes;
+        let Volumes { are_held_back, waiting, kept, never_expiring, excepted_classes } = volumes;
         let policy = format!("the ValidatingAdmissionPolicy {KEEP_VOLUMES_POLICY}");
         if let Some(first) = waiting.first() {
             let detail = format!(
@@ -36,6 +38,9 @@ pub(super) fn check(evidence: &Evidence) -> Outcome {
             )
         } else if !are_held_back {
             Outcome::fail(format!("{policy} or its binding is missing"), REINSTALL)
+        } else if *never_expiring > 0 {
+            let detail = format!("{kept} kept, of which {never_expiring} will never expire");
+            Outcome::note(detail, "to see how to give them an expiry: helmfence volume list -A")
         } else if excepted_classes.is_empty() {
             Outcome::ok(format!("a deleted claim's volume is kept; {kept} now"))
         } else {

@@ -11,6 +11,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use helmfence_cluster::{Error, Typed};
+use helmfence_core::policy::KeepVolumes;
 use helmfence_core::volumes::{
     self, ClaimState, Exception, KeptVolume, Origin, Situation, State, Step, Task, Volume,
 };
@@ -36,7 +37,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 struct VolumeController {
     cluster: Cluster,
-    policy: Arc<Policy>,
+    policy: KeepVolumes,
     records: Arc<Records>,
     index: Arc<Mutex<Index>>,
     changed: Notify,
@@ -49,13 +50,10 @@ struct VolumeController {
 pub fn start(context: &Arc<Context>, registry: &mut Registry) -> BoxFuture<'static, ()> {
     let (index, changed, expiring, has_expiring): (Arc<Mutex<Index>>, _, _, _) = Default::default();
     let (cluster, policy) =
-        (context.writer.cluster.with_timeout(CALL_TIME), context.writer.policy.clone());
+        (context.writer.cluster.with_timeout(CALL_TIME), context.writer.policy.keeping());
     let (counted, records) = (index.clone(), context.records.clone());
     register_gauges(registry, move || gauges(&counted.lock()));
     let metrics = Writes::register(registry, "volume", Task::VARIANTS);
-    if !policy.keeps_volumes() {
-        return std::future::pending().boxed();
-    }
     let controller = VolumeController {
         cluster,
         policy,
@@ -132,7 +130,7 @@ impl VolumeController {
         let at_its_end = former_claim.as_ref().filter(|(_, is_final)| *is_final).map(|it| &it.0);
         let origin =
             Origin { claim: at_its_end, namespace: namespace.as_ref(), class: class.as_ref() };
-        let (policy, now) = (&self.policy.keep_volumes, Timestamp::now());
+        let (policy, now) = (&self.policy, Timestamp::now());
         match volumes::next_step(&Situation { volume: &volume, claim, origin, policy, now }) {
             Step::Write(task, new) => return self.write(task, &volume, &new).await,
             Step::WaitUntil(time) => {
@@ -164,9 +162,7 @@ impl VolumeController {
             entry.live_claim = claim.filter(|it| Some(it.own_uid()) == volume.claim_uid());
         }
         let origin = Origin { namespace: entry.namespace.as_ref(), ..Origin::default() };
-        if Exception::of(volume, origin, &self.policy.keep_volumes)
-            == Some(Exception::NamespaceOptsOut)
-        {
+        if Exception::of_volume(volume, origin) == Some(Exception::NamespaceOptsOut) {
             let uid = origin.namespace.map(|it| it.metadata.uid.clone());
             let current = self.cluster.get::<Namespace>(None, &id.namespace).await?;
             let current = current.filter(|it| Some(&it.metadata.uid) == uid.as_ref());

@@ -38,9 +38,9 @@ conformance: tools .tools/kustomize-controller-1.7
 	KUSTOMIZE_CONTROLLER=.tools/kustomize-controller-1.7 KUSTOMIZE_CONTROLLER_VERSION=1.7.3 \
 		cargo test --locked --test integration -- $(if $(HELM_CONTROLLER),--skip since_2_10,kustomize:: preview::)
 
-# The chart on a one-node cluster, from an old version's install to its removal. It needs root.
-e2e: tools-current
-	tests/e2e/run
+# Scenarios on a one-node cluster, with Flux and real databases. It needs root. SCENARIOS picks some by name.
+e2e: tools-current tools-flux .tools/cloudnative-pg/operator.yaml
+	tests/e2e/run $(SCENARIOS)
 
 demo: tools-current tools-flux
 	cargo build --locked --bins --examples
@@ -103,6 +103,11 @@ tools-flux: tools-go
 .tools/kustomize-controller-1.7: tests/tools/kustomize-controller-1.7/go.mod | tools-go
 	$(GO) -C $(<D) build $(GO_FLAGS) -o "$(CURDIR)/$@" github.com/fluxcd/kustomize-controller
 	@touch $@
+
+.tools/cloudnative-pg/operator.yaml: tests/tools/cloudnative-pg/go.mod | tools-go
+	$(GO) -C $(<D) build $(GO_FLAGS) -o "$(CURDIR)/$(@D)/" tool
+	release=$$($(GO) -C $(<D) list -m -f '{{.Dir}}/releases/cnpg-{{slice .Version 1}}.yaml' github.com/cloudnative-pg/cloudnative-pg) && \
+		install -m 644 "$$release" $@
 
 .tools/promtool:
 	scripts/get-promtool $@

@@ -41,7 +41,7 @@ isolate() {
 
 # daemon PROGRAM ARGUMENT...
 daemon() {
-  "$@" > "$logs/$1.log" 2>&1 &
+  "$@" > "$logs/${1##*/}.log" 2>&1 &
   disown
 }
 
@@ -78,7 +78,7 @@ start_node() {
   install -D -t "$work/cni" tests/e2e/config/bridge.conflist
   daemon containerd --config "$work/containerd.toml"
   eventually "containerd answers" ctr version
-  for image in "$work"/images/*; do must ctr -n k8s.io images import --snapshotter native "$image"; done
+  for image in "$work"/images/*; do must ctr -n k8s.io images import --no-unpack "$image"; done
 
   daemon kubelet --config=tests/e2e/config/kubelet.yaml --kubeconfig="$kubeconfigs/kubelet.conf" --node-ip="$node_address"
   # Some conntrack settings are the whole machine's, and 0 leaves them alone.
@@ -90,9 +90,39 @@ start_node() {
   eventually "kube-controller-manager runs" kubectl get serviceaccount/default configmap/kube-root-ca.crt
 }
 
+# Answers for the names of Services, and for nothing else.
+start_dns() {
+  mkdir -p /run/hosts
+  daemon dnsmasq --keep-in-foreground --user=root --log-facility=- --conf-file= --no-resolv --no-hosts \
+    --bind-interfaces --listen-address="$node_address" --local=/#/ --hostsdir=/run/hosts
+  daemon follow_services
+}
+
+# Writes the whole file again after each change, because a Service that is created anew has another address.
+follow_services() {
+  local line='{range .items[*]}{.spec.clusterIP} {.metadata.name}.{.metadata.namespace}.svc.cluster.local{"\n"}{end}'
+  kubectl get services -A --watch -o name | while read -r _; do
+    kubectl get services -A -o "jsonpath=$line" | grep -v ^None > /run/services
+    mv /run/services /run/hosts/services
+  done
+}
+
+# The default class. Its volumes are folders that any user may write to.
+start_provisioner() {
+  must kubectl create -f tests/e2e/config/folders.yaml
+  daemon .tools/flux/provisioner /var/lib/folders
+}
+
+# Pods then reach the test's own servers, such as Git, at the node's address. Both settings are this network namespace's.
+open_loopback_to_pods() {
+  echo 1 > /proc/sys/net/ipv4/conf/cni0/route_localnet
+  iptables -t nat -A PREROUTING -p tcp -d "$node_address" --dport 32768:60999 -j DNAT --to-destination 127.0.0.1
+}
+
 # Saves what would go with the node.
 save_cluster_state() {
   cp -r /var/log/pods "$logs/" || true
   kubectl --request-timeout=10s get pods,jobs,events -A -o wide > "$logs/cluster.log" 2>&1 || true
-  kubectl --request-timeout=10s get helmreleases -A -o yaml --show-managed-fields > "$logs/releases.yaml" 2>&1 || true
+  kubectl --request-timeout=10s get pv,pvc,namespaces -A -o yaml > "$logs/volumes.yaml" 2>&1 || true
+  kubectl --request-timeout=10s get helmreleases,kustomizations -A -o yaml --show-managed-fields > "$logs/releases.yaml" 2>&1 || true
 }

@@ -7,6 +7,8 @@ authentication:
 authorization:
   mode: AlwaysAllow
 resolvConf: ""
+clusterDNS: [10.244.0.1]
+clusterDomain: cluster.local
 
 # These leave the machine's cgroups and folders alone.
 cgroupsPerQOS: false

@@ -11,6 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{Stream, StreamExt};
 use http::Method;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use kube::config::Kubeconfig;
 use kube::runtime::watcher::{self, Event};
 use kube::{Client, Config};
 use serde_json::{Value, json};
@@ -19,7 +20,7 @@ use tokio::runtime::{self, Handle};
 use crate::release::text;
 use crate::servers::Endpoint;
 use crate::tools::search_path;
-use crate::{Process, ReleaseRef, Request, Run, eventually, tool};
+use crate::{Process, ReleaseRef, Request, Run, Scratch, eventually, tool};
 
 pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
 
@@ -29,7 +30,7 @@ pub struct Actor(Arc<Identity>);
 
 struct Identity {
     name: String,
-    endpoint: Arc<Endpoint>,
+    home: Arc<Scratch>,
     kubeconfig: PathBuf,
     config: Config,
     /// A client dies with the runtime that made it, and every test has its own runtime.
@@ -66,10 +67,25 @@ impl Actor {
         config.default_retry = false;
         Self(Arc::new(Identity {
             name: name.into(),
-            endpoint: endpoint.clone(),
+            home: endpoint.scratch.clone(),
             kubeconfig: endpoint
                 .scratch
                 .write(&endpoint.unique("kubeconfig"), kubeconfig.to_string()),
+            config,
+            clients: Mutex::default(),
+        }))
+    }
+
+    /// Whoever this file names, on a cluster that the harness has not started.
+    pub async fn with_kubeconfig(name: &str, path: &Path) -> Self {
+        let file = Kubeconfig::read_from(path).expect("read the kubeconfig");
+        let config = Config::from_custom_kubeconfig(file, &Default::default()).await;
+        let mut config = config.expect("a usable kubeconfig");
+        config.default_retry = false;
+        Self(Arc::new(Identity {
+            name: name.into(),
+            home: Scratch::create().into(),
+            kubeconfig: path.into(),
             config,
             clients: Mutex::default(),
         }))
@@ -215,7 +231,7 @@ impl Actor {
     /// A command with this identity, the pinned programs on `PATH`, and a throwaway `HOME`.
     /// Start it with [`Process::spawn`] to keep it running.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = isolated(program, self.0.endpoint.scratch.path());
+        let mut command = isolated(program, self.0.home.path());
         command.env("KUBECONFIG", self.kubeconfig());
         command
     }

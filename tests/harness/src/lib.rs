@@ -50,7 +50,7 @@ pub use release::{
 };
 pub use request::{Reply, Request};
 pub use scratch::Scratch;
-pub use sources::{Repository, chart_files, helm_repository, oci_repository, oci_url};
+pub use sources::{GitServer, Repository, chart_files, helm_repository, oci_repository, oci_url};
 pub use terminal::Terminal;
 pub use tools::{Kubernetes, controller_version, repository, setting, tool};
 pub use volumes::{Data, Provisioner};

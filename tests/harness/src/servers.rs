@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use serde_json::json;
 
@@ -14,7 +14,7 @@ use crate::{Actor, Authority, Options, Port, Scratch, tool};
 /// Where a control plane listens and keeps its files.
 pub(crate) struct Endpoint {
     pub authority: Authority,
-    pub scratch: Scratch,
+    pub scratch: Arc<Scratch>,
     api: Port,
     etcd: Port,
     etcd_peer: Port,
@@ -25,7 +25,7 @@ impl Endpoint {
     pub fn create() -> Self {
         Self {
             authority: Authority::generate(),
-            scratch: Scratch::create(),
+            scratch: Scratch::create().into(),
             api: Port::reserve(),
             etcd: Port::reserve(),
             etcd_peer: Port::reserve(),

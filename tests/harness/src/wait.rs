@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
+use crate::setting;
+
 /// How long any one wait may take: enough for a loaded machine, and soon over when a test fails.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -42,12 +44,14 @@ impl<T, E: Display> Outcome for Result<T, E> {
 }
 
 /// Repeats `check` until it succeeds, and panics with `what` and the last answer after [`TIMEOUT`].
+/// Where real pods must start, `HELMFENCE_TEST_WAIT_SECONDS` allows longer.
 pub async fn eventually<O, F>(what: &str, mut check: impl FnMut() -> F) -> O::Value
 where
     O: Outcome,
     F: Future<Output = O>,
 {
-    let deadline = Instant::now() + TIMEOUT;
+    let patience = Duration::from_secs(setting("HELMFENCE_TEST_WAIT_SECONDS", TIMEOUT.as_secs()));
+    let deadline = Instant::now() + patience;
     let mut pause = Duration::from_millis(10);
     let mut last = String::from("no answer");
     while Instant::now() < deadline {
@@ -59,5 +63,5 @@ where
         sleep(pause).await;
         pause = (pause * 3 / 2).min(Duration::from_millis(200));
     }
-    panic!("waited {TIMEOUT:?} in vain for: {what}\nlast seen: {last}");
+    panic!("waited {patience:?} in vain for: {what}\nlast seen: {last}");
 }

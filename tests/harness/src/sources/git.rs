@@ -1,5 +1,6 @@
 //! A Git repository behind `git http-backend`, with the GitRepository that follows it.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -18,32 +19,61 @@ use crate::daemon::Daemon;
 use crate::release::{REQUESTED_AT, SOURCE_API_VERSION, text};
 use crate::{ControlPlane, Process, Scratch, eventually, kustomization};
 
-/// It is served until this is dropped.
-pub struct Repository {
-    plane: ControlPlane,
-    source: Value,
+/// A Git repository with the branch `main`. It is served on loopback until this is dropped.
+pub struct GitServer {
+    address: SocketAddr,
     _server: Daemon,
     checkout: Scratch,
 }
 
-impl Repository {
-    /// It has no commit yet. The first one creates the GitRepository `git`.
-    pub async fn create(plane: &ControlPlane, namespace: &str) -> Self {
-        plane.start_source_controller().await;
+impl GitServer {
+    /// It has no commit yet.
+    pub async fn start() -> Self {
         let checkout = Scratch::create();
         let root = checkout.path().to_owned();
         let (_server, address) = Daemon::serve(Router::new().fallback(async move |request| {
             let answer = http_backend(root, request).await;
             answer.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")))
         }));
+        git(checkout.path(), &["init", "--quiet", "--initial-branch=main"]).await;
+        Self { address, _server, checkout }
+    }
+
+    /// Where to clone it, for a client that reaches loopback at this address.
+    pub fn url(&self, host: Ipv4Addr) -> String {
+        format!("http://{host}:{}/.git", self.address.port())
+    }
+
+    /// Replaces the whole tree with these paths and their contents, and gives Flux's name for the revision.
+    pub async fn commit(&self, files: &[(String, String)]) -> String {
+        let root = self.checkout.path();
+        git(root, &["rm", "-r", "--quiet", "--ignore-unmatch", "."]).await;
+        files.iter().for_each(|(path, contents)| _ = self.checkout.write(path, contents));
+        git(root, &["add", "--all"]).await;
+        git(root, &["commit", "--quiet", "--allow-empty", "--message=Change"]).await;
+        format!("main@sha1:{}", git(root, &["rev-parse", "HEAD"]).await.trim())
+    }
+}
+
+/// It is served until this is dropped.
+pub struct Repository {
+    plane: ControlPlane,
+    source: Value,
+    server: GitServer,
+}
+
+impl Repository {
+    /// It has no commit yet. The first one creates the GitRepository `git`.
+    pub async fn create(plane: &ControlPlane, namespace: &str) -> Self {
+        plane.start_source_controller().await;
+        let server = GitServer::start().await;
         let source = json!({
             "apiVersion": SOURCE_API_VERSION,
             "kind": "GitRepository",
             "metadata": {"namespace": namespace, "name": "git"},
-            "spec": {"interval": "1h", "url": format!("http://{address}/.git"), "ref": {"branch": "main"}},
+            "spec": {"interval": "1h", "url": server.url(Ipv4Addr::LOCALHOST), "ref": {"branch": "main"}},
         });
-        git(checkout.path(), &["init", "--quiet", "--initial-branch=main"]).await;
-        Self { plane: plane.clone(), source, _server, checkout }
+        Self { plane: plane.clone(), source, server }
     }
 
     /// Replaces the whole tree with these folders, each with its objects, and gives the revision.
@@ -57,13 +87,7 @@ impl Repository {
 
     /// The same for paths with their contents. It waits until source-controller has the commit.
     pub async fn commit_files(&self, files: &[(String, String)]) -> String {
-        let root = self.checkout.path();
-        git(root, &["rm", "-r", "--quiet", "--ignore-unmatch", "."]).await;
-        files.iter().for_each(|(path, contents)| _ = self.checkout.write(path, contents));
-        git(root, &["add", "--all"]).await;
-        git(root, &["commit", "--quiet", "--allow-empty", "--message=Change"]).await;
-        let revision = format!("main@sha1:{}", git(root, &["rev-parse", "HEAD"]).await.trim());
-
+        let revision = self.server.commit(files).await;
         let (admin, mut source) = (self.plane.admin(), self.source.clone());
         source["metadata"]["annotations"][REQUESTED_AT] = revision.as_str().into();
         eventually("source-controller is told of the commit", || async {

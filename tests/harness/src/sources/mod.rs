@@ -4,7 +4,7 @@ mod charts;
 mod git;
 
 pub use self::charts::{chart_files, helm_repository, oci_repository, oci_url};
-pub use self::git::Repository;
+pub use self::git::{GitServer, Repository};
 use crate::servers::flux_controller;
 use crate::{ControlPlane, Port, Process, Scratch, condition, eventually, tools};
 

@@ -29,7 +29,11 @@ func (f folders) Provision(_ context.Context, wanted controller.ProvisionOptions
 			PersistentVolumeSource:        core.PersistentVolumeSource{HostPath: &core.HostPathVolumeSource{Path: path}},
 		},
 	}
-	return volume, controller.ProvisioningFinished, os.MkdirAll(path, 0o750)
+	if err := os.MkdirAll(path, 0o750); err != nil {
+		return nil, controller.ProvisioningFinished, err
+	}
+	// The kubelet does not apply a pod's fsGroup to a hostPath.
+	return volume, controller.ProvisioningFinished, os.Chmod(path, 0o777)
 }
 
 func (f folders) Delete(_ context.Context, volume *core.PersistentVolume) error {

@@ -1,0 +1,9 @@
+//! Scenarios on a real node, where Flux's controllers, helmfence and the applications all run as pods.
+//! `tests/e2e/run` starts a new node for each.
+
+mod accidents;
+mod cluster;
+mod notes;
+mod removal;
+mod tree;
+mod upgrade;

@@ -4,6 +4,8 @@ kind: GitRepository
 metadata:
   name: helmfence
   namespace: flux-system
+  annotations:
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   interval: 1h
   # Your clone of helmfence.
@@ -17,10 +19,13 @@ metadata:
   name: helmfence
   # Not in helmfence-system, whose deletion would take it along without an uninstall.
   namespace: flux-system
+  annotations:
+    # The commit that forgets the applications may forget helmfence too.
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     # helmfence cannot take its fence off the release that removes it.
     helmfence.dev/fence: "false"
-    # Under policy.protect, it would otherwise refuse its own removal.
+    # Lets a person delete it under any policy. It does not let Flux do so.
     helmfence.dev/protect: "false"
 spec:
   interval: 30m

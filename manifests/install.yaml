@@ -4,6 +4,7 @@ kind: Namespace
 metadata:
   name: helmfence-system
   labels:
+    kustomize.toolkit.fluxcd.io/prune: disabled
     pod-security.kubernetes.io/enforce: restricted
 ---
 # Egress is left open: the server calls only the API server, which no portable peer can name.
@@ -16,6 +17,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   podSelector:
     matchLabels:
@@ -38,6 +40,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   hard:
     pods: 1k
@@ -57,6 +60,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -74,6 +78,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the keys and removal takes them.
 apiVersion: v1
@@ -85,6 +90,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 type: Opaque
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the records.
@@ -97,6 +103,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -110,6 +117,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -123,6 +131,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -136,6 +145,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -149,6 +159,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -162,6 +173,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -175,6 +187,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -188,6 +201,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -201,6 +215,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -214,6 +229,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -227,6 +243,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -240,6 +257,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -253,6 +271,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -266,6 +285,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -279,6 +299,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -292,6 +313,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
 ---
@@ -304,6 +326,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 data:
   policy.yaml: |
     evictUnreachableAfter: null
@@ -389,6 +412,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [helm.toolkit.fluxcd.io]
@@ -406,6 +430,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   # Whether a writer may override, and whether Flux still has its rights.
   - apiGroups: [authorization.k8s.io]
@@ -469,6 +494,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -488,6 +514,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -503,6 +530,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   # RBAC cannot narrow a create by name.
   - apiGroups: [coordination.k8s.io]
@@ -550,6 +578,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -568,6 +597,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -586,6 +616,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
     app.kubernetes.io/component: server
 spec:
   selector:
@@ -609,6 +640,7 @@ metadata:
     app.kubernetes.io/instance: helmfence
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/version: 0.2.0
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   replicas: 2
   revisionHistoryLimit: 3
@@ -628,6 +660,7 @@ spec:
         app.kubernetes.io/instance: helmfence
         app.kubernetes.io/name: helmfence
         app.kubernetes.io/version: 0.2.0
+        kustomize.toolkit.fluxcd.io/prune: disabled
       annotations:
         # The server reads its policy once, so a change must roll the pods.
         checksum/policy: "f3067b2f0fd9bef93edc4e2a2b4c4542e8f148e2db1f82552cc4fd27e1fa973f"
@@ -713,6 +746,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 webhooks:
   - name: mutating.helmfence.dev
     admissionReviewVersions: [v1]
@@ -776,6 +810,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 webhooks:
   - name: strict.helmfence.dev
     admissionReviewVersions: [v1]
@@ -812,6 +847,36 @@ webhooks:
       - apiGroups: ["postgresql.cnpg.io","postgres-operator.crunchydata.com","acid.zalan.do","k8s.mariadb.com","mysql.oracle.com","pxc.percona.com","psmdb.percona.com","mongodbcommunity.mongodb.com","databases.spotahome.com","elasticsearch.k8s.elastic.co","clickhouse.altinity.com","kafka.strimzi.io","rabbitmq.com","operator.victoriametrics.com","ceph.rook.io","objectbucket.io","longhorn.io","minio.min.io","rds.aws.upbound.io","s3.aws.upbound.io","dynamodb.aws.upbound.io","sql.gcp.upbound.io","storage.gcp.upbound.io","dbforpostgresql.azure.upbound.io","dbformysql.azure.upbound.io","storage.azure.upbound.io","rds.aws.m.upbound.io","s3.aws.m.upbound.io","dynamodb.aws.m.upbound.io","sql.gcp.m.upbound.io","storage.gcp.m.upbound.io","dbforpostgresql.azure.m.upbound.io","dbformysql.azure.m.upbound.io","storage.azure.m.upbound.io","rds.services.k8s.aws","s3.services.k8s.aws","dynamodb.services.k8s.aws"]
         apiVersions: ["*"]
         resources: ["*"]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: ["serviceaccounts","services","resourcequotas"]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: ["apps"]
+        apiVersions: ["*"]
+        resources: ["deployments"]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: ["fluxcd.controlplane.io"]
+        apiVersions: ["*"]
+        resources: ["fluxinstances"]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: ["networking.k8s.io"]
+        apiVersions: ["*"]
+        resources: ["networkpolicies"]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: ["rbac.authorization.k8s.io"]
+        apiVersions: ["*"]
+        resources: ["clusterroles","clusterrolebindings"]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: ["source.toolkit.fluxcd.io"]
+        apiVersions: ["*"]
+        resources: ["gitrepositories","ocirepositories","buckets"]
         operations: [DELETE]
         scope: "*"
     matchConditions:
@@ -932,6 +997,50 @@ webhooks:
             || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$"))
           && !authorizer.group('helm.toolkit.fluxcd.io').resource('helmreleases')
             .namespace(request.namespace).name(request.name).check('override').allowed()))
+          || ((false
+            || (request.operation == 'DELETE' && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+              && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+              && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+                oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
+            && (request.kind.group in ['kustomize.toolkit.fluxcd.io', 'source.toolkit.fluxcd.io']
+                && oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/name'].orValue('') == oldObject.metadata.name
+                && oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/namespace'].orValue('') == request.namespace
+                && (request.kind.kind == 'Kustomization' || request.name == request.namespace)
+              || [oldObject.metadata.name].exists(name, [(request.kind.group + '/' + request.kind.kind)].exists(kind, ["flux-system"].exists(flux,
+                kind == '/Namespace' && name == flux
+                || kind == 'apiextensions.k8s.io/CustomResourceDefinition' && name.matches('^[^.]+[.](source|kustomize|helm)[.]toolkit[.]fluxcd[.]io$')
+                || kind.startsWith('rbac.authorization.k8s.io/Cluster') && name in ['crd-controller-' + flux, 'cluster-reconciler-' + flux]
+                || oldObject.metadata.?namespace.orValue('') == flux && (
+                  kind in ['apps/Deployment', '/ServiceAccount', '/Service'] && name in ['source-controller', 'kustomize-controller', 'helm-controller']
+                  || kind == '/ResourceQuota' && name == 'critical-pods-' + flux
+                  || kind == 'networking.k8s.io/NetworkPolicy' && name == 'allow-egress'
+                  || kind == 'fluxcd.controlplane.io/FluxInstance')))))
+            && !(false
+              || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$")))
+            || (request.kind.kind == 'HelmRelease' && request.operation != 'CREATE' && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+              && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+              && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+                oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
+            && !oldObject.?spec.?kubeConfig.hasValue()
+            && (request.operation == 'DELETE' || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '')
+              && (['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
+                object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
+                || object.?spec.?chartRef != oldObject.?spec.?chartRef
+                || ([object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
+                  ? ['url', 'chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])
+                  : object.?spec.?chart != oldObject.?spec.?chart))
+              && !((size(oldObject.?status.?history.orValue([])) > 0) && oldObject.status.history.all(installed,
+                object.spec.?storageNamespace.orValue(request.namespace) == oldObject.status.storageNamespace
+                && object.spec.?targetNamespace.orValue(request.namespace) == installed.namespace
+                && object.spec.?releaseName.orValue(object.spec.?targetNamespace.optMap(n, n + '-').orValue('') + request.name) == installed.name
+                && [object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
+                && (object.spec.?chart.?spec.?url.orValue('').endsWith('/' + installed.chartName)
+                  || object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
+                    && object.spec.chart.spec.?chart.orValue('') == installed.chartName))))
+            && (oldObject.?status.?history.orValue([]).exists(installed, installed.chartName == 'helmfence')
+              || [oldObject.?status.?inventory.?entries.orValue([])].exists(entries, size(entries) <= 1000
+                && entries.exists(e, e.id == '_helmfence_admissionregistration.k8s.io_ValidatingWebhookConfiguration')))))
+          && !has(oldObject.metadata.deletionTimestamp) && !(false))
   - name: lenient.helmfence.dev
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
@@ -974,6 +1083,36 @@ webhooks:
         resources: ["*"]
         operations: [UPDATE, DELETE]
         scope: "*"
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: ["serviceaccounts","services","resourcequotas"]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: ["apps"]
+        apiVersions: ["*"]
+        resources: ["deployments"]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: ["fluxcd.controlplane.io"]
+        apiVersions: ["*"]
+        resources: ["fluxinstances"]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: ["networking.k8s.io"]
+        apiVersions: ["*"]
+        resources: ["networkpolicies"]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: ["rbac.authorization.k8s.io"]
+        apiVersions: ["*"]
+        resources: ["clusterroles","clusterrolebindings"]
+        operations: [DELETE]
+        scope: "*"
+      - apiGroups: ["source.toolkit.fluxcd.io"]
+        apiVersions: ["*"]
+        resources: ["gitrepositories","ocirepositories","buckets"]
+        operations: [DELETE]
+        scope: "*"
       - apiGroups: [source.toolkit.fluxcd.io]
         apiVersions: [v1, v1beta2]
         resources: [ocirepositories, helmcharts]
@@ -982,16 +1121,40 @@ webhooks:
     matchConditions:
       - name: guarded-and-not-strict
         expression: |
-          request.kind.group == 'source.toolkit.fluxcd.io' ? request.operation == 'UPDATE' &&
+          request.kind.group == 'source.toolkit.fluxcd.io' ? (request.operation == 'DELETE' ?
+            oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller") &&
+            ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+              && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+              && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+                oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2])))) :
             (!oldObject.metadata.?labels[?'helm.toolkit.fluxcd.io/name'].hasValue()
               || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
-            && ['url', 'chart', 'sourceRef'].exists(field, object.?spec[?field] != oldObject.?spec[?field]) :
+            && ['url', 'chart', 'sourceRef'].exists(field, object.?spec[?field] != oldObject.?spec[?field])) :
           request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe'
             || !(object.metadata.?labels[?'helmfence.dev/protect'].orValue('true').lowerAscii() in ['true', 'false']) :
-          (((request.kind.group + '/' + request.kind.kind) in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization']) || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'])
+          !(((request.kind.group + '/' + request.kind.kind) in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization']) || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'])
             || ((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
             && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
-              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))) &&
+              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))) ?
+            (request.operation == 'DELETE' && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+              && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+              && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+                oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
+            && (request.kind.group in ['kustomize.toolkit.fluxcd.io', 'source.toolkit.fluxcd.io']
+                && oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/name'].orValue('') == oldObject.metadata.name
+                && oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/namespace'].orValue('') == request.namespace
+                && (request.kind.kind == 'Kustomization' || request.name == request.namespace)
+              || [oldObject.metadata.name].exists(name, [(request.kind.group + '/' + request.kind.kind)].exists(kind, ["flux-system"].exists(flux,
+                kind == '/Namespace' && name == flux
+                || kind == 'apiextensions.k8s.io/CustomResourceDefinition' && name.matches('^[^.]+[.](source|kustomize|helm)[.]toolkit[.]fluxcd[.]io$')
+                || kind.startsWith('rbac.authorization.k8s.io/Cluster') && name in ['crd-controller-' + flux, 'cluster-reconciler-' + flux]
+                || oldObject.metadata.?namespace.orValue('') == flux && (
+                  kind in ['apps/Deployment', '/ServiceAccount', '/Service'] && name in ['source-controller', 'kustomize-controller', 'helm-controller']
+                  || kind == '/ResourceQuota' && name == 'critical-pods-' + flux
+                  || kind == 'networking.k8s.io/NetworkPolicy' && name == 'allow-egress'
+                  || kind == 'fluxcd.controlplane.io/FluxInstance')))))
+            && !(false
+              || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$"))) :
           (request.operation == 'DELETE' ?
             (((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'])
             || ((request.kind.group + '/' + request.kind.kind) in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization']) && (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '')
@@ -1191,6 +1354,52 @@ webhooks:
             || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$"))
           && !authorizer.group('helm.toolkit.fluxcd.io').resource('helmreleases')
             .namespace(request.namespace).name(request.name).check('override').allowed()))
+      - name: removes-neither-flux-nor-helmfence
+        expression: |
+          !((false
+            || (request.operation == 'DELETE' && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+              && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+              && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+                oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
+            && (request.kind.group in ['kustomize.toolkit.fluxcd.io', 'source.toolkit.fluxcd.io']
+                && oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/name'].orValue('') == oldObject.metadata.name
+                && oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/namespace'].orValue('') == request.namespace
+                && (request.kind.kind == 'Kustomization' || request.name == request.namespace)
+              || [oldObject.metadata.name].exists(name, [(request.kind.group + '/' + request.kind.kind)].exists(kind, ["flux-system"].exists(flux,
+                kind == '/Namespace' && name == flux
+                || kind == 'apiextensions.k8s.io/CustomResourceDefinition' && name.matches('^[^.]+[.](source|kustomize|helm)[.]toolkit[.]fluxcd[.]io$')
+                || kind.startsWith('rbac.authorization.k8s.io/Cluster') && name in ['crd-controller-' + flux, 'cluster-reconciler-' + flux]
+                || oldObject.metadata.?namespace.orValue('') == flux && (
+                  kind in ['apps/Deployment', '/ServiceAccount', '/Service'] && name in ['source-controller', 'kustomize-controller', 'helm-controller']
+                  || kind == '/ResourceQuota' && name == 'critical-pods-' + flux
+                  || kind == 'networking.k8s.io/NetworkPolicy' && name == 'allow-egress'
+                  || kind == 'fluxcd.controlplane.io/FluxInstance')))))
+            && !(false
+              || request.userInfo.username.matches("^system:serviceaccount:flux-system:flux-operator$")))
+            || (request.kind.kind == 'HelmRelease' && request.operation != 'CREATE' && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+              && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+              && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+                oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
+            && !oldObject.?spec.?kubeConfig.hasValue()
+            && (request.operation == 'DELETE' || (request.kind.kind == 'Kustomization' ? oldObject.?status.?inventory.hasValue() : oldObject.?status.?storageNamespace.orValue('') != '')
+              && (['releaseName', 'targetNamespace', 'storageNamespace'].exists(field,
+                object.?spec[?field].orValue('') != oldObject.?spec[?field].orValue(''))
+                || object.?spec.?chartRef != oldObject.?spec.?chartRef
+                || ([object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
+                  ? ['url', 'chart', 'sourceRef'].exists(field, object.?spec.?chart.?spec[?field] != oldObject.?spec.?chart.?spec[?field])
+                  : object.?spec.?chart != oldObject.?spec.?chart))
+              && !((size(oldObject.?status.?history.orValue([])) > 0) && oldObject.status.history.all(installed,
+                object.spec.?storageNamespace.orValue(request.namespace) == oldObject.status.storageNamespace
+                && object.spec.?targetNamespace.orValue(request.namespace) == installed.namespace
+                && object.spec.?releaseName.orValue(object.spec.?targetNamespace.optMap(n, n + '-').orValue('') + request.name) == installed.name
+                && [object, oldObject].all(it, it.?spec.?chart.?kind.orValue('') in ['', 'HelmChart', 'OCIRepository'])
+                && (object.spec.?chart.?spec.?url.orValue('').endsWith('/' + installed.chartName)
+                  || object.spec.?chart.?spec.?sourceRef.?kind.orValue('') == 'HelmRepository'
+                    && object.spec.chart.spec.?chart.orValue('') == installed.chartName))))
+            && (oldObject.?status.?history.orValue([]).exists(installed, installed.chartName == 'helmfence')
+              || [oldObject.?status.?inventory.?entries.orValue([])].exists(entries, size(entries) <= 1000
+                && entries.exists(e, e.id == '_helmfence_admissionregistration.k8s.io_ValidatingWebhookConfiguration')))))
+          && !has(oldObject.metadata.deletionTimestamp) && !(false))
 ---
 # Enforces the label helmfence.dev/protect on the kinds that the server does not get, so that no Secret reaches it.
 apiVersion: admissionregistration.k8s.io/v1
@@ -1201,6 +1410,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1253,6 +1463,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1273,7 +1484,7 @@ spec:
         oldObject.spec.persistentVolumeReclaimPolicy != 'Delete'
         || oldObject.metadata.?annotations[?'helmfence.dev/let-go'].orValue('') == oldObject.spec.?claimRef.?uid.orValue('')
       reason: Forbidden
-      message: "The volume of a deleted claim waits until helmfence has kept it. If that lasts, run: helmfence doctor"
+      message: "The volume of a deleted claim waits until helmfence has kept it or let it go. If that lasts, run: helmfence doctor"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1283,6 +1494,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1315,6 +1527,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1358,6 +1571,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1417,6 +1631,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: helmfence-protect-label
   validationActions: [Deny]
@@ -1429,6 +1644,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: helmfence-keep-volumes
   validationActions: [Deny]
@@ -1441,6 +1657,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: helmfence-volume-drift
   validationActions: [Deny]
@@ -1453,6 +1670,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: helmfence-volume-deletes
   validationActions: [Deny]
@@ -1465,6 +1683,7 @@ metadata:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
     app.kubernetes.io/version: "0.2.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: helmfence-volume-writes
   validationActions: [Deny]

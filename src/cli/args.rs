@@ -184,13 +184,13 @@ pub struct UnreadablePolicy(String);
 impl InstalledPolicyArgs {
     /// Where helmfence is not installed, only a label stands in a command's way.
     pub async fn load(&self, cluster: &Cluster) -> Result<Policy> {
-        if self.given.profile.is_some() || self.given.policy.is_some() {
-            return self.given.load();
-        }
-        Ok(self
-            .installed(cluster)
-            .await?
-            .unwrap_or_else(|| Policy::of(Profile::default()).labelled_only()))
+        let policy = if self.given.profile.is_some() || self.given.policy.is_some() {
+            self.given.load()?
+        } else {
+            let installed = self.installed(cluster).await?;
+            installed.unwrap_or_else(|| Policy::of(Profile::default()).labelled_only())
+        };
+        Ok(Policy { namespace: self.helmfence_namespace.clone(), ..policy })
     }
 
     /// `None` where helmfence is not installed.

@@ -260,6 +260,10 @@ async fn add_witnesses(fixture: &Fixture<'_>) {
 async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
     let fired = hold_the_chart_against_the_rules(json!({}), 100).await;
     let needs_other_objects = [
+        // flux::kustomize::removals holds these three against the chart.
+        "helmfence-removed",
+        "deletes-pending",
+        "flux-removed",
         "deleted-before-dependents",
         "namespace-deleted-first",
         "protected-contents",

@@ -58,7 +58,7 @@ async fn the_removal_hook_runs_last_and_only_where_the_server_is_in_the_cluster(
     let weights = both.iter().map(|job| &job["metadata"]["annotations"]["helm.sh/hook-weight"]);
     assert_eq!(Vec::from_iter(weights), ["0", "10"]);
     let removal = "release --fence=helmfence.dev/uninstall-fence \
-                   --deployment=helmfence-system/helmfence --retain-volumes --deadline";
+                   --deployment=helmfence-system/helmfence --retain-volumes --before-removal --deadline";
     assert!(arguments(&both[1]).starts_with(removal), "{}", arguments(&both[1]));
 
     let outside = json!({"webhook": {"url": "https://127.0.0.1:9443", "caBundle": "Zm9v"}});

@@ -15,6 +15,7 @@ kind: Namespace
 metadata:
   name: helmfence-system
   labels:
+    kustomize.toolkit.fluxcd.io/prune: disabled
     pod-security.kubernetes.io/enforce: restricted
 ";
 

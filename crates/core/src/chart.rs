@@ -1,5 +1,8 @@
 //! The names that the chart and the program agree on.
 
+use crate::kind::Kind;
+use crate::object::ObjectId;
+
 /// Of the Deployment, its container, the Service, the ServiceAccount and both webhook configurations.
 pub const NAME: &str = "helmfence";
 /// Where the docs install it.
@@ -25,3 +28,12 @@ pub const PROBE_NAME: &str = "helmfence-probe";
 
 /// Of every write that is not made for a hold, a fence's owner or a rollout.
 pub const FIELD_MANAGER: &str = "helmfence";
+
+/// On helmfence's namespace: until this time, it may be removed although deletes are pending.
+pub const REMOVE_ANYWAY_UNTIL: &str = "helmfence.dev/remove-anyway-until";
+
+/// Whichever chart installs helmfence has this object.
+pub fn webhook_configuration() -> ObjectId {
+    let kind = Kind::of("admissionregistration.k8s.io", "ValidatingWebhookConfiguration");
+    ObjectId::new(kind, "", NAME)
+}

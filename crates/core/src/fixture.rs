@@ -38,6 +38,13 @@ pub fn installed() -> Object {
 }
 
 /// The OCIRepository `apps/chart`.
+/// The release `apps/helmfence`, of helmfence's own chart.
+pub fn helmfence() -> Object {
+    let mut release = installed().called("helmfence").with_chart("HelmRepository", "helmfence");
+    release.status.latest.iter_mut().for_each(|it| it.chart_name = "helmfence".into());
+    release.listing(&["helmfence-system_helmfence_apps_Deployment"])
+}
+
 pub fn oci_repository(chart: &str) -> ChartSource {
     let spec = json!({"url": format!("oci://registry.example/charts/{chart}")});
     let metadata = json!({"namespace": "apps", "name": "chart", "generation": 1});

@@ -118,6 +118,11 @@ impl Kind {
             && !["rbac.authorization.k8s.io", "networking.k8s.io"].contains(&self.group())
     }
 
+    /// Whether a Kustomization can read from it.
+    pub fn is_source(&self) -> bool {
+        matches!(self, Self::GitRepository | Self::OciRepository | Self::Bucket)
+    }
+
     pub fn is_volume(&self) -> bool {
         matches!(self, Self::VolumeClaim | Self::Volume)
     }

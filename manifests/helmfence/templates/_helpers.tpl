@@ -1,8 +1,13 @@
+{{/*
+The last is for a Kustomization that applies the rendered chart. It would prune the webhook
+configurations first, and no admission check can refuse that.
+*/}}
 {{- define "helmfence.labels" -}}
 app.kubernetes.io/name: helmfence
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
+kustomize.toolkit.fluxcd.io/prune: disabled
 {{- end }}
 
 {{/* What selects the server's pods, and not the hooks'. */}}

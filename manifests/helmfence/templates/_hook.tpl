@@ -54,6 +54,15 @@ rules:
     resources: [configmaps]
     resourceNames: [helmfence-policy]
     verbs: [get]
+  {{- if .removesHelmfence }}
+  # To find the deletes that Flux is retrying.
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumeclaims]
+    verbs: [list]
+  {{- end }}
   {{- if .retainsVolumes }}
   - apiGroups: [""]
     resources: [persistentvolumes]
@@ -160,6 +169,9 @@ spec:
             {{- end }}
             {{- if .retainsVolumes }}
             - --retain-volumes
+            {{- end }}
+            {{- if .removesHelmfence }}
+            - --before-removal
             {{- end }}
             - --deadline={{ $deadline }}s
             - --retry-window={{ $window }}s

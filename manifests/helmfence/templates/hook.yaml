@@ -4,6 +4,7 @@
   "pullPolicy" .Values.image.pullPolicy
   "pod" .Values.AsMap
   "helmfenceNamespace" .Release.Namespace
+  "removesHelmfence" true
 }}
 
 {{- /* First, so that the server is still there to audit its overrides. */}}

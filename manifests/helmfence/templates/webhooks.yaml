@@ -74,12 +74,14 @@ webhooks:
         operations: [DELETE]
         scope: "*"
       {{- include "helmfence.operatorRules" (list $policy "[DELETE]") | nindent 6 }}
+      {{- include "helmfence.fluxRules" . | trim | nindent 6 }}
     matchConditions:
       - name: protected-or-in-uninstall
         expression: |
           request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }} :
           {{- include "helmfence.cel.isJudgedByServer" $policy | nindent 10 }} &&
           {{- include "helmfence.cel.strict" $policy | nindent 10 }}
+          || {{ include "helmfence.cel.removesFluxOrHelmfence" $policy | indent 10 | trim }}
   - name: lenient.helmfence.dev
     {{- include "helmfence.entry" (list . "/validate" "Ignore" "[CREATE, UPDATE, DELETE]") | nindent 4 }}
       - apiGroups: [""]
@@ -93,6 +95,7 @@ webhooks:
         operations: [UPDATE, DELETE]
         scope: Cluster
       {{- include "helmfence.operatorRules" (list $policy "[UPDATE, DELETE]") | nindent 6 }}
+      {{- include "helmfence.fluxRules" . | trim | nindent 6 }}
       {{- if ne (get $policy.rules "target-changed") "off" }}
       - apiGroups: [source.toolkit.fluxcd.io]
         apiVersions: [v1, v1beta2]
@@ -103,11 +106,14 @@ webhooks:
     matchConditions:
       - name: guarded-and-not-strict
         expression: |
-          request.kind.group == 'source.toolkit.fluxcd.io' ? request.operation == 'UPDATE' &&
-            {{- include "helmfence.cel.movesSource" . | nindent 12 }} :
+          request.kind.group == 'source.toolkit.fluxcd.io' ? (request.operation == 'DELETE' ?
+            {{ template "helmfence.cel.writtenBy" "kustomize-controller" }} &&
+            {{- include "helmfence.cel.byFlux" $policy | nindent 12 }} :
+            {{- include "helmfence.cel.movesSource" . | nindent 12 }}) :
           request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }}
             || !({{ template "helmfence.cel.protectLabel" "object" }}.orValue('true').lowerAscii() in ['true', 'false']) :
-          {{- include "helmfence.cel.isJudgedByServer" $policy | nindent 10 }} &&
+          !{{ include "helmfence.cel.isJudgedByServer" $policy | indent 10 | trim }} ?
+            {{- include "helmfence.cel.mayRemoveFlux" $policy | nindent 12 }} :
           (request.operation == 'DELETE' ?
             {{- include "helmfence.cel.guardedDelete" $policy | nindent 12 }} :
           {{ template "helmfence.cel.protectLabel" "object" }} != {{ template "helmfence.cel.protectLabel" "oldObject" }}
@@ -120,6 +126,9 @@ webhooks:
           || request.kind.kind == 'HelmRelease' &&
             {{- include "helmfence.cel.guarded" $policy | nindent 12 }})
           && !{{ include "helmfence.cel.strict" $policy | indent 10 | trim }}
+      - name: removes-neither-flux-nor-helmfence
+        expression: |
+          !{{ include "helmfence.cel.removesFluxOrHelmfence" $policy | indent 10 | trim }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

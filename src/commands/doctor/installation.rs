@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use helmfence_cluster::Error;
 use helmfence_cluster::certificates::Webhook;
-use helmfence_core::chart::{NAME, OWN_SECRET};
+use helmfence_core::chart::{KEEP_VOLUMES_POLICY, NAME, OWN_SECRET, webhook_configuration};
 use helmfence_core::policy::{Mode, ServiceAccount};
 use helmfence_core::volumes::{Exception, State};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -14,7 +14,8 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::storage::v1::StorageClass;
 
 use super::checks::{
-    Entry, Evidence, Fenced, Fetched, Permission, Probe, Volumes, Workload, permissions,
+    Entry, Evidence, Exposure, Fenced, Fetched, Permission, Probe, Volumes, Workload, exposure,
+    permissions,
 };
 use crate::prelude::*;
 
@@ -85,11 +86,30 @@ pub async fn evidence(
         denied: seen(denied_to_server(cluster, namespace, &needed)).await,
         workload,
         entries,
+        exposures: seen(exposures(cluster, policy)).await,
         keeps_volumes: policy.keeps_volumes(),
         volumes: seen(volumes(cluster, policy)).await,
         certificate: secret.and_then(|secret| Some(secret.data?.remove("tls.crt")?.0)),
         probe,
     }
+}
+
+async fn exposures(cluster: &Cluster, policy: &Policy) -> Result<Vec<Exposure>, Error> {
+    let (webhook, namespace) = (webhook_configuration(), &policy.namespace);
+    let admission_policy = Kind::of(webhook.kind.group(), "ValidatingAdmissionPolicy");
+    let own = [
+        webhook,
+        ObjectId::new(admission_policy, "", KEEP_VOLUMES_POLICY),
+        ObjectId::new(Kind::of("apps", "Deployment"), namespace, NAME),
+        ObjectId::of_namespace(namespace),
+    ];
+    let found = try_join_all(own.iter().map(|id| cluster.read(id))).await?;
+    let mut objects = Vec::from_iter(found.into_iter().flatten());
+    if let Some(release) = objects.iter().find_map(|it| it.installed_by()) {
+        objects.extend(cluster.read(&release).await?);
+    }
+    let graph = Graph::new(cluster.select(&Kind::Kustomization, &Scope::default(), Some).await?);
+    Ok(objects.iter().filter_map(|it| exposure(it, &graph, policy)).collect())
 }
 
 async fn volumes(cluster: &Cluster, policy: &Policy) -> Result<Volumes, Error> {

@@ -1,6 +1,7 @@
 //! `helmfence release`: the pre-delete hook.
 
 mod hook;
+mod removal;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -51,6 +52,9 @@ pub struct Args {
     /// For the removal of helmfence: also keep the volumes that wait, and let no kept volume expire
     #[arg(long)]
     retain_volumes: bool,
+    /// For the removal of helmfence: change nothing while Flux is retrying a delete that helmfence refuses
+    #[arg(long)]
+    before_removal: bool,
     /// Where to write the summary too, if that file exists
     #[arg(
         long,
@@ -139,6 +143,22 @@ impl Args {
         Ok(Policy::default())
     }
 
+    /// `None` where the hook may go on.
+    async fn objection(&self, cluster: &Cluster, schedule: &Schedule) -> Option<String> {
+        let installed = &self.writer.common.policy;
+        // A broken policy is a likely reason for the removal.
+        let policy = installed.load(cluster).await.unwrap_or_else(|_| Policy {
+            namespace: installed.helmfence_namespace.clone(),
+            ..Policy::of(Default::default())
+        });
+        let objection = schedule.retry(|| removal::objection(cluster, &policy)).await;
+        objection.unwrap_or_else(|error| {
+            Some(format!(
+                "could not look for deletes that Flux is retrying, so nothing was changed: {error}"
+            ))
+        })
+    }
+
     fn manager<'a>(&'a self, policy: &'a Policy) -> Result<Option<&'a str>> {
         match policy.managed_fence(&self.fence) {
             _ if !self.needs_policy() => Ok(self.manager.as_deref()),
@@ -177,8 +197,15 @@ pub async fn run(args: Args) -> Result<Exit> {
         Line::Detail(text) => output::note(text),
     };
     let report = HookReport::new(fence, dry_run, &print);
-    match policy.clone() {
-        Ok(policy) => {
+    let objection = match args.before_removal && policy.is_ok() {
+        true => schedule.bound(args.objection(&cluster, &schedule), &terminated).await,
+        false => Ok(None),
+    };
+    match (policy.clone(), objection) {
+        (Err(failure), _) => report.fail_untouched(failure),
+        (_, Err(interruption)) => report.fail_untouched(interruption),
+        (_, Ok(Some(objection))) => report.refuse(objection),
+        (Ok(policy), Ok(None)) => {
             let writer = Writer { cluster, policy, user: WRITER.to_owned(), dry_run };
             let (deployment, pod_wait) = (args.deployment.as_ref(), args.pod_wait);
             let hook = Hook { writer, fence, deployment, pod_wait, schedule, report: &report };
@@ -194,7 +221,6 @@ pub async fn run(args: Args) -> Result<Exit> {
                 }
             }
         }
-        Err(failure) => report.fail_untouched(failure),
     }
 
     // Outside a pod there is no such file, and none is made.

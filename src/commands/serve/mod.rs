@@ -78,7 +78,7 @@ pub async fn run(args: Args) -> Result<Exit> {
 }
 
 async fn serve(args: &Args, mut registry: Registry) -> Result<Exit> {
-    let policy = Arc::new(args.policy.load()?);
+    let policy = args.policy.load()?;
     let metrics = webhook::Metrics::register(&mut registry);
     let serving = Serving::default();
     registry.register_collector(Box::new(serving.clone()));
@@ -88,6 +88,7 @@ async fn serve(args: &Args, mut registry: Registry) -> Result<Exit> {
     let has_cluster = cluster.is_some();
     let cluster = cluster.unwrap_or_else(Cluster::none).without_retries();
     let namespace = args.namespace.as_deref().unwrap_or(cluster.default_namespace()).to_owned();
+    let policy = Arc::new(Policy { namespace: namespace.clone(), ..policy });
 
     let mut life = Life::begin()?;
     let listener = bind(&addresses, "--listen").await?;

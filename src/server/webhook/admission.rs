@@ -121,9 +121,8 @@ impl Admission {
             // Its namespace or a Kustomization may lift the protection that refuses an update.
             needs_graph = matches!(judgement.verdict, Some(Verdict::Denied | Verdict::WouldDeny))
                 && judgement.rules.iter().any(|it| {
-                    RULES
-                        .iter()
-                        .any(|rule| rule.id == *it && rule.severity == Severity::DenyIfProtected)
+                    let protections = [Severity::Protection, Severity::DenyIfProtected];
+                    RULES.iter().any(|rule| rule.id == *it && protections.contains(&rule.severity))
                 });
             if needs_graph && graph.is_none() {
                 continue;
@@ -144,7 +143,9 @@ impl Admission {
         let mut affected =
             Vec::from_iter(releases.iter().map(Arc::as_ref).filter(is_affected).cloned());
         let graph = std::cell::LazyCell::new(|| self.cache.graph());
-        affected.sort_by_cached_key(|it| (!graph.protects(it, &self.policy), it.id.clone()));
+        affected.sort_by_cached_key(|it| {
+            (!it.installs_helmfence(), !graph.protects(it, &self.policy), it.id.clone())
+        });
         affected
     }
 }

@@ -13,3 +13,4 @@ mod ordering;
 mod outage;
 mod protection;
 mod pruning;
+mod removals;

@@ -24,10 +24,16 @@ impl Cache {
     pub async fn around(&self, deleted: &Object) -> DeleteContext {
         let is_container = matches!(deleted.id.kind, Kind::Namespace | Kind::Crd);
         let has_contents = is_container || RECONCILED.contains(&deleted.id.kind);
-        let cached = if has_contents { self.graph() } else { Graph::new(None::<Object>) };
+        let needs_others = has_contents || deleted.id.kind.is_source();
+        let cached = if needs_others { self.graph() } else { Graph::new(None::<Object>) };
         let impact = cached.impact_once_resumed(deleted, &self.policy);
         let is_by_policy = deleted.protect_label().is_none() && self.policy.protects(deleted);
-        let may_be_waived = is_container || is_by_policy || !impact.protected().is_empty();
+        let may_be_waived = is_container
+            || is_by_policy
+            || !impact.protected().is_empty()
+            || deleted.installs_helmfence()
+            || deleted.id.kind.is_source()
+            || self.policy.is_flux_component(&deleted.id);
         // A chart's own claims are protected only by the label, and the cache has those.
         let losses = impact
             .losses
@@ -65,6 +71,7 @@ impl Cache {
             Some(ObjectId::of_namespace(&object.id.namespace)),
             object.parent(),
             object.installed_by(),
+            object.installs_helmfence().then(|| ObjectId::of_namespace(&self.policy.namespace)),
         ];
         while let Some(id) = open.pop() {
             let Some(id) = id.filter(|it| it.is_well_formed() && asked.insert(it.clone())) else {

@@ -1,5 +1,6 @@
 //! What Flux and Helm make of an object. Each trait adds one subject's questions to [`Object`](crate::object::Object).
 
+pub mod components;
 pub mod helmrelease;
 pub mod kustomization;
 pub mod needs;

@@ -87,7 +87,12 @@ impl Object {
             ))
         };
         let message = self.failure().map_or("", |it| &it.message);
-        message.split("request: [protected-").skip(1).filter_map(named)
+        let is_of_a_delete = |refusal: &&str| {
+            ["protected-", "helmfence-removed]", "flux-removed]"]
+                .iter()
+                .any(|it| refusal.starts_with(it))
+        };
+        message.split("request: [").skip(1).filter(is_of_a_delete).filter_map(named)
     }
 
     /// Its `Ready` condition, where that is false.

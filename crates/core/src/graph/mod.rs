@@ -261,11 +261,13 @@ fn namespaces_of(release: &Object) -> Vec<ObjectId> {
 /// custom kind, one object is enough to show that its CRD is in use.
 pub fn trim_inventory(object: &mut Object, policy: &Policy) {
     let mut seen = std::collections::HashSet::new();
+    let own_webhook = crate::chart::webhook_configuration();
     let counts = |(index, id): &(usize, ObjectId)| {
         // An empty inventory would say that there is nothing to prune.
         (*index == 0 && !object.is_release())
             || !matches!(id.kind, Kind::Other(_))
             || policy.holds_state(&id.kind)
+            || *id == own_webhook
             || (id.kind.is_custom() && seen.insert(id.kind.clone()))
     };
     let kept = object.entries().enumerate().filter(counts).map(|(_, id)| id).collect();

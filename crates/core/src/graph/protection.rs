@@ -69,6 +69,14 @@ impl Graph {
         self.lineage(parent).find(|it| it.allowed_deletes().any(|entry| id.answers_to(entry)))
     }
 
+    /// Whether an entry with no wildcard names the object, on its Kustomization or one above that.
+    pub fn allows_by_name(&self, object: &Object) -> bool {
+        let names_it = |entry: &str| !entry.contains(['*', '?']) && object.id.answers_to(entry);
+        // Unlike `parent`, this also finds a Kustomization that applies itself.
+        let applier = object.kustomization().or(object.parent_chart());
+        self.lineage(applier).any(|above| above.allowed_deletes().any(names_it))
+    }
+
     /// An object and those above it. This goes by labels alone, because what has left Git leaves its
     /// parent's inventory.
     pub fn lineage(&self, first: Option<ObjectId>) -> impl Iterator<Item = &Object> {

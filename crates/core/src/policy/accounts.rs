@@ -20,8 +20,19 @@ impl super::Policy {
         let Some((namespace, _)) = split(user) else { return false };
         let mut parents = object.kustomization().into_iter().chain(object.parent_chart());
         ![NAMESPACE_CONTROLLER[0], GARBAGE_COLLECTOR, VOLUME_BINDER].contains(&user)
-            && (self.helm_controllers.iter().any(|it| it.namespace == namespace)
-                || parents.any(|it| it.namespace == namespace))
+            && (self.is_flux_namespace(namespace) || parents.any(|it| it.namespace == namespace))
+    }
+
+    /// Whether Flux's controllers run there.
+    pub fn is_flux_namespace(&self, namespace: &str) -> bool {
+        self.helm_controllers.iter().any(|account| account.namespace == namespace)
+    }
+
+    /// The policy does not name this account, so it goes by Flux's own name for it.
+    pub fn is_kustomize_controller(&self, user: &str) -> bool {
+        split(user).is_some_and(|(namespace, name)| {
+            name == "kustomize-controller" && self.is_flux_namespace(namespace)
+        })
     }
 }
 

@@ -68,7 +68,8 @@ impl Policy {
             Profile::Flux => include_str!("../../profiles/flux.yaml"),
             Profile::Cozystack => include_str!("../../profiles/cozystack.yaml"),
         };
-        Self::default().overlaid(text, &[]).expect("a test reads each built-in profile")
+        let empty = Self { namespace: crate::chart::NAMESPACE.to_owned(), ..Self::default() };
+        empty.overlaid(text, &[]).expect("a test reads each built-in profile")
     }
 
     /// This policy with a file on top: lists replace, and `rules` and `keepVolumes` merge by key.

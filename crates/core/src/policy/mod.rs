@@ -14,11 +14,14 @@ pub use file::{Profile, parse_duration};
 pub use protection::{Protect, Protection, StatefulKind};
 use serde::{Deserialize, Serialize};
 
+use crate::flux::components::is_needed_by_flux;
 use crate::flux::{HelmReleaseExt, SuspensionExt};
 use crate::prelude::*;
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
+    /// Where helmfence runs. It is no key of the file.
+    pub namespace: String,
     pub mode: Mode,
     pub helm_controllers: Vec<ServiceAccount>,
     pub fences: Vec<ManagedFence>,
@@ -72,6 +75,11 @@ pub struct ManagedFence {
 impl Policy {
     pub fn is_helm_controller(&self, user: &str) -> bool {
         self.helm_controllers.iter().any(|account| account.is(user))
+    }
+
+    /// Whether Flux cannot run without it.
+    pub fn is_flux_component(&self, id: &ObjectId) -> bool {
+        self.helm_controllers.iter().any(|account| is_needed_by_flux(id, &account.namespace))
     }
 
     pub fn is_exempt(&self, user: &str) -> bool {

@@ -4,8 +4,8 @@ use crate::flux::helmrelease::chart::ChartSource;
 use crate::flux::kustomization::STATUS_MANAGER;
 use crate::forecast::{ClusterState, Credential, Event, Forecast, forecast, source_to_look_up};
 use crate::graph::{Graph, Impact, Shared};
-use crate::object::CHART_MANAGER;
-use crate::policy::{Protection, is_service_account};
+use crate::object::{CHART_MANAGER, KUSTOMIZE_MANAGER};
+use crate::policy::{Protection, ServiceAccount, is_service_account};
 use crate::prelude::*;
 use crate::rules::advice;
 
@@ -137,6 +137,22 @@ impl<'a> Case<'a> {
         self.policy.is_flux(self.writer.user, self.write.object())
     }
 
+    /// Under its own account, or the one that it impersonates for this object. Unlike `is_by_flux`, this
+    /// leaves out flux-operator and a Job that runs `flux uninstall`.
+    pub(super) fn is_by_kustomize_controller(&self) -> bool {
+        let Identity { user, field_manager } = self.writer;
+        if field_manager == Some(KUSTOMIZE_MANAGER) || self.policy.is_kustomize_controller(user) {
+            return true;
+        }
+        let Some(applier) = self.write.object().applying_kustomization() else { return false };
+        let account =
+            self.known_graph().get(&applier).and_then(|it| it.spec.service_account_name.clone());
+        let impersonated =
+            account.map(|name| ServiceAccount { namespace: applier.namespace, name });
+        // Some distributions run every controller under one account.
+        impersonated.is_some_and(|it| it.is(user)) || self.policy.is_helm_controller(user)
+    }
+
     /// What keeps this writer from deleting the object.
     pub(super) fn protection(&self) -> Option<Protection> {
         let object = Some(self.write.object()).filter(|it| self.policy.protects(it))?;
@@ -176,6 +192,19 @@ impl<'a> Case<'a> {
             words += &format!(" If the loss is meant, {}.", advice::allow_delete(allowed, by));
         }
         words
+    }
+
+    /// A sentence, after a space, on the entry of `allow-delete` that names the object exactly.
+    pub(super) fn how_to_allow_by_name(&self) -> String {
+        let object = self.write.object();
+        let applier = object.kustomization().or(object.parent_chart());
+        let mut above = self.known_graph().lineage(applier);
+        match above.find(|it| !it.is_release() && !it.is_terminating()) {
+            Some(by) => {
+                format!(" If that is meant, {}.", advice::allow_delete(&[&object.id], &by.id))
+            }
+            None => String::new(),
+        }
     }
 
     pub(super) fn impact(&self) -> Option<Impact> {

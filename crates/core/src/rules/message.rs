@@ -29,7 +29,9 @@ pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgemen
     lines.extend(next_steps(fired));
     if fired.iter().any(|fired| fired.is_protection) {
         let unprotect = advice::unprotect(&case.write.object().id).command;
-        lines.extend((!case.write.is_delete()).then(|| {
+        let has_own_advice =
+            fired.iter().any(|fired| fired.id == super::helmfence_removed::RULE.id);
+        lines.extend((!case.write.is_delete() && !has_own_advice).then(|| {
             format!(
                 "It is protected. To have Flux reinstall it, set the label {PROTECT_LABEL} to \
                  \"false\" in the same write, or first run: {unprotect}"

@@ -15,9 +15,12 @@ mod crd_deleted;
 mod deleted_before_dependents;
 mod deleted_while_shared;
 mod deleted_while_suspended;
+mod deletes_pending;
 mod fence_removed;
 mod fence_suspension;
 mod flux_finalizer_removed;
+mod flux_removed;
+mod helmfence_removed;
 mod hold_lifted;
 mod holders_erased;
 mod judgement;
@@ -49,6 +52,7 @@ mod verdict;
 
 use advice::Advice;
 pub use case::{Case, Identity, Question, Write};
+pub use deletes_pending::objection_to_removal;
 pub use judgement::{Judgement, Phase, judge, refuses_delete, refuses_persons_delete};
 pub use message::OVERRIDDEN;
 pub use orphaned::RECREATED_IN_GIT;
@@ -61,6 +65,9 @@ use crate::prelude::*;
 
 /// In the order in which messages name them. The policy, records and metrics all follow this list.
 pub const RULES: &[Rule] = &[
+    helmfence_removed::RULE,
+    deletes_pending::RULE,
+    flux_removed::RULE,
     protected_deleted::RULE,
     protected_contents::RULE,
     contents_unknown::RULE,

@@ -15,7 +15,7 @@ fn asks(case: &Case) -> Option<Question> {
     live_resume(case).and(case.chart_question())
 }
 
-fn check(case: &Case) -> Option<Finding> {
+pub(super) fn check(case: &Case) -> Option<Finding> {
     let (old, new) = live_resume(case)?;
     let forecast = case.forecast(old, Event::Update(new));
     let (pending, what) = (forecast.pending_reinstall(old)?, forecast.outcome.reinstall()?);

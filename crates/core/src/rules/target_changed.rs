@@ -9,7 +9,7 @@ pub const RULE: Rule = Rule::new("target-changed", RELEASES, Severity::DenyIfPro
     .asking(asks)
     .failing_closed(include_str!("target_changed.cel"));
 
-fn asks(case: &Case) -> Option<Question> {
+pub(super) fn asks(case: &Case) -> Option<Question> {
     case.update().filter(|(old, new)| has_new_chart(old, new) && !old.is_terminating())?;
     case.chart_question()
 }
@@ -20,7 +20,7 @@ fn has_new_chart(old: &Object, new: &Object) -> bool {
     !is_same_template || old.spec.chart_ref != new.spec.chart_ref
 }
 
-fn check(case: &Case) -> Option<Finding> {
+pub(super) fn check(case: &Case) -> Option<Finding> {
     if let Write::UpdateSource { release, old, new, others } = case.write {
         return through_source(case, release, source_change(release, old, new)?, new, others);
     }

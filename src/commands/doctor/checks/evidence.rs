@@ -2,7 +2,7 @@
 
 use helmfence_core::policy::{Mode, ServiceAccount};
 
-use super::{Permission, Probe, Volumes};
+use super::{Exposure, Permission, Probe, Volumes};
 use crate::prelude::*;
 
 const FRESH: jiff::SignedDuration = jiff::SignedDuration::from_mins(2);
@@ -31,6 +31,7 @@ pub struct Evidence {
     /// The PEM chain that the server is meant to present, if it could be read.
     pub certificate: Option<Vec<u8>>,
     pub probe: Probe,
+    pub exposures: Fetched<Vec<Exposure>>,
     pub keeps_volumes: bool,
     pub volumes: Fetched<Volumes>,
 }

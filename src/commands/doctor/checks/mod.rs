@@ -4,6 +4,7 @@ mod access;
 mod accounts;
 mod evidence;
 mod probe;
+mod prune;
 #[cfg(test)]
 mod tests;
 mod trust;
@@ -14,6 +15,7 @@ pub use evidence::{Entry, Evidence, Fenced, Fetched, Workload};
 use helmfence_core::chart::{ENTRIES, LENIENT_ENTRY, NAME, POLICY_CONFIG_MAP, STRICT_ENTRY};
 use helmfence_core::policy::Mode;
 pub use probe::Probe;
+pub use prune::{Exposure, exposure};
 use serde::Serialize;
 pub use volumes::Volumes;
 
@@ -97,6 +99,7 @@ pub fn examine(evidence: &Evidence, now: Timestamp) -> Vec<Check> {
         ("volumes", volumes::check(evidence)),
         ("version", version(evidence)),
         ("mode", mode(evidence)),
+        ("prune", prune::check(evidence)),
     ]);
     outcomes.into_iter().map(|(name, outcome)| Check { name, outcome }).collect()
 }
@@ -173,7 +176,9 @@ fn cache(evidence: &Evidence) -> Outcome {
 fn kinds(evidence: &Evidence) -> Outcome {
     let lacking = |entry: &Entry| {
         let wanted = match &*entry.name {
-            STRICT_ENTRY | LENIENT_ENTRY => [CACHED, &[Kind::Volume, Kind::Crd]].concat(),
+            STRICT_ENTRY | LENIENT_ENTRY => {
+                [CACHED, &[Kind::Volume, Kind::Crd, Kind::GitRepository]].concat()
+            }
             _ => RECONCILED.to_vec(),
         };
         let plurals = wanted.iter().map(Kind::plural);

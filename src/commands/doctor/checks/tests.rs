@@ -33,7 +33,7 @@ fn healthy() -> Evidence {
     let (ca, certificate) = ca_and_certificate();
     let entry = |name: &str| Entry {
         name: name.into(),
-        resources: [CACHED, &[Kind::Volume, Kind::Crd]]
+        resources: [CACHED, &[Kind::Volume, Kind::Crd, Kind::GitRepository]]
             .concat()
             .iter()
             .map(|it| it.plural().into())
@@ -56,6 +56,7 @@ fn healthy() -> Evidence {
         entries: Ok(ENTRIES.map(entry).into()),
         certificate: Some(certificate),
         keeps_volumes: true,
+        exposures: Ok(Vec::new()),
         volumes: Ok(Volumes { are_held_back: true, ..Volumes::default() }),
         probe: Probe { warnings: answers(env!("CARGO_PKG_VERSION"), "enforce"), error: None },
     }

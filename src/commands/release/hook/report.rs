@@ -74,6 +74,10 @@ impl<'a> HookReport<'a> {
         self.record_failure(format!("{failure}; no fence was touched"));
     }
 
+    pub fn refuse(&self, objection: String) {
+        self.record_failure(objection);
+    }
+
     pub fn fail(&self, line: &str, cause: impl Display) {
         self.explain(format!("{line}: {cause}"));
         self.record_failure(line.to_owned());

@@ -12,7 +12,7 @@ pub use ownership::OwnershipExt;
 pub use target::{HelmTarget, TargetExt};
 pub use version::HelmController;
 
-use super::{ReconciledExt, SuspensionExt};
+use super::{ChartExt, ReconciledExt, SuspensionExt};
 use crate::object::{Action, CHART_MANAGER, Condition, Object, ObjectId, OnFailure};
 
 #[easy_ext::ext(HelmReleaseExt)]
@@ -25,6 +25,16 @@ impl Object {
     /// The HelmRelease whose chart has installed it, and not only labelled it.
     pub fn installed_by(&self) -> Option<ObjectId> {
         self.parent_chart().filter(|_| self.is_written_by(CHART_MANAGER))
+    }
+
+    /// Whether it has installed helmfence on this cluster, alone or as a subchart.
+    pub fn installs_helmfence(&self) -> bool {
+        if !self.is_release() || self.spec.kube_config.is_some() {
+            return false;
+        }
+        let inventory = self.status.inventory.as_ref();
+        self.installed_chart() == Some(crate::chart::NAME)
+            || inventory.is_some_and(|it| it.lists(&crate::chart::webhook_configuration()))
     }
 
     /// Whether the uninstall of its chart is sure to leave it. That reads Helm's stored manifest, so

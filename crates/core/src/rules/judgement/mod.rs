@@ -133,7 +133,9 @@ fn validate(case: &Case) -> Judgement {
         let verdict = if has_repair { Verdict::WouldRepair } else { Verdict::Warned };
         return Judgement { question, ..message::warned(case, verdict, &fired) };
     }
-    let may_stand_down = !is_protected || is_part_of_flux(case);
+    // Its own prune may be what has deleted helm-controller's account.
+    let may_stand_down =
+        (!is_protected || is_part_of_flux(case)) && !case.is_by_kustomize_controller();
     let judgement = if may_stand_down && case.state.flux_is_absent == Some(true) {
         message::stood_down(case, &fired)
     } else if is_trial {
@@ -211,8 +213,7 @@ fn rule_question(case: &Case) -> Option<Question> {
 /// What `flux uninstall` deletes last.
 fn is_part_of_flux(case: &Case) -> bool {
     let id = &case.write.object().id;
-    let mut namespaces = case.policy.helm_controllers.iter().map(|account| &account.namespace);
-    id.is_flux_crd() || (id.kind == Kind::Namespace && namespaces.any(|it| *it == id.name))
+    id.is_flux_crd() || (id.kind == Kind::Namespace && case.policy.is_flux_namespace(&id.name))
 }
 
 fn flux_question(case: &Case) -> Option<Question> {

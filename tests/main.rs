@@ -10,5 +10,6 @@ mod install;
 mod limits;
 mod order;
 mod preview;
+mod secrets;
 mod server;
 mod volumes;

@@ -100,7 +100,7 @@ impl ScopeArgs {
     pub fn scope(&self, cluster: &Cluster) -> Scope {
         let namespace =
             (!self.all_namespaces).then(|| self.namespace.or_default(cluster).to_owned());
-        Scope { namespace, labels: self.selector.clone(), fields: None }
+        Scope { namespace, labels: self.selector.clone(), ..Scope::default() }
     }
 }
 

@@ -56,6 +56,11 @@ impl Records {
         self.keep(review, &claim, Verdict::Admitted, &[change.id], &change.reason)
     }
 
+    /// Of something that the server has found, and that no review led to.
+    pub fn of_server(&self, id: ObjectId, rule: &str, reason: &str) -> Record {
+        self.keep(None, &Object::from(id), Verdict::Admitted, &[rule], reason)
+    }
+
     fn keep(
         &self,
         review: Option<&Review>,

@@ -99,8 +99,10 @@ async fn values_that_cannot_work_are_refused_by_name() {
 }
 
 #[tokio::test]
-async fn with_cert_manager_the_server_mounts_its_certificate_and_may_read_no_secret() {
-    let documents = rendered(json!({"certificates": {"mode": "cert-manager"}})).await;
+async fn with_cert_manager_the_server_mounts_its_certificate_and_without_read_all_may_read_no_secret()
+ {
+    let documents =
+        rendered(json!({"readAll": false, "certificates": {"mode": "cert-manager"}})).await;
     let (certificate, pod) =
         (&find(&documents, "Certificate", "helmfence")["spec"], pod(&documents));
     assert_eq!(pod["spec"]["volumes"][1]["secret"]["secretName"], certificate["secretName"]);

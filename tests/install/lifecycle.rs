@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use helmfence_harness::{
     Actor, ENTRIES, FLUX_FINALIZER, HelmController, HelmRelease, Kubelet, Kubernetes, Method, Run,
-    eventually, finalizers, render_chart, repository, tool,
+    Scratch, eventually, finalizers, render_chart, repository, tool, volume_claim,
 };
 use serde_json::{Value, json};
 
@@ -24,6 +24,19 @@ async fn trust(admin: &Actor) -> String {
     kubectl(admin, &format!(r"get {objects} -o 'jsonpath={{..caBundle}} {{..tls\.crt}}'"))
         .await
         .stdout
+}
+
+async fn kept_keys(admin: &Actor) -> String {
+    kubectl(admin, "get secrets -l helmfence.dev/kept-from -o 'jsonpath={..data.key}'").await.stdout
+}
+
+async fn lose_a_secret(admin: &Actor) {
+    let mut claim = volume_claim("data");
+    claim["metadata"]["namespace"] = "default".into();
+    admin.apply(&claim, "test").await.ok();
+    let lose = "kubectl -n default create secret generic db --from-literal=key=old && kubectl -n default delete secret db";
+    admin.shell(lose).await.ok();
+    eventually("the Secret is kept", || async { !kept_keys(admin).await.is_empty() }).await;
 }
 
 async fn try_enforce_and_remove(helm: &str, kubernetes: Kubernetes) {
@@ -84,7 +97,15 @@ async fn try_enforce_and_remove(helm: &str, kubernetes: Kubernetes) {
 
     alice.run(HELMFENCE, &["suspend", "held", "--hold=backup", "--reason=nightly"]).await.ok();
     assert!(finalizers(&admin.get(&held).await.ok()).contains(&"helmfence.dev/uninstall-fence"));
+    lose_a_secret(&admin).await;
     paste(guide.take("helm uninstall")).await;
+    let folder = Scratch::create();
+    let in_folder = async |block: String| {
+        admin.shell(&format!("cd '{}' && {block}", folder.path().display())).await.ok()
+    };
+    in_folder(guide.take("> kept-secrets.yaml")).await;
+    // As deleting the namespace would.
+    kubectl(&admin, "delete secrets -l helmfence.dev/kept-from").await;
     assert_eq!(jobs.finished().len(), 1);
     assert_eq!(finalizers(&admin.get(&held).await.ok()), [FLUX_FINALIZER]);
     let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,\
@@ -103,6 +124,8 @@ async fn try_enforce_and_remove(helm: &str, kubernetes: Kubernetes) {
     assert!(Page::read("README.md").only("helm install").contains(install.lines().next().unwrap()));
     paste(install).await;
     assert!(journal().await.ok().stdout.contains("alice"));
+    in_folder(guide.take("kubectl create")).await;
+    assert_eq!(kept_keys(&admin).await, BASE64_STANDARD.encode("old"));
     for emergency in ["kubectl delete", "helmfence release"] {
         paste(guide.take(emergency)).await;
     }
@@ -178,7 +201,7 @@ async fn the_plain_manifest_guards_and_doctor_finds_what_is_taken_from_it() {
         json!([{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": stranger}]);
     let path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/helmfence";
     admin.request(Method::PATCH, path).body("application/json-patch+json", &patch).await.ok();
-    let report = Report::finding(&admin, &["rbac", "ca", ENTRIES[2]]).await;
+    let report = Report::finding(&admin, &["rbac", "ca", ENTRIES[2], "secrets"]).await;
     report.assert("ca", "detail", "no CA in the caBundle of mutating");
 
     // The way out, as the manual gives it, and then removal.
@@ -201,6 +224,7 @@ async fn an_operator_brings_a_certificate_of_her_own_and_the_server_reads_no_sec
         "stringData": {"tls.crt": own.cert.pem(), "tls.key": own.signing_key.serialize_pem()},
     });
     let values = json!({
+        "readAll": false,
         "certificates": {"mode": "secret", "secretName": "hers"},
         "webhook": {"caBundle": BASE64_STANDARD.encode(own.cert.pem())},
     });
@@ -209,7 +233,6 @@ async fn an_operator_brings_a_certificate_of_her_own_and_the_server_reads_no_sec
     node.plane.apply_all(&documents).await;
     Report::finding(&admin, &[]).await.assert("ca", "detail", "valid until");
     let calls = node.plane.calls_by(&format!("system:serviceaccount:{NAMESPACE}:helmfence"));
-    assert!(
-        !calls.is_empty() && calls.iter().all(|call| call["objectRef"]["resource"] != "secrets")
-    );
+    let mut on_secrets = calls.iter().filter(|call| call["objectRef"]["resource"] == "secrets");
+    assert!(!calls.is_empty() && on_secrets.all(|call| call["responseStatus"]["code"] == 403));
 }

@@ -63,7 +63,12 @@ impl Events {
 
     /// Returns at once. `reason` is in UpperCamelCase, and `action` tells Events of one reason apart.
     pub fn post(&self, release: &Object, reason: &str, action: &str, note: &str) {
-        let key = [&release.uid, reason, action].map(str::to_owned);
+        self.post_for(&release.uid, release, reason, action, note);
+    }
+
+    /// The same, where all objects of one `group` share one Event a minute.
+    pub fn post_for(&self, group: &str, release: &Object, reason: &str, action: &str, note: &str) {
+        let key = [group, reason, action].map(str::to_owned);
         let mut recent = self.recent.lock();
         let is_recent = |queued: &Instant| queued.elapsed() < QUIET_PERIOD;
         if recent.get(&key).is_some_and(is_recent) {

@@ -16,8 +16,18 @@ impl Cluster {
 
     /// The newest revision of one Helm release, unless that is uninstalled.
     pub async fn helm_record(&self, target: &HelmTarget) -> Result<Option<Record>, Error> {
-        let stored = Scope::namespace(Some(&target.storage_namespace));
-        let scope = stored.labelled(format!("owner=helm,name={}", target.release_name));
+        self.helm_record_at(&target.storage_namespace, &target.release_name, None).await
+    }
+
+    /// The same, as it was at some Secret's version.
+    pub async fn helm_record_at(
+        &self,
+        storage_namespace: &str,
+        release_name: &str,
+        resource_version: Option<String>,
+    ) -> Result<Option<Record>, Error> {
+        let stored = Scope { resource_version, ..Scope::namespace(Some(storage_namespace)) };
+        let scope = stored.labelled(format!("owner=helm,name={release_name}"));
         Ok(self.newest_records(scope).await?.pop())
     }
 

@@ -6,7 +6,7 @@ use helmfence_core::chart::FIELD_MANAGER;
 use http::StatusCode;
 use kube::api::{
     DeleteParams, GetParams, ListParams, ObjectMeta, PartialObjectMeta, PatchParams, PostParams,
-    Preconditions,
+    Preconditions, VersionMatch,
 };
 use kube::core::{ListMeta, Request};
 use kube::{Resource, ResourceExt};
@@ -29,6 +29,8 @@ pub struct Scope {
     pub namespace: Option<String>,
     pub labels: Option<String>,
     pub fields: Option<String>,
+    /// For a listing of how things were then. The API server remembers about five minutes.
+    pub resource_version: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -165,6 +167,8 @@ impl Cluster {
             label_selector: scope.labels.clone(),
             field_selector: scope.fields.clone(),
             limit: Some(PAGE_SIZE),
+            resource_version: scope.resource_version.clone(),
+            version_match: scope.resource_version.as_ref().map(|_| VersionMatch::Exact),
             ..ListParams::default()
         };
         let (mut kept, mut restarts) = (Vec::new(), 0);

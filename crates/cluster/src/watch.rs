@@ -15,7 +15,7 @@ use serde::Deserialize;
 use crate::{Arc, Cluster, Error, Scope, Typed};
 
 /// kube buffers a page three times over, so this is smaller than that of a plain listing.
-const PAGE_SIZE: u32 = 100;
+pub(crate) const PAGE_SIZE: u32 = 100;
 /// How often a watch starts again from where it was, which replaces a connection that has gone quiet.
 pub(crate) const RENEWAL: std::time::Duration = std::time::Duration::from_secs(30);
 

@@ -14,6 +14,8 @@ pub const POLICY_CONFIG_MAP: &str = "helmfence-policy";
 pub const POLICY_KEY: &str = "policy.yaml";
 /// Where a server keeps its own certificate.
 pub const OWN_SECRET: &str = "helmfence-tls";
+/// The ConfigMap that says how far the watch of Secrets has come.
+pub const SECRET_WATCH: &str = "helmfence-secret-watch";
 pub const KEEPER_LEASE: &str = "helmfence-keeper";
 /// The admission policy that makes the volume of a deleted claim wait, and its binding.
 pub const KEEP_VOLUMES_POLICY: &str = "helmfence-keep-volumes";

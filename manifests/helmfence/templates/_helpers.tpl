@@ -63,6 +63,11 @@ app.kubernetes.io/component: server
 {{- if and (eq $policy.mode "enforce") (regexMatch "[1-9]" $policy.keepVolumes.atMost) }}true{{ end }}
 {{- end }}
 
+{{/* Not empty if the server may list everything and watch Secrets. --reuse-values leaves it unset. */}}
+{{- define "helmfence.readsAll" -}}
+{{- if ne (toString .Values.readAll) "false" }}true{{ end }}
+{{- end }}
+
 {{/* Takes the policy: the API groups of its operators' kinds, as a JSON list. */}}
 {{- define "helmfence.operatorGroups" -}}
 {{- $groups := list }}

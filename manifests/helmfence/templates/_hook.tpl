@@ -69,7 +69,7 @@ rules:
     verbs: [get, list, patch]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [list]
+    verbs: [list, patch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -35,10 +35,24 @@ rules:
   - apiGroups: [kustomize.toolkit.fluxcd.io]
     resources: [kustomizations]
     verbs: [get, list, watch, patch, override]
-  # Protected claims, and those whose volumes are kept.
+  # Protected claims, and those whose volumes are kept. The admission policy helmfence-claim-writes
+  # confines the patch to ending a restore that was abandoned.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
+  # Which release a claim belongs to.
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list, watch]
+  {{- if include "helmfence.readsAll" . }}
+  # The value readAll. A wildcard get would include nodes/proxy, which runs commands in pods.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [watch]
+  {{- end }}
   # What a namespace, a CRD or a release holds. The server asks only for metadata.
   - apiGroups: [""]
     resources: [persistentvolumes]
@@ -107,6 +121,16 @@ rules:
     resourceNames:
       {{- include "helmfence.journalNames" . | fromJsonArray | toYaml | nindent 6 }}
     verbs: [get, update]
+  {{- if include "helmfence.readsAll" . }}
+  # The copies of deleted Secrets, and how far the watch has come.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [helmfence-secret-watch]
+    verbs: [get, patch]
+  {{- end }}
   {{- if include "helmfence.selfManaged" . }}
   # Makes its Secret again if somebody deletes it.
   - apiGroups: [""]

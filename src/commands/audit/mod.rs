@@ -35,7 +35,7 @@ pub struct Args {
     since: Option<Timestamp>,
     /// Only these rules or repairs, or hold-taken, hold-released, protection-changed, or volume-kept, -expired, -retained, -reserved or -restored
     #[arg(long, value_delimiter = ',', hide_possible_values = true)]
-    #[arg(value_parser = PossibleValuesParser::new([rule_ids(), repair_ids(), changes::IDS.into(), helmfence_core::volumes::changes::IDS.into()].concat()))]
+    #[arg(value_parser = PossibleValuesParser::new([rule_ids(), repair_ids(), changes::IDS.into(), helmfence_core::volumes::changes::IDS.into(), vec![helmfence_core::secrets::MISSED]].concat()))]
     rule: Vec<String>,
     /// Only this writer; * and ? are wildcards. May be repeated
     #[arg(long)]

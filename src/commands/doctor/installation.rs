@@ -5,7 +5,9 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use helmfence_cluster::Error;
 use helmfence_cluster::certificates::Webhook;
-use helmfence_core::chart::{KEEP_VOLUMES_POLICY, NAME, OWN_SECRET, webhook_configuration};
+use helmfence_core::chart::{
+    KEEP_VOLUMES_POLICY, NAME, OWN_SECRET, SECRET_WATCH, webhook_configuration,
+};
 use helmfence_core::policy::{Mode, ServiceAccount};
 use helmfence_core::volumes::{Exception, State};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -14,8 +16,8 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::storage::v1::StorageClass;
 
 use super::checks::{
-    Entry, Evidence, Exposure, Fenced, Fetched, Permission, Probe, Volumes, Workload, exposure,
-    permissions,
+    Entry, Evidence, Exposure, Fenced, Fetched, Permission, Probe, Secrets, Volumes, Workload,
+    exposure, permissions,
 };
 use crate::prelude::*;
 
@@ -74,7 +76,9 @@ pub async fn evidence(
     let secret = seen(cluster.get::<Secret>(Some(namespace), mounted.unwrap_or(OWN_SECRET))).await;
     let secret = secret.ok().flatten();
     let keeps_certificate = mounted.is_none() && (deployed.is_some() || secret.is_some());
-    let needed = permissions(namespace, keeps_certificate, policy);
+    let secrets = seen(secrets(cluster, namespace)).await;
+    let reads_all = secrets.as_ref().is_ok_and(Secrets::reads_all);
+    let needed = permissions(namespace, keeps_certificate, reads_all, policy);
     Evidence {
         namespace: namespace.to_owned(),
         kubernetes,
@@ -89,6 +93,7 @@ pub async fn evidence(
         exposures: seen(exposures(cluster, policy)).await,
         keeps_volumes: policy.keeps_volumes(),
         volumes: seen(volumes(cluster, policy)).await,
+        secrets,
         certificate: secret.and_then(|secret| Some(secret.data?.remove("tls.crt")?.0)),
         probe,
     }
@@ -110,6 +115,16 @@ async fn exposures(cluster: &Cluster, policy: &Policy) -> Result<Vec<Exposure>, 
     }
     let graph = Graph::new(cluster.select(&Kind::Kustomization, &Scope::default(), Some).await?);
     Ok(objects.iter().filter_map(|it| exposure(it, &graph, policy)).collect())
+}
+
+async fn secrets(cluster: &Cluster, namespace: &str) -> Result<Secrets, Error> {
+    let (verb, resource) = (Some("watch".into()), Some("secrets".into()));
+    let watch = Permission { verb, resource, ..Permission::default() };
+    Ok(Secrets {
+        may_watch: denied_to_server(cluster, namespace, &[watch]).await?.is_empty(),
+        can_resume: cluster.is_present::<core::ConfigMap>(namespace, SECRET_WATCH).await?,
+        kept: cluster.kept_secrets(namespace, None).await?.map(|copies| copies.len()),
+    })
 }
 
 async fn volumes(cluster: &Cluster, policy: &Policy) -> Result<Volumes, Error> {

@@ -5,6 +5,7 @@ mod fences;
 mod kustomizations;
 mod metrics;
 mod reconciles;
+mod secrets;
 mod volumes;
 
 use std::collections::HashMap;
@@ -32,7 +33,7 @@ use crate::prelude::*;
 type Start = fn(&Arc<Context>, &mut Registry) -> BoxFuture<'static, ()>;
 
 pub const CONTROLLERS: &[Start] =
-    &[fences::start, kustomizations::start, reconciles::start, volumes::start];
+    &[fences::start, kustomizations::start, reconciles::start, secrets::start, volumes::start];
 
 const CONCURRENCY: u16 = 8;
 /// For what no watch announces. It also renews a held delete's Event, which expires in an hour.

@@ -131,10 +131,9 @@ async fn lost_rights_show_and_keep_a_new_replica_unready(it: &Fixture<'_>) {
     let (guard, ns) = (it.guard, it.plane.namespace("blind").await);
     let role = it.admin.kubectl(&["get", "clusterrole", "helmfence", "-o", "json"]).await.json();
     let mut narrowed = role.clone();
-    narrowed["rules"]
-        .as_array_mut()
-        .unwrap()
-        .retain(|rule| rule["resources"] != json!(["helmreleases"]));
+    narrowed["rules"].as_array_mut().unwrap().retain(|rule| {
+        rule["resources"] != json!(["helmreleases"]) && rule["apiGroups"] != json!(["*"])
+    });
     it.admin.put(&narrowed).await.ok();
     let delete = async || it.admin.delete_object(&namespace(&ns)).dry_run().await;
     eventually("the delete is refused", || async {

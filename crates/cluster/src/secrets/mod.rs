@@ -1,10 +1,13 @@
 //! Reads and writes the copies of deleted Secrets. `home` is helmfence's namespace.
 
+mod watch;
+
 use helmfence_core::chart::FIELD_MANAGER;
 use helmfence_core::prelude::*;
 use helmfence_core::secrets::{KeptSecret, NAMESPACE_LABEL, Secret};
 use kube::api::{PartialObjectMeta, Patch, Preconditions};
 use serde_json::{Map, json};
+pub use watch::Change;
 
 use crate::objects::{posting, requests, under};
 use crate::{Cluster, Error, Scope};

@@ -7,7 +7,10 @@ use super::Secret;
 use super::exceptions::is_hook;
 use crate::flux::helmrelease::storage::Record;
 use crate::forecast::Lookup;
+use crate::object::RESOURCE_POLICY;
 use crate::prelude::*;
+
+const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,6 +39,8 @@ pub struct Circumstances<'a> {
     pub has_lost_owners: Option<bool>,
     /// The newest revision of [`helm_release_of`] it, at the moment of the delete.
     pub helm_record: Lookup<Record>,
+    /// The HelmRelease in its labels is gone or going.
+    pub is_release_gone: bool,
 }
 
 impl Cause {
@@ -60,6 +65,10 @@ impl Cause {
             Some("uninstalling") => return Self::Uninstall,
             Some("pending-install") if is_hook(secret) => return Self::Uninstall,
             Some("pending-upgrade" | "pending-rollback") => return Self::Upgrade,
+            // The storage was somewhere that only the HelmRelease knew, or is too long ago to read.
+            None if found.is_release_gone && secret.is_uninstalled_by_helm() => {
+                return Self::Uninstall;
+            }
             _ => {}
         }
         let is_sure = !matches!(found.namespace, Lookup::Unknown)
@@ -70,6 +79,10 @@ impl Cause {
 }
 
 impl Secret {
+    fn is_uninstalled_by_helm(&self) -> bool {
+        self.annotation(RELEASE_NAME).is_some() && self.annotation(RESOURCE_POLICY).is_none()
+    }
+
     /// A namespace that is younger than the Secret has been created anew.
     pub fn was_in(&self, namespace: &Namespace) -> bool {
         namespace.metadata.creation_timestamp <= self.0.metadata.creation_timestamp
@@ -79,7 +92,7 @@ impl Secret {
 /// The name of the Helm release that installed it. Helm does not mark a hook, so that goes by the
 /// labels that charts set.
 pub fn helm_release_of(secret: &Secret) -> Option<&str> {
-    let name = match secret.annotation("meta.helm.sh/release-name") {
+    let name = match secret.annotation(RELEASE_NAME) {
         None if is_hook(secret) => {
             secret.label("app.kubernetes.io/instance").or(secret.label("release"))
         }
@@ -87,6 +100,17 @@ pub fn helm_release_of(secret: &Secret) -> Option<&str> {
     };
     // It goes into a label selector.
     name.filter(|name| name.len() <= 63 && crate::name::is_object(name))
+}
+
+/// Where that release may be stored, the likeliest first. `release` is the HelmRelease in its labels.
+pub fn storage_namespaces(secret: &Secret, release: Option<&Object>) -> Vec<String> {
+    let named = [
+        release.map(|release| release.target().storage_namespace),
+        secret.release().map(|id| id.namespace),
+        secret.annotation("meta.helm.sh/release-namespace").map(str::to_owned),
+        Some(secret.namespace().to_owned()),
+    ];
+    named.into_iter().flatten().filter(|name| crate::name::is_namespace(name)).unique().collect()
 }
 
 #[cfg(test)]
@@ -121,6 +145,18 @@ fn a_secret_went_alone_only_if_nothing_else_was_going() {
         (&plain, Found(&live), Some(false), Unknown, Cause::Unknown),
     ] {
         let case = format!("{has_lost_owners:?} {helm_record:?}");
-        assert_eq!(Cause::of(secret, &Circumstances { namespace, has_lost_owners, helm_record }), expected, "{case}");
+        assert_eq!(Cause::of(secret, &Circumstances { namespace, has_lost_owners, helm_record, is_release_gone: false }), expected, "{case}");
+    }
+
+    let installed = with_metadata(json!({"annotations": {RELEASE_NAME: "db"}}));
+    let left_behind = with_metadata(json!({"annotations": {RELEASE_NAME: "db", RESOURCE_POLICY: "keep"}}));
+    for (case, secret, helm_record, expected) in [
+        ("uninstalled", &installed, Missing, Cause::Uninstall),
+        ("uninstalled long ago", &installed, Unknown, Cause::Uninstall),
+        ("orphaned", &installed, helm("deployed"), Cause::Alone),
+        ("left by the uninstall", &left_behind, Missing, Cause::Alone),
+    ] {
+        let found = Circumstances { namespace: Found(&live), has_lost_owners: Some(false), helm_record, is_release_gone: true };
+        assert_eq!(Cause::of(secret, &found), expected, "{case}");
     }
 }

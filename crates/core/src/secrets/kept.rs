@@ -144,7 +144,7 @@ mod tests {
                 "annotations": {
                     "helmfence.dev/secret": saved,
                     "helmfence.dev/keep-until": "2027-01-16T08:00:00Z",
-                    "helmfence.dev/bytes": "15",
+                    "helmfence.dev/bytes": "23",
                 },
             },
             "type": "helmfence.dev/kept-secret",

@@ -13,12 +13,16 @@ mod exceptions;
 mod fixture;
 mod kept;
 mod lost_volume;
+mod position;
 mod saved;
 mod secret;
+mod store;
 
-pub use cause::{Cause, Circumstances, helm_release_of};
+pub use cause::{Cause, Circumstances, helm_release_of, storage_namespaces};
 pub use exceptions::Exception;
 pub use kept::{KeptSecret, NAMESPACE_LABEL, TYPE};
 pub use lost_volume::{LostVolume, Reach};
+pub use position::{MISSED, Position, Start};
 pub use saved::SavedSecret;
 pub use secret::{Secret, kind};
+pub use store::{Entry, Size, Store, Surplus};

@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::{ByteString, Metadata, NamespaceResourceScope, Resource};
 use serde::{Deserialize, Serialize};
 
+use crate::flux::helmrelease::storage::labelled_owner;
 use crate::prelude::*;
 
 /// A shorter value would match in any sentence.
@@ -45,9 +46,15 @@ impl Secret {
         self.0.data.as_ref().unwrap_or(&NONE)
     }
 
-    /// The size of its keys and values.
+    /// The HelmRelease that Flux's labels name.
+    pub fn release(&self) -> Option<ObjectId> {
+        labelled_owner(self.0.metadata.labels.as_ref()?)
+    }
+
+    /// What its keys and values take in etcd.
     pub fn data_bytes(&self) -> usize {
-        self.data().iter().map(|(key, value)| key.len() + value.0.len()).sum()
+        const FRAMING: usize = 8;
+        self.data().iter().map(|(key, value)| key.len() + value.0.len() + FRAMING).sum()
     }
 
     /// Its keys that `live` lacks, or has another value for. A key that only `live` has is no

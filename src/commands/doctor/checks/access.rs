@@ -1,7 +1,7 @@
 //! What the server must be allowed to do. A test holds this list against the chart's roles.
 
 use helmfence_core::audit::journal::ShardId;
-use helmfence_core::chart::{KEEPER_LEASE, NAME, OWN_SECRET};
+use helmfence_core::chart::{KEEPER_LEASE, NAME, OWN_SECRET, SECRET_WATCH};
 use helmfence_core::kind::{HELM_GROUP, KUSTOMIZE_GROUP, SOURCE_GROUP};
 
 use super::{Evidence, Outcome, REINSTALL};
@@ -10,7 +10,12 @@ use crate::prelude::*;
 /// An empty namespace or name stands for all.
 pub type Permission = k8s_openapi::api::authorization::v1::ResourceAttributes;
 
-pub fn permissions(namespace: &str, keeps_certificate: bool, policy: &Policy) -> Vec<Permission> {
+pub fn permissions(
+    namespace: &str,
+    keeps_certificate: bool,
+    reads_all: bool,
+    policy: &Policy,
+) -> Vec<Permission> {
     const KEEP: &str = "get list watch update patch";
     const ADMISSION: &str = "admissionregistration.k8s.io";
     let crds = [Kind::HelmRelease, Kind::Kustomization].map(|it| it.resource());
@@ -23,7 +28,8 @@ pub fn permissions(namespace: &str, keeps_certificate: bool, policy: &Policy) ->
         ("get", SOURCE_GROUP, "helmcharts", "", ""),
         ("get list watch patch override", HELM_GROUP, "helmreleases", "", ""),
         ("get list watch patch override", KUSTOMIZE_GROUP, "kustomizations", "", ""),
-        ("get list watch", "", "persistentvolumeclaims", "", ""),
+        ("get list watch patch", "", "persistentvolumeclaims", "", ""),
+        ("list watch", "apps", "statefulsets", "", ""),
         ("list watch patch", "", "persistentvolumes", "", ""),
         ("list watch", "storage.k8s.io", "storageclasses", "", ""),
         ("get list watch", "", "namespaces", "", ""),
@@ -34,6 +40,14 @@ pub fn permissions(namespace: &str, keeps_certificate: bool, policy: &Policy) ->
     rules.extend(crds.iter().map(|name| ("get list watch", group, plural, "", &**name)));
     rules.extend(journal.iter().map(|name| ("get update", "", "configmaps", namespace, &**name)));
     rules.extend(policy.operator_groups().map(|group| ("list", group, "*", "", "")));
+    if reads_all {
+        rules.extend([
+            ("list", "*", "*", "", ""),
+            ("watch", "", "secrets", "", ""),
+            ("get create delete", "", "secrets", namespace, ""),
+            ("get patch", "", "configmaps", namespace, SECRET_WATCH),
+        ]);
+    }
     if keeps_certificate {
         rules.extend([
             ("create", "", "secrets", namespace, ""),

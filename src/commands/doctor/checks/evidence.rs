@@ -2,7 +2,7 @@
 
 use helmfence_core::policy::{Mode, ServiceAccount};
 
-use super::{Exposure, Permission, Probe, Volumes};
+use super::{Exposure, Permission, Probe, Secrets, Volumes};
 use crate::prelude::*;
 
 const FRESH: jiff::SignedDuration = jiff::SignedDuration::from_mins(2);
@@ -34,6 +34,7 @@ pub struct Evidence {
     pub exposures: Fetched<Vec<Exposure>>,
     pub keeps_volumes: bool,
     pub volumes: Fetched<Volumes>,
+    pub secrets: Fetched<Secrets>,
 }
 
 pub struct Fenced {

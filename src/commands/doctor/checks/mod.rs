@@ -5,6 +5,7 @@ mod accounts;
 mod evidence;
 mod probe;
 mod prune;
+mod secrets;
 #[cfg(test)]
 mod tests;
 mod trust;
@@ -16,6 +17,7 @@ use helmfence_core::chart::{ENTRIES, LENIENT_ENTRY, NAME, POLICY_CONFIG_MAP, STR
 use helmfence_core::policy::Mode;
 pub use probe::Probe;
 pub use prune::{Exposure, exposure};
+pub use secrets::Secrets;
 use serde::Serialize;
 pub use volumes::Volumes;
 
@@ -97,6 +99,7 @@ pub fn examine(evidence: &Evidence, now: Timestamp) -> Vec<Check> {
         ("cache", cache(evidence)),
         ("kinds", kinds(evidence)),
         ("volumes", volumes::check(evidence)),
+        ("secrets", secrets::check(evidence)),
         ("version", version(evidence)),
         ("mode", mode(evidence)),
         ("prune", prune::check(evidence)),

@@ -58,6 +58,7 @@ fn healthy() -> Evidence {
         keeps_volumes: true,
         exposures: Ok(Vec::new()),
         volumes: Ok(Volumes { are_held_back: true, ..Volumes::default() }),
+        secrets: Ok(Secrets { may_watch: true, can_resume: true, kept: Some(0) }),
         probe: Probe { warnings: answers(env!("CARGO_PKG_VERSION"), "enforce"), error: None },
     }
 }

@@ -1,0 +1,98 @@
+//! What the Secret controller holds in memory: the copies' metadata, and where each volume's Secrets can
+//! be. It has no Secret's data, and nothing of live Secrets.
+
+use std::collections::HashMap;
+
+use helmfence_core::secrets::{Entry, KeptSecret, LostVolume, Reach, Secret, Store};
+use helmfence_core::volumes::Volume;
+use kube::api::PartialObjectMeta;
+use kube::runtime::watcher::Event;
+
+use crate::prelude::*;
+
+/// By the volume's name.
+type Volumes = HashMap<String, (Reach, Option<Box<LostVolume>>)>;
+
+#[derive(Default)]
+pub struct Index {
+    pub store: Store,
+    volumes: Volumes,
+    /// What a listing has found so far.
+    listed_copies: Store,
+    listed_volumes: Volumes,
+    has_copies: bool,
+    has_volumes: bool,
+}
+
+impl Index {
+    pub fn is_filled(&self) -> bool {
+        self.has_copies && self.has_volumes
+    }
+
+    pub fn follow_copies(&mut self, event: Event<PartialObjectMeta<Secret>>) {
+        let insert = |store: &mut Store, copy: PartialObjectMeta<Secret>| {
+            if let Some(kept) = KeptSecret::of(&copy.metadata) {
+                store.insert(&kept.saved.namespace, Entry::from(&kept));
+            }
+        };
+        match event {
+            Event::Init => self.listed_copies = Store::default(),
+            Event::InitApply(copy) => insert(&mut self.listed_copies, copy),
+            Event::InitDone => {
+                self.store = std::mem::take(&mut self.listed_copies);
+                self.has_copies = true;
+            }
+            Event::Apply(copy) => insert(&mut self.store, copy),
+            Event::Delete(copy) => {
+                if let Some(kept) = KeptSecret::of(&copy.metadata) {
+                    self.store.remove(&kept.saved.namespace, &kept.name);
+                }
+            }
+        }
+    }
+
+    pub fn follow_volumes(&mut self, event: Event<Volume>) {
+        let insert = |volumes: &mut Volumes, volume: Volume| {
+            let row = (Reach::of(&volume), LostVolume::of(&volume).map(Box::new));
+            volumes.insert(volume.name().to_owned(), row);
+        };
+        match event {
+            Event::Init => self.listed_volumes.clear(),
+            Event::InitApply(volume) => insert(&mut self.listed_volumes, volume),
+            Event::InitDone => {
+                self.volumes = std::mem::take(&mut self.listed_volumes);
+                self.has_volumes = true;
+            }
+            Event::Apply(volume) => insert(&mut self.volumes, volume),
+            Event::Delete(volume) => _ = self.volumes.remove(volume.name()),
+        }
+    }
+
+    /// Whether a volume names the Secret or its namespace.
+    pub fn is_in_reach(&self, secret: &Secret) -> bool {
+        self.volumes.values().any(|(reach, _)| reach.covers(secret.namespace(), secret.name()))
+    }
+
+    pub fn lost_volumes(&self) -> Vec<&LostVolume> {
+        self.volumes.values().filter_map(|(_, lost)| lost.as_deref()).collect()
+    }
+
+    /// Each with the namespace of its original.
+    pub fn expired(&self, lost: &[&LostVolume], now: Timestamp) -> Vec<(String, Entry)> {
+        self.in_each_namespace(|namespace| self.store.expired(namespace, lost, now))
+    }
+
+    /// The replicas do not know of each other's writes, so together they can pass a bound.
+    pub fn surplus(&self) -> Vec<(String, Entry)> {
+        let lost = self.lost_volumes();
+        self.in_each_namespace(|namespace| self.store.surplus(namespace, Vec::new(), &lost).evicted)
+    }
+
+    fn in_each_namespace(&self, choose: impl Fn(&str) -> Vec<Entry>) -> Vec<(String, Entry)> {
+        let mut chosen = Vec::new();
+        for namespace in self.store.namespaces() {
+            chosen.extend(choose(namespace).into_iter().map(|entry| (namespace.to_owned(), entry)));
+        }
+        chosen
+    }
+}

@@ -5,6 +5,7 @@ mod fences;
 mod kustomizations;
 mod metrics;
 mod reconciles;
+mod roots;
 mod secrets;
 mod volumes;
 
@@ -32,8 +33,14 @@ use crate::prelude::*;
 /// Registers a controller's metrics, and gives the future that runs it.
 type Start = fn(&Arc<Context>, &mut Registry) -> BoxFuture<'static, ()>;
 
-pub const CONTROLLERS: &[Start] =
-    &[fences::start, kustomizations::start, reconciles::start, secrets::start, volumes::start];
+pub const CONTROLLERS: &[Start] = &[
+    fences::start,
+    kustomizations::start,
+    reconciles::start,
+    roots::start,
+    secrets::start,
+    volumes::start,
+];
 
 const CONCURRENCY: u16 = 8;
 /// For what no watch announces. It also renews a held delete's Event, which expires in an hour.

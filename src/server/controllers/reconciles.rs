@@ -1,7 +1,8 @@
 //! Asks Flux to try again, where it would otherwise wait for its next interval or for ever:
 //!
 //! - `allow-delete` has arrived for a delete that was refused;
-//! - a Kustomization is missing, because its parent applied it while the old one was still being deleted.
+//! - a Kustomization is missing, because its parent applied it while the old one was still being deleted;
+//! - a root was renamed, and would not prune what still has the old one's labels.
 
 use std::collections::HashMap;
 use std::iter::successors;
@@ -66,6 +67,12 @@ async fn reconcile(context: &Context, object: &Object, asked: &Asked) -> Result<
             Some(found) => is_waiting |= found.is_terminating(),
             None if context.writer.cluster.read(&child).await?.is_none() => reasons.push(child),
             None => {}
+        }
+    }
+    if let Some(former) = object.parent().filter(|_| is_ready && object.applies_itself()) {
+        match context.cache.get(&former) {
+            Some(_) => is_waiting = true,
+            None => reasons.push(former),
         }
     }
     if reasons.is_empty() {

@@ -152,3 +152,37 @@ async fn flux_removes_helmfence_only_by_name_and_nobody_does_while_a_delete_is_p
     fleet.git.commit_files(&commit(&[&db, &settings])).await;
     fleet.gone(&own).await;
 }
+
+#[tokio::test]
+async fn a_root_that_is_renamed_hands_over_without_pruning_anything() {
+    let fleet = Fleet::by_default().await;
+    let (it, settings) = (&fleet.it, fleet.settings("root"));
+    fleet.deploy(&vec![("root", vec![settings.clone()])]).await;
+    let source =
+        it.admin.kubectl(&["get", "gitrepository", "git", "-n", &it.ns, "-o", "json"]).await.json();
+    let metadata = json!({"namespace": it.ns, "name": "git"});
+    let source = json!({"apiVersion": source["apiVersion"], "kind": "GitRepository", "metadata": metadata, "spec": source["spec"]});
+    let root = |name| with(fleet.ks(name), json!({"spec": {"path": "./root"}}));
+    let tree = |name| vec![("root", vec![root(name), source.clone(), settings.clone()])];
+    fleet.deploy(&tree("root")).await;
+    let kept = [source.clone(), settings.clone()];
+    let uids = fleet.uids(&kept).await;
+
+    fleet.push(&vec![("root", vec![settings.clone()])]).await;
+    fleet.refused(&root("root"), &source).await;
+    fleet.deploy(&tree("root")).await;
+
+    for (old, new) in
+        [("root", "cluster"), ("cluster", "root")].into_iter().filter(|_| retries_prunes())
+    {
+        fleet.push(&tree(new)).await;
+        fleet.gone(&root(old)).await;
+        for object in [&root(new), &settings] {
+            let is_its_own =
+                |it: &Value| it["metadata"]["labels"]["kustomize.toolkit.fluxcd.io/name"] == new;
+            fleet.until(object, "the new root has labelled it", is_its_own).await;
+        }
+        assert!(fleet.ready(&root(new)).await["spec"]["deletionPolicy"].is_null());
+    }
+    assert_eq!(fleet.uids(&kept).await, uids);
+}

@@ -113,9 +113,8 @@ pub fn subject(record: &Record) -> String {
         Some(Kind::Namespace) => format!("namespace/{namespace}"),
         Some(kind) if !kind.is_namespaced() => format!("{}/{name}", kind.short()),
         None if namespace.is_empty() => format!("{}/{name}", record.kind()),
-        kind => {
-            format!("{}/{namespace}/{name}", kind.as_ref().map_or(record.kind(), |it| it.short()))
-        }
+        Some(kind) if !kind.short().is_empty() => format!("{}/{namespace}/{name}", kind.short()),
+        _ => format!("{}/{namespace}/{name}", record.kind()),
     }
 }
 

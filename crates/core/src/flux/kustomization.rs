@@ -67,6 +67,13 @@ impl Object {
         parent.filter(|parent| *parent != self.id && parent.is_well_formed())
     }
 
+    /// Whether it is a root. While one is being renamed, the labels of the new one can name the old.
+    pub fn applies_itself(&self) -> bool {
+        self.id.kind == Kind::Kustomization
+            && self.spec.kube_config.is_none()
+            && (self.kustomization().as_ref() == Some(&self.id) || self.lists(&self.id))
+    }
+
     /// A Kustomization's source, if it is of a kind that can be suspended.
     pub fn source(&self) -> Option<ObjectId> {
         let SourceRef { kind, name, namespace } = self.spec.source_ref.as_deref()?;

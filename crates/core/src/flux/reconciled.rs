@@ -39,6 +39,10 @@ impl Object {
         self.status.inventory.iter().flat_map(Inventory::entries).map(move |id| id.on(&cluster))
     }
 
+    pub fn lists(&self, id: &ObjectId) -> bool {
+        self.status.inventory.as_ref().is_some_and(|inventory| inventory.lists(id))
+    }
+
     pub fn target_cluster(&self) -> String {
         let ObjectId { cluster, namespace, .. } = &self.id;
         let Some(remote) = &self.spec.kube_config else { return cluster.to_string() };

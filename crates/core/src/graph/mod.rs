@@ -13,6 +13,7 @@ mod dependents;
 mod family;
 mod impact;
 mod protection;
+mod roots;
 mod shared;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};

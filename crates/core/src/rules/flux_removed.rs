@@ -8,7 +8,8 @@ use crate::prelude::*;
 
 pub const RULE: Rule = Rule::new("flux-removed", ANY_KIND, Severity::Protection, check)
     .refusing_kustomizations()
-    .reading_others();
+    .reading_others()
+    .speaking_alone();
 
 fn check(case: &Case) -> Option<Finding> {
     let (old, graph) = (case.write.object(), case.known_graph());
@@ -23,9 +24,9 @@ fn check(case: &Case) -> Option<Finding> {
     }
     let role = if case.policy.is_flux_component(&old.id) {
         "is a part of Flux"
-    } else if is_last_root(old, graph) {
+    } else if old.applies_itself() && !is_replaced(old, graph) {
         "is the root Kustomization"
-    } else if is_source_of_root(old, graph) {
+    } else if graph.is_source_of_root(old) {
         "is the source of the root Kustomization"
     } else {
         return None;
@@ -61,40 +62,9 @@ fn namespace(case: &Case, namespace: &Object) -> Option<Finding> {
     })
 }
 
-/// A root that is renamed may go, once the new one has applied itself and the same source.
-fn is_last_root(deleted: &Object, graph: &Graph) -> bool {
-    if deleted.kustomization().as_ref() != Some(&deleted.id) {
-        return false;
-    }
-    let Some(source) = deleted.source() else { return true };
-    let has_taken_over = |other: &Object| {
-        other.id != deleted.id
-            && !other.is_terminating()
-            && !other.is_suspended()
-            && !other.is_prune_refused_for(other)
-            && lists(other, &other.id)
-            && lists(other, &source)
-    };
-    !kustomizations(graph).any(has_taken_over)
-}
-
-/// Whether a Kustomization at the top reads from it, and delivers it too.
-fn is_source_of_root(deleted: &Object, graph: &Graph) -> bool {
-    let reads_it = |it: &&Object| !it.is_terminating() && it.source().as_ref() == Some(&deleted.id);
-    let is_root = |it: &&Object| it.parent().is_none() || lists(it, &it.id);
-    let delivers_it = |root: &Object| {
-        lists(root, &deleted.id) || graph.lineage(deleted.parent()).any(|it| it.id == root.id)
-    };
-    deleted.id.kind.is_source()
-        && kustomizations(graph).filter(reads_it).filter(is_root).any(delivers_it)
-}
-
-fn kustomizations(graph: &Graph) -> impl Iterator<Item = &Object> {
-    graph.objects().filter(|it| it.id.kind == Kind::Kustomization)
-}
-
-fn lists(kustomization: &Object, id: &ObjectId) -> bool {
-    kustomization.status.inventory.as_ref().is_some_and(|it| it.lists(id))
+/// A root that was renamed may go, once the keeper has turned off the prune that would follow its delete.
+fn is_replaced(root: &Object, graph: &Graph) -> bool {
+    !root.means_to_prune() && graph.successor_of(root).is_some()
 }
 
 #[cfg(test)]
@@ -102,7 +72,7 @@ fn lists(kustomization: &Object, id: &ObjectId) -> bool {
 #[rustfmt::skip]
 fn kustomize_controller_prunes_nothing_that_a_revert_needs() {
     use super::testing::*;
-    use crate::object::{SourceKind, SourceRef};
+    use crate::object::{DeletionPolicy, SourceKind, SourceRef};
 
     let applied = |group, kind, namespace, name| bare(Kind::of(group, kind), namespace, name).applied_from("root");
     let pruned = |object| delete(object).by(KUSTOMIZE_CONTROLLER);
@@ -116,6 +86,11 @@ fn kustomize_controller_prunes_nothing_that_a_revert_needs() {
     };
     let root_called = |name| reading(kustomization(name, &[&kustomization(name, &[]), &git("fleet")]), "fleet").applied_from("root");
     let root = || root_called("root");
+    let orphaning = || {
+        let mut root = root();
+        root.spec.deletion_policy = Some(DeletionPolicy::Orphan);
+        root
+    };
     let mut impersonating = root();
     impersonating.spec.service_account_name = Some("admin".into());
     let namespace = || delete_namespace("flux-system");
@@ -136,9 +111,11 @@ fn kustomize_controller_prunes_nothing_that_a_revert_needs() {
         ("by a person", Off, delete(deployment("helm-controller"))),
         ("by flux-operator", Off, delete(deployment("helm-controller")).by("system:serviceaccount:flux-system:flux-operator")),
         ("the root", Deny, pruned(root()).among([root()])),
-        ("a root that another has taken over from", Off, pruned(root()).among([root(), root_called("cluster")])),
-        ("the same, while that is suspended", Deny, pruned(root()).among([root_called("cluster").suspended_by("flux")])),
-        ("a root beside an unrelated one", Deny, pruned(root()).among([kustomization("other", &[&kustomization("other", &[])])])),
+        ("a renamed root, whose delete would prune", Deny, pruned(root()).among([root_called("cluster")])),
+        ("one whose delete would not", Off, pruned(orphaning()).among([root(), root_called("cluster")])),
+        ("the same, while the new one is suspended", Deny, pruned(orphaning()).among([root_called("cluster").suspended_by("flux")])),
+        ("the new one, with the old one's labels", Deny, pruned(root_called("cluster")).among([root().deleted()])),
+        ("a root beside an unrelated one", Deny, pruned(orphaning()).among([kustomization("other", &[&kustomization("other", &[])])])),
         ("a Kustomization below it", Off, pruned(kustomization("apps", &[]).applied_from("root")).among([root()])),
         ("the root's source", Deny, pruned(git("fleet")).among([root()])),
         ("the same, applied from below", Deny, pruned(git("fleet").applied_from("sources")).among([reading(kustomization("root", &[]), "fleet"), kustomization("sources", &[]).applied_from("root")])),

@@ -10,7 +10,8 @@ use crate::prelude::*;
 const KINDS: &[Kind] = &[Kind::HelmRelease, Kind::Namespace];
 pub const RULE: Rule = Rule::new("helmfence-removed", KINDS, Severity::Protection, check)
     .asking(target_changed::asks)
-    .reading_others();
+    .reading_others()
+    .speaking_alone();
 
 fn check(case: &Case) -> Option<Finding> {
     let old = case.write.object();

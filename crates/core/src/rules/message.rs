@@ -17,6 +17,12 @@ pub struct Fired {
     pub finding: Option<Finding>,
 }
 
+impl Fired {
+    pub fn speaks_alone(&self) -> bool {
+        super::RULES.iter().any(|rule| rule.id == self.id && rule.speaks_alone)
+    }
+}
+
 pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgement {
     let mut lines: Vec<_> = statements(case, fired).map(|(_, line)| line).collect();
     lines.extend(holders(case));
@@ -29,8 +35,7 @@ pub fn refused(case: &Case, fired: &[Fired], override_refused: bool) -> Judgemen
     lines.extend(next_steps(fired));
     if fired.iter().any(|fired| fired.is_protection) {
         let unprotect = advice::unprotect(&case.write.object().id).command;
-        let has_own_advice =
-            fired.iter().any(|fired| fired.id == super::helmfence_removed::RULE.id);
+        let has_own_advice = fired.iter().any(Fired::speaks_alone);
         lines.extend((!case.write.is_delete() && !has_own_advice).then(|| {
             format!(
                 "It is protected. To have Flux reinstall it, set the label {PROTECT_LABEL} to \

@@ -124,6 +124,8 @@ pub struct Rule {
     pub reads_holders: bool,
     /// Whether it fires depends on the cluster's other objects.
     pub reads_others: bool,
+    /// Its refusal leaves out the other rules', whose advice would be a way to remove helmfence or Flux.
+    speaks_alone: bool,
     for_kustomizations: ForKustomizations,
     /// The look-up that would sharpen its answer, unless that has been made.
     asks: fn(&Case) -> Option<Question>,
@@ -146,6 +148,7 @@ impl Rule {
             cel: None,
             reads_holders: false,
             reads_others: false,
+            speaks_alone: false,
             for_kustomizations: ForKustomizations::WarnByDefault,
             asks: |_| None,
             check,
@@ -170,6 +173,10 @@ impl Rule {
 
     const fn reading_others(self) -> Self {
         Self { reads_others: true, ..self }
+    }
+
+    const fn speaking_alone(self) -> Self {
+        Self { speaks_alone: true, ..self }
     }
 
     const fn reading_holders(self) -> Self {

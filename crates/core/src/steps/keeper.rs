@@ -32,6 +32,8 @@ pub enum Task {
     Evict,
     /// Of a waiting Kustomization that Git has again.
     LetGo,
+    /// Turns off the prune that would follow the delete of a root that was renamed.
+    HandOver,
     /// A request to Flux.
     Reconcile,
 }

@@ -32,9 +32,8 @@ impl Object {
         if !self.is_release() || self.spec.kube_config.is_some() {
             return false;
         }
-        let inventory = self.status.inventory.as_ref();
         self.installed_chart() == Some(crate::chart::NAME)
-            || inventory.is_some_and(|it| it.lists(&crate::chart::webhook_configuration()))
+            || self.lists(&crate::chart::webhook_configuration())
     }
 
     /// Whether the uninstall of its chart is sure to leave it. That reads Helm's stored manifest, so

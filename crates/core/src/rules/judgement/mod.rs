@@ -141,8 +141,11 @@ fn validate(case: &Case) -> Judgement {
     } else if is_trial {
         message::warned(case, Verdict::WouldDeny, &fired)
     } else {
-        let refusing: Vec<_> =
+        let mut refusing: Vec<_> =
             fired.into_iter().filter(|fired| fired.level == Level::Deny).collect();
+        if refusing.iter().any(Fired::speaks_alone) {
+            refusing.retain(Fired::speaks_alone);
+        }
         message::refused(case, &refusing, way_out == WayOut::OverrideRefused)
     };
     Judgement { question: question.or(flux_question(case).filter(|_| may_stand_down)), ..judgement }

@@ -18,10 +18,15 @@ inputs:
   allow-unknown:
     description: Set to true to accept the parts that could not be rendered
     default: "false"
+  strict:
+    description: Set to true to fail also on findings that put no data at stake
+    default: "false"
   policy:
     description: A file with the policy that helmfence has in the cluster
   kube-version:
     description: The version of Kubernetes that charts are rendered for
+  api-versions:
+    description: More API versions that charts find in the cluster, one on each line
   no-charts:
     description: Set to true to render no chart, which leaves upgrades unchecked
     default: "false"
@@ -67,6 +72,8 @@ runs:
         INPUT_ALLOW_UNKNOWN: ${{ inputs.allow-unknown }}
         INPUT_POLICY: ${{ inputs.policy }}
         INPUT_KUBE_VERSION: ${{ inputs.kube-version }}
+        INPUT_API_VERSIONS: ${{ inputs.api-versions }}
+        INPUT_STRICT: ${{ inputs.strict }}
         INPUT_NO_CHARTS: ${{ inputs.no-charts }}
     # A finding fails the job, after which actions/cache would save nothing.
     - if: always() && steps.preview.outputs.report && inputs.no-charts != 'true'

@@ -3,13 +3,12 @@
 
 pub mod page;
 
-use helmfence_harness::{Actor, Data, HelmRelease, Run, eventually, helm_repository, repository};
+use helmfence_harness::{Actor, Data, HelmRelease, Run, eventually, repository};
 use page::Page;
 use serde_json::{Value, json};
 
 use crate::flux::fixture::{Fixture, assert_ends, default_guard};
 use crate::flux::kustomize::fleet::{Fleet, Tree, with};
-use crate::preview::fixture::{Checkout, kustomization, notes};
 use crate::volumes::fixture::{erased, kept};
 
 /// A cluster in which the Kustomization `apps` has the release `db`, whose claim `db` has a file.
@@ -206,28 +205,6 @@ async fn an_administrator_freezes_the_cluster_and_retires_applications() {
     assert!(!fleet.exists(&db).await && second.survives());
     it.paste(guide.take("purge -A")).await;
     assert!(!second.survives());
-}
-
-#[tokio::test]
-async fn a_pull_request_gets_the_report_that_the_guide_shows_and_passes_with_its_annotation() {
-    let (it, mut guide) = (Checkout::empty(), Page::guide("pull-requests"));
-    let apps = kustomization("apps", json!({}));
-    it.put("clusters/prod/all.yaml", &[apps.clone(), helm_repository()]);
-    it.put("apps/db.yaml", &[notes("1.0.0").build()]);
-    it.shell("git init -q -b main").await.ok();
-    it.commit().await;
-    it.put("apps/db.yaml", &[notes("2.0.0").build()]);
-    let command = guide.take("helmfence preview");
-    let report = it.shell(&command).await.stdout;
-    assert_eq!(report, guide.take("Found 1"));
-
-    let annotation = report.split_once("in Git: ").unwrap().1.lines().next().unwrap();
-    let annotations: Value = helmfence_core::yaml::parse(annotation).unwrap().unwrap();
-    it.put(
-        "clusters/prod/all.yaml",
-        &[with(apps, json!({"metadata": {"annotations": annotations}})), helm_repository()],
-    );
-    it.shell(&command).await.ok();
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::preview::fixture::*;
 
 /// With the test charts' repository, and with this release as `db`.
-async fn with(db: HelmRelease) -> Checkout {
+pub async fn with(db: HelmRelease) -> Checkout {
     let it = Checkout::new().await;
     it.put("cluster/charts.yaml", &[helm_repository()]);
     it.put("apps/db.yaml", &[db.build()]);
@@ -17,7 +17,7 @@ async fn with(db: HelmRelease) -> Checkout {
 }
 
 /// `db`, with the chart in `charts/db`.
-fn from_git(spec: Value) -> HelmRelease {
+pub fn from_git(spec: Value) -> HelmRelease {
     let source =
         json!({"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"});
     let mut usual = json!({"chart": "./charts/db", "sourceRef": source});
@@ -25,7 +25,7 @@ fn from_git(spec: Value) -> HelmRelease {
     release("db").spec("chart", json!({"spec": usual}))
 }
 
-fn write_chart(it: &Checkout, name: &str, metadata: &str, template: &str) {
+pub fn write_chart(it: &Checkout, name: &str, metadata: &str, template: &str) {
     it.write(
         &format!("charts/{name}/Chart.yaml"),
         format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n{metadata}"),
@@ -33,7 +33,7 @@ fn write_chart(it: &Checkout, name: &str, metadata: &str, template: &str) {
     it.write(&format!("charts/{name}/templates/all.yaml"), template);
 }
 
-fn claim_if(condition: &str, name: &str) -> String {
+pub fn claim_if(condition: &str, name: &str) -> String {
     format!("{{{{ if {condition} }}}}\n---\n{}\n{{{{ end }}}}\n", volume_claim(name))
 }
 
@@ -42,10 +42,7 @@ async fn a_bump_that_renames_a_claim_is_a_delete_and_its_charts_are_cached() {
     let it = with(notes("1.0.0")).await;
     for version in [">=1.0.0", "2.0.0"] {
         it.put("apps/db.yaml", &[notes(version).build()]);
-        let phrases = [
-            "delete: PersistentVolumeClaim apps/db",
-            "`helmfence volume restore apps/db --into apps/db-config`",
-        ];
+        let phrases = ["delete: PersistentVolumeClaim apps/db", "helmfence restore db -n apps"];
         assert_ends(&it.preview("").await, 1, &phrases);
     }
     it.preview("--allow HelmRelease/apps/db").await.ok();
@@ -111,7 +108,7 @@ async fn a_chart_comes_from_every_kind_of_source() {
 async fn a_harmless_upgrade_is_one_line_and_so_is_a_stateless_uninstall() {
     let it = with(from_git(json!({}))).await;
     let password = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData:\n  \
-        password: {{ (lookup \"v1\" \"Secret\" \"a\" \"b\").data | default (randAlphaNum 9) | quote }}\n";
+        password: {{ dig \"data\" \"password\" \"\" (lookup \"v1\" \"Secret\" \"apps\" \"db\") | b64dec | default (randAlphaNum 9) | quote }}\n";
     write_chart(&it, "db", "", &(password.to_owned() + &claim_if("true", "data")));
     it.write("charts/db/values.schema.json", r#"{"$ref": "https://schemas.invalid/values.json"}"#);
     it.commit().await;
@@ -122,14 +119,14 @@ async fn a_harmless_upgrade_is_one_line_and_so_is_a_stateless_uninstall() {
     );
 
     write_chart(&it, "db", "", &claim_if("not (lookup \"v1\" \"Node\" \"\" \"\")", "data"));
-    assert_ends(&it.preview("").await, 0, &["deletes Secret apps/db", "uses lookup"]);
+    assert_ends(&it.preview("").await, 1, &["delete: Secret apps/db", "uses lookup"]);
 
     it.shell("git checkout -q . && rm apps/* && touch apps/README.md").await.ok();
     let report = it.preview("").await.stdout;
     let lines = Vec::from_iter(report.lines());
     assert_eq!(
-        lines[..2],
-        ["uninstall: HelmRelease apps/db", "  Data:     PersistentVolumeClaim apps/data"]
+        [lines[0], lines[2]],
+        ["uninstall: HelmRelease apps/db", "  Data:    PersistentVolumeClaim apps/data"]
     );
     assert!(
         lines[lines.len() - 2].starts_with("uninstall: HelmRelease apps/web. It has no data."),
@@ -230,4 +227,86 @@ async fn the_credentials_of_helm_repo_add_are_used() {
     assert_ends(&it.preview("").await, 1, &["unknown: ", "wants credentials"]);
     it.shell(&format!("helm repo add mine {url} --username me --password secret")).await.ok();
     assert_eq!(it.findings("").await, "delete db");
+}
+
+#[tokio::test]
+async fn a_change_of_the_lock_file_alone_is_an_upgrade_to_the_locked_versions() {
+    let url = helm_repository()["spec"]["url"].take();
+    let values = json!({"notes": {"persistence": {"config": {"size": "1Gi"}}}});
+    let it = with(from_git(json!({})).values(values)).await;
+    let needing = |version: &str| {
+        format!("dependencies: [{{name: notes, version: '{version}', repository: {url}}}]")
+    };
+    write_chart(&it, "db", &needing("*"), "");
+    it.write("charts/db/Chart.lock", needing("1.0.0"));
+    it.commit().await;
+    it.write("charts/db/Chart.lock", needing("2.0.0"));
+    assert_eq!(it.findings("").await, "delete db");
+    it.remove("charts/db/Chart.lock");
+    assert_eq!(it.findings("").await, "delete db");
+
+    it.shell(&format!(
+        "mkdir charts/db/charts && helm pull notes --repo {url} --version 1.0.0 -d charts/db/charts"
+    ))
+    .await
+    .ok();
+    assert_eq!(it.findings("").await, "");
+}
+
+#[tokio::test]
+async fn the_common_api_versions_are_assumed_and_others_can_be_given() {
+    let it = with(from_git(json!({}))).await;
+    let demand = |version: &str| {
+        format!(
+            "{{{{ if not (.Capabilities.APIVersions.Has {version}) }}}}{{{{ fail \"no\" }}}}{{{{ end }}}}"
+        )
+    };
+    write_chart(&it, "db", "", &demand(".Values.api"));
+    let needing = |api: &str| [from_git(json!({})).values(json!({"api": api})).build()];
+    it.put("apps/db.yaml", &needing("v1"));
+    it.commit().await;
+    for (api, flags, expected) in [
+        ("monitoring.coreos.com/v1", "", ""),
+        ("monitoring.coreos.com/v1/ServiceMonitor", "", ""),
+        ("example.com/v1", "", "unknown db"),
+        ("example.com/v1", "--api-versions a.example/v2,example.com/v1", ""),
+    ] {
+        it.put("apps/db.yaml", &needing(api));
+        assert_eq!(it.findings(flags).await, expected, "{api}");
+    }
+}
+
+#[tokio::test]
+async fn ranges_in_a_registry_are_resolved_as_flux_does() {
+    let it = with(notes("").chart_ref("OCIRepository", "chart")).await;
+    let source = |path: &str, reference: &Value| {
+        let mut source = oci_repository("apps", "chart", "notes");
+        source["spec"]["url"] = oci_url(&format!("{path}/notes")).into();
+        source["spec"]["ref"] = reference.clone();
+        [source]
+    };
+    it.put("cluster/source.yaml", &source("charts", &json!({"tag": "1.0.0"})));
+    it.commit().await;
+    for (path, reference, expected) in [
+        ("prefixed", json!({"semver": "1.x"}), ""),
+        ("prefixed", json!({"semver": ">=1.0.0"}), "delete db"),
+        ("prefixed", json!({"semver": "2.0.0"}), "delete db"),
+        ("charts", json!({"semver": "1.0"}), ""),
+        ("charts", json!({"semver": "2"}), "delete db"),
+        ("charts", json!({"semver": "*", "semverFilter": "^1"}), ""),
+        ("prefixed", json!({"semver": "3.x"}), "unknown db"),
+    ] {
+        it.put("cluster/source.yaml", &source(path, &reference));
+        assert_eq!(it.findings("").await, expected, "{path} {reference}");
+    }
+
+    let mut registry = helm_repository();
+    registry["spec"] = json!({"type": "oci", "url": oci_url("charts"), "insecure": true});
+    for repository in [helm_repository(), registry] {
+        it.put("cluster/charts.yaml", &[repository]);
+        it.put("apps/db.yaml", &[notes("1.0").build()]);
+        it.commit().await;
+        it.put("apps/db.yaml", &[notes("2.0").build()]);
+        assert_eq!(it.findings("").await, "delete db");
+    }
 }

@@ -13,8 +13,9 @@ use crate::preview::fleet::{Fleet, ROOT};
 pub struct GitOps {
     pub admin: Actor,
     pub helm: HelmController,
-    pub kustomize: KustomizeController,
+    _kustomize: Option<KustomizeController>,
     git: Repository,
+    guard: &'static Guard,
     ns: String,
 }
 
@@ -29,50 +30,85 @@ pub async fn guard() -> &'static Guard {
 
 impl GitOps {
     /// Applies and installs everything.
-    pub async fn start(plane: &ControlPlane, fleet: &Fleet) -> Self {
+    pub async fn start(guard: &'static Guard, fleet: &Fleet) -> Self {
+        let plane = guard.plane();
         let (ns, helm) = (fleet.ns.clone(), HelmController::new(plane).await);
         let kustomize = KustomizeController::start(plane, &ns).await;
         let it = Self {
             admin: plane.admin(),
             helm,
-            kustomize,
+            _kustomize: Some(kustomize),
             git: Repository::create(plane, &ns).await,
+            guard,
             ns,
         };
         it.git.kustomization(ROOT).await;
         it.merge(&fleet.resumed()).await;
-        for release in list(&it.admin, &it.releases()).await {
-            eventually("Flux installs it", || it.helm.reconcile(&release)).await;
-        }
+        it.reconcile_releases(|_| true).await;
         it.merge(fleet).await;
         it
+    }
+
+    pub fn without_kustomize_controller(self) -> Self {
+        Self { _kustomize: None, ..self }
     }
 
     pub fn releases(&self) -> String {
         format!("/apis/helm.toolkit.fluxcd.io/v2/namespaces/{}/helmreleases", self.ns)
     }
 
-    /// Commits, and waits until kustomize-controller has nothing left to do.
-    pub async fn merge(&self, fleet: &Fleet) {
-        let folders =
-            Vec::from_iter(fleet.folders.iter().map(|(name, objects)| (&**name, &objects[..])));
-        let revision = self.git.commit(&folders).await;
-        let is_done = |it: &Value| {
-            let ready = condition(it, "Ready");
-            let has_tried = ready["observedGeneration"] == it["metadata"]["generation"]
-                && (it["status"]["lastAppliedRevision"] == *revision && ready["status"] == "True"
-                    || text(&ready["message"]).contains("path not found")
-                    || text(&ready["message"]).contains("denied the request"));
-            it["metadata"]["deletionTimestamp"].is_null()
-                && (has_tried || it["spec"]["suspend"] == true)
-        };
+    /// Reconciles each release that is `wanted`, and then those that their charts install.
+    pub async fn reconcile_releases(&self, is_wanted: impl Fn(&Value) -> bool) {
+        for is_child in [false, true] {
+            for release in list(&self.admin, &self.releases()).await {
+                let labels = &release["metadata"]["labels"];
+                if labels["helm.toolkit.fluxcd.io/name"].is_string() == is_child
+                    && is_wanted(&release)
+                {
+                    eventually("Flux is done with it", || self.helm.reconcile(&release)).await;
+                }
+            }
+        }
+    }
+
+    pub async fn kustomizations(&self) -> Vec<Value> {
         let path =
             format!("/apis/kustomize.toolkit.fluxcd.io/v1/namespaces/{}/kustomizations", self.ns);
+        list(&self.admin, &path).await
+    }
+
+    /// Commits, and waits until kustomize-controller has nothing left to do, or is refused.
+    pub async fn merge(&self, fleet: &Fleet) {
+        let revision = self.git.commit_files(&fleet.all_files()).await;
+        let is_done = |it: &Value| {
+            let (ready, status) = (condition(it, "Ready"), &it["status"]);
+            let has_tried = ready["observedGeneration"] == it["metadata"]["generation"]
+                && (status["lastAppliedRevision"] == *revision && ready["status"] == "True"
+                    || text(&ready["message"]).contains("path not found")
+                    || (text(&ready["message"]).contains("denied the request")
+                        && status["lastAttemptedRevision"] == *revision));
+            match it["metadata"]["deletionTimestamp"].is_null() {
+                true => has_tried || it["spec"]["suspend"] == true,
+                false => self.is_refused_a_prune(it),
+            }
+        };
         eventually("every Kustomization has dealt with the commit", || async {
-            let busy = list(&self.admin, &path).await.into_iter().find(|it| !is_done(it));
+            let busy = self.kustomizations().await.into_iter().find(|it| !is_done(it));
             busy.map_or(Ok(()), |it| Err(format!("{}: {}", it["metadata"]["name"], it["status"])))
         })
         .await;
+    }
+
+    /// One that is being deleted does not say so itself. A few refusals show that it is no race.
+    fn is_refused_a_prune(&self, kustomization: &Value) -> bool {
+        let entries = kustomization["status"]["inventory"]["entries"].as_array();
+        entries.into_iter().flatten().any(|entry| {
+            let mut parts = text(&entry["id"]).split('_');
+            let (namespace, name) = (parts.next().unwrap(), parts.next().unwrap());
+            let namespace = if namespace.is_empty() { name } else { namespace };
+            let records = self.guard.records_for(namespace, name);
+            records.iter().filter(|it| it["verdict"] == "denied").count() > 3
+        })
     }
 }
 
@@ -97,7 +133,7 @@ async fn live_adds_claims_holds_and_protection_and_the_guard_refuses_what_it_sai
     old.add(ROOT, HelmRelease::new(&ns, "db").claim("data").object(kept).build());
     old.add(ROOT, HelmRelease::new(&ns, "web").build());
     old.add(ROOT, HelmRelease::new(&ns, "files").claim("files").build());
-    let it = GitOps::start(guard.plane(), &old).await;
+    let it = GitOps::start(guard, &old).await;
     let label = json!({"metadata": {"labels": {"helmfence.dev/protect": "true"}}});
     it.admin.merge_patch((&ns, "db"), label).manager("helmfence").await.ok();
     it.admin.shell(&format!("helmfence suspend web -n {ns} --hold freeze")).await.ok();
@@ -115,7 +151,12 @@ async fn live_adds_claims_holds_and_protection_and_the_guard_refuses_what_it_sai
         [json!([true, true, false, false]), json!([true, false, false, false])]
     );
     assert_eq!(found[0]["live"]["claims"], json!([format!("{ns}/data")]));
-    let phrases = ["It is protected, because", "suspended by hold freeze", "It is not there now"];
+    let phrases = [
+        "It is protected, because",
+        "suspended by hold freeze",
+        "It is not there now",
+        "helmfence unprotect db",
+    ];
     assert_ends(&preview(&old, &new, &live).await, 1, &phrases);
     let stranger =
         format!("--live --kubeconfig {}", guard.plane().user("stranger").kubeconfig().display());
@@ -138,14 +179,15 @@ async fn the_safe_way_to_rename_keeps_the_volume() {
         fleet
     };
     let (db, pg) = (|| HelmRelease::new(&ns, "db"), || HelmRelease::new(&ns, "pg"));
-    let it = GitOps::start(guard.plane(), &only(db())).await;
+    let it = GitOps::start(guard, &only(db())).await;
     let claims = format!("/api/v1/namespaces/{ns}/persistentvolumeclaims");
     let before = list(&it.admin, &claims).await.remove(0);
     let advice =
         findings(&preview(&only(db()), &only(pg()), "-o json").await).remove(0)["advice"].take();
     let names = format!("releaseName: db, targetNamespace: {ns} and storageNamespace: {ns}");
     assert!(
-        text(&advice).contains("prune: disabled") && text(&advice).contains(&names),
+        text(&advice).contains("prune: disabled")
+            && text(&advice).replace('`', "").contains(&names),
         "{advice}"
     );
 

@@ -6,6 +6,7 @@ use helmfence_harness::{HelmRelease, helm_repository, volume_claim};
 use serde_json::{Value, json};
 
 use crate::preview::fixture::{Checkout, kustomization, text};
+use crate::preview::shapes::{self, Shape};
 
 pub const ROOT: &str = "cluster";
 const NO_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
@@ -16,12 +17,14 @@ pub type Dice = fastrand::Rng;
 pub struct Fleet {
     pub ns: String,
     pub folders: BTreeMap<String, Vec<Value>>,
+    /// Those of a chart in Git.
+    pub files: BTreeMap<String, String>,
 }
 
 impl Fleet {
     /// Only the root, which applies its own definition.
     pub fn new(ns: &str) -> Self {
-        let mut fleet = Self { ns: ns.into(), folders: BTreeMap::new() };
+        let mut fleet = Self { ns: ns.into(), folders: BTreeMap::new(), files: BTreeMap::new() };
         fleet.add(ROOT, fleet.kustomization(ROOT));
         fleet
     }
@@ -47,16 +50,14 @@ impl Fleet {
             fleet.folders.insert(name.into(), Vec::new());
         }
         for name in ["db", "web", "queue", "cache"] {
-            let release = HelmRelease::new(ns, name).spec("releaseName", name);
-            let values = json!({"class": "none", "persistence": {"config": {"size": "1Gi"}}});
-            let release = match dice.bool() {
-                true => release.chart("notes", "1.0.0").values(values).without_waiting(),
-                false => release.claim(name),
-            };
+            let (release, inputs) = Shape::random(dice).release(&mut fleet, name);
+            inputs.into_iter().for_each(|it| fleet.add(ROOT, it));
             let release = match dice.u8(..8) {
                 0 => release.suspend(true),
                 1 => release.annotation(NO_PRUNE, "disabled"),
-                2 | 3 => release.spec("targetNamespace", &*extra),
+                2 | 3 if !release.clone().build().to_string().contains("Kustomization") => {
+                    release.spec("targetNamespace", &*extra)
+                }
                 _ => release,
             };
             fleet.add(&fleet.any_folder(dice), release.build());
@@ -89,9 +90,22 @@ impl Fleet {
         resumed
     }
 
+    /// Each with its path.
+    pub fn all_files(&self) -> Vec<(String, String)> {
+        let file = |(folder, objects): (&String, &Vec<Value>)| {
+            let documents = objects.iter().map(|object| format!("---\n{object}\n"));
+            (format!("{folder}/objects.yaml"), documents.collect())
+        };
+        self.folders.iter().map(file).chain(self.files.clone()).collect()
+    }
+
+    pub fn objects_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.folders.values_mut().flatten()
+    }
+
     pub fn write(&self, checkout: &Checkout, side: &str) {
-        for (folder, objects) in &self.folders {
-            checkout.put(&format!("{side}/{folder}/objects.yaml"), objects);
+        for (path, text) in self.all_files() {
+            checkout.write(&format!("{side}/{path}"), text);
         }
         // The cluster has one for all tests, which no fleet may prune.
         checkout.put(&format!("{side}/{ROOT}/charts.yaml"), &[helm_repository()]);
@@ -99,6 +113,10 @@ impl Fleet {
 
     /// Makes one edit, and says what it was. `None` if there is nothing left to make it to.
     pub fn edit(&mut self, dice: &mut Dice) -> Option<String> {
+        if dice.bool() { shapes::edit(self, dice) } else { self.edit_any_object(dice) }
+    }
+
+    fn edit_any_object(&mut self, dice: &mut Dice) -> Option<String> {
         let kind = dice.choice([
             "HelmRelease",
             "Kustomization",
@@ -131,8 +149,6 @@ impl Fleet {
                 "chart",
                 "storage",
                 "values",
-                "version",
-                "version",
                 "second claim",
                 "no claim",
             ],
@@ -155,13 +171,10 @@ impl Fleet {
             }
             "rename" | "copy name" => object["metadata"]["name"] = format!("{name}-new").into(),
             "releaseName" => object["spec"]["releaseName"] = format!("{name}-other").into(),
-            "chart" => json_patch::merge(
-                &mut object["spec"]["chart"]["spec"],
-                &json!({"chart": "other", "version": null}),
-            ),
-            "version" => {
-                let chart = &mut object["spec"]["chart"]["spec"];
-                chart["version"] = if chart["chart"] == "notes" { "2.0.0" } else { "1.x" }.into();
+            "chart" => {
+                object["spec"]["chart"] = HelmRelease::new("", "").chart("other", "1.0.0").build()
+                    ["spec"]["chart"]
+                    .take();
             }
             "second claim" => {
                 object["spec"]["values"]["persistence"]["more"] = json!({"size": "1Gi"})
@@ -186,6 +199,7 @@ impl Fleet {
     }
 
     fn any_folder(&self, dice: &mut Dice) -> String {
-        dice.choice(self.folders.keys()).unwrap().clone()
+        let applied = self.folders.keys().filter(|it| !it.ends_with(shapes::INNER));
+        dice.choice(Vec::from_iter(applied)).unwrap().clone()
     }
 }

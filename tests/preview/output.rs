@@ -47,13 +47,15 @@ async fn only_what_is_allowed_or_unmanaged_passes() {
     let mut finding = findings(&it.preview("-o json --policy ../policy.yaml").await).remove(0);
     assert!(text(&finding["cause"].take()).contains("uninstalls Helm release apps/db"));
     assert!(text(&finding["advice"].take()).ends_with(r#"allow-delete: "HelmRelease/apps/db""#));
+    let first = json!({"text": "Keep HelmRelease apps/db in Git.", "command": null});
+    assert_eq!(finding["ways"].take()[0], first);
     let expected = json!({
         "effect": "uninstall", "group": "helm.toolkit.fluxcd.io", "kind": "HelmRelease",
         "namespace": "apps", "name": "db",
         "owner": "flux-system/apps", "chain": ["flux-system/flux-system", "flux-system/apps"],
         "release": null, "data": null,
         "cause": null, "refused": true, "advice": null, "allowed": false, "live": null,
-        "removesHelmfence": false,
+        "ways": null, "harmless": null, "fails": true, "followUp": null, "removesHelmfence": false,
     });
     assert_eq!(finding, expected);
 }
@@ -69,9 +71,12 @@ async fn a_name_stays_text_in_every_format() {
     assert_eq!(findings(&it.preview("-o json").await)[0]["name"], name);
     assert_ends(&it.preview("").await, 1, &[r"HelmRelease apps/a|<b>\u{1b}[2J\n::error::$(id)"]);
     let markdown = it.preview("-o markdown").await.stdout;
-    let row = markdown.lines().nth(4).unwrap();
-    assert!(markdown.lines().count() == 5 && !markdown.contains(['\u{1b}']), "{markdown}");
-    assert!(row.replace(r"\|", "").matches('|').count() == 4 && !row.contains("<b>"), "{row}");
+    let is_inert = |line: &str| {
+        let mut outside_code = line.split('`').step_by(2);
+        !line.starts_with("::")
+            && (line.starts_with("helmfence") || !outside_code.any(|it| it.contains("<b>")))
+    };
+    assert!(markdown.lines().all(is_inert) && !markdown.contains('\u{1b}'), "{markdown}");
 }
 
 #[tokio::test]
@@ -86,7 +91,7 @@ async fn the_actions_script_writes_the_summary_and_keeps_the_exit_code() {
         it.shell(&line).await
     };
 
-    assert_ends(&run("INPUT_BASE=HEAD^1").await, 1, &["| uninstall | HelmRelease apps/db |"]);
+    assert_ends(&run("INPUT_BASE=HEAD^1").await, 1, &["#### uninstall: HelmRelease `apps/db`"]);
     let written =
         it.shell(". ../output && cmp \"$report\" ../summary && cat ../summary").await.ok();
     assert!(written.stdout.contains("Found 1 uninstall"), "{written}");

@@ -163,7 +163,7 @@ async fn a_chart_in_a_folder_goes_by_the_name_in_its_chart_yaml() {
     it.write("charts/db/Chart.yaml", metadata("postgres"));
     it.commit().await;
     it.write("charts/db/Chart.yaml", metadata("mysql"));
-    assert_ends(&it.preview("").await, 1, &["changes its chart from postgres to mysql"]);
+    assert_ends(&it.preview("--strict").await, 1, &["changes its chart from postgres to mysql"]);
     it.write("helm/Chart.yaml", metadata("postgres"));
     it.remove("charts/db/Chart.yaml");
     it.put("apps/db.yaml", &db("helm"));

@@ -55,11 +55,27 @@ impl File {
         Ok(self.contents.get_or_init(|| contents))
     }
 
+    pub fn differs_from(&self, other: &Self) -> Result<bool> {
+        Ok(match (&self.place, &other.place) {
+            (Place::Git(this), Place::Git(that)) => this.id != that.id,
+            _ => self.size != other.size || self.contents()? != other.contents()?,
+        })
+    }
+
     pub fn text(&self) -> Result<&str> {
         let contents = self.contents()?;
         let text = self.text.get_or_init(|| String::from_utf8_lossy(contents).into_owned());
         Ok(text.trim_start_matches('\u{feff}'))
     }
+}
+
+/// Whether a Kustomization or a chart may read it. Folders such as `.github` are left out of a source.
+pub fn may_be_manifest(name: &Path) -> bool {
+    let is_hidden = name.iter().any(|part| part.as_bytes().starts_with(b"."));
+    !is_hidden
+        && name
+            .extension()
+            .is_some_and(|it| ["yaml", "yml", "tpl", "lock"].iter().any(|end| it == *end))
 }
 
 /// Exit 2, naming the path.

@@ -104,7 +104,7 @@ impl Repository {
 }
 
 pub struct Blob {
-    id: String,
+    pub id: String,
     store: Rc<RefCell<Store>>,
 }
 

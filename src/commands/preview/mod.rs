@@ -4,21 +4,25 @@ mod files;
 mod flux;
 mod git;
 mod helm;
+mod markdown;
 mod print;
 mod program;
 mod render;
 mod sides;
+mod work;
 
 use std::path::PathBuf;
 
 use futures::StreamExt;
 use helm::Helm;
 use helmfence_core::kind::SOURCE_GROUP;
-use helmfence_core::preview::charts::Charts;
+use helmfence_core::policy::Mode;
 use helmfence_core::preview::resource::is_variable;
-use helmfence_core::preview::{Finding, PreviewReport, compare};
+use helmfence_core::preview::{Live, Options, PreviewReport};
+use k8s_openapi::api::apps::v1::Deployment;
 use render::{Renderer, Settings};
 use sides::Sides;
+use work::Work;
 
 use crate::cli::args::{Connection, InstalledPolicyArgs};
 use crate::cli::signals;
@@ -28,8 +32,8 @@ const SOURCE_KINDS: [&str; 4] = ["GitRepository", "OCIRepository", "Bucket", "Ex
 
 /// Say what a change in Git will destroy, before it is merged
 ///
-/// Renders both sides with the flux and helm CLIs, and needs no cluster. Exit 1 means a finding other than
-/// `unmanaged` that no flag allows.
+/// Renders both sides with the flux and helm CLIs, and needs no cluster. Exit 1 means that data is at stake,
+/// or that it cannot tell.
 #[derive(clap::Args)]
 pub struct Args {
     /// The cluster's entry folder, as `flux bootstrap --path` has it
@@ -59,13 +63,19 @@ pub struct Args {
     /// Accept the parts that could not be rendered
     #[arg(long)]
     allow_unknown: bool,
+    /// Also fail on findings that put no data at stake
+    #[arg(long)]
+    strict: bool,
     /// Render no chart, which leaves upgrades unchecked
     #[arg(long)]
     no_charts: bool,
     /// The version of Kubernetes that charts are rendered for
     #[arg(long, value_name = "VERSION", default_value = "1.34.0", value_parser = kube_version)]
     kube_version: String,
-    /// Build every Kustomization, also those that the change cannot reach
+    /// More API versions that charts find in the cluster, as GROUP/VERSION or GROUP/VERSION/KIND
+    #[arg(long, value_name = "VERSIONS", value_delimiter = ',', value_parser = api_version)]
+    api_versions: Vec<String>,
+    /// Build every Kustomization, and search every chart for releases that it installs
     #[arg(long)]
     build_all: bool,
     /// Also ask the cluster for volume claims, holds, protection and the installed policy
@@ -106,6 +116,11 @@ fn kube_version(text: &str) -> Result<String, &'static str> {
     is_version.then(|| text.to_owned()).ok_or("expected the likes of 1.33.2")
 }
 
+fn api_version(text: &str) -> Result<String, &'static str> {
+    let is_version = !text.is_empty() && helm::api_versions::is_plain(text);
+    is_version.then(|| text.to_owned()).ok_or("expected the likes of example.com/v1")
+}
+
 /// Not clap's to parse, because its message would repeat the value.
 fn variable(text: &str) -> Result<(String, String)> {
     let parts = text.split_once('=').filter(|(name, _)| is_variable(name));
@@ -123,9 +138,9 @@ pub async fn run(args: Args) -> Result<Exit> {
     match args.output {
         Format::Json => output::json(&report)?,
         Format::Text => print::text(&report).iter().for_each(output::say),
-        Format::Markdown => print::markdown(&report, &args.path).iter().for_each(output::say),
+        Format::Markdown => markdown::lines(&report, &args.path).iter().for_each(output::say),
     }
-    Ok(Exit::success_if(!report.findings.iter().any(Finding::blocks)))
+    Ok(Exit::success_if(!report.fails()))
 }
 
 async fn report(args: &Args) -> Result<PreviewReport> {
@@ -133,34 +148,28 @@ async fn report(args: &Args) -> Result<PreviewReport> {
     let sides = Sides::open(args)?;
     let sources = args.source.iter().map(|(key, folder)| Ok((key.clone(), sides.folder(folder)?)));
     let sources = sources.collect::<Result<_>>()?;
-    let (policy, cluster) = policy_and_cluster(args).await?;
+    let (policy, live) = policy_and_cluster(args).await?;
     let settings = Settings { entry: sides.entry.clone(), sources, variables, policy: &policy };
-    let (mut renderer, mut helm) =
-        (Renderer::new(&settings, &sides)?, Helm::new(&policy, &args.kube_version));
-    if args.build_all {
-        renderer.reach_everything();
-    }
-    let (mut rendering, mut charts) = (renderer.render().await?, Charts::default());
-    let mut report = loop {
-        let report = compare(&rendering, &charts, &policy, cluster.as_deref());
-        let missing = charts.take_missing();
-        let destroys =
-            report.deletes_kustomization || report.findings.iter().any(|it| it.effect.destroys());
-        if !missing.is_empty() && !args.no_charts {
-            charts.rendered.extend(helm.render(missing, &renderer).await?);
-        } else if destroys && renderer.reach_everything() {
-            // Any Kustomization may have what protects the object, or what goes with it.
-            rendering = renderer.render().await?;
-        } else {
-            break report;
-        }
+    let renderer = Renderer::new(&settings, &sides)?;
+    let helm =
+        (!args.no_charts).then(|| Helm::new(&policy, &args.kube_version, &args.api_versions));
+    let mut work = Work::start(renderer, helm, &policy, args.build_all).await?;
+    let options = Options {
+        live: live.as_ref(),
+        allowed: &args.allow,
+        allows_unknown: args.allow_unknown,
+        is_strict: args.strict,
+        is_revert: false,
     };
-    report.notes.extend(renderer.notes.into_iter().chain(sides.note.clone()));
-    report.allow(&args.allow, args.allow_unknown);
+    let mut report = work.report(&options).await?;
+    if report.advises_a_move() && sides.is_revert()? {
+        report = work.report(&Options { is_revert: true, ..options }).await?;
+    }
+    report.notes.extend(sides.note.clone());
     Ok(report)
 }
 
-async fn policy_and_cluster(args: &Args) -> Result<(Policy, Option<Vec<Object>>)> {
+async fn policy_and_cluster(args: &Args) -> Result<(Policy, Option<Live>)> {
     if !args.live {
         return Ok((args.installed_policy.given.load()?, None));
     }
@@ -175,5 +184,16 @@ async fn policy_and_cluster(args: &Args) -> Result<(Policy, Option<Vec<Object>>)
         );
     }
     let policy = args.installed_policy.load(&cluster).await;
-    Ok((policy.map_err(|error| bad_input(format!("{error:#}")))?, Some(objects)))
+    let policy = policy.map_err(|error| bad_input(format!("{error:#}")))?;
+    // What may not be read shows nothing: neither that helmfence is there, nor that Flux is old.
+    let installed = args.installed_policy.installed(&cluster).await.ok().flatten();
+    let is_enforcing = installed.is_some_and(|it| it.mode == Mode::Enforce);
+    let flux_images = flux_images(&cluster).await.unwrap_or_default();
+    Ok((policy, Some(Live { objects, is_enforcing, flux_images })))
+}
+
+async fn flux_images(cluster: &Cluster) -> Result<Vec<String>> {
+    let of_flux = Scope::default().labelled("app.kubernetes.io/part-of=flux");
+    let pods = cluster.list_typed(&of_flux, |it: Deployment| it.spec?.template.spec).await?;
+    Ok(pods.into_iter().flat_map(|pod| pod.containers).filter_map(|it| it.image).collect())
 }

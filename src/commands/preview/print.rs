@@ -1,15 +1,12 @@
-//! A report as lines of text, or as the Markdown of a pull request's comment.
+//! A report as lines of text, and the words that it shares with the one in Markdown.
 
-use std::path::Path;
-
-use helmfence_core::preview::{Effect, Finding, PreviewReport, UpgradeCounts};
+use helmfence_core::preview::{
+    Acceptance, Effect, Finding, Harmless, PreviewReport, UpgradeCounts,
+};
 
 use crate::prelude::*;
 
-/// GitHub takes 65,536 characters in a comment.
-const LONGEST_TABLE: usize = 50_000;
-const MOST_NOTES: usize = 10;
-const REMOVES_HELMFENCE: &str = "This change removes helmfence from Git. Do not count on it to \
+pub const REMOVES_HELMFENCE: &str = "This change removes helmfence from Git. Do not count on it to \
     refuse a delete, or to keep a volume.";
 
 pub fn text(report: &PreviewReport) -> Vec<String> {
@@ -17,72 +14,59 @@ pub fn text(report: &PreviewReport) -> Vec<String> {
     if report.removes_helmfence() {
         lines.extend([REMOVES_HELMFENCE.to_owned(), String::new()]);
     }
-    for finding in &report.findings {
-        let title = format!("{}: {:#}", heading(finding), finding.key);
-        if let Some(words) = in_one_line(finding) {
-            lines.push(format!("{title}. {words}"));
-            continue;
+    let title = |finding: &Finding| format!("{}: {:#}", effect(finding), finding.key);
+    for finding in report.findings.iter().filter(|it| it.harmless.is_none()) {
+        lines.push(title(finding));
+        let facts = [("Cause", finding.cause.clone())].into_iter().chain(facts(finding));
+        lines.extend(facts.map(|(label, text)| format!("  {:8} {text}", format!("{label}:"))));
+        for (place, way) in finding.ways.iter().enumerate() {
+            let label = if place == 0 { "Ways:" } else { "" };
+            lines.push(format!("  {label:8} {}. {}", place + 1, way.text));
+            lines.extend(way.command.iter().map(|command| format!("{:14}{command}", "")));
         }
-        lines.push(title);
-        let details = details(finding).into_iter();
-        lines.extend(details.map(|(label, text)| format!("  {:9} {text}", format!("{label}:"))));
         lines.push(String::new());
+    }
+    for acceptance in &report.acceptances {
+        lines.extend([how_to_accept(acceptance), format!("  {}", acceptance.code), String::new()]);
+    }
+    for finding in &report.findings {
+        lines.extend(why_harmless(finding).map(|why| format!("{}. {why}", title(finding))));
     }
     lines.extend(report.notes.iter().map(|note| format!("Note: {note}")));
     lines.push(summary(report));
     lines
 }
 
-pub fn markdown(report: &PreviewReport, path: &Path) -> Vec<String> {
-    let path = escape(&path.display().to_string());
-    let mut lines = vec![format!("**helmfence preview** of {path}: {}", summary(report))];
-    if report.removes_helmfence() {
-        lines.splice(..0, [format!("**{REMOVES_HELMFENCE}**"), String::new()]);
-    }
-    if !report.findings.is_empty() {
-        lines.extend(["", "| Effect | Object | Details |", "|---|---|---|"].map(String::from));
-    }
-    let mut length = 0;
-    for (shown, finding) in report.findings.iter().enumerate() {
-        let details = details(finding)
-            .into_iter()
-            .map(|(label, text)| format!("**{label}:** {}", escape(&text)));
-        let details = in_one_line(finding)
-            .map_or_else(|| Vec::from_iter(details).join("<br>"), |it| escape(&it));
-        let object = escape(&format!("{:#}", finding.key));
-        let row = format!("| {} | {object} | {details} |", heading(finding));
-        length += row.len();
-        if length > LONGEST_TABLE {
-            let more = report.findings.len() - shown;
-            lines.extend([
-                String::new(),
-                format!("{more} more do not fit here. Run the command to see them."),
-            ]);
-            break;
-        }
-        lines.push(row);
-    }
-    for note in report.notes.iter().take(MOST_NOTES) {
-        lines.extend([String::new(), format!("Note: {}", escape(&shorten(note, 500)))]);
-    }
-    lines
-}
-
-fn heading(finding: &Finding) -> String {
+pub fn effect(finding: &Finding) -> String {
     format!("{}{}", finding.effect, if finding.allowed { " (allowed)" } else { "" })
 }
 
-/// An uninstall that loses no data, and that nothing stands in the way of.
-fn in_one_line(finding: &Finding) -> Option<String> {
-    let is_plain = finding.effect == Effect::Uninstall
-        && !finding.removes_helmfence
-        && finding.is_stateless()
-        && finding.refused == Some(false)
-        && finding.live.is_none();
-    is_plain.then(|| format!("It has no data. {}", finding.how_to_accept).trim_end().to_owned())
+pub fn why_harmless(finding: &Finding) -> Option<String> {
+    let why = match finding.harmless? {
+        Harmless::NoData if finding.key.kind == Kind::Namespace => "Git shows no data in it.",
+        Harmless::NoData if finding.effect == Effect::Race => {
+            "It has no data, but may be deleted and created again."
+        }
+        Harmless::NoData => "It has no data.",
+        Harmless::Disposable => "Its namespace's labels say that its data may be lost.",
+        Harmless::Refused if finding.follow_up.is_some() => {
+            "helmfence refuses that, and the new HelmRelease adopts its Helm release."
+        }
+        Harmless::Refused => "helmfence refuses its prune until Flux has taken it over.",
+    };
+    let in_cluster = cluster_facts(finding).into_iter().filter(|(label, _)| *label != "Claims");
+    Some([why.to_owned()].into_iter().chain(in_cluster.map(|(_, text)| text)).join(" "))
 }
 
-fn details(finding: &Finding) -> Vec<(&'static str, String)> {
+pub fn how_to_accept(acceptance: &Acceptance) -> String {
+    let condition = match acceptance.losses.len() {
+        1 => "the loss is".to_owned(),
+        count => format!("these {count} losses are"),
+    };
+    format!("If {condition} meant, {}", acceptance.instruction)
+}
+
+pub fn facts(finding: &Finding) -> Vec<(&'static str, String)> {
     let refused = match finding.refused {
         _ if finding.effect == Effect::Unknown => "",
         Some(false) if finding.effect == Effect::Unmanaged => "",
@@ -90,88 +74,63 @@ fn details(finding: &Finding) -> Vec<(&'static str, String)> {
         Some(false) => "No, helmfence would not stop it.",
         None => "Only the cluster knows.",
     };
-    let data = finding.data.iter().flatten().filter(|it| **it != finding.key);
-    let mut details = vec![
-        ("Data", some_of_any_kind(data)),
-        ("Through", finding.chain.join(" > ")),
-        ("Cause", finding.cause.clone()),
-    ];
-    if let Some(live) = &finding.live {
-        details.extend((!live.exists).then(|| ("Cluster", "It is not there now.".to_owned())));
-        details.push(("Claims", live.claims.join(", ")));
-        details.extend(live.holds.iter().map(|hold| ("Held", format!("{hold}."))));
-        details.extend(
-            live.protection
-                .iter()
-                .map(|why| ("Cluster", format!("It is protected, because {why}."))),
-        );
-    }
-    details.extend([("Refused", refused.to_owned()), ("Safe way", finding.advice.clone())]);
-    details.retain(|(_, text)| !text.is_empty());
-    details
+    let data = match &finding.data {
+        None if finding.effect.destroys() && !finding.removes_helmfence => {
+            "Git does not show whether it has any.".to_owned()
+        }
+        data => some_of_any_kind(data.iter().flatten().filter(|it| **it != finding.key)),
+    };
+    let mut facts = vec![("Data", data), ("Through", finding.chain.join(" > "))];
+    facts.extend(cluster_facts(finding));
+    facts.push(("Refused", refused.to_owned()));
+    facts.retain(|(_, text)| !text.is_empty());
+    facts
+}
+
+fn cluster_facts(finding: &Finding) -> Vec<(&'static str, String)> {
+    let Some(live) = &finding.live else { return Vec::new() };
+    let mut facts = vec![("Claims", live.claims.join(", "))];
+    facts.extend((!live.exists).then(|| ("Cluster", "It is not there now.".to_owned())));
+    facts.extend(live.holds.iter().map(|hold| ("Held", format!("{hold}."))));
+    let protection = live.protection.iter();
+    facts.extend(protection.map(|why| ("Cluster", format!("It is protected, because {why}."))));
+    facts
 }
 
 /// It claims no more than was checked.
-fn summary(report: &PreviewReport) -> String {
-    let effects = report.findings.iter().map(|finding| finding.effect).sorted().dedup_with_count();
-    let counts = effects
-        .map(|(count, effect)| match effect {
-            Effect::Detach | Effect::Unknown | Effect::Unmanaged => format!("{count} {effect}"),
-            _ => counted(count, &effect.to_string()),
-        })
-        .join(", ");
+pub fn summary(report: &PreviewReport) -> String {
     let UpgradeCounts { checked, unchecked } = report.upgrades;
-    let found = match report.findings.iter().filter(|finding| finding.allowed).count() {
-        _ if counts.is_empty() && checked > 0 => format!(
+    let mut sentences = vec![match checked {
+        _ if !report.findings.is_empty() => format!("Found {}.", counts(&report.findings)),
+        0 => "This change uninstalls nothing.".to_owned(),
+        _ => format!(
             "This change uninstalls nothing, and loses no data in {}.",
             counted(checked, "upgrade")
         ),
-        _ if counts.is_empty() => "This change uninstalls nothing.".to_owned(),
-        0 => format!("Found {counts}."),
-        allowed => format!("Found {counts}; {allowed} allowed."),
-    };
-    match unchecked {
-        0 => found,
-        _ => format!("{found} Not checked: {}.", counted(unchecked, "upgrade")),
+    }];
+    if unchecked > 0 {
+        sentences.push(format!("Not checked: {}.", counted(unchecked, "upgrade")));
     }
+    let must_follow =
+        |it: &&Finding| it.harmless == Some(Harmless::Refused) || it.effect == Effect::Unmanaged;
+    let mut commands = report.findings.iter().filter(must_follow).flat_map(|it| &it.follow_up);
+    let commands = commands.join(" && ");
+    if !commands.is_empty() {
+        sentences.push(format!("After the merge, run `{commands}`."));
+    }
+    sentences.join(" ")
 }
 
-/// Markdown takes a backslash before any punctuation. Mentions and links to issues are found in the
-/// rendered text, where only a code span keeps them from working.
-fn escape(text: &str) -> String {
-    let word = |word: &str| {
-        if word.contains(['@', '#']) || word.contains("://") || word.contains("www.") {
-            return format!("`{}`", word.replace(['`', '|', '\\', '['], "?"));
-        }
-        let is_active = |c: char| c.is_ascii_punctuation() && !"-./,'\"=;?".contains(c);
-        String::from_iter(
-            word.chars().flat_map(|c| is_active(c).then_some('\\').into_iter().chain([c])),
-        )
-    };
-    let words = |text: &str| text.split(' ').map(word).join(" ");
-    // A command of helmfence's own stays a code span, so that it can be copied.
-    let (text, mut escaped) = (clean(text), String::new());
-    let mut rest = &*text;
-    while let Some((before, after)) = rest.split_once("`helmfence ")
-        && let Some((command, after)) =
-            after.split_once('`').filter(|it| !it.0.contains(['|', '\\']))
-    {
-        escaped += &format!("{}`helmfence {command}`", words(before));
-        rest = after;
-    }
-    escaped + &words(rest)
-}
-
-#[cfg(test)]
-#[test]
-fn names_stay_text_in_markdown() {
-    for (text, expected) in [
-        ("HelmRelease apps/db-1.2", "HelmRelease apps/db-1.2"),
-        ("a|b *c* <img> [x](y) `z` ${V}", r"a\|b \*c\* \<img\> \[x\]\(y\) \`z\` \$\{V\}"),
-        ("@team #1 https://a`|b", "`@team` `#1` `https://a??b`"),
-        ("Run `helmfence a && b`, `helmfence a|b`", r"Run `helmfence a && b`, \`helmfence a\|b\`"),
-        ("a\n/close", r"a\\n/close"),
-    ] {
-        assert_eq!(escape(text), expected);
-    }
+fn counts(findings: &[Finding]) -> String {
+    let effects = findings.iter().map(|finding| finding.effect).sorted().dedup_with_count();
+    let mut effects = effects.map(|(count, effect)| match effect {
+        Effect::Detach | Effect::Unknown | Effect::Unmanaged => format!("{count} {effect}"),
+        _ => counted(count, &effect.to_string()),
+    });
+    let passing = [
+        (findings.iter().filter(|it| it.allowed).count(), "allowed"),
+        (findings.iter().filter(|it| it.harmless.is_some()).count(), "harmless"),
+    ];
+    let passing = passing.iter().filter(|it| it.0 > 0).map(|(count, why)| format!("{count} {why}"));
+    [effects.join(", ")].into_iter().chain(passing).join("; ")
 }

@@ -2,14 +2,16 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use helmfence_core::object::ALLOW_DELETE;
+
 use super::Args;
-use super::files::{Files, files_in, under, within};
+use super::files::{Files, files_in, may_be_manifest, under, within};
 use super::git::Repository;
 use super::render::Folder;
 use crate::cli::input::bad_file;
 use crate::prelude::*;
 
-/// How far back a commit that builds is sought.
+/// How far back a commit is sought that builds, or that the change goes back to.
 const MOST_ANCESTORS: usize = 50;
 
 pub struct Sides {
@@ -74,6 +76,32 @@ impl Sides {
             let commit = commit?;
             repository().files(&commit).map(|files| (commit, files))
         })
+    }
+
+    /// Whether the change gives a manifest the contents that it had in an earlier commit.
+    pub fn is_revert(&self) -> Result<bool> {
+        let mut changed = Vec::new();
+        for (name, after) in self.new.iter().filter(|(name, _)| may_be_manifest(name)) {
+            let is_changed = match self.old.get(name) {
+                // Taking that annotation off again reverts nothing else.
+                Some(before) => {
+                    after.differs_from(before)? && !before.text()?.contains(ALLOW_DELETE)
+                }
+                None => true,
+            };
+            changed.extend(is_changed.then_some((name, after)));
+        }
+        for earlier in self.earlier() {
+            let (_, files) = earlier?;
+            for (name, after) in &changed {
+                if let Some(file) = files.get(*name)
+                    && !file.differs_from(after)?
+                {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// What the folder of a `--source` stands for. A clone inside the checkout is another repository.

@@ -19,13 +19,14 @@ async fn export(actor: &Actor) -> Vec<Value> {
     let left_out = ["CustomResourceDefinition", "NetworkPolicy", "ResourceQuota"];
     documents.retain(|document| !left_out.contains(&text(&document["kind"])));
 
-    // No pod runs, but helmfence reads helm-controller's version from its Deployment.
-    let is_it =
-        |it: &&mut Value| it["kind"] == "Deployment" && it["metadata"]["name"] == "helm-controller";
-    let deployment = documents.iter_mut().find(is_it).expect("Flux has a helm-controller");
-    let version = tools::controller_version("helm-controller").map(|it| it.to_string()).join(".");
-    deployment["spec"]["template"]["spec"]["containers"][0]["image"] =
-        format!("fluxcd/helm-controller:v{version}").into();
+    // No pod runs, but helmfence reads these controllers' versions from their Deployments.
+    for name in ["helm-controller", "kustomize-controller"] {
+        let is_it = |it: &&mut Value| it["kind"] == "Deployment" && it["metadata"]["name"] == name;
+        let deployment = documents.iter_mut().find(is_it).expect("Flux has that controller");
+        let version = tools::controller_version(name).map(|it| it.to_string()).join(".");
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"] =
+            format!("fluxcd/{name}:v{version}").into();
+    }
 
     for mut crd in yaml_documents(&tools::flux_crds()) {
         // `flux uninstall` goes by these.

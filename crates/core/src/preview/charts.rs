@@ -2,9 +2,11 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
 
 use serde_json::{Value, json};
 
+use super::hooks::{Hook, is_hook};
 use super::resource::{Resource, items, text};
 use super::tree::Index;
 use super::values::{Values, merge};
@@ -14,13 +16,13 @@ use crate::kind::KUSTOMIZE_GROUP;
 use crate::object::{CHART_MANAGER, ManagerEntry};
 use crate::prelude::*;
 
-/// How far charts that install HelmReleases are followed. It also ends a cycle of them.
-const DEEPEST: usize = 4;
+/// How many charts may install each other. It also ends a cycle of them.
+pub(super) const DEEPEST: usize = 8;
 
 /// Everything that decides a release's objects. Two that are equal need no upgrade.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Install {
-    release: ObjectId,
+    pub(super) release: ObjectId,
     cluster: String,
     pub name: String,
     pub namespace: String,
@@ -31,6 +33,10 @@ pub struct Install {
     /// The patches of each post-renderer.
     pub patches: Vec<Value>,
     common_metadata: Value,
+    /// What it is rendered as an upgrade of. `None` for a first install.
+    pub previous: Option<Rc<Install>>,
+    /// It is rendered once more, to show which values the chart draws at random.
+    is_second_draw: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -46,7 +52,7 @@ pub enum Chart {
 }
 
 /// The arguments of `helm pull`.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Remote {
     /// The URL of an HTTP repository, or nothing.
     pub repository: String,
@@ -54,19 +60,51 @@ pub struct Remote {
     pub name: String,
     /// A version or a range, unless the reference has a tag or a digest.
     pub version: String,
+    /// For an OCIRepository's range, which also takes tags that Helm does not see: its `semverFilter`,
+    /// or an empty one.
+    pub tag_filter: Option<String>,
     pub is_insecure: bool,
 }
 
+#[derive(Default)]
 pub struct Contents {
     pub objects: BTreeMap<ObjectId, Resource>,
+    pub hooks: Vec<Hook>,
     /// Its templates ask the cluster for something other than a password to reuse.
     pub looks_up: bool,
+    /// Other values may give it a claim.
+    pub has_claim_template: bool,
+    /// It would not render with what the release has installed, so `lookup` found nothing.
+    pub is_without_lookups: bool,
+    /// The Secret in which it then missed a key.
+    pub incomplete_secret: Option<String>,
+}
+
+impl Contents {
+    /// What is in the cluster afterwards.
+    pub(super) fn lasting(&self) -> impl Iterator<Item = &Resource> + Clone {
+        self.objects.values().chain(self.lasting_hooks())
+    }
+
+    pub(super) fn lasting_hooks(&self) -> impl Iterator<Item = &Resource> + Clone {
+        self.hooks.iter().filter(|hook| hook.lasts()).map(|hook| &hook.resource)
+    }
+}
+
+/// Why a chart could not be rendered.
+#[derive(Clone, derive_more::Display)]
+pub enum Unrendered {
+    /// Other values may help.
+    Template(String),
+    Other(String),
 }
 
 /// The charts that have been rendered, and those that a comparison has asked for in vain.
 #[derive(Default)]
 pub struct Charts {
-    pub rendered: HashMap<Install, Result<Contents, String>>,
+    pub rendered: HashMap<Install, Result<Contents, Unrendered>>,
+    /// The charts whose files have been searched, and whether they have a HelmRelease or a Kustomization.
+    pub searched: HashMap<Chart, bool>,
     missing: RefCell<HashSet<Install>>,
 }
 
@@ -76,11 +114,16 @@ impl Charts {
     }
 
     /// `None` where it has yet to be rendered, or cannot be.
-    pub(super) fn contents(&self, release: Release) -> Option<&Contents> {
-        self.ask(release.install())?.as_ref().ok()
+    pub(super) fn contents(&self, install: Install) -> Option<&Contents> {
+        self.ask(install)?.as_ref().ok()
     }
 
-    pub(super) fn ask(&self, install: Install) -> Option<&Result<Contents, String>> {
+    /// The same, without asking for it.
+    pub(super) fn at_hand(&self, install: &Install) -> Option<&Contents> {
+        self.rendered.get(install)?.as_ref().ok()
+    }
+
+    pub(super) fn ask(&self, install: Install) -> Option<&Result<Contents, Unrendered>> {
         let found = self.rendered.get(&install);
         self.missing.borrow_mut().extend(found.is_none().then_some(install));
         found
@@ -101,20 +144,28 @@ impl<'a> Release<'a> {
         Self { resource, side, siblings: None, depth: 0 }
     }
 
-    /// `resource` is one of this release's `contents`.
+    pub fn is_in_git(&self) -> bool {
+        self.depth == 0
+    }
+
+    /// `resource` is one of this release's `contents`. `None` unless it is a release within the limit.
     pub fn child(self, resource: &'a Resource, contents: &'a Contents) -> Option<Self> {
-        let is_followed = resource.key.kind == Kind::HelmRelease && self.depth < DEEPEST;
-        is_followed.then_some(Self {
-            resource,
-            siblings: Some(contents),
-            depth: self.depth + 1,
-            ..self
-        })
+        if resource.key.kind != Kind::HelmRelease || self.depth >= DEEPEST {
+            return None;
+        }
+        let resource = self.with_its_folder(resource);
+        Some(Self { resource, siblings: Some(contents), depth: self.depth + 1, ..self })
+    }
+
+    /// Both sides share a chart's contents, but each has its own files for a chart in Git.
+    fn with_its_folder(&self, resource: &'a Resource) -> &'a Resource {
+        let nested = self.side.tree.nested.get(&resource.key).map(|it| &it.resource);
+        nested.filter(|it| it.body == resource.body).unwrap_or(resource)
     }
 
     fn find(&self, id: &ObjectId) -> Option<&'a Resource> {
         let sibling = self.siblings.and_then(|it| it.objects.get(id));
-        sibling.or_else(|| Some(self.side.get(id)?.first()?.1))
+        sibling.map(|it| self.with_its_folder(it)).or_else(|| self.side.find(id))
     }
 
     pub fn install(&self) -> Install {
@@ -136,6 +187,8 @@ impl<'a> Release<'a> {
             values_files: files.iter().map(|it| text(it).to_owned()).collect(),
             patches: patches.filter(|it| !items(it).is_empty()).cloned().collect(),
             common_metadata: body["commonMetadata"].clone(),
+            previous: None,
+            is_second_draw: false,
         }
     }
 
@@ -149,7 +202,15 @@ impl<'a> Release<'a> {
         let source = self.find(&id).map(|it| &*it.body);
         let why = match (id.kind.name(), source) {
             ("OCIRepository", Some(source)) => return in_registry(source),
-            ("HelmRepository", Some(source)) => return in_repository(source, spec),
+            ("HelmRepository", Some(source)) => {
+                let (url, name) = (text(&source["url"]), text(&spec["chart"]));
+                return in_repository(
+                    url,
+                    name,
+                    text(&spec["version"]),
+                    source["insecure"] == true,
+                );
+            }
             ("OCIRepository" | "HelmRepository" | "HelmChart", _) => {
                 format!("{id:#} is not in Git")
             }
@@ -160,33 +221,45 @@ impl<'a> Release<'a> {
     }
 }
 
-/// From a HelmRepository's spec and a HelmChart's.
-fn in_repository(source: &Value, spec: &Value) -> Chart {
-    let (url, name) = (text(&source["url"]).trim_end_matches('/'), text(&spec["chart"]));
-    let (repository, name) = match url.starts_with("oci://") {
-        true => (String::new(), format!("{url}/{name}")),
-        false => (url.to_owned(), name.to_owned()),
+/// A chart of a Helm repository, which may be an OCI registry.
+pub fn in_repository(url: &str, name: &str, version: &str, is_insecure: bool) -> Chart {
+    let url = url.trim_end_matches('/');
+    let version = if version.is_empty() { "*" } else { version };
+    let (repository, name, version) = match url.starts_with("oci://") {
+        true => (String::new(), format!("{url}/{name}"), as_range(version)),
+        false => (url.to_owned(), name.to_owned(), version.to_owned()),
     };
-    let version = spec["version"].as_str().filter(|it| !it.is_empty()).unwrap_or("*").to_owned();
-    remote(Remote { repository, name, version, is_insecure: source["insecure"] == true })
+    remote(Remote { repository, name, version, tag_filter: None, is_insecure })
 }
 
 /// From an OCIRepository's spec.
 fn in_registry(source: &Value) -> Chart {
-    let (url, field) =
-        (text(&source["url"]).trim_end_matches('/'), |name| text(&source["ref"][name]));
-    let (name, version) = match ["digest", "semver", "semverFilter", "tag"].map(field) {
-        ["", "", _, ""] => (format!("{url}:latest"), ""),
-        ["", "", _, tag] => (format!("{url}:{tag}"), ""),
-        ["", range, "", _] => (url.to_owned(), range),
-        ["", ..] => {
-            let why = "helm cannot apply a semverFilter".to_owned();
-            return Chart::OutOfReach { why, definition: json!([url, source["ref"]]) };
-        }
-        [digest, ..] => (format!("{url}@{digest}"), ""),
-    };
-    let is_insecure = source["insecure"] == true;
-    remote(Remote { repository: String::new(), name, version: version.to_owned(), is_insecure })
+    let url = text(&source["url"]).trim_end_matches('/');
+    let plain = Remote { is_insecure: source["insecure"] == true, ..Remote::default() };
+    let fields = ["digest", "semver", "semverFilter", "tag"].map(|it| text(&source["ref"][it]));
+    remote(match fields {
+        ["", "", _, ""] => Remote { name: format!("{url}:latest"), ..plain },
+        ["", "", _, tag] => Remote { name: format!("{url}:{tag}"), ..plain },
+        ["", range, filter, _] => Remote {
+            name: url.to_owned(),
+            version: as_range(range),
+            tag_filter: Some(filter.to_owned()),
+            ..plain
+        },
+        [digest, ..] => Remote { name: format!("{url}@{digest}"), ..plain },
+    })
+}
+
+/// Flux reads `1.2` as a range, where Helm would ask a registry for that very tag.
+fn as_range(version: &str) -> String {
+    let numbers = Vec::from_iter(version.trim_start_matches('v').split('.'));
+    let is_partial = numbers.len() < 3 && numbers.iter().all(|it| it.parse::<u64>().is_ok());
+    if is_partial { format!("{version}.x") } else { version.to_owned() }
+}
+
+/// A chart's version, or a tag that stands for one.
+pub fn parse_version(text: &str) -> Option<semver::Version> {
+    text.trim_start_matches('v').replace('_', "+").parse().ok()
 }
 
 /// Helm would take anything else for a local path, or hand it to a plugin.
@@ -204,24 +277,34 @@ fn remote(it: Remote) -> Chart {
 impl Remote {
     /// Whether it names one version, which is taken never to change.
     pub fn is_exact(&self) -> bool {
+        self.name.contains("@sha") || self.exact_version().is_some()
+    }
+
+    pub(super) fn exact_version(&self) -> Option<semver::Version> {
         let last = self.name.rsplit('/').next().unwrap_or_default();
-        let tag = last.split_once(':').map_or(&*self.version, |it| it.1);
-        let numbers = tag.trim_start_matches('v').split(['-', '+', '_']).next().unwrap_or_default();
-        let is_number = |it: &str| it.parse::<u64>().is_ok();
-        last.contains('@')
-            || (numbers.split('.').map(is_number).eq([true; 3]) && !tag.contains([' ', '|', ',']))
+        parse_version(last.split_once(':').map_or(&self.version, |(_, tag)| tag))
     }
 }
 
 impl Install {
+    /// As Flux applies it over `old`, which is as an upgrade unless nothing changes.
+    pub(super) fn after(self, old: &Self) -> Self {
+        if self == *old { self } else { Self { previous: Some(old.clone().into()), ..self } }
+    }
+
+    pub(super) fn second_draw(&self) -> Self {
+        Self { is_second_draw: true, ..self.clone() }
+    }
+
+    /// A source of its values that was not read, and that may set any of them.
+    pub(super) fn gap(&self) -> Option<&ObjectId> {
+        self.values.as_ref().ok()?.gap()
+    }
+
     /// Takes Helm's documents as helm-controller applies them.
-    pub fn read(
-        &self,
-        documents: Vec<Value>,
-        policy: &Policy,
-    ) -> Result<BTreeMap<ObjectId, Resource>, String> {
+    pub fn read(&self, documents: Vec<Value>, policy: &Policy) -> Result<Contents, String> {
         let listed = documents.into_iter().flat_map(crate::yaml::unlisted);
-        let mut objects = BTreeMap::new();
+        let mut contents = Contents::default();
         for mut document in listed.filter(|it| it["metadata"].is_object()) {
             let metadata = &mut document["metadata"];
             if text(&metadata["namespace"]).is_empty() {
@@ -243,10 +326,13 @@ impl Install {
                 let mut manager = ManagerEntry::new(CHART_MANAGER, true);
                 manager.annotations = it.object.annotations.keys().cloned().collect();
                 it.object.managers.push(manager);
-                objects.insert(it.key.clone(), it);
+                match is_hook(&document) {
+                    true => contents.hooks.push(Hook::new(it, &document)),
+                    false => _ = contents.objects.insert(it.key.clone(), it),
+                }
             }
         }
-        Ok(objects)
+        Ok(contents)
     }
 }
 
@@ -271,7 +357,7 @@ mod tests {
             ("oci://r:5000/db", "*", false), ("oci://r/db:1.2.3", "", true), ("oci://r/db:latest", "", false),
             ("oci://r/db@sha256:00", "", true),
         ] {
-            let remote = Remote { repository: String::new(), name: name.into(), version: version.into(), is_insecure: false };
+            let remote = Remote { name: name.into(), version: version.into(), ..Remote::default() };
             assert_eq!(remote.is_exact(), expected, "{name} {version}");
         }
     }

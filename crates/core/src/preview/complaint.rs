@@ -88,6 +88,13 @@ const HELM_CAUSES: &[(&str, &str)] = &[
     ("could not locate a version", "the repository has no such chart or version"),
 ];
 
+/// Whether a template has failed, as one does when it lacks a value.
+pub fn is_about_a_template(stderr: &str) -> bool {
+    ["execution error at", "executing \"", "nil pointer evaluating", "YAML parse error"]
+        .iter()
+        .any(|phrase| stderr.contains(phrase))
+}
+
 /// Only a template that `has_file` confirms is named: the message may repeat a value that looks like one.
 pub fn explain_helm(stderr: &str, has_file: impl Fn(&str) -> bool) -> String {
     let cause = HELM_CAUSES.iter().find(|(phrase, _)| stderr.contains(phrase));

@@ -1,12 +1,12 @@
 //! Names the data that goes with an object.
 
-use super::charts::Release;
+use super::charts::{Contents, Release};
 use super::resource::Resource;
-use super::{Sides, stateful_sets};
+use super::{Sides, mounts, secrets, stateful_sets};
 use crate::graph::Graph;
 use crate::prelude::*;
 
-/// What a release's uninstall deletes. `None` where its chart could not be rendered.
+/// What a release's uninstall puts at stake. `None` where the files do not tell.
 ///
 /// What the uninstall would leave still goes where `is_swept` says that its namespace does.
 pub(super) fn of_release(
@@ -14,20 +14,77 @@ pub(super) fn of_release(
     release: Release,
     is_swept: &dyn Fn(&ObjectId) -> bool,
 ) -> Option<Vec<ObjectId>> {
-    let contents = sides.charts.contents(release)?;
-    let (mut data, mut is_known) = (Vec::new(), true);
+    let install = release.install();
+    let contents = sides.charts.contents(install.clone())?;
+    let (mut data, mut is_known) = (Vec::new(), install.gap().is_none());
     let goes = |it: &&Resource| !it.object.has_keep_in_template() || is_swept(&it.key);
-    for object in contents.objects.values().filter(goes) {
-        if RECONCILED.contains(&object.key.kind) {
-            let below =
-                release.child(object, contents).and_then(|it| of_release(sides, it, is_swept));
-            is_known &= below.is_some();
-            data.extend(below.into_iter().flatten());
-        } else if object.is_at_stake(sides.policy) {
-            data.extend(of_object(object, is_swept(&object.key)));
+    // An uninstall leaves a hook, but the next install deletes it.
+    for object in contents.objects.values().filter(goes).chain(contents.lasting_hooks()) {
+        match object.key.kind {
+            Kind::HelmRelease => {
+                let child = release.child(object, contents);
+                let below = child.and_then(|child| of_release(sides, child, is_swept));
+                is_known &= below.is_some();
+                data.extend(below.into_iter().flatten());
+            }
+            Kind::Kustomization => is_known &= applies_no_data(sides, &object.key),
+            _ if holds_data(object, sides.policy) => {
+                data.extend(of_object(object, is_swept(&object.key)));
+            }
+            _ => {}
         }
     }
+    if data.is_empty() && has_data(contents, sides.policy) {
+        // Its claims stay, and the keys that open them do not.
+        let keys = contents.objects.values().filter(goes).filter(|it| secrets::may_open_data(it));
+        let generated = secrets::generated(sides.charts, &install, keys.collect());
+        data.extend(generated.into_iter().map(|secret| secret.key.clone()));
+    }
     (is_known || !data.is_empty()).then_some(data)
+}
+
+/// The same for a release that `new` replaces, which may start without claims that the old one leaves.
+pub(super) fn of_replaced(
+    sides: &Sides,
+    old: Release,
+    new: Release,
+    is_swept: &dyn Fn(&ObjectId) -> bool,
+) -> Option<Vec<ObjectId>> {
+    let data = of_release(sides, old, is_swept);
+    if data.as_ref().is_none_or(|it| !it.is_empty()) {
+        return data;
+    }
+    let used = |release: Release| {
+        let contents = sides.charts.contents(release.install());
+        used_claims(contents.into_iter().flat_map(Contents::lasting))
+    };
+    let before = used(old);
+    Some(if before.is_empty() { before } else { only_in(&before, &used(new)) })
+}
+
+fn applies_no_data(sides: &Sides, kustomization: &ObjectId) -> bool {
+    let tree = &sides.rendering.old;
+    let mut below =
+        tree.nodes.values().filter(|it| tree.ancestry(it).any(|node| node.key() == kustomization));
+    tree.nodes.contains_key(kustomization)
+        && below
+            .all(|it| it.build.is_ok() && !it.resources().any(|it| holds_data(it, sides.policy)))
+}
+
+/// Whether it has data, or may have.
+pub(super) fn holds_data(object: &Resource, policy: &Policy) -> bool {
+    let is_labelled = object.object.protect_label() == Some(true);
+    let is_empty_set = stateful_sets::has_no_claims(object) && !is_labelled;
+    (object.is_at_stake(policy) && !is_empty_set) || object.asks_for_storage
+}
+
+/// Whether a chart installs data, or mounts some.
+pub(super) fn has_data(contents: &Contents, policy: &Policy) -> bool {
+    let is_container = |it: &Resource| [Kind::Namespace, Kind::Crd].contains(&it.key.kind);
+    contents.lasting().any(|object| {
+        (holds_data(object, policy) && !is_container(object))
+            || !mounts::named_claims(object).is_empty()
+    })
 }
 
 /// A StatefulSet's claims if they go too, and otherwise the object itself.
@@ -48,21 +105,10 @@ pub(super) fn of_container(
     (!data.is_empty()).then_some(data)
 }
 
-/// The claims that a release has, wherever they come from.
-pub(super) fn claims_of(sides: &Sides, release: Release) -> Vec<ObjectId> {
-    claims_in(sides.charts.contents(release).into_iter().flat_map(|it| it.objects.values()))
-}
-
-pub(super) fn claims_in<'a>(objects: impl Iterator<Item = &'a Resource>) -> Vec<ObjectId> {
-    let claims = objects.flat_map(|it| of_object(it, true));
-    claims.filter(|it| it.kind == Kind::VolumeClaim).collect()
-}
-
-pub(super) fn added_claims<'a>(
-    old: impl IntoIterator<Item = &'a Resource>,
-    new: impl IntoIterator<Item = &'a Resource>,
-) -> Vec<ObjectId> {
-    only_in(&claims_in(new.into_iter()), &claims_in(old.into_iter()))
+/// The claims that these objects are, make or mount.
+pub(super) fn used_claims<'a>(objects: impl IntoIterator<Item = &'a Resource>) -> Vec<ObjectId> {
+    let of = |object| of_object(object, true).into_iter().chain(mounts::named_claims(object));
+    objects.into_iter().flat_map(of).filter(|it| it.kind == Kind::VolumeClaim).unique().collect()
 }
 
 pub(super) fn only_in(these: &[ObjectId], others: &[ObjectId]) -> Vec<ObjectId> {

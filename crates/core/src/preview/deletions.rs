@@ -19,7 +19,9 @@ pub enum Reason<'a> {
     OldSpec,
     /// Its Kustomization deletes it, because its update is invalid.
     Forced,
-    /// This Kustomization is deleted.
+    /// The chart of this release no longer has it, or is reinstalled.
+    Dropped(&'a ObjectId),
+    /// This Kustomization or this release is deleted.
     Owner(&'a ObjectId),
     /// This namespace or CRD is deleted.
     Container(&'a ObjectId),
@@ -67,7 +69,9 @@ impl<'a> Deletions<'a> {
     pub fn of(sides: &Sides<'a>) -> Self {
         let (mut deletions, graph) = (Self::default(), Graph::new(installed::assumed(sides, None)));
         let nodes = sides.rendering.old.nodes.values();
-        for edge in nodes.flat_map(|node| prunes(sides, node)).chain(contents(sides, &graph)) {
+        let pruned = nodes.clone().flat_map(|node| prunes(sides, node));
+        let of_charts = nodes.flat_map(|node| with_its_chart(sides, node));
+        for edge in pruned.chain(of_charts).chain(contents(sides, &graph)) {
             deletions.by_origin.entry(edge.origin()).or_default().push(edge);
         }
         // A Kustomization that leaves Git goes on with its old spec, unless it is deleted first.
@@ -133,6 +137,31 @@ fn prunes<'a>(sides: &Sides<'a>, owner: &'a Node) -> Vec<Deletion<'a>> {
         }
     }
     edges
+}
+
+/// The deletes of a Kustomization that a chart installs.
+fn with_its_chart<'a>(sides: &Sides<'a>, node: &'a Node) -> Vec<Deletion<'a>> {
+    let Some(nested) = sides.rendering.old.nested.get(node.key()) else { return Vec::new() };
+    let (Some(owner), Some(release)) = (sides.old_parent(node), sides.old.find(&nested.release))
+    else {
+        return Vec::new();
+    };
+    let resource = &node.definition;
+    if !goes_with(&resource.object, &release.key) {
+        return Vec::new();
+    }
+    let mut reasons = Vec::new();
+    if removes_contents(&installed::release(release, &sides.old), sides.policy) {
+        reasons.push(Reason::Owner(&release.key));
+    }
+    if let Some(new) = sides.updates_of(release).next() {
+        let is_reinstalled = installed::reinstall(sides, release, new).is_some();
+        if is_reinstalled || !sides.rendering.new.nested.contains_key(node.key()) {
+            reasons.push(Reason::Dropped(&release.key));
+        }
+    }
+    let edge = |reason| Deletion { resource, owner, reason, new_owner: None, is_race: false };
+    reasons.into_iter().map(edge).collect()
 }
 
 /// Why a Kustomization prunes an object that it had, and whether that is a race.

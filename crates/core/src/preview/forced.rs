@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::Sides;
-use super::resource::{Resource, STATEFUL_SET, is_unresolved, text, type_of};
+use super::resource::{
+    DAEMON_SET, DEPLOYMENT, Resource, STATEFUL_SET, is_unresolved, text, type_of,
+};
 use super::tree::Node;
 use crate::prelude::*;
 use crate::volumes::quantity;
@@ -56,6 +58,7 @@ fn of_update(old: &Resource, new: &Resource, policy: &Policy) -> Option<Rejectio
             (DURATIONS.into_iter().any(is_bad), checked(before) != checked(after))
         }
         _ if type_of(&old.key) == STATEFUL_SET => (differs_in(FIXED_IN_A_STATEFUL_SET), true),
+        _ if [DEPLOYMENT, DAEMON_SET].contains(&type_of(&old.key)) => (false, false),
         _ => (false, old.is_at_stake(policy)),
     };
     is_certain.then_some(Rejection::Certain).or(is_possible.then_some(Rejection::Possible))

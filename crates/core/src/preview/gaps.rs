@@ -6,7 +6,7 @@ use super::deletions::Deletions;
 use super::resource::{is_unresolved, type_of};
 use super::resource_set::{INPUT_PROVIDER, SET};
 use super::tree::{Failure, Node};
-use super::{Effect, Finding, PreviewReport, Sides, words};
+use super::{Effect, Finding, PreviewReport, Sides, ways, words};
 use crate::object::OnFailure;
 use crate::prelude::*;
 
@@ -72,7 +72,7 @@ fn gap(before: Option<&Node>, after: Option<&Node>) -> Option<(String, String)> 
             Failure::Unmapped { source, .. } => {
                 format!("To see it, {}.", words::map_source(source))
             }
-            Failure::NoFolder(path) if is_unresolved(path) => words::GIVE_VARIABLES.into(),
+            Failure::NoFolder(path) if is_unresolved(path) => ways::GIVE_VARIABLES.into(),
             _ if new.is_some() => {
                 "Fix the build. Flux applies nothing of a Kustomization that fails to build.".into()
             }

@@ -46,7 +46,7 @@ pub fn chart_name(release: &Resource, side: &Index) -> Option<String> {
 /// The source that `spec.chartRef` names, as a look-up in a cluster with that side would find it.
 pub fn chart_source(release: &Resource, side: &Index) -> Option<(ObjectId, Lookup<ChartSource>)> {
     let id = release.object.referenced_source()?;
-    let (_, source) = side.get(&id)?.first()?;
+    let source = side.find(&id)?;
     let metadata = json!({"name": id.name, "namespace": id.namespace, "annotations": source.object.annotations});
     let source = json!({"kind": source.key.kind, "metadata": metadata, "spec": *source.body});
     Some((id, Lookup::Found(parsed(&source)?)))
@@ -113,19 +113,23 @@ pub fn assumed(sides: &Sides, contents: Option<Kind>) -> impl Iterator<Item = Ob
 }
 
 fn with_contents(sides: &Sides, it: Release, assumed: Option<&Kind>) -> Vec<Object> {
-    let (mut object, id, rendered) =
-        (release(it.resource, &sides.old), &it.resource.key, &sides.charts.rendered);
-    let found = (!rendered.is_empty()).then(|| rendered.get(&it.install())?.as_ref().ok());
-    let Some(contents) = found.flatten() else {
-        let entry =
-            |kind: &Kind| ObjectId::new(kind.clone(), &id.namespace, format!("{}.chart", id.name));
-        object.status.inventory = assumed.map(|kind| [entry(kind)].into_iter().collect());
+    let (mut object, id) = (release(it.resource, &sides.old), &it.resource.key);
+    let unseen = assumed
+        .map(|kind| ObjectId::new(kind.clone(), &id.namespace, format!("{}.chart", id.name)));
+    let install = (!sides.charts.rendered.is_empty()).then(|| it.install());
+    let Some(contents) = install.as_ref().and_then(|it| sides.charts.at_hand(it)) else {
+        object.status.inventory = unseen.map(|entry| [entry].into_iter().collect());
         return vec![object];
     };
-    object.status.inventory = Some(contents.objects.keys().collect());
-    let below = contents.objects.values().flat_map(|resource| match it.child(resource, contents) {
-        Some(child) => with_contents(sides, child, assumed),
-        None => vec![resource.object.clone()],
+    // Values that were not read may add anything.
+    let unseen = unseen.filter(|_| install.is_some_and(|it| it.gap().is_some()));
+    object.status.inventory = Some(contents.objects.keys().chain(&unseen).collect());
+    let below = contents.objects.values().flat_map(|resource| {
+        match (it.child(resource, contents), sides.old_node(&resource.key)) {
+            (Some(child), _) => with_contents(sides, child, assumed),
+            (None, Some(node)) => vec![kustomization(node)],
+            (None, None) => vec![resource.object.clone()],
+        }
     });
     below.chain([object]).collect()
 }

@@ -8,6 +8,16 @@ use super::{Effect, Finding};
 use crate::graph::Graph;
 use crate::prelude::*;
 
+/// What `--live` has read.
+pub struct Live {
+    /// The HelmReleases, Kustomizations, namespaces and claims.
+    pub objects: Vec<Object>,
+    /// helmfence is installed, and not only to observe.
+    pub is_enforcing: bool,
+    /// Those of Flux's controllers, as far as they may be read.
+    pub flux_images: Vec<String>,
+}
+
 pub fn add(findings: &mut [Finding], cluster: &Graph, policy: &Policy) {
     let losing = findings
         .iter()
@@ -36,6 +46,7 @@ pub fn add(findings: &mut [Finding], cluster: &Graph, policy: &Policy) {
         });
         finding.live = Some(LiveState {
             exists: true,
+            is_labelled: object.protect_label() == Some(true),
             claims: claims.iter().map(ObjectId::to_string).collect(),
             holds: suspended
                 .map(|it| format!("{:#} is suspended by {}", it.id, it.describe_holders()))

@@ -1,54 +1,75 @@
 //! Compares two renderings, and says what Flux will do about the difference. Nothing here does I/O.
 
 mod acceptance;
+mod chart_diff;
 pub mod charts;
 pub mod complaint;
 mod data;
 mod deletions;
 mod forced;
 mod gaps;
+pub mod hooks;
 pub mod ignored_fields;
 mod installation;
 mod installed;
 mod live;
+mod mounts;
+mod namespaces;
+pub mod nested;
 mod reinstalls;
 mod removals;
 mod report;
 pub mod resource;
 mod resource_set;
+mod secrets;
 mod stateful_sets;
+pub mod templates;
 #[cfg(test)]
 mod tests;
 pub mod tree;
 mod upgrades;
 pub mod values;
 pub mod variables;
+mod ways;
 mod words;
+mod workloads;
 
 use charts::Charts;
 use deletions::Deletions;
-pub use report::{Effect, Finding, PreviewReport, UpgradeCounts};
+pub use live::Live;
+pub use report::{Acceptance, Effect, Finding, Harmless, PreviewReport, UpgradeCounts};
 use resource::Resource;
 use tree::{Index, Node, Rendering};
+use ways::Keeping;
+pub use ways::Way;
 
 use crate::graph::Graph;
 use crate::prelude::*;
+use crate::rules::refuses_delete;
 
-/// `cluster` has the live HelmReleases, Kustomizations, namespaces and claims, if they were read.
+#[derive(Default)]
+pub struct Options<'a> {
+    pub live: Option<&'a Live>,
+    /// The patterns of `--allow`.
+    pub allowed: &'a [String],
+    pub allows_unknown: bool,
+    /// A finding fails even where no data is at stake.
+    pub is_strict: bool,
+    /// Git's history shows that the change undoes an earlier one.
+    pub is_revert: bool,
+}
+
 /// `charts` notes those that it lacks: render them, and compare again.
 pub fn compare(
     rendering: &Rendering,
     charts: &Charts,
     policy: &Policy,
-    cluster: Option<&[Object]>,
+    options: &Options,
 ) -> PreviewReport {
-    let (old, new) = (rendering.old.index(), rendering.new.index());
-    let releases = new.values().flatten().filter(|(_, it)| it.key.kind == Kind::HelmRelease);
-    let new_releases = Graph::new(releases.map(|(_, it)| it.object.clone()));
-    let sides = Sides { rendering, charts, policy, old, new, new_releases };
+    let sides = Sides::new(rendering, charts, policy);
     let deletions = Deletions::of(&sides);
     let in_git = installed::worlds(&sides, None);
-    let live = cluster.map(|_| installed::worlds(&sides, cluster));
+    let live = options.live.map(|live| installed::worlds(&sides, Some(&live.objects)));
     let worlds = live.as_ref().unwrap_or(&in_git);
     let mut report = gaps::find(&sides, &deletions);
     report.findings.extend(removals::find(&sides, &deletions, worlds));
@@ -57,20 +78,45 @@ pub fn compare(
     report.deletes_kustomization =
         deletions.possible.keys().any(|it| it.kind == Kind::Kustomization);
     installation::mark_removal(&mut report, &sides, &deletions);
-    acceptance::by_annotation(&mut report, &sides, &in_git[0]);
-    if let Some(cluster) = cluster {
-        live::add(&mut report.findings, &Graph::new(cluster.to_vec()), policy);
+    if let Some(live) = options.live {
+        live::add(&mut report.findings, &Graph::new(live.objects.clone()), policy);
     }
     report.findings.sort_by_cached_key(|it| {
-        (
-            !it.removes_helmfence,
-            it.urgency(),
-            it.effect,
-            it.key.namespace.clone(),
-            it.key.name.clone(),
-        )
+        let name = (it.key.namespace.clone(), it.key.name.clone());
+        (!it.removes_helmfence, it.urgency(), it.effect, name)
     });
+    fit_ways(&mut report, &sides, &worlds[0], options);
+    let is_guarded = installation::is_guarded(&report, &sides, &deletions, options.live);
+    acceptance::decide(&mut report, &sides, &in_git[0], options, is_guarded);
+    report.write_advice();
     report
+}
+
+fn fit_ways(report: &mut PreviewReport, sides: &Sides, world: &Graph, options: &Options) {
+    let is_installed = match options.live {
+        Some(live) => Some(live.is_enforcing),
+        None => sides.installed_policies.iter().all(Option::is_some).then_some(true),
+    };
+    let in_cluster = match is_installed {
+        _ if report.removes_helmfence() || !sides.policies().all(Policy::keeps_volumes) => {
+            Keeping::No
+        }
+        Some(true) => Keeping::Yes,
+        Some(false) => Keeping::No,
+        None => Keeping::IfInstalled,
+    };
+    let is_kept = |id: &ObjectId| {
+        let namespace = world.get_or_bare(&ObjectId::of_namespace(id.place()));
+        id.is_local()
+            && acceptance::keeps_volumes(&namespace)
+            && acceptance::keeps_volumes(&world.get_or_bare(id))
+    };
+    for finding in &mut report.findings {
+        let are_kept = finding.data.iter().flatten().chain([&finding.key]).all(is_kept);
+        let keeping = if are_kept { in_cluster } else { Keeping::No };
+        let is_revert = options.is_revert || finding.is_revert;
+        finding.ways = ways::fit(std::mem::take(&mut finding.ways), keeping, is_revert);
+    }
 }
 
 /// A rendering, with its objects looked up by name.
@@ -78,12 +124,43 @@ struct Sides<'a> {
     rendering: &'a Rendering,
     charts: &'a Charts,
     policy: &'a Policy,
+    /// Those with which the old and the new side install helmfence.
+    installed_policies: [Option<Policy>; 2],
     old: Index<'a>,
     new: Index<'a>,
     new_releases: Graph,
 }
 
 impl<'a> Sides<'a> {
+    fn new(rendering: &'a Rendering, charts: &'a Charts, policy: &'a Policy) -> Self {
+        let (old, new) = (rendering.old.index(), rendering.new.index());
+        let releases = new.values().flatten().filter(|(_, it)| it.key.kind == Kind::HelmRelease);
+        let new_releases = Graph::new(releases.map(|(_, it)| it.object.clone()));
+        let installed_policies = [None, None];
+        let sides = Self { rendering, charts, policy, installed_policies, old, new, new_releases };
+        let installed_policies =
+            [&sides.old, &sides.new].map(|side| installation::policy(&sides, side));
+        Self { installed_policies, ..sides }
+    }
+
+    /// The server may have any of these when Flux acts, so a refusal counts only under them all.
+    fn policies(&self) -> impl Iterator<Item = &Policy> {
+        self.installed_policies.iter().flatten().chain([self.policy])
+    }
+
+    fn refuses_delete(&self, object: &Object, world: &Graph) -> bool {
+        self.policies().all(|policy| refuses_delete(object, policy, Some(world)))
+    }
+
+    /// The HelmRelease that stands for the same Helm release as one that leaves Git.
+    fn heir(&self, old: &Resource) -> Option<&'a Resource> {
+        if old.key.kind != Kind::HelmRelease || self.new.contains_key(&old.key) {
+            return None;
+        }
+        let mut rivals = self.new_releases.rivals(&old.object);
+        self.new.find(&rivals.find(|it| it.wanted_target() == old.object.wanted_target())?.id)
+    }
+
     /// Each old object once, with the first Kustomization that applies it.
     fn old_objects(&self) -> impl Iterator<Item = (&'a Node, &'a Resource)> {
         self.old.values().filter_map(|copies| copies.first().copied())
@@ -120,7 +197,8 @@ impl<'a> Sides<'a> {
     /// is one that cannot, and the inner one an object that it then lacks.
     fn interim(&self, node: &Node, key: &ObjectId) -> Option<Option<&'a Resource>> {
         let waits = self.old_parent(node).is_some_and(|parent| node.waits_for(parent));
-        let is_replaced_first = waits && self.new_node(node).is_some();
+        let is_in_chart = self.rendering.old.nested.contains_key(node.key());
+        let is_replaced_first = waits && !is_in_chart && self.new_node(node).is_some();
         let build = self.rendering.interim.get(node.key())?.as_ref().ok()?;
         (!node.is_suspended() && !is_replaced_first).then(|| build.get(key))
     }
@@ -145,9 +223,9 @@ impl<'a> Sides<'a> {
         key: &ObjectId,
         owner: &Node,
         cause: impl Into<String>,
-        advice: impl Into<String>,
+        way: impl Into<Way>,
     ) -> Finding {
-        Finding::new(effect, key, (&self.rendering.old, Some(owner)), cause.into(), advice)
+        Finding::new(effect, key, (&self.rendering.old, Some(owner)), cause.into(), way)
     }
 
     /// Whether it is missing from the new side because something above it could not be rendered.

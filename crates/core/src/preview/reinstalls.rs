@@ -5,7 +5,8 @@ use super::deletions::Deletions;
 use super::installed::{self, agreed, chart_source, forecast_of};
 use super::resource::{Resource, is_unresolved};
 use super::tree::Node;
-use super::{Effect, Finding, Sides, data, words};
+use super::ways::{self, Way};
+use super::{Effect, Finding, Sides, data};
 use crate::forecast::{Change, ClusterState, Outcome};
 use crate::graph::Graph;
 use crate::object::KUSTOMIZE_MANAGER;
@@ -42,16 +43,16 @@ fn finding(
     if is_unresolved(&what) && !is_race {
         let cause =
             format!("It may change {what}, and be reinstalled: that depends on a variable.");
-        return Some(sides.finding(Effect::Unknown, &old.key, owner, cause, words::GIVE_VARIABLES));
+        return Some(sides.finding(Effect::Unknown, &old.key, owner, cause, ways::GIVE_VARIABLES));
     }
-    let (effect, opening, advice) = match is_race {
+    let (effect, opening, ways) = match is_race {
         true => {
             let by = owner.key();
             let opening =
                 format!("If {by:#} applies the new files with its old spec, that changes");
-            (Effect::Race, opening, words::SPEC_FIRST.to_owned())
+            (Effect::Race, opening, vec![ways::SPEC_FIRST.into()])
         }
-        false => (Effect::Reinstall, "It changes".into(), safe_way(sides, old, new, change)),
+        false => (Effect::Reinstall, "It changes".into(), safe_ways(sides, old, new, change)),
     };
     let sentences = [
         Some(format!("{opening} {what}. {}", forecast.reinstall(change))),
@@ -62,24 +63,24 @@ fn finding(
     ];
     let cause = sentences.into_iter().flatten().join(" ");
     let refused = agreed(&old.key, worlds.iter().map(|world| is_refused(sides, world, old, new)));
-    let data = data::of_release(sides, Release::in_git(old, &sides.old), &|_| false);
-    Some(Finding { refused, data, ..sides.finding(effect, &old.key, owner, cause, advice) })
+    let (before, after) = (Release::in_git(old, &sides.old), Release::in_git(new, &sides.new));
+    let data = data::of_replaced(sides, before, after, &|_| false);
+    Some(Finding { refused, data, ways, ..sides.finding(effect, &old.key, owner, cause, "") })
 }
 
-fn safe_way(sides: &Sides, old: &Resource, new: &Resource, change: &Change) -> String {
+fn safe_ways(sides: &Sides, old: &Resource, new: &Resource, change: &Change) -> Vec<Way> {
     if let Change::Target(_) = change {
-        return format!("To keep the Helm release, set {}.", words::helm_names(old));
+        return vec![format!("To keep the Helm release, set {}.", ways::helm_names(old)).into()];
     }
-    let (old, new) = (Release::in_git(old, &sides.old), Release::in_git(new, &sides.new));
-    let stateful = |it: Release| {
-        let objects = sides.charts.contents(it)?.objects.values();
+    let stateful = |release: Release| {
+        let objects = sides.charts.contents(release.install())?.objects.values();
         let at_stake = objects.filter(|it| it.is_at_stake(sides.policy));
         Some(Vec::from_iter(at_stake.flat_map(|it| data::of_object(it, true))))
     };
-    let [before, after] = [old, new].map(stateful);
-    let gone =
-        before.zip(after).map(|(old, new)| (data::only_in(&old, &new), data::only_in(&new, &old)));
-    words::before_another_chart(gone)
+    let before = stateful(Release::in_git(old, &sides.old));
+    let after = stateful(Release::in_git(new, &sides.new));
+    let gone = before.zip(after).map(|(before, after)| data::only_in(&before, &after));
+    ways::before_another_chart(&old.key, gone)
 }
 
 /// Whether the webhook refuses the update of the release, or that of its chart's source.
@@ -105,12 +106,11 @@ fn is_refused(sides: &Sides, world: &Graph, old: &Resource, new: &Resource) -> b
     let state = &ClusterState { may_override: Some(true), chart_source, ..ClusterState::UNKNOWN };
     let writer = Identity { user: "", field_manager: Some(KUSTOMIZE_MANAGER) };
     let update = Write::Update { old: release, new: &wanted, only_finalizers: false };
-    [update].into_iter().chain(of_source).any(|write| {
-        let case = Case {
-            state,
-            graph: Some(world),
-            ..Case::new(sides.policy, write, writer, Timestamp::MIN)
-        };
+    let writes = Vec::from_iter([update].into_iter().chain(of_source));
+    let refuses = |policy, write| {
+        let case =
+            Case { state, graph: Some(world), ..Case::new(policy, write, writer, Timestamp::MIN) };
         judge(Phase::Validate, &case).refusal.is_some()
-    })
+    };
+    sides.policies().all(|policy| writes.iter().any(|write| refuses(policy, *write)))
 }

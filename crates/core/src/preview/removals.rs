@@ -4,26 +4,23 @@ use super::charts::Release;
 use super::deletions::{Deletion, Deletions, Reached, Reason};
 use super::forced::{self, Rejection};
 use super::installed::{self, agreed};
+use super::namespaces::Namespaces;
 use super::resource::{Resource, is_unresolved};
 use super::tree::Node;
+use super::ways::{self, Way};
 use super::words::{self, Successor};
-use super::{Effect, Finding, Sides, data};
+use super::{Effect, Finding, Sides, data, stateful_sets};
 use crate::graph::{Graph, removes_contents};
 use crate::kind::KUSTOMIZE_GROUP;
 use crate::prelude::*;
-use crate::rules::{advice, refuses_delete};
+use crate::rules::advice;
 
 pub fn find(sides: &Sides, deletions: &Deletions, worlds: &[Graph]) -> Vec<Finding> {
     let admitted = Vec::from_iter(worlds.iter().map(|world| {
-        deletions.reach(|edge| {
-            let id = &edge.resource.key;
-            let object = world.get(id);
-            !(edge.is_judged()
-                && id.is_local()
-                && object.is_some_and(|it| refuses_delete(it, sides.policy, Some(world))))
-        })
+        deletions.reach(|edge| !(edge.is_judged() && is_refused(sides, &edge.resource.key, world)))
     }));
     let added = Vec::from_iter(sides.added());
+    let namespaces = Namespaces::survey(sides, deletions);
     let finding = |(owner, resource): (&Node, &Resource)| {
         let key = &resource.key;
         if !deletions.possible.contains_key(key) {
@@ -34,30 +31,98 @@ pub fn find(sides: &Sides, deletions: &Deletions, worlds: &[Graph]) -> Vec<Findi
             let left = left_behind(sides, owner, resource, &added).filter(|_| !is_applied);
             return left.or_else(|| perhaps_forced(sides, owner, resource));
         }
-        let mut finding = deleted(sides, deletions, resource, &added)?;
-        let is_swept = |id: &ObjectId| {
-            deletions.possible.contains_key(&id.beside(Kind::Namespace, "", &id.namespace))
-        };
-        finding.data = match key.kind {
-            _ if !finding.effect.destroys() => None,
-            Kind::HelmRelease => {
-                data::of_release(sides, Release::in_git(resource, &sides.old), &is_swept)
-            }
-            Kind::Namespace | Kind::Crd => data::of_container(resource, &worlds[0], sides.policy),
-            _ => Some(data::of_object(resource, is_swept(key))),
-        };
-        let refused = agreed(key, admitted.iter().map(|deleted| !deleted.contains_key(key)));
-        Some(Finding { refused: refused.filter(|_| finding.effect != Effect::Unknown), ..finding })
+        let (mut finding, route) = deleted(sides, deletions, resource, &added)?;
+        if finding.effect == Effect::Unknown {
+            return Some(finding);
+        }
+        finding.refused = agreed(key, admitted.iter().map(|deleted| !deleted.contains_key(key)));
+        if finding.effect.destroys() {
+            finding.data = match key.kind {
+                Kind::Namespace => namespaces.data_in(key),
+                Kind::Crd => data::of_container(resource, &worlds[0], sides.policy),
+                _ => data_of(sides, deletions, resource, &added),
+            };
+            let (world, admitted) = worlds.last().zip(admitted.last())?;
+            finding.heals = heals(sides, &finding, &route, world, admitted);
+        }
+        Some(finding)
     };
     sides.old_objects().filter_map(finding).collect()
 }
 
-fn deleted(
+fn is_refused(sides: &Sides, id: &ObjectId, world: &Graph) -> bool {
+    id.is_local() && world.get(id).is_some_and(|object| sides.refuses_delete(object, world))
+}
+
+fn data_of(
     sides: &Sides,
     deletions: &Deletions,
     resource: &Resource,
     added: &[&Resource],
-) -> Option<Finding> {
+) -> Option<Vec<ObjectId>> {
+    let key = &resource.key;
+    let is_swept = |id: &ObjectId| {
+        deletions.possible.contains_key(&id.beside(Kind::Namespace, "", &id.namespace))
+    };
+    if key.kind == Kind::HelmRelease {
+        let old = Release::in_git(resource, &sides.old);
+        let Some(Successor::Renamed(new)) = successor(sides, resource, added) else {
+            return data::of_release(sides, old, &is_swept);
+        };
+        let new = Release::in_git(sides.new.find(new)?, &sides.new);
+        return data::of_replaced(sides, old, new, &is_swept);
+    }
+    // A StatefulSet that Flux creates again finds its claims.
+    let is_created_again = stateful_sets::leaves_claims(resource)
+        && !is_swept(key)
+        && sides.updates_of(resource).next().is_some_and(|new| new.body == resource.body);
+    match data::holds_data(resource, sides.policy) && !is_created_again {
+        true => Some(data::of_object(resource, is_swept(key))),
+        false => Some(Vec::new()),
+    }
+}
+
+/// Whether a refusal only bridges the time until something else has taken the object over. In `world`,
+/// each release whose chart is not known has a claim: without one, it has nothing to lose.
+fn heals(
+    sides: &Sides,
+    finding: &Finding,
+    route: &[Deletion],
+    world: &Graph,
+    admitted: &Reached,
+) -> bool {
+    let key = &finding.key;
+    let is_taken_over = finding.follow_up.is_some()
+        || (finding.effect == Effect::Race && sides.new.contains_key(key));
+    let stays_stuck = |edge: &Deletion| {
+        let id = &edge.resource.key;
+        edge.reason == Reason::Forced
+            || (id.kind == Kind::Kustomization && is_refused(sides, id, world))
+    };
+    if !is_taken_over || !key.is_local() || route.iter().any(stays_stuck) {
+        return false;
+    }
+    if finding.refused == Some(true) {
+        return true;
+    }
+    if finding.data.is_some() {
+        return false;
+    }
+    // Git need not show the objects of a CRD's kind. The server refuses its delete while there are any.
+    let is_protected_in_use = |crd: &Object| {
+        sides.policies().all(|policy| policy.protects(crd) && world.waiver(crd, policy).is_none())
+    };
+    !admitted.contains_key(key)
+        || (key.kind == Kind::Crd && world.get(key).is_some_and(is_protected_in_use))
+}
+
+/// With the deletes that lead to it.
+fn deleted<'a>(
+    sides: &Sides,
+    deletions: &Deletions<'a>,
+    resource: &Resource,
+    added: &[&Resource],
+) -> Option<(Finding, Vec<Deletion<'a>>)> {
     let (key, is_release) = (&resource.key, resource.key.kind == Kind::HelmRelease);
     resource.is_at_stake(sides.policy).then_some(())?;
     let is_orphaned =
@@ -79,35 +144,22 @@ fn deleted(
 
     if let Some(other) = lookalike(sides, resource, added).filter(|_| edge.origin().is_none()) {
         let cause = format!("It may be {:#}, or be pruned: that depends on a variable.", other.key);
-        return Some(sides.finding(Effect::Unknown, key, edge.owner, cause, words::GIVE_VARIABLES));
+        let finding = sides.finding(Effect::Unknown, key, edge.owner, cause, ways::GIVE_VARIABLES);
+        return Some((finding, Vec::new()));
     }
     let (route, successor) = (route(edge, reached), successor(sides, resource, added));
     let cause = words::deletion(effect, &route, successor.as_ref());
-    let moves = match successor {
-        Some(Successor::Renamed(new)) if effect.destroys() => moves(sides, resource, new),
-        _ => Vec::new(),
+    let finding = Finding {
+        ways: ways::before_deletion(effect, &route, successor.as_ref()),
+        follow_up: follow_up(sides, resource).filter(|_| effect.destroys()),
+        ..sides.finding(effect, key, edge.owner, cause, "")
     };
-    let advice = words::before_deletion(effect, &route, successor.as_ref(), &moves);
-    Some(sides.finding(effect, key, edge.owner, cause, advice))
+    Some((finding, route))
 }
 
-/// Each claim of a renamed object, with the one that takes its place.
-fn moves(sides: &Sides, old: &Resource, new: &ObjectId) -> Vec<[ObjectId; 2]> {
-    let claims = |resource: &Resource, side| match resource.key.kind {
-        Kind::HelmRelease => data::claims_of(sides, Release::in_git(resource, side)),
-        _ => data::claims_in([resource].into_iter()),
-    };
-    let Some((_, new)) = sides.new.get(new).and_then(|it| it.first()) else { return Vec::new() };
-    let (before, after) = (claims(old, &sides.old), claims(new, &sides.new));
-    let [old_name, new_name] = [old, new].map(|it| it.object.wanted_target().release_name);
-    let pair = |claim: &ObjectId| {
-        let is_same = |it: &&ObjectId| {
-            (before.len(), after.len()) == (1, 1)
-                || it.name.replace(&new_name, &old_name) == claim.name
-        };
-        Some([claim.clone(), after.iter().find(is_same)?.clone()])
-    };
-    before.iter().filter_map(pair).collect()
+/// A HelmRelease that stays beside its heir has to be abandoned.
+fn follow_up(sides: &Sides, old: &Resource) -> Option<String> {
+    sides.heir(old).map(|_| advice::abandon(&old.key).command)
 }
 
 /// An update under `force` that the API server may or may not accept.
@@ -115,8 +167,8 @@ fn perhaps_forced(sides: &Sides, owner: &Node, resource: &Resource) -> Option<Fi
     (forced::rejection(sides, owner, resource)? == Rejection::Possible).then_some(())?;
     let cause =
         "Its spec changes under force. If the API server rejects the new one, Flux deletes it.";
-    let advice = "Turn force off in an earlier merge, or try the new manifest with: kubectl apply --server-side --dry-run=server -f FILE";
-    Some(sides.finding(Effect::Unknown, &resource.key, owner, cause, advice))
+    let way = "Turn force off in an earlier merge, or try the new manifest with `kubectl apply --server-side --dry-run=server`.";
+    Some(sides.finding(Effect::Unknown, &resource.key, owner, cause, way))
 }
 
 /// The deletes that lead to this one, first to last. An object's first edge never leads back to it.
@@ -143,11 +195,10 @@ fn left_behind(
     let prunes = now.unwrap_or(owner).definition.object.spec.prune;
     if prunes && !resource.overwrites && resource.object.is_marked("prune", "disabled") {
         let cause = "It leaves Git. Its other marks keep Flux from updating it, so the live object may lack prune: disabled, and be pruned.";
-        let advice = format!(
-            "Before the merge, run: {} {KUSTOMIZE_GROUP}/prune=disabled",
-            advice::kubectl("annotate", key) + " --overwrite"
-        );
-        return Some(sides.finding(Effect::Unknown, key, owner, cause, advice));
+        let annotate = advice::kubectl("annotate", key);
+        let command = format!("{annotate} --overwrite {KUSTOMIZE_GROUP}/prune=disabled");
+        let way = Way::running("Before the merge, run:", command);
+        return Some(sides.finding(Effect::Unknown, key, owner, cause, way));
     }
     let why = match now {
         Some(now) if now.definition.object.target_cluster() != *key.cluster => return None,
@@ -162,13 +213,14 @@ fn left_behind(
         None => format!("{by:#} leaves Git without pruning it"),
     };
     let mut cause = format!("It leaves Git and stays in the cluster, because {why}.");
-    let mut advice = words::after_leaving(resource);
+    let mut way = ways::after_leaving(resource);
     if let Some(Successor::Claimant(other)) = successor(sides, resource, added) {
         cause +=
             &format!(" {other:#} claims the same Helm release, so the two will fight over it.");
-        advice = words::abandon(resource);
+        way = ways::abandon(resource);
     }
-    Some(sides.finding(Effect::Unmanaged, key, owner, cause, advice))
+    let finding = sides.finding(Effect::Unmanaged, key, owner, cause, way);
+    Some(Finding { follow_up: follow_up(sides, resource), ..finding })
 }
 
 /// What takes the place of an object that leaves Git.

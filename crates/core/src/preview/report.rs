@@ -4,6 +4,8 @@ use serde::Serialize;
 
 use super::installation;
 use super::tree::{Node, Tree};
+use super::ways::Way;
+use crate::object::ALLOW_DELETE;
 use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
@@ -42,18 +44,72 @@ pub struct Finding {
     pub cause: String,
     /// Whether helmfence would refuse it. `None` where only the cluster knows.
     pub refused: Option<bool>,
-    /// The safe way to make the change.
+    /// The one that keeps the data as it is comes first.
+    pub ways: Vec<Way>,
+    /// The ways, and how to accept the finding, as one text.
     pub advice: String,
-    /// The sentence that says how to accept it, with which `advice` ends.
-    #[serde(skip)]
-    pub how_to_accept: String,
     /// Accepted by a flag, or by `allow-delete` in Git.
     pub allowed: bool,
+    /// Why it does not fail although nobody has accepted it.
+    pub harmless: Option<Harmless>,
+    /// Whether it makes the command exit 1.
+    pub fails: bool,
+    /// The command that has to follow the merge.
+    #[serde(rename = "followUp")]
+    pub follow_up: Option<String>,
+    /// helmfence refuses it, and another Kustomization or HelmRelease then takes the object over.
+    #[serde(skip)]
+    pub(super) heals: bool,
+    /// It seems to undo an earlier change, so the data may be where the new side looks for it.
+    #[serde(skip)]
+    pub(super) is_revert: bool,
     /// It installs helmfence itself, which the change removes or drops from Git.
     #[serde(rename = "removesHelmfence")]
     pub removes_helmfence: bool,
     /// `None` unless the cluster was asked.
     pub live: Option<LiveState>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Harmless {
+    NoData,
+    /// Its namespace has the two labels of a preview environment.
+    Disposable,
+    /// helmfence guards the cluster and refuses the prune, until Flux has taken the object over.
+    Refused,
+}
+
+/// How to accept several losses at once.
+#[derive(Debug)]
+pub struct Acceptance {
+    /// The words that follow "To accept it,". They end with a colon.
+    pub instruction: String,
+    /// An annotation, or flags.
+    pub code: String,
+    pub losses: Vec<ObjectId>,
+}
+
+impl Acceptance {
+    /// Only flags can, where Git has no Kustomization above them.
+    pub(super) fn of(kustomization: Option<&Object>, losses: Vec<ObjectId>) -> Self {
+        let Some(kustomization) = kustomization else {
+            let flags = losses.iter().map(|it| format!("--allow {}", shell_word(&it.as_pattern())));
+            return Self {
+                instruction: "pass:".into(),
+                code: flags.format(" ").to_string(),
+                losses,
+            };
+        };
+        // The annotation replaces the one that is there.
+        let present = kustomization.allowed_deletes().map(String::from);
+        let entries = present.chain(losses.iter().map(ObjectId::as_pattern)).unique().join(", ");
+        Self {
+            instruction: format!("give {:#} this annotation in Git:", kustomization.id),
+            code: format!("{ALLOW_DELETE}: {}", serde_json::json!(entries)),
+            losses,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -65,6 +121,9 @@ pub struct LiveState {
     pub holds: Vec<String>,
     /// Why it is protected.
     pub protection: Option<String>,
+    /// Its own label protects it, which no annotation gets past.
+    #[serde(skip)]
+    pub(super) is_labelled: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -72,6 +131,8 @@ pub struct PreviewReport {
     pub findings: Vec<Finding>,
     pub notes: Vec<String>,
     pub upgrades: UpgradeCounts,
+    #[serde(skip)]
+    pub acceptances: Vec<Acceptance>,
     /// Flux may delete a Kustomization, which is no finding while nothing is known to be below it.
     #[serde(skip)]
     pub deletes_kustomization: bool,
@@ -89,6 +150,30 @@ fn with_kinds<S: serde::Serializer>(ids: &Option<Vec<ObjectId>>, to: S) -> Resul
 }
 
 impl PreviewReport {
+    pub fn fails(&self) -> bool {
+        self.findings.iter().any(|it| it.fails)
+    }
+
+    /// Whether a way would put the empty volumes in place, if the change were a revert.
+    pub fn advises_a_move(&self) -> bool {
+        self.findings.iter().flat_map(|it| &it.ways).any(Way::replaces_volumes)
+    }
+
+    /// Gives each finding its ways and its acceptance as one text.
+    pub(super) fn write_advice(&mut self) {
+        // Each of them repeats the annotation.
+        const MOST_REPEATED: usize = 50;
+        for finding in &mut self.findings {
+            let has_it = |it: &&Acceptance| {
+                it.losses.len() <= MOST_REPEATED && it.losses.contains(&finding.key)
+            };
+            let acceptance = self.acceptances.iter().filter(|_| finding.fails).find(has_it);
+            let last = acceptance
+                .map(|it| format!("If the loss is meant, {} {}", it.instruction, it.code));
+            finding.advice = finding.ways.iter().map(Way::to_string).chain(last).join(" ");
+        }
+    }
+
     pub fn removes_helmfence(&self) -> bool {
         self.findings.iter().any(|it| it.removes_helmfence)
     }
@@ -100,7 +185,7 @@ impl Finding {
         key: &ObjectId,
         (tree, owner): (&Tree, Option<&Node>),
         cause: String,
-        advice: impl Into<String>,
+        way: impl Into<Way>,
     ) -> Self {
         let above = owner.into_iter().flat_map(|owner| tree.ancestry(owner));
         let mut chain = Vec::from_iter(above.map(|node| node.key().to_string()));
@@ -112,10 +197,15 @@ impl Finding {
             chain,
             release: None,
             data: None,
-            how_to_accept: String::new(),
             cause,
             refused: (effect == Effect::Unmanaged).then_some(false),
-            advice: advice.into(),
+            ways: vec![way.into()],
+            advice: String::new(),
+            harmless: None,
+            fails: false,
+            follow_up: None,
+            heals: false,
+            is_revert: false,
             allowed: false,
             removes_helmfence: false,
             live: None,
@@ -142,10 +232,5 @@ impl Finding {
             return installation::is_named_exactly(self, pattern);
         }
         self.release.iter().chain([&self.key]).any(|it| it.answers_to(pattern))
-    }
-
-    /// Whether it makes the command exit 1.
-    pub fn blocks(&self) -> bool {
-        (self.effect != Effect::Unmanaged || self.removes_helmfence) && !self.allowed
     }
 }

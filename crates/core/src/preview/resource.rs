@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::installation;
 use super::resource_set::{INPUT_PROVIDER, SET, may_generate_anything_at_stake};
+use super::{mounts, stateful_sets};
 use crate::kind::{KUSTOMIZE_GROUP, SOURCE_GROUP};
 use crate::object::Spec;
 use crate::prelude::*;
@@ -16,7 +17,12 @@ pub const GENERATOR: (&str, &str) = ("source.extensions.fluxcd.io", "ArtifactGen
 pub const CONFIG_MAP: (&str, &str) = ("", "ConfigMap");
 pub const SECRET: (&str, &str) = ("", "Secret");
 pub const DEPLOYMENT: (&str, &str) = ("apps", "Deployment");
+pub const DAEMON_SET: (&str, &str) = ("apps", "DaemonSet");
+pub const FLUX_INSTANCE: (&str, &str) = (SET.0, "FluxInstance");
 pub const STATEFUL_SET: (&str, &str) = ("apps", "StatefulSet");
+
+/// What the flux CLI prints for a value that SOPS has encrypted.
+const MASK: &str = "**SOPS**";
 
 pub fn type_of(id: &ObjectId) -> (&str, &str) {
     (id.kind.group(), id.kind.name())
@@ -32,6 +38,8 @@ pub struct Resource {
     pub body: Rc<Value>,
     /// Whether kustomize-controller writes it over an object that exists, going by its marks in Git.
     pub overwrites: bool,
+    /// It is of a custom kind that the policy does not know, and an operator may make claims for it.
+    pub asks_for_storage: bool,
     /// For a HelmRelease or a HelmChart whose chart is a folder of a source at hand.
     pub folder_chart: Option<FolderChart>,
 }
@@ -74,10 +82,12 @@ impl Resource {
         let key = ObjectId::new(kind, text(&metadata["namespace"]), text(&metadata["name"]));
         let key = key.scoped(is_namespaced).on(cluster);
         let is_labelled = !metadata["labels"][PROTECT_LABEL].is_null();
-        let Some(body) = body_of(&key, document, policy).or(is_labelled.then_some(Value::Null))
-        else {
+        let body = body_of(&key, document, policy);
+        let asks_for_storage =
+            body.is_none() && key.kind.is_custom() && mentions_storage(&document["spec"]);
+        if body.is_none() && !is_labelled && !asks_for_storage {
             return Ok(None);
-        };
+        }
         let is_reconciled = RECONCILED.contains(&key.kind);
         if is_reconciled && key.namespace.is_empty() {
             return Err(format!("{key:#} has no namespace, so Flux applies nothing"));
@@ -95,7 +105,19 @@ impl Resource {
             object.spec = spec_of(&key, &document["spec"])?;
         }
         object.id = key.clone();
-        Ok(Some(Self { key, object, body: body.into(), overwrites: true, folder_chart: None }))
+        let body = body.unwrap_or_default().into();
+        Ok(Some(Self { key, object, body, overwrites: true, asks_for_storage, folder_chart: None }))
+    }
+
+    /// The flux CLI masks what SOPS has encrypted, so only a digest of its files shows a change.
+    pub fn mark_encrypted(&mut self, digest: impl Fn(&str) -> String) {
+        let is_masked = |value: &Value| *value == MASK;
+        let values = self.body.as_object().filter(|_| type_of(&self.key) == SECRET);
+        if values.is_some_and(|values| values.values().any(is_masked)) {
+            let mark = Value::from(format!("ENC[{}]", digest(&self.key.name)));
+            let values = Rc::make_mut(&mut self.body).as_object_mut().into_iter().flatten();
+            values.filter(|(_, it)| is_masked(it)).for_each(|(_, it)| *it = mark.clone());
+        }
     }
 
     /// Whether its loss is a finding.
@@ -149,7 +171,6 @@ pub(super) fn spec_of(key: &ObjectId, spec: &Value) -> Result<Spec, String> {
     Ok(object.map_err(|cause| format!("{key:#} is not valid: {cause}"))?.spec)
 }
 
-/// Of a Secret, only the keys are kept.
 fn body_of(key: &ObjectId, document: &Value, policy: &Policy) -> Option<Value> {
     let (spec, entries) =
         (&document["spec"], |field| document[field].as_object().into_iter().flatten());
@@ -165,13 +186,36 @@ fn body_of(key: &ObjectId, document: &Value, policy: &Policy) -> Option<Value> {
             Map::from_iter(entries("data").map(|(name, it)| (name.clone(), it.clone()))).into()
         }
         SECRET => {
-            let names = entries("data").chain(entries("stringData"));
-            Map::from_iter(names.map(|(name, _)| (name.clone(), Value::Null))).into()
+            let encoded = entries("data").map(|(name, it)| (name.clone(), decoded(text(it))));
+            let plain = entries("stringData").map(|(name, it)| (name.clone(), it.clone()));
+            Map::from_iter(encoded.chain(plain)).into()
         }
+        STATEFUL_SET => stateful_sets::with_defaults(spec),
+        _ if key.kind == Kind::VolumeClaim => stateful_sets::claim_with_defaults(spec),
         _ if policy.holds_state(&key.kind) => spec.clone(),
-        _ if installation::is_server(key, &document["metadata"]) => Value::Null,
+        DEPLOYMENT | DAEMON_SET => mounts::trimmed(spec),
+        FLUX_INSTANCE => json!({"distribution": spec["distribution"]}),
         _ => return None,
     })
+}
+
+/// What is not text counts as encrypted.
+fn decoded(base64: &str) -> Value {
+    let bytes = BASE64_STANDARD.decode(base64.replace(['\n', '\r'], "")).ok();
+    let plain = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
+    plain.unwrap_or_else(|| format!("ENC[{base64}]")).into()
+}
+
+fn mentions_storage(spec: &Value) -> bool {
+    let is_storage = |field: &str| {
+        ["volumeclaimtemplate", "storageclass"].iter().any(|it| field.to_lowercase().contains(it))
+    };
+    match spec {
+        Value::Object(fields) => {
+            fields.iter().any(|(field, value)| is_storage(field) || mentions_storage(value))
+        }
+        other => items(other).iter().any(mentions_storage),
+    }
 }
 
 /// Whether Flux accepts it as the name of a variable.

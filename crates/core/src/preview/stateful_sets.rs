@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::Effect;
-use super::resource::{Resource, STATEFUL_SET, items, text, type_of};
+use serde_json::{Value, json};
+
+use super::resource::{Resource, STATEFUL_SET, is_unresolved, items, text, type_of};
 use crate::prelude::*;
 
 /// A count from a file must not fill the memory.
@@ -46,24 +47,66 @@ pub fn leaves_claims(object: &Resource) -> bool {
     type_of(&object.key) == STATEFUL_SET && !deletes_claims(object, "whenDeleted")
 }
 
-/// The effect of an update, its words, and the claims that are deleted or left.
-pub fn update(old: &Resource, new: &Resource) -> Option<(Effect, &'static str, Vec<ObjectId>)> {
-    // Without a count, an autoscaler decides.
-    let is_counted = new.body["replicas"].is_u64() && deletes_claims(new, "whenScaled");
-    let stopped = ordinals(old).filter(|it| is_counted && !ordinals(new).contains(it));
-    let deleted = named(old, templates(old).filter(|it| templates(new).contains(it)), stopped);
-    let left = named(old, templates(old).filter(|it| !templates(new).contains(it)), ordinals(old));
-    let outcomes = [
-        (
-            Effect::Delete,
-            "scales it down under whenScaled: Delete, so Kubernetes deletes claims",
-            deleted,
-        ),
-        (
-            Effect::Detach,
-            "drops or renames a claim template. Kubernetes accepts that only if it is created anew, and its pods then start without the old claims",
-            left,
-        ),
-    ];
-    outcomes.into_iter().find(|(.., claims)| !claims.is_empty())
+/// The claims of one template. A set that is scaled to zero still has the first.
+pub fn claims_of_template(set: &Resource, name: &str) -> Vec<ObjectId> {
+    let Range { start, end } = ordinals(set);
+    named(set, templates(set).filter(|it| *it == name), start..end.max(start.saturating_add(1)))
+}
+
+/// What an update does to a set's claims.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Update {
+    ScaledDown,
+    /// A variable decides how many replicas there are.
+    MayScaleDown,
+    Renumbered,
+    TemplateDropped,
+}
+
+/// With the claims that are deleted or left.
+pub fn update(old: &Resource, new: &Resource) -> Option<(Update, Vec<ObjectId>)> {
+    let staying = || templates(old).filter(|it| templates(new).contains(it));
+    let stopped = named(old, staying(), ordinals(old).filter(|it| !ordinals(new).contains(it)));
+    let counts = [old, new].map(|set| &set.body["replicas"]);
+    if deletes_claims(new, "whenScaled") {
+        if counts[0] != counts[1] && counts.iter().any(|it| is_unresolved(text(it))) {
+            return Some((Update::MayScaleDown, claims(old))).filter(|it| !it.1.is_empty());
+        }
+        if !stopped.is_empty() {
+            return Some((Update::ScaledDown, stopped));
+        }
+    }
+    let dropped = templates(old).filter(|it| !templates(new).contains(it));
+    let left = Vec::from_iter(dropped.flat_map(|name| claims_of_template(old, name)));
+    if !left.is_empty() {
+        return Some((Update::TemplateDropped, left));
+    }
+    let is_renumbered = ordinals(old).start != ordinals(new).start && !stopped.is_empty();
+    is_renumbered.then_some((Update::Renumbered, stopped))
+}
+
+/// Fills in what Kubernetes does where a field is left out. An autoscaler does not stop that: the
+/// apply that removes `replicas` sets it to one.
+pub fn with_defaults(spec: &Value) -> Value {
+    let mut spec = json!(spec.as_object().cloned().unwrap_or_default());
+    set_default(&mut spec, "replicas", 1.into());
+    set_default(&mut spec, "podManagementPolicy", "OrderedReady".into());
+    let templates = spec.get_mut("volumeClaimTemplates").and_then(Value::as_array_mut);
+    for template in templates.into_iter().flatten() {
+        let spec = claim_with_defaults(&template["spec"]);
+        *template = json!({"metadata": template["metadata"], "spec": spec});
+    }
+    spec
+}
+
+pub fn claim_with_defaults(spec: &Value) -> Value {
+    let mut spec = json!(spec.as_object().cloned().unwrap_or_default());
+    set_default(&mut spec, "volumeMode", "Filesystem".into());
+    spec
+}
+
+fn set_default(spec: &mut Value, field: &str, default: Value) {
+    if spec[field].is_null() {
+        spec[field] = default;
+    }
 }

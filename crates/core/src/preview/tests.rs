@@ -97,11 +97,11 @@ fn report(old: &Side, new: &Side, policy: &str) -> PreviewReport {
     let (interim, mut charts) = (BTreeMap::from_iter(interim), Charts::default());
     let rendering = Rendering { old: before, new: tree(new, &policy), interim };
     loop {
-        let report = compare(&rendering, &charts, &policy, None);
+        let report = compare(&rendering, &charts, &policy, &Options::default());
         let missing = charts.take_missing().into_iter().filter_map(|install| {
             let documents = install.values.as_ref().ok()?.merged["objects"].as_array()?.clone();
-            let objects = install.read(documents, &policy).unwrap();
-            Some((install, Ok(charts::Contents { objects, looks_up: false })))
+            let contents = install.read(documents, &policy).unwrap();
+            Some((install, Ok(contents)))
         });
         match Vec::from_iter(missing) {
             rendered if rendered.is_empty() => return report,
@@ -378,9 +378,9 @@ fn allow_delete_in_the_same_change_accepts_a_finding_and_lifts_the_refusal() {
 fn advice_carries_the_data_over_and_never_leads_to_a_loss() {
     let other = |it| with(installing("db", [it]), json!({"spec": chart("mysql")}));
     for (new, expected) in [
-        (installing("pg", [claim("pg", "1Gi")]), "`helmfence volume move n/db --into n/pg`"),
-        (installing("db", [claim("db-data", "1Gi")]), "`helmfence volume restore n/db --into n/db-data`"),
-        (other(claim("db", "1Gi")), "has the same stateful objects, so set upgrade.chartNameChangeStrategy"),
+        (installing("pg", [claim("pg", "1Gi")]), "`helmfence move db -n n --into n/pg`"),
+        (installing("db", [claim("db-data", "1Gi")]), "`helmfence restore db -n n`"),
+        (other(claim("db", "1Gi")), "InPlaceUpdate`, which needs Flux 2.9. The new chart has the same"),
         (other(claim("new", "1Gi")), "Even an upgrade in place loses PersistentVolumeClaim n/db"),
     ] {
         let finding = report(&at_root([installing("db", [claim("db", "1Gi")])]), &at_root([new]), "{}").findings.remove(0);
@@ -397,10 +397,143 @@ fn advice_pairs_claims_only_where_it_cannot_swap_them() {
     };
     for (old, new, expected) in [
         (of(&["a"]), of(&["b"]), "move n/a-s-0 --into n/b-s-0 && helmfence volume move n/a-s-1 --into n/b-s-1`"),
-        (of(&["data", "log"]), of(&["wal", "base"]), "move NS/OLD --into NS/NEW`"),
-        (of(&["data", "log"]), of(&["data"]), "Keep the names as they are"),
+        (of(&["data", "log"]), of(&["wal", "base"]), "each of n/data-s-0, n/data-s-1, n/log-s-0, n/log-s-1 to the one of n/wal-s-0"),
+        (of(&["data", "log"]), of(&["data"]), "Keep the names of its claim templates. If the loss"),
     ] {
         let finding = report(&old, &new, "{}").findings.remove(0);
         assert!(finding.advice.contains(expected), "{finding:?}");
+    }
+}
+
+/// Its container `app` mounts the volume `data`.
+fn mounting(mut workload: Value, mounts: Value) -> Value {
+    workload["spec"]["template"]["spec"]["containers"] =
+        json!([{"name": "app", "volumeMounts": mounts}]);
+    workload
+}
+
+fn deployment(name: &str, volume: Value, mounts: Value) -> Value {
+    let volumes = json!([with(volume, json!({"name": "data"}))]);
+    let spec = json!({"template": {"spec": {"volumes": volumes}}});
+    mounting(object(Kind::of("apps", "Deployment"), name, spec), mounts)
+}
+
+fn of_claim(name: &str) -> Value {
+    json!({"persistentVolumeClaim": {"claimName": name}})
+}
+
+fn at(path: &str, sub_path: &str) -> Value {
+    json!([{"name": "data", "mountPath": path, "subPath": sub_path}])
+}
+
+#[test]
+#[rustfmt::skip]
+fn kubernetes_defaults_count_and_so_do_the_numbers_of_a_stateful_set() {
+    let of = |spec| at_root([installing("db", [set("s", spec)])]);
+    let deleting = |replicas: Value| json!({"replicas": replicas, "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
+    let from = |start: u8| json!({"ordinals": {"start": start}});
+    let forced = |it| under_a(json!({"force": true}), [it]);
+    table([
+        ("replicas is removed", of(deleting(3.into())), of(deleting(Value::Null)), "delete s"),
+        ("the same in Git", at_root([set("s", deleting(3.into()))]), at_root([set("s", deleting(Value::Null))]), "delete s"),
+        ("it was one", of(deleting(1.into())), of(deleting(Value::Null)), ""),
+        ("it was never set", of(deleting(Value::Null)), of(with(deleting(Value::Null), json!({"minReadySeconds": 1}))), ""),
+        ("it becomes a variable", at_root([set("s", deleting(3.into()))]), at_root([set("s", deleting("${N}".into()))]), "unknown s"),
+        ("the first ordinal", of(json!({})), of(from(1)), "detach s"),
+        ("the first ordinal, spelt out", of(json!({})), of(from(0)), ""),
+        ("the first ordinal under whenScaled: Delete", of(deleting(2.into())), of(with(deleting(2.into()), from(1))), "delete s"),
+        ("more replicas below the first", of(from(1)), of(json!({"replicas": 3})), ""),
+        ("a default is spelt out under force", forced(claim("data", "1Gi")), forced(with(claim("data", "1Gi"), json!({"spec": {"volumeMode": "Filesystem"}}))), ""),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn pods_that_no_longer_see_their_files_are_detached() {
+    let app = |path, sub_path| at_root([deployment("app", of_claim("data"), at(path, sub_path))]);
+    let on = |volume| at_root([deployment("app", volume, at("/data", ""))]);
+    let in_set = |sub_path| at_root([installing("db", [mounting(set("s", json!({"replicas": 1})), at("/data", sub_path))])]);
+    let chart = |name: &str, claim_name: &str, sub_path| at_root([installing("db", [claim(claim_name, "1Gi"), deployment(name, of_claim(claim_name), at("/data", sub_path))])]);
+    table([
+        ("a subPath is added", app("/data", ""), app("/data", "pg"), "detach app"),
+        ("it is removed", app("/data", "pg"), app("/data", ""), "detach app"),
+        ("it is spelt otherwise", app("/data", "pg"), app("/data", "./pg/"), ""),
+        ("in a StatefulSet's template", in_set(""), in_set("pg"), "detach s"),
+        ("only the path changes", app("/data", "pg"), app("/var/lib", "pg"), ""),
+        ("both change", app("/data", "pg"), app("/var/lib", "db"), "detach app"),
+        ("both change, to the same files", app("/data", ""), app("/data/pg", "pg"), ""),
+        ("and back", app("/data/pg", "pg"), app("/data", ""), ""),
+        ("another claim", on(of_claim("data")), on(of_claim("new")), "detach app"),
+        ("an emptyDir", on(of_claim("data")), on(json!({"emptyDir": {}})), "detach app"),
+        ("from an emptyDir", on(json!({"emptyDir": {}})), on(of_claim("data")), ""),
+        ("the mount is dropped", on(of_claim("data")), at_root([deployment("app", json!({}), json!([]))]), ""),
+        ("the claim is renamed too", chart("app", "data", ""), chart("app", "new", ""), "delete data"),
+        ("the workload is renamed", chart("app", "data", ""), chart("web", "data", ""), ""),
+        ("the workload is renamed too", chart("app", "data", ""), chart("web", "data", "pg"), "detach app"),
+        ("a set's claim is mounted by name", in_set(""), at_root([installing("db", [deployment("app", of_claim("data-s-0"), at("/data", ""))])]), ""),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_hook_is_lost_where_an_upgrade_replaces_it() {
+    let hook = |name: &str, events: &str, policy: &str| with(claim(name, "1Gi"), json!({"metadata": {"annotations": {"helm.sh/hook": events, "helm.sh/hook-delete-policy": policy}}}));
+    let of = |it, revision: u8| with(installing("db", [it]), json!({"spec": {"values": {"revision": revision}}}));
+    let upgraded = |name, it: Value, expected| (name, at_root([of(it.clone(), 1)]), at_root([of(it, 2)]), expected);
+    let always = || hook("data", "pre-install, pre-upgrade", "");
+    table([
+        upgraded("by default", always(), "delete data"),
+        upgraded("before its creation", hook("data", "post-install,post-upgrade", "before-hook-creation"), "delete data"),
+        upgraded("only installed", hook("data", "pre-install", ""), ""),
+        upgraded("scratch", hook("data", "pre-upgrade", "before-hook-creation,hook-succeeded"), ""),
+        upgraded("deleted only on failure", hook("data", "pre-upgrade", "hook-failed"), ""),
+        ("nothing is upgraded", at_root([of(always(), 1)]), at_root([of(always(), 1)]), ""),
+        ("hooks are off", at_root([of(always(), 1)]), at_root([with(of(always(), 2), json!({"spec": {"upgrade": {"disableHooks": true}}}))]), ""),
+        ("a claim becomes one", at_root([of(claim("data", "1Gi"), 1)]), at_root([of(hook("data", "pre-install", ""), 1)]), "delete data"),
+        ("one becomes a claim", at_root([of(always(), 1)]), at_root([of(claim("data", "1Gi"), 1)]), ""),
+        ("one is renamed", at_root([of(always(), 1)]), at_root([of(hook("new", "pre-upgrade", ""), 1)]), "detach data"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_namespace_passes_only_where_git_shows_that_it_has_no_data() {
+    let user = || deployment("app", of_claim("by-hand"), at("/data", ""));
+    let prometheus = || object(Kind::of("monitoring.coreos.com", "Prometheus"), "p", json!({"storage": {"volumeClaimTemplate": {}}}));
+    let kept = with(claim("data", "1Gi"), json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}));
+    let from_secret = with(installing("web", []), json!({"spec": {"valuesFrom": [{"kind": "Secret", "name": "values"}]}}));
+    let elsewhere = || with(installing("far", [claim("data", "1Gi")]), json!({"metadata": {"namespace": "m"}}));
+    for (name, contents, staying, fails) in [
+        ("nothing", vec![], vec![], false),
+        ("a stateless release", vec![installing("web", [deployment("app", json!({"emptyDir": {}}), at("/tmp", ""))])], vec![], false),
+        ("a StatefulSet with no claims", vec![set("s", json!({"volumeClaimTemplates": []}))], vec![], false),
+        ("a StatefulSet", vec![set("s", json!({}))], vec![], true),
+        ("a claim that the chart keeps", vec![installing("web", [kept])], vec![], true),
+        ("a claim that only a pod names", vec![user()], vec![], true),
+        ("an operator's object with storage", vec![prometheus()], vec![], true),
+        ("a chart that is not rendered", vec![db()], vec![], true),
+        ("values that are not read", vec![from_secret], vec![], true),
+        ("a claim of a release elsewhere", vec![], vec![elsewhere()], true),
+    ] {
+        let side = |objects: Vec<Value>| Side::from_iter(objects.into_iter().map(|it| (".", it)));
+        let old = side([vec![namespace("n")], contents, staying.clone()].concat());
+        let findings = report(&old, &side(staying), "{}").findings;
+        let of_namespace = findings.iter().find(|it| it.key.kind == Kind::Namespace).unwrap();
+        assert_eq!([of_namespace.fails, findings.iter().any(|it| it.fails)], [fails; 2], "{name}: {findings:#?}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_release_that_leaves_its_claim_fails_only_where_it_starts_again_without_it() {
+    let kept = |name: &str| with(claim(name, "1Gi"), json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}));
+    let named = |claim: &str| with(installing("db", [kept(claim)]), json!({"spec": {"releaseName": "pg"}}));
+    for (name, new, fails) in [
+        ("removed", vec![], false),
+        ("renamed", at_root([installing("pg", [kept("pg")])]), true),
+        ("reinstalled with another claim", at_root([named("pg")]), true),
+        ("reinstalled with the same", at_root([named("db")]), false),
+    ] {
+        assert_eq!(report(&at_root([installing("db", [kept("db")])]), &new, "{}").fails(), fails, "{name}");
     }
 }

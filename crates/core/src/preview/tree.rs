@@ -1,6 +1,6 @@
 //! The tree of Kustomizations on one side of a change, with what each applies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 use std::rc::Rc;
 
@@ -44,6 +44,20 @@ pub struct Tree {
     pub nodes: BTreeMap<ObjectId, Node>,
     /// The URL and the ref of each source that a folder stands for.
     pub locations: BTreeMap<ObjectId, Value>,
+    pub nested: BTreeMap<ObjectId, Nested>,
+    /// The variables that read as `${NAME}`, because only the cluster knows them.
+    pub unknown_variables: BTreeSet<String>,
+}
+
+/// An object that a chart installs, and that leads Flux on: a HelmRelease or a Kustomization, or a
+/// source, a ConfigMap or a Secret that one may read.
+#[derive(Clone)]
+pub struct Nested {
+    pub resource: Resource,
+    /// The HelmRelease in Git that installs it, perhaps through others.
+    pub release: ObjectId,
+    /// The Kustomization that applies that release.
+    pub owner: ObjectId,
 }
 
 pub struct Rendering {
@@ -54,8 +68,29 @@ pub struct Rendering {
     pub interim: BTreeMap<ObjectId, Build>,
 }
 
+type InGit<'a> = BTreeMap<&'a ObjectId, Vec<(&'a Node, &'a Resource)>>;
+
 /// Every object of a tree, as each Kustomization that applies it has it.
-pub type Index<'a> = BTreeMap<&'a ObjectId, Vec<(&'a Node, &'a Resource)>>;
+pub struct Index<'a> {
+    in_git: InGit<'a>,
+    pub tree: &'a Tree,
+}
+
+impl<'a> Index<'a> {
+    /// The object as Git has it, or else as a chart does.
+    pub fn find(&self, id: &ObjectId) -> Option<&'a Resource> {
+        let in_git = self.in_git.get(id).and_then(|copies| copies.first()).map(|it| it.1);
+        in_git.or_else(|| Some(&self.tree.nested.get(id)?.resource))
+    }
+}
+
+impl<'a> std::ops::Deref for Index<'a> {
+    type Target = InGit<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.in_git
+    }
+}
 
 impl Node {
     pub fn key(&self) -> &ObjectId {
@@ -84,13 +119,13 @@ impl Node {
 
 impl Tree {
     pub fn index(&self) -> Index<'_> {
-        let mut index = Index::new();
+        let mut in_git = InGit::new();
         for node in self.nodes.values() {
             for resource in node.resources() {
-                index.entry(&resource.key).or_default().push((node, resource));
+                in_git.entry(&resource.key).or_default().push((node, resource));
             }
         }
-        index
+        Index { in_git, tree: self }
     }
 
     /// A Kustomization, and then those above it.

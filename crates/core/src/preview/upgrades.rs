@@ -1,23 +1,30 @@
-//! The findings about what a release's new chart or new values leave out.
+//! Finds the upgrades that a change sets off, and whether each can be checked.
 
 use std::collections::HashSet;
 
-use super::charts::{Contents, Release};
+use super::chart_diff::{Diff, Side};
+use super::charts::{Chart, Contents, DEEPEST, Install, Release, Unrendered};
 use super::deletions::Deletions;
-use super::installed::{self, agreed};
-use super::resource::{Resource, SECRET, type_of};
+use super::resource::{Resource, SECRET, items, type_of};
 use super::tree::Node;
-use super::{Effect, Finding, PreviewReport, Sides, data, stateful_sets, words};
+use super::values::{Unread, Values};
+use super::variables::used_in;
+use super::{Effect, Finding, PreviewReport, Sides, data, installed, nested, ways, workloads};
 use crate::graph::Graph;
-use crate::object::RESOURCE_POLICY;
 use crate::prelude::*;
-use crate::rules::refuses_delete;
 
 pub fn add(report: &mut PreviewReport, sides: &Sides, deletions: &Deletions, worlds: &[Graph]) {
     let reinstalled = report.findings.iter().filter(|it| it.effect == Effect::Reinstall);
     let reinstalled = HashSet::<_>::from_iter(reinstalled.map(|it| it.key.clone()));
-    let stays = |key| !deletions.certain.contains_key(key) && !reinstalled.contains(key);
-    for (owner, old) in sides.old_objects().filter(|(_, it)| stays(&it.key)) {
+    for (owner, old) in sides.old_objects().filter(|(_, it)| !reinstalled.contains(&it.key)) {
+        // Where the old HelmRelease is not uninstalled, the one that adopts its release upgrades that.
+        if let Some(heir) = sides.heir(old) {
+            Upgrades { sides, worlds, owner, report }.update(old, heir);
+            continue;
+        }
+        if deletions.certain.contains_key(&old.key) {
+            continue;
+        }
         let (interim, is_passing) = sides.interim_update(owner, old, deletions);
         let new = sides.updates_of(old).next().or(interim.filter(|_| !is_passing)).unwrap_or(old);
         let first = report.findings.len();
@@ -39,10 +46,11 @@ pub fn add(report: &mut PreviewReport, sides: &Sides, deletions: &Deletions, wor
                 it.cause,
                 owner.key()
             ),
-            advice: words::SPEC_FIRST.into(),
+            ways: vec![ways::SPEC_FIRST.into()],
             ..it
         }));
     }
+    workloads::drop_repeats(&mut report.findings);
 }
 
 /// The upgrade of one release in Git, and of those that its chart installs.
@@ -55,163 +63,204 @@ struct Upgrades<'a> {
 
 impl Upgrades<'_> {
     fn update(&mut self, old: &Resource, new: &Resource) {
-        if old.key.kind == Kind::HelmRelease {
-            self.compare(
-                Release::in_git(old, &self.sides.old),
-                Release::in_git(new, &self.sides.new),
-            );
-        } else if let Some((effect, what, claims)) = stateful_sets::update(old, new) {
-            let finding = self.finding(effect, old, format!("The change {what}."), Some(claims));
-            let advice = words::before_upgrade(&finding, &data::added_claims([old], [new]), true);
-            self.report.findings.push(Finding { advice, refused: Some(false), ..finding });
+        let Self { sides, owner, .. } = *self;
+        match old.key.kind {
+            Kind::HelmRelease => {
+                self.compare(Release::in_git(old, &sides.old), Release::in_git(new, &sides.new));
+            }
+            _ => {
+                self.report.findings.extend(workloads::update(sides, owner, old, new, "The change"))
+            }
         }
     }
 
     fn compare(&mut self, old: Release, new: Release) {
-        let (before, after, key) = (old.install(), new.install(), &old.resource.key);
+        let before = old.install();
+        let after = new.install().after(&before);
         if before == after {
+            return self.follow_unchanged(old, new, before);
+        }
+        let key = &old.resource.key;
+        // Its source has left Git with it.
+        let has_left = self.sides.new.find(&new.resource.key).is_none() && old.is_in_git();
+        if has_left && matches!(after.chart, Chart::OutOfReach { .. }) {
             return;
         }
-        if let (Ok(before), Ok(after)) = (&before.values, &after.values) {
-            let unread = before.unread.iter().filter(|it| !after.unread.contains(it));
-            let notes = unread
-                .map(|it| format!("{key:#} no longer reads {it:#}, whose values are not known."));
-            self.report.notes.extend(notes);
+        let gap = after.gap().or(before.gap());
+        let rendered = [&before, &after].map(|it| self.sides.charts.ask(it.clone()));
+        if let [Some(was), Some(_)] = rendered
+            && let Some((cause, way)) = self.hidden_change(&before, &after)
+            && self.may_have_data(&before, was.as_ref().ok())
+        {
+            self.report.upgrades.unchecked += 1;
+            self.unknown(key, cause, way);
+            if let [Some(Ok(was)), Some(Ok(is))] = rendered {
+                self.compare_contents(Side::new(old, &before, was), Side::new(new, &after, is));
+            }
+            return;
         }
-        let (side, why) = match [before, after].map(|it| self.sides.charts.ask(it)) {
-            [Some(Ok(before)), Some(Ok(after))] => {
-                self.report.upgrades.checked += 1;
-                return self.compare_contents((old, before), (new, after));
+        let (side, why) = match rendered {
+            [Some(Ok(was)), Some(Ok(is))] => {
+                let is_hidden = self.hidden_change(&before, &after).is_some();
+                match gap.or(changed_secret(&before, &after)) {
+                    Some(source) => self.unchecked(key, source),
+                    None if is_hidden => self.report.upgrades.unchecked += 1,
+                    None => self.report.upgrades.checked += 1,
+                }
+                return self
+                    .compare_contents(Side::new(old, &before, was), Side::new(new, &after, is));
             }
             [Some(Err(_)), Some(Err(why))] => ("either side", why),
             [Some(Err(why)), _] => ("the old side", why),
             [_, Some(Err(why))] => ("the new side", why),
             _ => return self.report.upgrades.unchecked += 1,
         };
+        if let (Some(source), Unrendered::Template(_)) = (gap, why) {
+            return self.unchecked(key, source);
+        }
         self.report.upgrades.unchecked += 1;
         let cause =
             format!("It is upgraded, and its chart could not be rendered on {side}: {why}.");
-        let advice = format!(
-            "Fix that, or check the upgrade by hand and pass --allow {}",
-            shell_word(&key.to_string())
-        );
-        let finding = self.finding(Effect::Unknown, old.resource, cause, None);
-        self.report.findings.push(Finding { advice, ..finding });
+        self.unknown(key, cause, format!("Fix that, or {}", check_by_hand(key)));
     }
 
-    fn compare_contents(
+    /// What its chart installs may read something that changes.
+    fn follow_unchanged(&mut self, old: Release, new: Release, install: Install) {
+        let key = &old.resource.key;
+        if let Some(secret) = self.source_of_changed_variable(&install) {
+            self.unchecked(key, &secret);
+        }
+        if !nested::is_parent(&install, self.sides.charts) {
+            return;
+        }
+        match self.sides.charts.ask(install) {
+            Some(Ok(contents)) => self.compare_children((old, contents), (new, contents)),
+            Some(Err(why)) => self.report.notes.push(format!(
+                "What {key:#} installs is not followed, because its chart could not be rendered: {why}."
+            )),
+            None => {}
+        }
+    }
+
+    fn compare_contents(&mut self, old: Side, new: Side) {
+        let Self { sides, worlds, owner, .. } = *self;
+        Diff { sides, worlds, owner, old, new }.add_to(self.report);
+        self.compare_children((old.release, old.contents), (new.release, new.contents));
+    }
+
+    fn compare_children(
         &mut self,
         (old, before): (Release, &Contents),
         (new, after): (Release, &Contents),
     ) {
-        let release = &old.resource.key;
-        let when = if new.resource.object.is_suspended() { ", once that is resumed," } else { "" };
-        let upgrade = format!("The upgrade of {release:#}{when}");
-        let added = data::added_claims(before.objects.values(), after.objects.values());
-        let (mut findings, mut secrets) = (Vec::new(), Vec::new());
-        for object in before.objects.values() {
-            let child = old.child(object, before);
-            let Some(updated) = after.objects.get(&object.key) else {
-                let is_secret = type_of(&object.key) == SECRET;
-                secrets.extend((is_secret && !is_kept(object)).then_some(&object.key));
-                findings.extend(self.dropped(object, child, !added.is_empty(), &upgrade));
-                continue;
-            };
-            if let Some((effect, what, claims)) = stateful_sets::update(object, updated) {
-                let finding =
-                    self.finding(effect, object, format!("{upgrade} {what}."), Some(claims));
-                findings.push(Finding { refused: Some(false), ..finding });
-            } else if let Some((old, new)) = child.zip(new.child(updated, after)) {
-                match installed::reinstall(self.sides, object, updated) {
-                    Some(what) => {
-                        let cause = format!(
-                            "{upgrade} changes {what}, so Flux uninstalls it before it installs anew."
-                        );
-                        let data = data::of_release(self.sides, old, &|_| false);
-                        findings.push(self.finding(Effect::Reinstall, object, cause, data));
-                    }
+        let parent = &old.resource.key;
+        for object in before.objects.values().filter(|it| RECONCILED.contains(&it.key.kind)) {
+            let Some(updated) = after.objects.get(&object.key) else { continue };
+            let key = &object.key;
+            if let Some((old, new)) = old.child(object, before).zip(new.child(updated, after)) {
+                match installed::reinstall(self.sides, old.resource, new.resource) {
+                    Some(what) => self.reinstall(parent, old, new, &what),
                     None => self.compare(old, new),
                 }
+            } else if self.sides.old_node(key).is_none() {
+                let cause = format!(
+                    "{parent:#} installs it, and charts are followed only {DEEPEST} levels deep."
+                );
+                self.unknown(key, cause, check_by_hand(key).replacen("check", "Check", 1));
             }
-        }
-        // Where several lose a claim, only a person can tell whose the new one is.
-        let loses_claims =
-            |it: &&Finding| it.data.iter().flatten().any(|it| it.kind == Kind::VolumeClaim);
-        let is_clear = findings.iter().filter(loses_claims).count() == 1;
-        for finding in findings {
-            let advice = words::before_upgrade(&finding, &added, is_clear);
-            self.report.findings.push(Finding {
-                advice,
-                release: Some(release.clone()),
-                ..finding
-            });
-        }
-        if !secrets.is_empty() {
-            self.report.notes.push(format!("{upgrade} deletes {}.", some_of_any_kind(secrets)));
-        }
-        if after.looks_up {
-            self.report.notes.push(format!(
-                "The chart of {release:#} uses lookup, so it may render differently in the cluster."
-            ));
         }
     }
 
-    /// About an object that the new chart lacks. `child` is that object, if it is a release.
-    fn dropped(
-        &self,
-        object: &Resource,
-        child: Option<Release>,
-        adds_claims: bool,
-        upgrade: &str,
-    ) -> Option<Finding> {
-        let (key, policy, claims) = (&object.key, self.sides.policy, stateful_sets::claims(object));
-        let is_labelled = object.object.protect_label() == Some(true);
-        let (effect, what) = match key.kind {
-            Kind::VolumeClaim if is_kept(object) && adds_claims => {
-                (Effect::Detach, "leaves it behind, and makes a new claim that starts empty")
-            }
-            _ if is_kept(object) || object.object.is_suspended() => return None,
-            Kind::HelmRelease => (Effect::Uninstall, "drops it, which uninstalls it"),
-            Kind::Kustomization => (Effect::Unknown, "drops it, and its files are not rendered"),
-            _ if !object.is_at_stake(policy) => return None,
-            Kind::Namespace | Kind::Crd => {
-                (Effect::Delete, "drops it from the templates, so it goes with all that it has")
-            }
-            _ if stateful_sets::has_no_claims(object) && !is_labelled => return None,
-            _ if stateful_sets::leaves_claims(object) && !claims.is_empty() => {
-                (Effect::Detach, "drops or renames it. Its claims stay, and no pod uses them")
-            }
-            _ => (Effect::Delete, "drops or renames it, so Helm deletes it"),
-        };
-        let data = match key.kind {
-            Kind::HelmRelease | Kind::Kustomization => {
-                child.and_then(|it| data::of_release(self.sides, it, &|_| false))
-            }
-            Kind::Namespace | Kind::Crd => data::of_container(object, &self.worlds[0], policy),
-            _ => Some(data::of_object(object, true)),
-        };
-        let is_refused = |world: &Graph| {
-            !is_kept(object) && refuses_delete(&world.get_or_bare(key), policy, Some(world))
-        };
-        let refused = agreed(key, self.worlds.iter().map(is_refused)).filter(|_| effect.destroys());
-        Some(Finding {
-            refused,
-            ..self.finding(effect, object, format!("{upgrade} {what}."), data)
+    fn reinstall(&mut self, parent: &ObjectId, old: Release, new: Release, what: &str) {
+        let cause = format!(
+            "{parent:#} installs it. The change alters {what}, so Flux uninstalls it before it installs anew."
+        );
+        let way = "Keep its names and its chart's name as they are.";
+        self.report.findings.push(Finding {
+            data: data::of_replaced(self.sides, old, new, &|_| false),
+            release: Some(parent.clone()),
+            ..self.sides.finding(Effect::Reinstall, &old.resource.key, self.owner, cause, way)
+        });
+    }
+
+    /// A change of values that no render can show, with the way to see it.
+    fn hidden_change(&self, before: &Install, after: &Install) -> Option<(String, String)> {
+        let (old, new) = (before.values.as_ref().ok()?, after.values.as_ref().ok()?);
+        let is_lost = |it: &&Unread| !new.unread.iter().any(|other| it.is_continued_by(other));
+        if let Some(lost) = old.unread.iter().find(is_lost) {
+            let cause = format!(
+                "It no longer reads {:#}, whose values are not known and may decide its claims.",
+                lost.id
+            );
+            return Some((
+                cause,
+                format!("Keep the reference, or {}", check_by_hand(&before.release)),
+            ));
+        }
+        let known = whole_variables(old);
+        let unknown = &self.sides.rendering.new.unknown_variables;
+        let is_new = |it: &(Vec<&str>, &str)| unknown.contains(it.1) && !known.contains(it);
+        let (_, name) = whole_variables(new).into_iter().find(is_new)?;
+        let cause = format!(
+            "A value becomes the variable {name}, which only the cluster knows, and which may decide its claims."
+        );
+        Some((cause, format!("Give the variable's value with --var {name}=VALUE.")))
+    }
+
+    fn may_have_data(&self, install: &Install, contents: Option<&Contents>) -> bool {
+        contents.is_none_or(|contents| {
+            data::has_data(contents, self.sides.policy)
+                || (install.gap().is_some() && contents.has_claim_template)
         })
     }
 
-    fn finding(
-        &self,
-        effect: Effect,
-        object: &Resource,
-        cause: String,
-        data: Option<Vec<ObjectId>>,
-    ) -> Finding {
-        Finding { data, ..self.sides.finding(effect, &object.key, self.owner, cause, "") }
+    /// The Secret from which the release's Kustomization fills in a value that changes.
+    fn source_of_changed_variable(&self, install: &Install) -> Option<ObjectId> {
+        let definition = &self.owner.definition;
+        let references = items(&definition.body["postBuild"]["substituteFrom"]);
+        let secrets = references.iter().map(|it| definition.referenced_data(it));
+        let changes = |id: &ObjectId| {
+            let (Some(old), Some(new)) = (self.sides.old.find(id), self.sides.new.find(id)) else {
+                return false;
+            };
+            let texts = install.values.iter().flat_map(|values| values.texts());
+            let mut used = texts.flat_map(|(_, text)| used_in(text));
+            old.body != new.body && used.any(|name| old.body[name] != new.body[name])
+        };
+        secrets.filter(|id| type_of(id) == SECRET).find(changes)
+    }
+
+    fn unchecked(&mut self, release: &ObjectId, source: &ObjectId) {
+        self.report.upgrades.unchecked += 1;
+        self.report.notes.push(format!(
+            "The upgrade of {release:#} depends on values from {source:#}, which could not be read."
+        ));
+    }
+
+    fn unknown(&mut self, key: &ObjectId, cause: String, way: String) {
+        let finding = self.sides.finding(Effect::Unknown, key, self.owner, cause, way);
+        self.report.findings.push(finding);
     }
 }
 
-/// An upgrade, unlike an uninstall, goes by the annotation's value.
-fn is_kept(object: &Resource) -> bool {
-    object.object.annotation(RESOURCE_POLICY) == Some("keep")
+fn check_by_hand(key: &ObjectId) -> String {
+    format!("check the change by hand and pass --allow {}", shell_word(&key.to_string()))
+}
+
+/// A source of a single value that Git has encrypted, and that changes.
+fn changed_secret<'a>(before: &Install, after: &'a Install) -> Option<&'a ObjectId> {
+    let (old, new) = (before.values.as_ref().ok()?, after.values.as_ref().ok()?);
+    new.unread.iter().find(|it| !old.unread.contains(it)).map(|it| &it.id)
+}
+
+/// The values that are one variable and nothing else. Unlike text with a variable in it, such a value
+/// may be false or a number.
+fn whole_variables(values: &Values) -> Vec<(Vec<&str>, &str)> {
+    let mut variables = Vec::new();
+    for (path, text) in values.texts() {
+        if let Some(name) = text.strip_prefix("${").and_then(|it| it.strip_suffix('}')) {
+            variables.push((path, name));
+        }
+    }
+    variables
 }

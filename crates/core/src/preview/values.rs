@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::resource::{CONFIG_MAP, Resource, items, text, type_of};
+use super::resource::{Resource, SECRET, items, text, type_of};
 use crate::prelude::*;
 use crate::yaml;
 
@@ -14,8 +14,31 @@ const LARGEST_INDEX: usize = 65_536;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Values {
     pub merged: Value,
-    /// The objects whose values are left out: Secrets, and ConfigMaps that Git does not show.
-    pub unread: Vec<ObjectId>,
+    pub unread: Vec<Unread>,
+}
+
+/// An entry of `valuesFrom` whose values Git does not have in plain text.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Unread {
+    pub id: ObjectId,
+    /// Empty where it may set any value.
+    target_path: String,
+    /// What Git has in its place, to tell whether it changes.
+    encrypted: Option<String>,
+}
+
+impl Unread {
+    /// Whether the other one sets the same values, though perhaps differently.
+    pub fn is_continued_by(&self, other: &Self) -> bool {
+        let is_same_object = stem(&self.id.name) == stem(&other.id.name);
+        self.target_path == other.target_path && (is_same_object || !self.target_path.is_empty())
+    }
+}
+
+/// A name without the digest that kustomize's generators add.
+fn stem(name: &str) -> &str {
+    let is_digest = |it: &str| it.len() == 10 && it.chars().all(|c| "2456789bcdfghkmt".contains(c));
+    name.rsplit_once('-').filter(|(_, end)| is_digest(end)).map_or(name, |(stem, _)| stem)
 }
 
 impl Values {
@@ -30,15 +53,25 @@ impl Values {
         for reference in items(&release.body["valuesFrom"]) {
             let id = release.referenced_data(reference);
             let key = reference["valuesKey"].as_str().filter(|it| !it.is_empty());
-            let data = find(&id).filter(|_| type_of(&id) == CONFIG_MAP);
-            let data = data.map(|it| it.body[key.unwrap_or("values.yaml")].as_str());
-            let data = match data {
-                Some(None) if reference["optional"] == true => continue,
-                Some(None) => return Err(format!("{id:#} lacks the key that valuesFrom names")),
-                _ => data.flatten().filter(|it| !it.starts_with("ENC[")),
+            let target_path = text(&reference["targetPath"]);
+            let found = find(&id).map(|it| (it, it.body[key.unwrap_or("values.yaml")].as_str()));
+            let in_git = match found {
+                // Git often has only the shell of a Secret, which something else fills.
+                Some((holder, _)) if type_of(&id) == SECRET && !holder.overwrites => None,
+                Some((_, None)) if type_of(&id) == SECRET => None,
+                Some((_, None)) if reference["optional"] == true => continue,
+                Some((_, None)) => {
+                    return Err(format!("{id:#} lacks the key that valuesFrom names"));
+                }
+                Some((_, data)) => data,
+                None => None,
             };
-            unread.extend(data.is_none().then(|| id.clone()));
-            match (steps(text(&reference["targetPath"])).split_last(), data) {
+            let data = in_git.filter(|it| !it.contains("ENC["));
+            if data.is_none() {
+                let encrypted = in_git.map(str::to_owned);
+                unread.push(Unread { id: id.clone(), target_path: target_path.into(), encrypted });
+            }
+            match (steps(target_path).split_last(), data) {
                 (None, None) => {}
                 (None, Some(data)) => {
                     let values = yaml::parse_as_helm_does::<Map<_, _>>(data);
@@ -62,6 +95,29 @@ impl Values {
         }
         merge(&mut merged, &inline);
         Ok(Self { merged, unread })
+    }
+
+    /// A source that was not read, and that may set any value.
+    pub fn gap(&self) -> Option<&ObjectId> {
+        self.unread.iter().find(|it| it.target_path.is_empty()).map(|it| &it.id)
+    }
+
+    /// Each value that is text, with the keys that lead to it.
+    pub fn texts(&self) -> Vec<(Vec<&str>, &str)> {
+        let (mut texts, mut open) = (Vec::new(), vec![(Vec::new(), &self.merged)]);
+        while let Some((path, value)) = open.pop() {
+            match value {
+                Value::String(text) => texts.push((path, &**text)),
+                Value::Array(list) => open.extend(list.iter().map(|it| (path.clone(), it))),
+                Value::Object(fields) => {
+                    open.extend(
+                        fields.iter().map(|(key, it)| ([&path[..], &[key.as_str()]].concat(), it)),
+                    );
+                }
+                _ => {}
+            }
+        }
+        texts
     }
 }
 
@@ -142,11 +198,11 @@ fn later_sources_win_and_a_target_path_beats_a_nested_inline_value() {
         (json!([from("word", "a")]), json!({"a": true}), json!({"a": true})),
         (json!([from("more", ""), from("word", "a.b")]), json!({"a": {"b": true}}), json!({"a": {"b": true, "c": null}})),
         (json!([from("word", r"a\.b[1].c")]), json!(null), json!({"a.b": [null, {"c": false}]})),
-        (json!([{"kind": "Secret", "name": "it", "targetPath": "a"}, {"kind": "Secret", "name": "it"}]), json!({}), json!({"a": "unknown"})),
+        (json!([{"kind": "Secret", "name": "far", "targetPath": "a"}, {"kind": "Secret", "name": "far"}]), json!({}), json!({"a": "unknown"})),
         (json!([{"kind": "ConfigMap", "name": "it", "valuesKey": "none", "optional": true}]), json!({}), json!({})),
     ] {
         let spec = json!({"valuesFrom": sources, "values": inline});
         let release = read(json!({"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "spec": spec}));
-        assert_eq!(Values::of(&release, |_| Some(&map)).unwrap().merged, expected, "{spec}");
+        assert_eq!(Values::of(&release, |id| (id.name == "it").then_some(&map)).unwrap().merged, expected, "{spec}");
     }
 }

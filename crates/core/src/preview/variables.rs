@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::resource::{Resource, is_unresolved, is_variable, items};
+use super::resource::{Resource, SECRET, is_unresolved, is_variable, items, type_of};
 use crate::prelude::*;
 
 const PREFIX: &str = "hfvar";
@@ -21,6 +21,8 @@ pub struct Variables {
     values: Map<String, Value>,
     /// It reads an object that is not in Git, which may define any variable.
     is_open: bool,
+    /// A digest of each Secret that it reads, so that a change to one reaches the Kustomization.
+    secrets: Vec<String>,
 }
 
 impl Variables {
@@ -43,9 +45,15 @@ impl Variables {
                 all.is_open = true;
                 continue;
             };
+            // A variable may end up in a name, and names are printed.
+            let is_secret = type_of(&key) == SECRET;
+            if is_secret {
+                all.secrets.push(hex(&Sha256::digest(json!(data).to_string())));
+            }
             all.values.extend(data.iter().filter(|(name, _)| is_variable(name)).map(
                 |(name, value)| {
-                    let is_readable = value.as_str().is_some_and(|it| !is_unresolved(it));
+                    let is_readable =
+                        !is_secret && value.as_str().is_some_and(|it| !is_unresolved(it));
                     (name.clone(), if is_readable { value.clone() } else { given_for(name) })
                 },
             ));
@@ -64,13 +72,20 @@ impl Variables {
         used.iter().filter(|it| is_closed && !self.values.contains_key(*it)).cloned().collect()
     }
 
-    /// The value of `postBuild.substitute`. `used` are the variables that the files have no default for.
+    /// Those whose values only the cluster knows. `used` are the variables that the files have no
+    /// default for.
+    pub fn unknown(&self, used: &BTreeSet<String>) -> BTreeSet<String> {
+        let hidden = self.values.iter().filter(|(_, value)| value.is_null()).map(|(name, _)| name);
+        let outside = used.iter().filter(|it| self.is_open && !self.values.contains_key(*it));
+        hidden.chain(outside).cloned().collect()
+    }
+
+    /// The value of `postBuild.substitute`.
     pub fn inline(&self, used: &BTreeSet<String>, stand_ins: &mut StandIns) -> Map<String, Value> {
         let mut values = self.values.clone();
-        let open = used.iter().filter(|_| self.is_open);
-        open.for_each(|name| _ = values.entry(name).or_insert(Value::Null));
-        for (name, value) in values.iter_mut().filter(|(_, value)| value.is_null()) {
-            *value = stand_ins.of(name).into();
+        for name in self.unknown(used) {
+            let stand_in = stand_ins.of(&name);
+            values.insert(name, stand_in.into());
         }
         values
     }

@@ -5,18 +5,40 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use helmfence_core::preview::charts::Remote;
+use helmfence_core::preview::charts::{Remote, parse_version};
 use helmfence_core::preview::complaint;
 use helmfence_core::preview::resource::{items, text};
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
+use super::tags;
 use crate::commands::preview::files::{at, digest, files_in, private_folder, write};
 use crate::commands::preview::program;
+use crate::commands::preview::render::folder_charts::read_yaml;
 use crate::prelude::*;
 
 /// The folder of a chart, or why there is none.
 pub async fn fetch(chart: &Remote) -> Result<Result<PathBuf, String>> {
+    let Some(filter) = &chart.tag_filter else { return fetch_with_helm(chart).await };
+    if !filter.is_empty() {
+        return match tags::highest(chart, filter).await? {
+            Some((_, tagged)) => fetch_with_helm(&tagged).await,
+            None => Ok(Err("the registry lists no tag that passes its semverFilter".into())),
+        };
+    }
+    // Listing reads the manifest of every tag that matches, so Helm gets those that it can see.
+    let (plain, prefixed) = tokio::try_join!(fetch_with_helm(chart), tags::highest(chart, "^v"))?;
+    let Some((highest, tagged)) = prefixed else { return Ok(plain) };
+    if let Ok(folder) = &plain {
+        let metadata = read_yaml(&files_in(folder)?, Path::new("Chart.yaml"))?;
+        if parse_version(text(&metadata["version"])).is_some_and(|it| it >= highest) {
+            return Ok(plain);
+        }
+    }
+    fetch_with_helm(&tagged).await
+}
+
+async fn fetch_with_helm(chart: &Remote) -> Result<Result<PathBuf, String>> {
     let root = dirs::cache_dir()
         .ok_or_else(|| bad_input("there is no cache folder; set XDG_CACHE_HOME"))?
         .join("helmfence");

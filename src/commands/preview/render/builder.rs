@@ -66,13 +66,13 @@ impl Builder {
             let (root, path) = (run.copy(inputs)?, request.path.clone());
             let (needs_own_run, is_strict) = (inputs.needs_own_run(), request.is_strict);
             run.jobs.push(Job { root, path, spec, needs_own_run, is_strict });
-            run.requests.push(request);
+            run.requests.push((request, inputs.clone()));
         }
         let (builds, stand_ins) = (RefCell::new(&mut self.builds), &self.stand_ins);
         let build = async |run: &Run| {
             let keep = |place: usize, output| {
-                let request = &run.requests[place];
-                builds.borrow_mut().insert(request.clone(), request.read(output, policy));
+                let (request, inputs) = &run.requests[place];
+                builds.borrow_mut().insert(request.clone(), request.read(output, inputs, policy));
             };
             Flux { scratch: run.scratch.path(), stand_ins }.build(&run.jobs, keep).await
         };
@@ -84,7 +84,7 @@ impl Builder {
 struct Run {
     scratch: TempDir,
     jobs: Vec<Job>,
-    requests: Vec<Request>,
+    requests: Vec<(Request, Rc<Inputs>)>,
     written: HashSet<PathBuf>,
 }
 

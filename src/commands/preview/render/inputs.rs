@@ -8,6 +8,7 @@ use helmfence_core::kind::{KUSTOMIZE_GROUP, SOURCE_GROUP};
 use helmfence_core::preview::tree::Failure;
 use helmfence_core::preview::variables;
 use helmfence_core::yaml;
+use sha2::{Digest, Sha256};
 
 use super::artifact::Artifact;
 use crate::commands::preview::files::{Files, LARGEST_FILE_MIB, digest, under, within};
@@ -124,6 +125,14 @@ impl Inputs {
 
     pub fn has(&self, word: &str) -> bool {
         self.any(|text| text.contains(word))
+    }
+
+    /// Of the encrypted files that have this name in them, or of all where none has.
+    pub fn digest_of_encrypted(&self, name: &str) -> String {
+        let texts = self.files.values().filter_map(|file| file.text().ok());
+        let (named, others): (Vec<_>, Vec<_>) =
+            texts.filter(|text| text.contains("ENC[")).partition(|text| text.contains(name));
+        hex(&Sha256::digest(if named.is_empty() { others } else { named }.concat()))
     }
 
     fn may_have_children(&self) -> bool {

@@ -14,16 +14,17 @@ mod request;
 mod root;
 mod walk;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use builder::Builder;
 use folder_charts::FolderCharts;
-use helmfence_core::preview::tree::{Failure, Node, Rendering};
+use helmfence_core::preview::tree::{Failure, Nested, Node, Rendering};
 pub use origin::Folder;
 use walk::Side;
 
-use super::files::Files;
+use super::files::{Files, may_be_manifest};
 use super::sides::Sides;
 use crate::prelude::*;
 
@@ -62,6 +63,48 @@ impl<'a> Renderer<'a> {
     /// Has the next rendering build every Kustomization, and says whether that is news.
     pub fn reach_everything(&mut self) -> bool {
         !std::mem::replace(&mut self.builder.reach.is_everything, true)
+    }
+
+    /// Has the next rendering follow what charts install, and says whether that is news.
+    pub fn set_nested(
+        &mut self,
+        old: BTreeMap<ObjectId, Nested>,
+        new: BTreeMap<ObjectId, Nested>,
+    ) -> bool {
+        let is_same = |these: &BTreeMap<_, Nested>, those: &BTreeMap<_, Nested>| {
+            these.keys().eq(those.keys())
+                && these
+                    .values()
+                    .zip(those.values())
+                    .all(|(a, b)| a.resource.body == b.resource.body)
+        };
+        let is_news = !is_same(&self.old.nested, &old) || !is_same(&self.new.nested, &new);
+        (self.old.nested, self.new.nested) = (old, new);
+        is_news
+    }
+
+    /// Whether a manifest or a chart changes that nothing in sight reads. A chart may then install its
+    /// reader.
+    pub fn has_changed_file_without_reader(&self) -> Result<bool> {
+        let of_charts = self.charts.0.values().map(|chart| &chart.files);
+        let read = self.inputs().chain(of_charts).flat_map(Files::values);
+        let read = HashSet::<_>::from_iter(read.map(Rc::as_ptr));
+        let Sides { old, new, .. } = self.sides;
+        let is_in_a_build = |name: &Path| {
+            let has = |folder: &Path, file| old.contains_key(&folder.join(file));
+            name.ancestors().any(|it| has(it, "Chart.yaml") || has(it, "kustomization.yaml"))
+        };
+        for (name, before) in old.iter().filter(|(name, _)| may_be_manifest(name)) {
+            let after = new.get(name);
+            if [before].into_iter().chain(after).any(|it| read.contains(&Rc::as_ptr(it))) {
+                continue;
+            }
+            let is_changed = after.map_or(Ok(true), |after| after.differs_from(before))?;
+            if is_changed && (is_in_a_build(name) || before.text()?.contains("apiVersion")) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Input that cannot be used is an error. A part that merely fails to build is a [`Failure`].

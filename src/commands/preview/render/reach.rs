@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use helmfence_core::kind::SOURCE_GROUP;
-use helmfence_core::preview::resource::{CONFIG_MAP, Resource, type_of};
+use helmfence_core::preview::resource::{CONFIG_MAP, Resource, SECRET, type_of};
 
 use super::inputs::Inputs;
 use super::request::Plan;
@@ -70,7 +70,8 @@ impl Reach {
             // A HelmChart may change with its files or its repository.
             it.key.kind == Kind::HelmChart
                 || (differs
-                    && (it.key.kind.group() == SOURCE_GROUP || type_of(&it.key) == CONFIG_MAP))
+                    && (it.key.kind.group() == SOURCE_GROUP
+                        || [CONFIG_MAP, SECRET].contains(&type_of(&it.key))))
         });
         let (needed, changed) =
             (BTreeSet::from_iter(needed), BTreeSet::from_iter(changed.map(|it| &it.key)));

@@ -77,11 +77,14 @@ impl Request {
         json!([self.cluster, self.path.to_string_lossy(), self.spec, self.variables])
     }
 
-    pub fn read(&self, output: Output, policy: &Policy) -> Build {
+    pub fn read(&self, output: Output, inputs: &Inputs, policy: &Policy) -> Build {
         let mut resources = BTreeMap::new();
         for document in output.map_err(Failure::Broken)? {
             let resource = Resource::read(&document, &self.owner, &self.cluster, policy);
             resources.extend(resource.map_err(Failure::Broken)?.map(|it| (it.key.clone(), it)));
+        }
+        for resource in resources.values_mut() {
+            resource.mark_encrypted(|name| inputs.digest_of_encrypted(name));
         }
         // With no variables at all, `${NAME}` reaches the API server as it is.
         let is_literal =

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use helmfence_core::preview::ignored_fields;
-use helmfence_core::preview::resource::Resource;
-use helmfence_core::preview::tree::{Build, Failure, Node, Tree};
+use helmfence_core::preview::resource::{FolderChart, Resource};
+use helmfence_core::preview::tree::{Build, Failure, Nested, Node, Tree};
 use helmfence_core::preview::variables::Variables;
 use serde_json::Value;
 
@@ -31,7 +31,9 @@ pub struct Walk {
 
 impl Walk {
     pub fn objects(&self) -> BTreeMap<&ObjectId, &Resource> {
-        self.tree.nodes.values().flat_map(Node::resources).map(|it| (&it.key, it)).collect()
+        let nested = self.tree.nested.values().map(|it| &it.resource);
+        let in_git = self.tree.nodes.values().flat_map(Node::resources);
+        nested.chain(in_git).map(|it| (&it.key, it)).collect()
     }
 }
 
@@ -45,14 +47,16 @@ pub struct Side<'a> {
     locations: BTreeMap<ObjectId, Value>,
     /// What the Kustomizations that fail here applied in an earlier commit.
     pub last_applied: BTreeMap<ObjectId, Build>,
+    /// What charts install, as far as they have been rendered.
+    pub nested: BTreeMap<ObjectId, Nested>,
     pub walk: Walk,
 }
 
 impl<'a> Side<'a> {
     pub fn new(settings: &'a Settings<'a>, files: Files) -> Result<Self> {
-        let (inputs, known, locations, last_applied, walk) = Default::default();
+        let (inputs, known, locations, last_applied, nested, walk) = Default::default();
         let (artifacts, root) = (Artifacts::new(files), root::default(settings)?);
-        Ok(Self { settings, artifacts, inputs, root, known, locations, last_applied, walk })
+        Ok(Self { settings, artifacts, inputs, root, known, locations, last_applied, nested, walk })
     }
 
     /// Walks once, and says whether another walk would be the same: a Kustomization may apply a
@@ -98,6 +102,12 @@ impl<'a> Side<'a> {
     pub fn tree(&mut self, charts: &mut FolderCharts) -> Result<Tree> {
         let mut tree = self.walk.tree.clone();
         tree.nodes.values_mut().try_for_each(|node| self.find_charts(&mut node.build, charts))?;
+        for Nested { resource, .. } in tree.nested.values_mut() {
+            resource.folder_chart = self.folder_chart(resource, charts)?;
+        }
+        for plan in self.walk.plans.values() {
+            tree.unknown_variables.extend(plan.request.variables.unknown(&plan.used_variables()));
+        }
         Ok(Tree { locations: self.locations.clone(), ..tree })
     }
 
@@ -105,16 +115,8 @@ impl<'a> Side<'a> {
         let Ok(resources) = build else { return Ok(()) };
         let mut found = Vec::new();
         for resource in resources.values() {
-            if let Some((source, spec)) = resource.chart_in_source()
-                && ![Kind::OciRepository, Kind::HelmChart].contains(&source.kind)
-                && source.kind.name() != "HelmRepository"
-                && let Ok(origin) = self.origin(&source)
-            {
-                found.push((
-                    resource.key.clone(),
-                    charts.add(&self.artifacts.get(&origin)?.files, spec)?,
-                ));
-            }
+            let chart = self.folder_chart(resource, charts)?;
+            found.extend(chart.map(|chart| (resource.key.clone(), chart)));
         }
         for (key, chart) in found {
             Rc::make_mut(resources).entry(key).and_modify(|it| it.folder_chart = Some(chart));
@@ -122,8 +124,24 @@ impl<'a> Side<'a> {
         Ok(())
     }
 
+    fn folder_chart(
+        &mut self,
+        resource: &Resource,
+        charts: &mut FolderCharts,
+    ) -> Result<Option<FolderChart>> {
+        if let Some((source, spec)) = resource.chart_in_source()
+            && ![Kind::OciRepository, Kind::HelmChart].contains(&source.kind)
+            && source.kind.name() != "HelmRepository"
+            && let Ok(origin) = self.origin(&source)
+        {
+            return charts.add(&self.artifacts.get(&origin)?.files, spec).map(Some);
+        }
+        Ok(None)
+    }
+
     fn descend(&mut self, builder: &mut Builder, old: Option<&Side>) -> Result<Walk> {
         let mut walk = Walk::default();
+        walk.tree.nested = self.nested.clone();
         let mut level = BTreeMap::from([(self.root.key.clone(), (self.root.clone(), None))]);
         for _ in 0..DEEPEST {
             let mut next = BTreeMap::new();
@@ -137,7 +155,9 @@ impl<'a> Side<'a> {
                 let before = old.and_then(|it| it.walk.tree.nodes.get(&key));
                 let applied =
                     before.filter(|it| it.is_suspended() && node.is_suspended()).unwrap_or(&node);
-                for child in applied.resources().filter(|it| it.key.kind == Kind::Kustomization) {
+                let of_charts = self.nested.values().filter(|it| it.owner == key);
+                let objects = applied.resources().chain(of_charts.map(|it| &it.resource));
+                for child in objects.filter(|it| it.key.kind == Kind::Kustomization) {
                     next.entry(child.key.clone()).or_insert((child.clone(), Some(key.clone())));
                 }
                 walk.plans.insert(key.clone(), plan);

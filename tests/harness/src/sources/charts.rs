@@ -17,6 +17,8 @@ use crate::{Scratch, tool};
 
 const GENERIC: &str = include_str!("../../charts/generic.yaml");
 const NOTES: &str = include_str!("../../charts/notes.yaml");
+const VAULT: &str = include_str!("../../charts/vault.yaml");
+const STACK: &str = include_str!("../../charts/stack.yaml");
 /// The name, the version and the one template of each.
 const CHARTS: &[(&str, &str, &str)] = &[
     ("app", OCI_TAG, GENERIC),
@@ -24,8 +26,11 @@ const CHARTS: &[(&str, &str, &str)] = &[
     ("other", OCI_TAG, GENERIC),
     ("notes", OCI_TAG, NOTES),
     ("notes", "2.0.0", NOTES),
+    ("vault", OCI_TAG, VAULT),
+    ("vault", "1.1.0", VAULT),
+    ("stack", OCI_TAG, STACK),
 ];
-/// The one version that the registry has.
+/// The version that every chart has.
 const OCI_TAG: &str = "1.0.0";
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 
@@ -54,7 +59,8 @@ pub fn helm_repository() -> Value {
     })
 }
 
-/// A location in the registry, which goes by the last segment alone. It needs `insecure: true`.
+/// A location in the registry, whose last segment names the chart. Below `prefixed/`, its tags begin
+/// with `v`. It needs `insecure: true`.
 pub fn oci_url(path: &str) -> String {
     format!("oci://{}/{path}", SERVER.1)
 }
@@ -110,24 +116,39 @@ fn registry(folder: &Path, path: &str) -> Option<Response> {
     let [wanted, what, name] = Vec::from_iter(path.rsplit('/').take(3))[..] else {
         return Some(StatusCode::OK.into_response());
     };
-    let config = metadata(name, OCI_TAG).into_bytes();
-    let archive = file(folder, &format!("{name}-{OCI_TAG}.tgz"))?;
-    let digest = |bytes: &[u8]| format!("sha256:{}", sha256(bytes));
-    let describe = |kind: &str, bytes: &[u8]| json!({"mediaType": kind, "digest": digest(bytes), "size": bytes.len()});
-    let manifest = json!({
-        "schemaVersion": 2,
-        "mediaType": MANIFEST_TYPE,
-        "config": describe("application/vnd.cncf.helm.config.v1+json", &config),
-        "layers": [describe("application/vnd.cncf.helm.chart.content.v1.tar+gzip", &archive)],
-    });
-    let (kind, body) = match what {
-        "manifests" => (MANIFEST_TYPE, manifest.to_string().into_bytes()),
-        "tags" => ("application/json", json!({"tags": [OCI_TAG]}).to_string().into_bytes()),
-        _ => {
-            let blob = [config, archive].into_iter().find(|blob| digest(blob) == wanted)?;
-            ("application/octet-stream", blob)
-        }
+    let versions = CHARTS.iter().filter(|chart| chart.0 == name).map(|chart| chart.1);
+    let prefix = if path.starts_with("prefixed/") { "v" } else { "" };
+    let tag = |version: &str| format!("{prefix}{version}");
+    let answer = |kind: &str, body: Vec<u8>| {
+        let headers = [("content-type", kind.to_owned()), ("docker-content-digest", digest(&body))];
+        Some((headers, body).into_response())
     };
-    let headers = [("content-type", kind.to_owned()), ("docker-content-digest", digest(&body))];
-    Some((headers, body).into_response())
+    if what == "tags" {
+        let tags = json!({"tags": Vec::from_iter(versions.map(tag))});
+        return answer("application/json", tags.to_string().into_bytes());
+    }
+    for version in versions {
+        let config = metadata(name, version).into_bytes();
+        let archive = file(folder, &format!("{name}-{version}.tgz"))?;
+        let describe = |kind: &str, bytes: &[u8]| json!({"mediaType": kind, "digest": digest(bytes), "size": bytes.len()});
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": MANIFEST_TYPE,
+            "config": describe("application/vnd.cncf.helm.config.v1+json", &config),
+            "layers": [describe("application/vnd.cncf.helm.chart.content.v1.tar+gzip", &archive)],
+        });
+        let manifest = manifest.to_string().into_bytes();
+        let is_latest = wanted == "latest" && version == OCI_TAG;
+        if is_latest || wanted == tag(version) || wanted == digest(&manifest) {
+            return answer(MANIFEST_TYPE, manifest);
+        }
+        if let Some(blob) = [config, archive].into_iter().find(|blob| digest(blob) == wanted) {
+            return answer("application/octet-stream", blob);
+        }
+    }
+    None
+}
+
+fn digest(bytes: &[u8]) -> String {
+    format!("sha256:{}", sha256(bytes))
 }

@@ -2,29 +2,25 @@
 
 mod common;
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use common::{HELMFENCE, MIB, figure, peak_memory, percentile, row, scaled};
 use futures::{StreamExt, stream};
-use helmfence_harness::{
-    Actor, ControlPlane, Guard, Options, eventually, metric_sum, volume_claim,
-};
+use helmfence_harness::{ControlPlane, Guard, Options, eventually, metric_sum, volume_claim};
 use serde_json::{Value, json};
 
 /// Few enough for each that nearly all are kept, which is what costs memory.
 const SECRETS_PER_NAMESPACE: usize = 50;
-const ROUNDS: usize = 4;
-const SINGLES_PER_ROUND: usize = 50;
+const SINGLES: usize = 200;
 const MOST_MIB: f64 = 16.0;
-/// Two runs without helmfence differ by less than this.
+/// The allowance for noise in a median of a few milliseconds.
 const NOISE: f64 = 1.1;
 
 #[tokio::main]
 async fn main() {
     let options = Options { controller_manager: false, ..Options::like_production() };
     let (plane, count) = (ControlPlane::start_with(options), scaled(10_000));
-    for number in 0..count.div_ceil(SECRETS_PER_NAMESPACE) {
+    for number in 0..count.max(SINGLES).div_ceil(SECRETS_PER_NAMESPACE) {
         let mut claim = volume_claim("data");
         claim["metadata"]["namespace"] = namespace(number).into();
         plane.ensure_namespace(&namespace(number)).await;
@@ -35,38 +31,33 @@ async fn main() {
     memory(&guard, count).await;
 }
 
-/// The rounds alternate, so that a machine that gets busier affects both alike.
+/// The two kinds alternate, so that a machine that gets busier affects both alike.
 async fn time_of_a_delete(guard: &Guard) {
-    let admin = guard.plane().admin();
-    let (mut with, mut without) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        guard.terminate().await;
-        without.extend(delete_singly(&admin).await);
-        guard.restart().await;
-        until(guard, "helmfence_secret_watch_up", 1).await;
-        with.extend(delete_singly(&admin).await);
+    let (admin, calls) = (guard.plane().admin(), guard.calls().await);
+    until(guard, "helmfence_secret_watch_up", 1).await;
+    let (mut kept, mut unwatched) = (Vec::new(), Vec::new());
+    for number in 0..SINGLES {
+        for (r#type, times) in [("Opaque", &mut kept), ("helm.sh/release.v1", &mut unwatched)] {
+            let mut secret = secret(number);
+            secret["type"] = r#type.into();
+            admin.apply(&secret, "helm-controller").await.ok();
+            // Making the copy of the one before takes this machine's processors.
+            tokio::time::sleep(Duration::from_millis(150)).await;
+            let began = Instant::now();
+            admin.delete_object(&secret).await.ok();
+            times.push(began.elapsed());
+        }
     }
-    let (with, without) = (percentile(&with, 0.5), percentile(&without, 0.5));
+    until(guard, "helmfence_kept_secrets", SINGLES).await;
+    let (kept, unwatched) = (percentile(&kept, 0.5), percentile(&unwatched, 0.5));
+    let calls = guard.calls().await.since(calls).total();
     row(
         "Secrets: median time of a delete",
-        format!("{with:.2?}"),
-        format!("{without:.2?} with the server stopped"),
+        format!("{kept:.2?}, and {calls} webhook calls"),
+        format!("{unwatched:.2?} for a type that is not watched"),
         "no slower",
-        with.div_duration_f64(without) <= NOISE,
+        calls == 0 && kept.div_duration_f64(unwatched) <= NOISE,
     );
-}
-
-async fn delete_singly(admin: &Actor) -> Vec<Duration> {
-    create(admin, 0..SINGLES_PER_ROUND).await;
-    let mut times = Vec::new();
-    for number in 0..SINGLES_PER_ROUND {
-        // The copy of the one before shares this machine's processors.
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        let began = Instant::now();
-        admin.delete_object(&secret(number)).await.ok();
-        times.push(began.elapsed());
-    }
-    times
 }
 
 async fn memory(guard: &Guard, count: usize) {
@@ -82,14 +73,15 @@ async fn memory(guard: &Guard, count: usize) {
     let before = peak();
 
     eprintln!("creating and deleting {count} Secrets");
-    create(&admin, 0..count).await;
+    let create = async |number| _ = admin.apply(&secret(number), "helm-controller").await.ok();
+    stream::iter(0..count).for_each_concurrent(8, create).await;
     let delete = async |number| _ = admin.delete_object(&secret(number)).await.ok();
     let began = Instant::now();
     stream::iter(0..count).for_each_concurrent(8, delete).await;
     let deleting = began.elapsed();
     // In steps, because each wait has a time-out.
     for kept in (0..=count).step_by(500).chain([count]) {
-        until(guard, "helmfence_kept_secrets", kept).await;
+        until(guard, "helmfence_secret_writes_total", kept).await;
     }
     row(
         format!("Secrets: added peak memory for {count} that are deleted and kept"),
@@ -110,11 +102,6 @@ async fn until(guard: &Guard, metric: &str, least: usize) {
         metric_sum(&guard.metrics().await, metric, &[]) >= least as f64
     })
     .await;
-}
-
-async fn create(admin: &Actor, numbers: Range<usize>) {
-    let create = async |number| _ = admin.apply(&secret(number), "helm-controller").await.ok();
-    stream::iter(numbers).for_each_concurrent(8, create).await;
 }
 
 fn namespace(number: usize) -> String {

@@ -64,3 +64,21 @@ async fn a_secret_goes_with_its_owner_only_if_that_is_going() {
     it.admin.delete_object(&database).await.ok();
     assert_eq!(kept(&it, &collected).await.saved.cause, Cause::Owner);
 }
+
+#[tokio::test]
+async fn a_reinstall_loses_both_the_charts_secret_and_the_key_of_its_install_hook() {
+    let it = crate::volumes::fixture::shared().await;
+    let hook = json!({"labels": {"release": "db"}, "annotations": {"helm.sh/hook": "pre-install"}});
+    let release = with_secrets(&it, &["db"]).object(with_metadata(secret(&it, "key"), hook));
+    let release = it.install(release).await;
+    until_metric(it.guard, "secret_watch_up", 1.0).await;
+    let originals = [live(&it, "db").await, live(&it, "key").await];
+
+    // As a remediation does, which leaves the HelmRelease.
+    it.admin.helm(&["uninstall", "db", "-n", &it.ns]).await.ok();
+    it.settle(&release).await;
+
+    for original in &originals {
+        assert_eq!(kept(&it, original).await.saved.cause, Cause::Uninstall);
+    }
+}

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::fixture::*;
+use crate::flux::kustomize::fleet::Fleet;
+use crate::guides::page::Page;
 use crate::volumes::fixture as volumes;
 
 #[tokio::test]
@@ -58,20 +60,9 @@ async fn what_can_be_made_again_or_was_opted_out_is_left_out() {
     }
     // The garbage collector deletes it.
     until_gone(&it, &create(&it, &with("a-pods", json!({"ownerReferences": [pod]}))).await).await;
-    for name in ["in-git", "partly-in-git"] {
-        let manifest = secret(&it, name);
-        it.admin.apply(&manifest, "kustomize-controller").await.ok();
-        if name == "partly-in-git" {
-            it.admin
-                .patch_object(&manifest, &json!({"stringData": {"key": "generated"}}))
-                .await
-                .ok();
-        }
-        it.admin.delete_object(&manifest).await.ok();
-    }
 
     catch_up(&it).await;
-    assert_eq!(kept_names(&it).await, ["fluxs-labels", "partly-in-git"]);
+    assert_eq!(kept_names(&it).await, ["fluxs-labels"]);
 }
 
 #[tokio::test]
@@ -154,4 +145,25 @@ async fn a_delete_that_a_command_has_copied_for_is_no_new_loss_unless_the_data_h
     }
     catch_up(&it).await;
     assert_eq!(kept_names(&it).await, ["as-copied", "overwritten", "overwritten"]);
+}
+
+#[tokio::test]
+async fn what_kustomize_controller_prunes_is_left_to_git() {
+    let fleet = Fleet::by_default().await;
+    let it = &fleet.it;
+    add_claim(it).await;
+    let mut plain = secret(it, "plain-text");
+    plain["data"].take();
+    plain["stringData"] = json!({"user": "app"});
+    let (encoded, filled) = (secret(it, "encoded"), secret(it, "filled-in"));
+    fleet.deploy(&vec![("root", vec![plain, encoded, filled.clone()])]).await;
+    it.admin.patch_object(&filled, &json!({"stringData": {"key": "generated"}})).await.ok();
+
+    fleet.deploy(&vec![("root", vec![fleet.settings("root")])]).await;
+
+    catch_up(it).await;
+    assert_eq!(kept_names(it).await, ["filled-in"]);
+    let command =
+        Page::read("docs/secrets.md").only("kubectl get").replace("=apps", &format!("={}", it.ns));
+    assert!(it.admin.shell(&command).await.ok().stdout.contains(&copies(it).await[0].name));
 }

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::fixture::*;
 use crate::flux::fixture::guard;
+use crate::guides::page::Page;
 
 async fn until_position_is_stored(it: &Fixture<'_>) {
     let cluster = cluster(it);
@@ -57,13 +58,30 @@ async fn what_the_api_server_has_forgotten_is_recorded_as_a_gap_and_keeping_goes
     assert_eq!((kept_names(&it).await, gaps(&guard)), (vec!["later".to_owned()], 1));
     eventually("audit shows the gap", || async {
         it.admin
-            .shell("helmfence audit --rule secrets-missed")
+            .shell(&Page::read("docs/secrets.md").only("audit"))
             .await
             .ok()
             .stdout
             .contains("not kept")
     })
     .await;
+}
+
+#[tokio::test]
+async fn the_watch_comes_back_with_the_api_server() {
+    let guard = guard(json!({})).await;
+    let it = Fixture::on(&guard).await;
+    add_claim(&it).await;
+
+    it.plane.stop_api_server().await;
+    eventually("the watch is down", || async {
+        metric_sum(&guard.metrics().await, "helmfence_secret_watch_up", &[]) == 0.0
+    })
+    .await;
+    it.plane.restart_api_server().await;
+
+    until_metric(&guard, "secret_gaps_total", 1.0).await;
+    kept(&it, &lose(&it, &secret(&it, "later")).await).await;
 }
 
 #[tokio::test]

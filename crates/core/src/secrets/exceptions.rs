@@ -1,13 +1,12 @@
 //! The deleted Secrets that are not kept.
 
 use k8s_openapi::api::core::v1::Namespace;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::{Secret, TYPE};
 use crate::object::KUSTOMIZE_MANAGER;
 use crate::prelude::*;
-
-const KEEP_LABEL: &str = "helmfence.dev/keep";
+use crate::volumes::keep_label;
 
 /// The groups and kinds of what runs once, and makes its Secrets anew each time.
 const RUNS: [(&str, &str); 6] = [
@@ -62,10 +61,6 @@ impl Exception {
     }
 }
 
-fn keep_label(metadata: &ObjectMeta) -> Option<bool> {
-    Some(!metadata.labels.as_ref()?.get(KEEP_LABEL)?.eq_ignore_ascii_case("false"))
-}
-
 pub(super) fn is_hook(secret: &Secret) -> bool {
     secret.annotation("helm.sh/hook").is_some()
 }
@@ -104,7 +99,7 @@ fn only_what_was_opted_out_or_can_be_made_again_is_left_out() {
 
     use super::fixture::*;
 
-    let keep = |value: &str| json!({"labels": {KEEP_LABEL: value}});
+    let keep = |value: &str| json!({"labels": {"helmfence.dev/keep": value}});
     let hook = |events: &str, policy: &str| json!({"annotations": {"helm.sh/hook": events, "helm.sh/hook-delete-policy": policy}});
     let managed = |manager: &str, fields: Value| json!({
         "labels": {"kustomize.toolkit.fluxcd.io/name": "apps"},

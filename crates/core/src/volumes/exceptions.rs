@@ -92,7 +92,7 @@ impl Exception {
     }
 }
 
-fn keep_label(metadata: &ObjectMeta) -> Option<bool> {
+pub(crate) fn keep_label(metadata: &ObjectMeta) -> Option<bool> {
     Some(!metadata.labels.as_ref()?.get(KEEP_LABEL)?.eq_ignore_ascii_case("false"))
 }
 

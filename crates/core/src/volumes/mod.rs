@@ -33,6 +33,7 @@ mod saved_claim;
 mod step;
 
 pub use disk::Disks;
+pub(crate) use exceptions::keep_label;
 pub use exceptions::{Exception, Origin};
 pub use listing::{KeptVolume, State, describe_lack_of_room, may_lack_room, new_volume_remark};
 pub use objects::{Claim, ClaimExt, MetadataExt, Volume, VolumeExt};

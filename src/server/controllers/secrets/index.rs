@@ -3,8 +3,11 @@
 
 use std::collections::HashMap;
 
-use helmfence_core::secrets::{Entry, KeptSecret, LostVolume, Reach, Secret, Store};
+use helmfence_core::secrets::{
+    Entry, KeptSecret, LostVolume, NAMESPACE_LABEL, Reach, Secret, Store,
+};
 use helmfence_core::volumes::Volume;
+use kube::ResourceExt as _;
 use kube::api::PartialObjectMeta;
 use kube::runtime::watcher::Event;
 
@@ -30,10 +33,17 @@ impl Index {
     }
 
     pub fn follow_copies(&mut self, event: Event<PartialObjectMeta<Secret>>) {
-        let insert = |store: &mut Store, copy: PartialObjectMeta<Secret>| {
-            if let Some(kept) = KeptSecret::of(&copy.metadata) {
-                store.insert(&kept.saved.namespace, Entry::from(&kept));
+        let remove = |store: &mut Store, copy: &PartialObjectMeta<Secret>| {
+            if let Some(namespace) = copy.labels().get(NAMESPACE_LABEL) {
+                store.remove(namespace, &copy.name_any());
             }
+        };
+        let insert = |store: &mut Store, copy: PartialObjectMeta<Secret>| match KeptSecret::of(
+            &copy.metadata,
+        ) {
+            Some(kept) => store.insert(&kept.saved.namespace, Entry::from(&kept)),
+            // A copy that this release cannot read is left alone.
+            None => remove(store, &copy),
         };
         match event {
             Event::Init => self.listed_copies = Store::default(),
@@ -43,18 +53,14 @@ impl Index {
                 self.has_copies = true;
             }
             Event::Apply(copy) => insert(&mut self.store, copy),
-            Event::Delete(copy) => {
-                if let Some(kept) = KeptSecret::of(&copy.metadata) {
-                    self.store.remove(&kept.saved.namespace, &kept.name);
-                }
-            }
+            Event::Delete(copy) => remove(&mut self.store, &copy),
         }
     }
 
     pub fn follow_volumes(&mut self, event: Event<Volume>) {
         let insert = |volumes: &mut Volumes, volume: Volume| {
             let row = (Reach::of(&volume), LostVolume::of(&volume).map(Box::new));
-            volumes.insert(volume.name().to_owned(), row);
+            volumes.insert(volume.name_any(), row);
         };
         match event {
             Event::Init => self.listed_volumes.clear(),
@@ -64,13 +70,14 @@ impl Index {
                 self.has_volumes = true;
             }
             Event::Apply(volume) => insert(&mut self.volumes, volume),
-            Event::Delete(volume) => _ = self.volumes.remove(volume.name()),
+            Event::Delete(volume) => _ = self.volumes.remove(&volume.name_any()),
         }
     }
 
     /// Whether a volume names the Secret or its namespace.
     pub fn is_in_reach(&self, secret: &Secret) -> bool {
-        self.volumes.values().any(|(reach, _)| reach.covers(secret.namespace(), secret.name()))
+        let id = secret.id();
+        self.volumes.values().any(|(reach, _)| reach.covers(&id.namespace, &id.name))
     }
 
     pub fn lost_volumes(&self) -> Vec<&LostVolume> {

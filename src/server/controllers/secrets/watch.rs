@@ -6,18 +6,20 @@
 use std::time::Duration;
 
 use backon::BackoffBuilder;
-use futures::{FutureExt, StreamExt};
+use futures::{Stream, StreamExt};
+use helmfence_cluster::secrets::Change;
 use helmfence_cluster::{Error, back_off};
 use helmfence_core::chart::SECRET_WATCH;
-use helmfence_core::secrets::{MISSED, Position, Start};
+use helmfence_core::secrets::{MISSED, Position, Secret, Start};
 use http::StatusCode;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::SecretController;
 use crate::prelude::*;
 
-/// The deletes that are there at once share their look-ups.
+/// Deletes that come together share their look-ups.
+const GATHERING_TIME: Duration = Duration::from_millis(20);
 const MOST_AT_ONCE: usize = 64;
 const MOST_BYTES_AT_ONCE: usize = 1 << 20;
 /// The least time between two writes of the position. A restart deals again with what came after it.
@@ -115,28 +117,40 @@ impl SecretController {
         let mut changes = self.cluster.watch_secrets(&position.resource_version).await?;
         self.metrics.is_watching.set(1);
         while let Some(first) = changes.next().await {
-            let (mut next, mut deleted, mut bytes) = (Some(first), Vec::new(), 0);
-            let mut failure = None;
-            while let Some(change) = next.take() {
+            let (mut deleted, mut failure) = (Vec::new(), None);
+            for change in gather(first, &mut changes).await {
                 match change {
-                    Ok(change) => {
-                        position = Position {
-                            resource_version: change.resource_version,
-                            time: Timestamp::now(),
-                        };
-                        bytes += change.deleted.as_ref().map_or(0, |secret| secret.data_bytes());
-                        deleted.extend(change.deleted);
+                    Ok(Change { resource_version, deleted: secret }) => {
+                        position = Position { resource_version, time: Timestamp::now() };
+                        deleted.extend(secret);
                     }
                     Err(error) => failure = Some(error),
-                }
-                if failure.is_none() && deleted.len() < MOST_AT_ONCE && bytes < MOST_BYTES_AT_ONCE {
-                    next = changes.next().now_or_never().flatten();
                 }
             }
             self.keep_all(deleted).await;
             progress.send_replace(Some(position.clone()));
-            failure.map_or(Ok(()), Err)?;
+            if let Some(error) = failure {
+                return Err(error);
+            }
         }
         Ok(position)
     }
+}
+
+/// An event and those that follow it closely. An error is the last.
+async fn gather(
+    first: Result<Change, Error>,
+    changes: &mut (impl Stream<Item = Result<Change, Error>> + Unpin),
+) -> Vec<Result<Change, Error>> {
+    let deadline = Instant::now() + GATHERING_TIME;
+    let (mut gathered, mut bytes) = (vec![first], 0);
+    while let Some(Ok(last)) = gathered.last() {
+        bytes += last.deleted.as_ref().map_or(0, Secret::data_bytes);
+        if gathered.len() >= MOST_AT_ONCE || bytes >= MOST_BYTES_AT_ONCE {
+            break;
+        }
+        let Ok(Some(next)) = timeout_at(deadline, changes.next()).await else { break };
+        gathered.push(next);
+    }
+    gathered
 }

@@ -7,6 +7,7 @@ pub mod input;
 pub mod logging;
 pub mod names;
 pub mod output;
+pub mod progress;
 pub mod remedy;
 pub mod selection;
 pub mod signals;

@@ -12,6 +12,7 @@ mod owners;
 mod preview;
 mod protect;
 mod release;
+mod restore;
 mod resume;
 mod rollout;
 mod serve;
@@ -46,6 +47,8 @@ enum Command {
     Serve(serve::Args),
     Preview(preview::Args),
     Check(check::Args),
+    Restore(restore::Args),
+    Move(restore::move_release::Args),
     Volume(volume::Args),
     Suspend(suspend::Args),
     Resume(resume::Args),
@@ -68,7 +71,7 @@ enum Command {
 
 /// Everyday ones first.
 const HEADINGS: [(&str, &str); 5] = [
-    ("Everyday", "status explain preview volume"),
+    ("Everyday", "status explain preview restore move volume"),
     ("Protect and freeze", "protect unprotect suspend resume rollout"),
     ("Remove", "uninstall abandon teardown"),
     ("Investigate", "audit orphans adopt owners check"),
@@ -94,6 +97,8 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Doctor(args) => doctor::run(args).await,
         Command::Completions(args) => completions::run(&args),
         Command::Serve(args) => serve::run(args).await,
+        Command::Restore(args) => restore::run(args).await,
+        Command::Move(args) => restore::move_release::run(args).await,
         Command::Volume(args) => volume::run(args).await,
         Command::Suspend(args) => suspend::run(args).await,
         Command::Resume(args) => resume::run(args).await,

@@ -9,7 +9,7 @@ use helmfence_core::graph::Impact;
 use helmfence_core::policy::parse_duration;
 use helmfence_core::steps::Action;
 
-use super::volume::remarks::before_deleting;
+use super::volume::remarks::{accept_removal, before_deleting};
 use crate::cli::decision::Decision;
 use crate::prelude::*;
 
@@ -68,7 +68,10 @@ pub async fn run(Args { name, unprotect, decision, timeout }: Args) -> Result<Ex
         return Ok(Exit::Success);
     }
     let report = match plan.renew(&writer, &writer.reader()).await? {
-        Some(renewed) => uninstall::run(&writer, renewed, timeout).await?,
+        Some(renewed) => {
+            accept_removal(&writer.cluster, plan.objects_at_risk()).await;
+            uninstall::run(&writer, renewed, timeout).await?
+        }
         None => Ended { outcome: Outcome::Unknown, finalizers: Vec::new() },
     };
     let leftovers = advice::find_orphans(target);

@@ -28,7 +28,8 @@ impl<'a> Reader<'a> {
         let ns = &self.fleet.it.ns;
         let asks = [
             "restore apps",
-            "volume move",
+            "helmfence restore",
+            "helmfence move",
             "volume keep",
             "purge",
             "helmfence uninstall",
@@ -108,16 +109,22 @@ async fn a_new_user_looks_around_and_gets_a_volume_back() {
     let mut guide = Page::guide("restore");
     admin.kubectl(&["delete", "pvc", "db", "-n", ns]).await.ok();
     kept(&it.fleet.it, &it.data).await;
-    let block = guide.take("volume list");
-    assert!(block.ends_with(&Page::read("README.md").only("volume restore")));
-    it.paste(block).await;
+    it.paste(guide.take("volume keep")).await;
+    it.paste(guide.take("volume restore")).await;
     assert_eq!(it.file_in("db").await.as_ref(), Some(&it.data));
 
     it.deploy([release(&it.fleet, "db", "2.0.0")]).await;
     kept(&it.fleet.it, &it.data).await;
-    it.paste(guide.take("volume keep")).await;
-    it.paste(guide.take("--into")).await;
-    assert_eq!(it.file_in("db-config").await, Some(it.data));
+    it.file_in("db-config").await.unwrap();
+    let block = guide.take("status");
+    let in_readme = Page::read("README.md").only(" restore ");
+    assert!(block.ends_with(&in_readme) || in_readme == "helmfence volume restore apps/db\n");
+    it.paste(block).await;
+    assert_eq!(it.file_in("db-config").await.as_ref(), Some(&it.data));
+
+    admin.kubectl(&["delete", "pvc", "db-config", "-n", ns]).await.ok();
+    kept(&it.fleet.it, &it.data).await;
+    assert_ends(&it.paste(guide.take("--dismiss")).await, 0, &["Dismissed"]);
 }
 
 #[tokio::test]
@@ -139,8 +146,8 @@ async fn an_application_keeps_its_file_through_new_folders_and_a_new_name() {
     fleet.push(&moved(&postgres)).await;
     fleet.refused(&fleet.ks("data"), &db).await;
     fleet.ready(&postgres).await;
-    it.paste(guide.take("volume move")).await;
-    it.paste(guide.take("uninstall")).await;
+    it.file_in("postgres").await.unwrap();
+    it.paste(guide.take("helmfence move")).await;
 
     fleet.ready(&fleet.ks("data")).await;
     assert!(!fleet.exists(&db).await);

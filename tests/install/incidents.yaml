@@ -161,6 +161,18 @@ tests:
       - {expr: *firing, eval_time: 8m}
       - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="HelmfenceCacheStale"}', value: 1}]}
       - {expr: *firing, eval_time: 40m}
+  - name: One Secret finds no room, and later the API server refuses many copies
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'helmfence_secrets_dropped_total{reason="no-room"}', values: 0x9 1x110}
+      - {series: 'helmfence_secret_failures_total', values: 0x29 2x29 40x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m}
+      - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="HelmfenceSecretsNotKept"}', value: 1}]}
+      - {expr: *firing, eval_time: 35m}
+      - {expr: *firing, eval_time: 65m, exp_samples: [{labels: '{alertname="HelmfenceSecretsNotKept"}', value: 1}]}
+      - {expr: *firing, eval_time: 90m}
   - name: An old volume waits, is kept, nears its end, and is restored
     interval: 1m
     input_series:

@@ -271,29 +271,17 @@ impl<'a> App<'a> {
 
     async fn restore(&self) {
         let (admin, case) = (&self.fleet.it.admin, self.case);
-        let which = match self.claims() {
-            // Flux's further attempts have made and lost other claims of that name.
-            _ if case.accident == UninstallRemediation => {
-                format!("app --volume {}", self.data[0].volume)
+        let command = match self.claims() {
+            // It pairs no claims, and holds no release that would fail again.
+            [one] if matches!(case.accident, SecondEntry | UninstallRemediation) => {
+                format!("volume restore {one}")
             }
-            [one] => (*one).to_owned(),
-            _ => "--all".to_owned(),
+            _ if case.class == "standard" => "restore".to_owned(),
+            _ => "volume restore --all".to_owned(),
         };
         let run =
-            admin.shell(&format!("helmfence volume restore {which} -n {} --yes", self.ns)).await;
-        let has_operator =
-            case.accident == DatabaseForced || has_database(case) && case.reverts_first;
-        if !has_operator {
-            return assert!(run.code == 0, "{case:?}: {run}");
-        }
-        assert_ends(&run, 1, &["belongs to Database", "Nothing was changed"]);
-        let order = Vec::from_iter(run.stderr.lines().filter_map(|line| line.strip_prefix("  ")));
-        assert_eq!(order.len(), 5, "{run}");
-        for command in order {
-            let yes = if command.contains("volume restore") { " --yes" } else { "" };
-            admin.shell(&format!("{command}{yes}")).await.ok();
-        }
-        self.fleet.until(&database(&self.ns, ""), "it is back", |it| it["spec"].is_object()).await;
+            admin.shell(&format!("helmfence {command} -n {} --yes --timeout 1m", self.ns)).await;
+        assert!(run.code == 0, "{case:?}: {run}");
     }
 }
 

@@ -40,9 +40,10 @@ async fn status_and_explain_say_that_a_release_runs_on_an_empty_volume_and_give_
         0,
         &["the claim now has another volume", "1 volume, 1Gi."],
     );
-    assert_ends(&it.run("explain db").await, 0, &["now runs on a new volume"]);
+    assert_ends(&it.run("explain db").await, 0, &["now runs on a new volume", "--dismiss"]);
     let status = it.run("status").await.stderr;
-    let command = status.lines().find_map(|line| line.split_once("To get it back: ")).unwrap().1;
+    let command =
+        status.lines().find_map(|line| line.split_once("If this was an accident: ")).unwrap().1;
     assert_ends(&it.admin.shell(command).await, 2, &["pass --yes"]);
     assert_ends(
         &it.admin.shell(&format!("{command} --dry-run")).await,
@@ -68,9 +69,21 @@ async fn a_restore_changes_nothing_where_it_would_have_to_guess_or_cannot_finish
     let it = shared().await;
     let plain = claim(&it, "data", "standard");
     let (first, second) = (lose(&it, &plain).await, lose(&it, &plain).await);
-    for line in ["restore data", "restore --all", "purge data", "keep data --forever"] {
+    // It was lost long after it was made.
+    let annotations = kept(&it, &second).await["metadata"]["annotations"].take();
+    let mut saved: Value = text(&annotations["helmfence.dev/claim"]).parse().unwrap();
+    saved["deletedAt"] = json!(jiff::Timestamp::now() + jiff::SignedDuration::from_hours(2));
+    annotate(&it, &second, "claim", saved.to_string()).await;
+    let lines = [
+        "restore",
+        "volume restore data",
+        "volume restore --all",
+        "volume purge data",
+        "volume keep data --forever",
+    ];
+    for line in lines {
         assert_ends(
-            &it.run(&format!("volume {line} --yes")).await,
+            &it.run(&format!("{line} --yes")).await,
             1,
             &[&first.volume, &second.volume, "--volume"],
         );
@@ -81,8 +94,8 @@ async fn a_restore_changes_nothing_where_it_would_have_to_guess_or_cannot_finish
     let restore = format!("volume restore pvc/data --volume {} --yes", first.volume);
     for (change, words) in [
         (
-            json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}),
-            "asks for 2Gi, and the volume has 1Gi",
+            json!({"spec": {"accessModes": ["ReadWriteMany"]}}),
+            "asks for ReadWriteMany, and the volume has ReadWriteOnce",
         ),
         (json!({"metadata": {"labels": {"helmfence.dev/protect": "true"}}}), "helmfence unprotect"),
     ] {
@@ -164,15 +177,13 @@ async fn a_reservation_that_no_claim_took_is_undone_and_the_namespaces_next_owne
     let line = format!("volume restore data --volume {} --yes", data.volume);
     assert_ends(&it.run(&format!("{line} --timeout 1s")).await, 1, &["Run this again"]);
     assert_ends(&it.run("volume list").await, 0, &["reserved"]);
-    assert_ends(&it.run("volume purge data --yes").await, 1, &["is reserved"]);
 
-    let volume = until(&it, &data, "is there", |_| true).await;
-    let mut reservation: Value =
-        text(&volume["metadata"]["annotations"]["helmfence.dev/restore"]).parse().unwrap();
-    reservation["since"] = "2020-01-01T00:00:00Z".into();
-    annotate(&it, &data, "restore", reservation.to_string()).await;
-    let undone = until(&it, &data, "is released", |it| it["status"]["phase"] == "Released").await;
-    assert_eq!(undone["metadata"]["annotations"]["helmfence.dev/keep-until"], "never");
+    age_reservation(&it, &data).await;
+    until(&it, &data, "is released", |it| {
+        it["status"]["phase"] == "Released" && !it.to_string().contains("helmfence.dev/restore\"")
+    })
+    .await;
+    assert_ends(&it.run("volume list").await, 0, &["in 6d"]);
 
     it.admin.patch_object(&plain, &json!({"metadata": {"finalizers": null}})).await.ok();
     it.admin.kubectl(&["delete", "namespace", &it.ns]).await.ok();

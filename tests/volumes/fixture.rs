@@ -98,10 +98,26 @@ pub fn policy(volume: &Value) -> &str {
     text(&volume["spec"]["persistentVolumeReclaimPolicy"])
 }
 
+/// Apart from the record of a restore, which stays.
 pub fn has_marks(volume: &Value) -> bool {
-    ["labels", "annotations"]
-        .iter()
-        .any(|it| volume["metadata"][it].to_string().contains("helmfence.dev/"))
+    let maps = ["labels", "annotations"].map(|it| volume["metadata"][it].as_object());
+    let mut keys = maps.into_iter().flatten().flat_map(|map| map.keys());
+    keys.any(|key| key.starts_with("helmfence.dev/") && key != "helmfence.dev/restored")
+}
+
+/// Makes a volume's reservation years old.
+pub async fn age_reservation(it: &Fixture<'_>, data: &Data) {
+    let volume = until(it, data, "is there", |_| true).await;
+    let mut reservation: Value =
+        text(&volume["metadata"]["annotations"]["helmfence.dev/restore"]).parse().unwrap();
+    reservation["since"] = "2020-01-01T00:00:00Z".into();
+    annotate(it, data, "restore", reservation.to_string()).await;
+}
+
+/// Kubernetes gives creation times in whole seconds.
+pub async fn until_next_second() {
+    let began = jiff::Timestamp::now().as_second();
+    eventually("the next second", || async { jiff::Timestamp::now().as_second() > began }).await;
 }
 
 pub async fn annotate(it: &Fixture<'_>, data: &Data, key: &str, value: impl Into<Value>) {

@@ -1,8 +1,11 @@
 //! Kept volumes, with both provisioners. The truth is the file in the volume.
 
 mod accidents;
+pub mod application;
 mod commands;
 pub mod fixture;
 mod lifetime;
+mod move_release;
 pub mod operator;
 mod policies;
+mod restore;

@@ -1,20 +1,18 @@
-//! Reads and writes volumes, claims and the pods that use them.
+//! Reads and writes volumes and claims.
 
 use std::collections::HashMap;
 
 use helmfence_core::chart::{FIELD_MANAGER, KEEP_VOLUMES_POLICY};
 use helmfence_core::prelude::*;
-use helmfence_core::volumes::marks::KEPT_LABEL;
 use helmfence_core::volumes::{Claim, Disks, KeptVolume, Volume};
 use k8s_openapi::api::admissionregistration::v1::{
     ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
 };
-use k8s_openapi::api::core::v1::Pod;
 use kube::api::Patch;
 use serde_json::json;
 
 use crate::objects::{requests, under};
-use crate::{Cluster, Error, Scope};
+use crate::{Cluster, Error, Scope, Typed};
 
 /// Volumes, and then the claims of one namespace or of all. A claim that a volume names and that is
 /// not among them has surely gone.
@@ -39,38 +37,18 @@ impl VolumeListing {
 
 impl Cluster {
     pub async fn volume_listing(&self, namespace: Option<&str>) -> Result<VolumeListing, Error> {
-        self.list_volumes(Scope::default(), namespace).await
+        let volumes = self.volumes(Scope::default()).await?;
+        let claims = if volumes.is_empty() { Vec::new() } else { self.claims(namespace).await? };
+        let claims = claims.into_iter().map(|claim| (claim.id(), claim)).collect();
+        Ok(VolumeListing { volumes, claims, namespace: namespace.map(str::to_owned) })
     }
 
-    /// Only the volumes with helmfence's label, which costs one call where there is none.
-    pub async fn kept_volume_listing(
-        &self,
-        namespace: Option<&str>,
-    ) -> Result<VolumeListing, Error> {
-        let labels = Some(format!("{KEPT_LABEL}=true"));
-        self.list_volumes(Scope { labels, ..Scope::default() }, namespace).await
+    pub(crate) async fn volumes(&self, scope: Scope) -> Result<Vec<Volume>, Error> {
+        self.list_typed(&scope, without_managers).await
     }
 
-    async fn list_volumes(
-        &self,
-        scope: Scope,
-        namespace: Option<&str>,
-    ) -> Result<VolumeListing, Error> {
-        let volume = |mut volume: Volume| {
-            volume.metadata.managed_fields = None;
-            Some(volume)
-        };
-        let claim = |mut claim: Claim| {
-            claim.metadata.managed_fields = None;
-            Some((claim.id(), claim))
-        };
-        let volumes = self.list_typed(&scope, volume).await?;
-        let claims = match volumes.is_empty() {
-            true => Vec::new(),
-            false => self.list_typed(&Scope::namespace(namespace), claim).await?,
-        };
-        let (claims, namespace) = (claims.into_iter().collect(), namespace.map(str::to_owned));
-        Ok(VolumeListing { volumes, claims, namespace })
+    pub async fn claims(&self, namespace: Option<&str>) -> Result<Vec<Claim>, Error> {
+        self.list_typed(&Scope::namespace(namespace), without_managers).await
     }
 
     pub async fn disks(&self) -> Result<Disks, Error> {
@@ -81,26 +59,16 @@ impl Cluster {
         self.get(Some(&id.namespace), &id.name).await
     }
 
-    /// Sends the difference, unless the volume has changed since `old` was read: that is a lost race.
-    pub async fn write_volume(&self, old: &Volume, new: &Volume) -> Result<(), Error> {
+    /// Sends the difference, unless the object has changed since `old` was read: that is a lost race.
+    pub async fn write_changes<K: Typed>(&self, old: &K, new: &K) -> Result<(), Error> {
         let mut patch = json_patch::diff(&json!(old), &json!(new));
-        let version = &old.metadata.resource_version;
+        let version = &old.meta().resource_version;
         let test = json!({"op": "test", "path": "/metadata/resourceVersion", "value": version});
         patch.0.insert(0, serde_json::from_value(test)?);
         let (params, patch) = (under(FIELD_MANAGER), Patch::<()>::Json(patch));
-        let request = requests::<Volume>(None).patch(old.name(), &params, &patch)?;
+        let at = requests::<K>(old.meta().namespace.as_deref());
+        let request = at.patch(&kube::ResourceExt::name_any(old), &params, &patch)?;
         self.call::<serde::de::IgnoredAny>(request).await.map(drop)
-    }
-
-    pub async fn pods_using(&self, claim: &ObjectId) -> Result<Vec<Pod>, Error> {
-        let uses_it = |pod: &Pod| {
-            let mut volumes = pod.spec.iter().flat_map(|it| it.volumes.iter().flatten());
-            volumes.any(|it| {
-                it.persistent_volume_claim.as_ref().is_some_and(|it| it.claim_name == claim.name)
-            })
-        };
-        self.list_typed(&Scope::namespace(Some(&claim.namespace)), |pod| Some(pod).filter(uses_it))
-            .await
     }
 
     /// Whether the admission policy that makes volumes wait is in force.
@@ -111,4 +79,9 @@ impl Cluster {
         let actions = binding.and_then(|it| it.spec?.validation_actions).unwrap_or_default();
         Ok(policy.is_some() && actions.iter().any(|it| it == "Deny"))
     }
+}
+
+fn without_managers<K: Typed>(mut object: K) -> Option<K> {
+    object.meta_mut().managed_fields = None;
+    Some(object)
 }

@@ -14,6 +14,7 @@ pub mod flux;
 pub mod forecast;
 pub mod graph;
 pub mod kind;
+pub mod loss;
 #[cfg(test)]
 mod model;
 pub mod name;
@@ -22,6 +23,7 @@ pub mod ordering;
 pub mod policy;
 pub mod prelude;
 pub mod preview;
+pub mod restore;
 pub mod review;
 pub mod rules;
 pub mod secrets;

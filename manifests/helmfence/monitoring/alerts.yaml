@@ -145,15 +145,22 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The claim of a volume that was over a day old has been deleted.
-          description: helmfence keeps the data for now. Run `helmfence volume list -A`.
+          summary: An application has lost a volume that was over a day old.
+          description: helmfence keeps the data for now. Run `helmfence status -A`.
       - alert: HelmfenceVolumeExpiring
         expr: max(helmfence_expiring_old_volumes) > 0
         labels:
           severity: critical
         annotations:
           summary: A kept volume that was over a day old will be erased within a day.
-          description: Restore, keep or purge it. Run `helmfence volume list -A`.
+          description: Restore it, keep it or dismiss the loss. Run `helmfence status -A`.
+      - alert: HelmfenceSecretsNotKept
+        expr: sum(increase(helmfence_secrets_dropped_total[15m])) > 0 or sum(increase(helmfence_secret_failures_total[15m])) > 10
+        labels:
+          severity: warning
+        annotations:
+          summary: Deleted Secrets are not being kept.
+          description: A restore could not put them back. Read the log, and run `helmfence doctor`.
       - alert: HelmfenceVolumesWaiting
         expr: max(helmfence_waiting_volumes) > 0
         for: 10m

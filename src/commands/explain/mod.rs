@@ -11,7 +11,7 @@ use explanation::{Explanation, ON_DELETE, explain};
 use helmfence_cluster::left_in;
 use serde::Serialize;
 
-use super::volume::remarks::KeptVolumes;
+use super::volume::losses::LossReport;
 use crate::cli::args::{ClusterArgs, NamespaceArgs};
 use crate::cli::names::{KindArgs, Names};
 use crate::cli::table;
@@ -39,7 +39,7 @@ struct ExplainReport<T> {
     #[serde(flatten)]
     explanation: T,
     #[serde(flatten)]
-    volumes: KeptVolumes,
+    volumes: LossReport,
     unseen: Vec<String>,
 }
 
@@ -55,16 +55,16 @@ struct NamespaceReport<'a> {
     releases: Vec<Explanation>,
     kustomizations: Vec<Explanation>,
     #[serde(flatten)]
-    volumes: KeptVolumes,
+    volumes: LossReport,
     unseen: Vec<String>,
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
     let (cluster, policy) = args.common.open().await?;
-    let mut contexts =
-        ContextReader::new(&cluster, &policy, &args.common.policy.helmfence_namespace);
+    let home = &args.common.policy.helmfence_namespace;
+    let mut contexts = ContextReader::new(&cluster, &policy, home);
     if let Some(("namespace" | "ns", name)) = args.name.split_once('/') {
-        let report = explain_namespace(&cluster, &policy, contexts, name).await?;
+        let report = explain_namespace(&cluster, &policy, contexts, home, name).await?;
         args.common.output.print(&report, print_namespace)?;
         return Ok(Exit::Success);
     }
@@ -74,7 +74,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         let explanation = object::explain(&release, &policy, &contexts.reader).await;
         let report = ExplainReport {
             explanation,
-            volumes: KeptVolumes::default(),
+            volumes: LossReport::read(&cluster, home, Some(release.id.place())).await,
             unseen: contexts.unseen(),
         };
         args.common.output.print(&report, |it| {
@@ -86,8 +86,8 @@ pub async fn run(args: Args) -> Result<Exit> {
     let explanation =
         explain(&release, &policy, &contexts.context(&release).await, Timestamp::now());
     let volumes = match release.spec.kube_config {
-        Some(_) => KeptVolumes::default(),
-        None => KeptVolumes::of(&cluster, Some(&release.target().target_namespace)).await,
+        Some(_) => LossReport::default(),
+        None => LossReport::read(&cluster, home, Some(&release.target().target_namespace)).await,
     };
     let report = ExplainReport { explanation, volumes, unseen: contexts.unseen() };
     args.common.output.print(&report, |it| {
@@ -101,6 +101,7 @@ async fn explain_namespace<'a>(
     cluster: &Cluster,
     policy: &Policy,
     mut contexts: ContextReader<'_>,
+    home: &str,
     name: &'a str,
 ) -> Result<NamespaceReport<'a>> {
     crate::cli::args::namespace_name(name).map_err(bad_input)?;
@@ -133,7 +134,7 @@ async fn explain_namespace<'a>(
         protection,
         releases,
         kustomizations,
-        volumes: KeptVolumes::of(cluster, Some(name)).await,
+        volumes: LossReport::read(cluster, home, Some(name)).await,
         unseen,
     })
 }
@@ -192,8 +193,13 @@ fn print_object(explanation: &object::ObjectExplanation) -> io::Result<()> {
         .try_for_each(|remedy| output::line("").and(table::remedy(remedy)))
 }
 
-fn print_remarks(volumes: &KeptVolumes, unseen: &[String]) -> io::Result<()> {
-    volumes.lines().iter().try_for_each(|line| output::line("").and(output::line(line)))?;
+fn print_remarks(volumes: &LossReport, unseen: &[String]) -> io::Result<()> {
+    for line in volumes.lines() {
+        if !line.starts_with(' ') {
+            output::line("")?;
+        }
+        output::line(line)?;
+    }
     unseen.iter().for_each(|gap| output::note(format!("Not checked: {gap}")));
     Ok(())
 }

@@ -13,7 +13,7 @@ use rows::{add_rows, new_table};
 use serde::Serialize;
 use summary::Summary;
 
-use super::volume::remarks::KeptVolumes;
+use super::volume::losses::LossReport;
 use crate::cli::args::{ClusterArgs, ScopeArgs, searched};
 use crate::cli::names::Names;
 use crate::cli::selection::hold_name;
@@ -63,7 +63,7 @@ struct StatusReport {
     /// The entries of `allow-delete` that name an object which Git still has.
     unused_allowances: Vec<String>,
     #[serde(flatten)]
-    volumes: KeptVolumes,
+    volumes: LossReport,
 }
 
 impl Args {
@@ -124,7 +124,12 @@ pub async fn run(args: Args) -> Result<Exit> {
     if args.hold.is_none() && scope.labels.is_none() && named.is_empty() {
         others = objects::of_interest(known, &policy);
         others.retain(|it| is_in_scope(&&**it));
-        listing.volumes = KeptVolumes::of(&cluster, scope.namespace.as_deref()).await;
+        listing.volumes = LossReport::read(
+            &cluster,
+            &args.common.policy.helmfence_namespace,
+            scope.namespace.as_deref(),
+        )
+        .await;
         let allowances = known.unused_allowances(&policy).filter(|(_, object)| is_in_scope(object));
         listing.unused_allowances = allowances.map(|(words, _)| words).collect();
     }

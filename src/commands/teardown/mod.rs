@@ -11,7 +11,7 @@ use helmfence_core::ordering::Plan;
 use helmfence_core::ordering::hazards::{Consent, Suspended};
 use run::Teardown;
 
-use super::volume::remarks::before_deleting;
+use super::volume::remarks::{accept_removal, before_deleting};
 use crate::cli::args::one_of;
 use crate::cli::waves::{Extras, WaveArgs};
 
@@ -67,6 +67,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         if teardown.has_work(plan) {
             teardown.require_overrides(run.writer, plan).await?;
             output::confirm(&question(&teardown, plan), args.yes)?;
+            accept_removal(&writer.cluster, objects.iter()).await;
         }
         let is_finished = teardown.run(run, plan, summary).await;
         teardown.held_kustomizations().filter(|_| !is_finished).into_iter().for_each(output::note);

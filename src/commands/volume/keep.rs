@@ -6,10 +6,13 @@ use helmfence_core::policy::parse_duration;
 use helmfence_core::volumes::marks::{self, KeepUntil};
 use helmfence_core::volumes::{KeptVolume, State, Volume};
 
-use super::{Common, DRY_RUN, Progress};
+use super::{Common, DRY_RUN, conclude, list, report};
+use crate::cli::progress::Progress;
 use crate::prelude::*;
 
 /// Keep a volume for longer
+///
+/// The Secrets that it may need are kept for as long as it is.
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("time").required(true)))]
 pub struct Args {
@@ -29,10 +32,13 @@ pub struct Args {
 }
 
 pub async fn run(Args { claim, duration, then_erase, common, .. }: Args) -> Result<Exit> {
-    let cluster = common.connect().await?;
-    let id = common.claim_id(&claim, &cluster)?;
-    let kept =
-        common.choose(&super::listing(&cluster, Some(&id.namespace)).await?.unclaimed(), &id)?;
+    let session = common.options.connect().await?;
+    let id = common.claim_id(&claim, &session)?;
+    let kept = common.choose(
+        &session,
+        &list::read(&session.cluster, &session.home, Some(&id.namespace)).await?.volumes,
+        &id,
+    )?;
     let volume = &kept.volume;
     if matches!(kept.state, State::Reserved | State::Retained) {
         bail!("volume {volume} is {}, and does not expire", kept.state);
@@ -41,7 +47,7 @@ pub async fn run(Args { claim, duration, then_erase, common, .. }: Args) -> Resu
         let message = format!(
             "Volume {volume} never expires, so nothing was changed. To give it an expiry, add --then-erase."
         );
-        return common.report(&[common.conclude(id, volume, Ok(("kept", message)))]);
+        return report(&session, &[conclude(&session, id, volume, Ok(("kept", message)))]);
     }
     let end = duration.map(|it| Timestamp::now().checked_add(it)).transpose();
     let end = end.map_err(|_| bad_input("--for is too long; use --forever"))?;
@@ -50,7 +56,7 @@ pub async fn run(Args { claim, duration, then_erase, common, .. }: Args) -> Resu
         Some(end) => format!("kept until {end:.0}"),
         None => "an ordinary retained volume, whose disk nothing erases".to_owned(),
     };
-    common.output.say(format!("Volume {volume} ({}) of claim {id} will be {what}.", kept.size));
+    session.output.say(format!("Volume {volume} ({}) of claim {id} will be {what}.", kept.size));
     let extend = |volume: &Volume| match end {
         Some(end) => marks::kept_until(volume, KeepUntil::Time(end), Timestamp::now()),
         None => marks::retained_for_ever(volume),
@@ -59,11 +65,11 @@ pub async fn run(Args { claim, duration, then_erase, common, .. }: Args) -> Resu
         if end.is_some() { "kept" } else { "retained" },
         format!("Volume {volume} is now {what}."),
     );
-    let result = match common.confirm(&format!("Keep {id}?"))? {
-        true => rewrite(&cluster, &kept, common.timeout, extend).await.map(|()| done),
+    let result = match session.confirm(&format!("Keep {id}?"))? {
+        true => rewrite(&session.cluster, &kept, session.timeout, extend).await.map(|()| done),
         false => Ok((DRY_RUN, String::new())),
     };
-    common.report(&[common.conclude(id, volume, result)])
+    report(&session, &[conclude(&session, id, volume, result)])
 }
 
 /// Changes a volume for as long as it is waiting or kept for the same claim.
@@ -73,14 +79,13 @@ pub async fn rewrite(
     timeout: Duration,
     change: impl Fn(&Volume) -> Volume,
 ) -> Result<()> {
-    let mut progress = Progress::start(timeout);
+    let progress = Progress::start(timeout);
     loop {
         let volume = cluster.get::<Volume>(None, &kept.volume).await?;
         let volume = volume.filter(|it| kept.is_still(it));
         let volume = volume.context("the volume has expired or been restored meanwhile")?;
-        match cluster.write_volume(&volume, &change(&volume)).await {
-            Ok(()) => return Ok(()),
-            failed => progress.after(failed).await?,
+        if progress.after(cluster.write_changes(&volume, &change(&volume)).await).await? {
+            return Ok(());
         }
     }
 }

@@ -1,69 +1,46 @@
-//! What the other commands say of volumes. Somebody who may not read volumes is told nothing, and so
-//! is promised nothing.
+//! What the commands that delete claims, and the removal hook, do about volumes.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use helmfence_cluster::Error;
+use helmfence_core::restore::finalizer;
 use helmfence_core::volumes::marks::{self, KeepUntil};
 use helmfence_core::volumes::{
-    Claim, Exception, KeptVolume, Origin, State, Volume, describe_lack_of_room, may_lack_room,
-    new_volume_remark,
+    Claim, Exception, KeptVolume, Origin, REMOVAL_ACCEPTED, State, Volume, owner_id,
 };
-use serde::Serialize;
 
+use crate::cli::progress::Progress;
 use crate::prelude::*;
 
-const MOST_NAMED: usize = 10;
+const PATIENCE: Duration = Duration::from_secs(10);
 
-/// The kept volumes of a namespace or of all, for `status` and `explain`.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct KeptVolumes {
-    kept_volumes: Vec<KeptVolume>,
-    #[serde(skip)]
-    short_of_room: Vec<String>,
-}
-
-impl KeptVolumes {
-    pub async fn of(cluster: &Cluster, namespace: Option<&str>) -> Self {
-        let Ok(listing) = cluster.kept_volume_listing(namespace).await else {
-            return Self::default();
+/// Notes on the claims that go with these objects that a person has confirmed it, so that nothing
+/// advises restoring them. Without the right to do that, the removal goes on.
+pub async fn accept_removal<'a>(cluster: &Cluster, objects: impl Iterator<Item = &'a ObjectId>) {
+    let ids = std::collections::BTreeSet::from_iter(objects);
+    let may_have_claims = |id: &&&ObjectId| {
+        let is_owner =
+            id.kind.is_custom() || id.kind == helmfence_core::volumes::stateful_set_kind();
+        is_owner && !RECONCILED.contains(&id.kind)
+            || matches!(id.kind, Kind::VolumeClaim | Kind::Namespace)
+    };
+    for namespace in
+        ids.iter().filter(may_have_claims).map(|id| id.place()).filter(|it| !it.is_empty()).unique()
+    {
+        let goes = |claim: &Claim| {
+            ids.contains(&claim.id())
+                || ids.contains(&ObjectId::of_namespace(namespace))
+                || claim.owners().iter().any(|owner| ids.contains(&owner_id(namespace, owner)))
         };
-        let classes = HashSet::from_iter(listing.volumes.iter().map(|it| it.class().to_owned()));
-        let pending =
-            listing.claims.values().filter(|it| may_lack_room(it, &classes, Timestamp::now()));
-        let short_of_room = pending.map(describe_lack_of_room).sorted().collect();
-        Self { kept_volumes: listing.unclaimed(), short_of_room }
-    }
-
-    pub fn lines(&self) -> Vec<String> {
-        let mut volumes = Vec::from_iter(&self.kept_volumes);
-        volumes.sort_by_key(|it| (it.replaced_by.is_some(), it.current_volume.is_none()));
-        let describe = |it: &&KeptVolume| {
-            let (id, volume, state) = (it.claim_id(), &it.volume, it.describe_state());
-            if it.replaced_by.is_some() {
-                return format!(
-                    "Volume {volume}, which a restore replaced in claim {id}, is {state}."
-                );
-            }
-            let gone = || format!("Claim {id} was deleted. Its volume {volume} is {state}.");
-            let into = it
-                .reserved_for
-                .as_ref()
-                .filter(|into| **into != id)
-                .map(|into| format!(" --into {into}"));
-            format!(
-                "{} To get it back: helmfence volume restore {id}{} --volume {volume}",
-                new_volume_remark(it).unwrap_or_else(gone),
-                into.unwrap_or_default()
-            )
+        let claims = cluster.claims(Some(namespace)).await.unwrap_or_default();
+        let note = async |claim: Claim| {
+            let mut noted = claim.clone();
+            noted
+                .annotations_mut()
+                .insert(REMOVAL_ACCEPTED.into(), format!("{:.0}", Timestamp::now()));
+            _ = cluster.write_changes(&claim, &noted).await;
         };
-        let more = volumes.len().checked_sub(MOST_NAMED).filter(|more| *more > 0);
-        let more =
-            more.map(|more| format!("To see {more} more kept volumes: helmfence volume list -A"));
-        let named = volumes.iter().take(MOST_NAMED).map(describe);
-        named.chain(more).chain(self.short_of_room.iter().take(MOST_NAMED).cloned()).collect()
+        concurrently(claims.into_iter().filter(goes), note).await;
     }
 }
 
@@ -109,17 +86,18 @@ async fn fate(cluster: &Cluster, policy: &Policy, id: &ObjectId) -> Result<Optio
     Ok(Some(format!("The volume of claim {id} {fate}")))
 }
 
-/// For the removal of helmfence: keeps the volumes that wait, and ends the expiry of all. It says
+/// For the removal of helmfence: keeps the volumes that wait, ends the expiry of all, and frees the claims
+/// that a restore holds. It says
 /// what it has done, and returns whether that was everything.
 pub async fn retain_all(cluster: &Cluster, dry_run: bool, say: impl Fn(String)) -> bool {
-    const PATIENCE: Duration = Duration::from_secs(10);
-    let mut volumes = match cluster.volume_listing(None).await {
-        Ok(listing) => listing.unclaimed(),
+    let listing = match cluster.volume_listing(None).await {
+        Ok(listing) => listing,
         Err(error) => {
             say(format!("could not list the volumes: {error}"));
             return false;
         }
     };
+    let mut volumes = listing.unclaimed();
     volumes.retain(|it| it.state != State::Retained);
     // Those that wait are lost with the admission policy, so they come first.
     volumes.sort_by_key(|it| it.state != State::Waiting);
@@ -137,5 +115,28 @@ pub async fn retain_all(cluster: &Cluster, dry_run: bool, say: impl Fn(String)) 
         });
         written.is_ok()
     };
-    concurrently(&volumes, retain).await.into_iter().all(|it| it)
+    let mut results = concurrently(&volumes, retain).await;
+    for id in listing.claims.values().filter(|claim| finalizer::is_on(claim)).map(ClaimExt::id) {
+        let freed = if dry_run { Ok(()) } else { free_claim(cluster, &id).await };
+        say(match &freed {
+            Ok(()) if dry_run => format!("would take a restore's finalizer off claim {id}"),
+            Ok(()) => format!("took a restore's finalizer off claim {id}"),
+            Err(error) => format!("could not take a restore's finalizer off claim {id}: {error:#}"),
+        });
+        results.push(freed.is_ok());
+    }
+    results.into_iter().all(|it| it)
+}
+
+async fn free_claim(cluster: &Cluster, id: &ObjectId) -> Result<()> {
+    let progress = Progress::start(PATIENCE);
+    loop {
+        let claims = cluster.claims(Some(&id.namespace)).await?;
+        let Some(claim) = claims.iter().find(|it| it.id() == *id && finalizer::is_on(it)) else {
+            return Ok(());
+        };
+        if progress.after(cluster.write_changes(claim, &finalizer::removed(claim)).await).await? {
+            return Ok(());
+        }
+    }
 }

@@ -64,6 +64,10 @@ impl Secret {
         differing.map(|(key, _)| key.as_str()).collect()
     }
 
+    pub fn value_contains(&self, key: &str, text: &str) -> bool {
+        self.data().get(key).is_some_and(|value| String::from_utf8_lossy(&value.0).contains(text))
+    }
+
     pub fn has_same_data(&self, other: &Self) -> bool {
         self.data() == other.data()
     }

@@ -34,12 +34,10 @@ pub fn between(old: &Volume, new: &Volume) -> Option<Change> {
         let time = match until {
             KeepUntil::Time(_) => format!("until {until}"),
             KeepUntil::Pending => "before a command deletes its claim".to_owned(),
-            KeepUntil::Never if was_reserved => {
-                "with no expiry, as a restore did not finish".to_owned()
-            }
             KeepUntil::Never => "with no expiry".to_owned(),
         };
-        (KEPT, format!("is kept {time}"))
+        let why = if was_reserved { ", as a restore did not finish" } else { "" };
+        (KEPT, format!("is kept {time}{why}"))
     } else if is_kept || !(was_kept || was_reserved) {
         return None;
     } else if is_rebound {

@@ -7,7 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
 use super::marks::{self, KeepUntil, Reservation};
-use super::{Claim, SavedClaim, Volume};
+use super::{Claim, SavedClaim, StatefulSetView, Volume, stateful_set_kind};
+use crate::object::ObjectId;
 use crate::policy::KeepVolumes;
 
 /// 2027-01-15T08:00:00Z
@@ -51,7 +52,17 @@ pub fn released() -> Volume {
 }
 
 pub fn reservation() -> Reservation {
-    Reservation { since: NOW, claim: SavedClaim::of(&claim("data", "")) }
+    let claim = SavedClaim::of(&claim("data", ""));
+    Reservation { since: NOW, claim, command: String::new(), deletes: Default::default() }
+}
+
+pub fn stateful_set(name: &str, templates: &[&str]) -> StatefulSetView {
+    StatefulSetView {
+        id: ObjectId::new(stateful_set_kind(), "apps", name),
+        release: None,
+        operator: None,
+        templates: templates.iter().map(|name| claim(name, "")).collect(),
+    }
 }
 
 pub fn claim(name: &str, uid: &str) -> Claim {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::marks::{self, KeepUntil};
-use super::{Claim, Volume, quantity};
+use super::{Claim, NoLoss, Volume, quantity};
 use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
@@ -40,6 +40,10 @@ pub struct KeptVolume {
     pub current_volume: Option<String>,
     /// The volume that a command put in its place.
     pub replaced_by: Option<String>,
+    /// These two come from [`crate::loss::Losses`].
+    #[serde(serialize_with = "ObjectId::serialize_parts")]
+    pub application: ObjectId,
+    pub no_loss: Option<NoLoss>,
     #[serde(skip)]
     claim_uid: Option<String>,
 }
@@ -83,6 +87,8 @@ impl KeptVolume {
                 .filter(|_| state == State::Reserved),
             current_volume: current.map(str::to_owned),
             replaced_by: saved.and_then(|saved| Some(saved.replaced_by?.volume)),
+            application: id.clone(),
+            no_loss: None,
             claim_uid: volume.claim_uid().map(str::to_owned),
             namespace: id.namespace,
             claim: id.name,
@@ -104,15 +110,15 @@ impl KeptVolume {
             && (volume.is_exposed() || marks::is_kept(volume) && !volume.is_erased_on_release())
     }
 
-    /// Whether it had existed for over a day, and somebody should look at it before it expires.
+    /// Whether it is a loss that had existed for over a day, and somebody should look at it before it expires.
     pub fn is_worth_an_alert(&self) -> bool {
         let life = self.created_at.zip(self.deleted_at).map(|(from, to)| to.duration_since(from));
         life.is_some_and(|it| it.as_hours() >= 24)
             && self.expires_at.is_some()
-            && self.replaced_by.is_none()
+            && self.no_loss.is_none()
     }
 
-    /// helmfence was removed while it was kept, or a restore did not finish.
+    /// helmfence was removed while it was kept.
     pub fn never_expires(&self) -> bool {
         self.state == State::Kept && self.expires_at.is_none()
     }
@@ -128,15 +134,6 @@ impl KeptVolume {
             _ => "kept".to_owned(),
         }
     }
-}
-
-/// The sentence for a claim that has lost its data to a new volume.
-pub fn new_volume_remark(kept: &KeptVolume) -> Option<String> {
-    let current = kept.current_volume.as_ref().filter(|_| kept.replaced_by.is_none())?;
-    let (id, volume, state) = (kept.claim_id(), &kept.volume, kept.describe_state());
-    Some(format!(
-        "Claim {id} now runs on a new volume, {current}, which began empty. Its earlier data is in volume {volume}, {state}."
-    ))
 }
 
 /// Whether kept volumes may be why it has no volume. `classes` are those that have any.

@@ -3,7 +3,9 @@
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde::{Deserialize, Serialize};
 
-use super::{SavedClaim, Volume};
+use std::collections::BTreeSet;
+
+use super::{NoLoss, SavedClaim, Volume};
 use crate::prelude::*;
 
 /// Says that helmfence has set `Retain`, and owes the volume its `Delete`.
@@ -11,6 +13,8 @@ pub const KEPT_LABEL: &str = "helmfence.dev/kept";
 pub const KEEP_UNTIL: &str = "helmfence.dev/keep-until";
 pub const CLAIM: &str = "helmfence.dev/claim";
 pub const RESTORE: &str = "helmfence.dev/restore";
+/// The one mark that stays on a volume in use.
+const RESTORED: &str = "helmfence.dev/restored";
 /// The uid of a claim whose volume the admission policy lets Kubernetes release.
 pub const LET_GO: &str = "helmfence.dev/let-go";
 /// With this, the binder would offer the volume to any claim if the reserved one bound elsewhere.
@@ -34,6 +38,24 @@ pub struct Reservation {
     pub since: Timestamp,
     /// What to create, which a rerun could not tell once the replaced claim has gone.
     pub claim: SavedClaim,
+    /// What finishes the work.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub command: String,
+    /// For a set: the uids of the claims that the command deletes. Once one is going, the
+    /// reservation is not undone, so that the members come back together.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub deletes: BTreeSet<String>,
+}
+
+/// The last restore or move of a volume. A claim could not record that: a StatefulSet usually creates
+/// it first, and a manifest can carry any annotation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Restored {
+    /// These two are claims, as `NAMESPACE/NAME`.
+    pub from: String,
+    pub into: String,
+    pub at: Timestamp,
+    pub command: String,
 }
 
 pub fn is_kept(volume: &Volume) -> bool {
@@ -56,6 +78,30 @@ pub fn reservation(volume: &Volume) -> Option<Reservation> {
     serde_json::from_str(volume.annotation(RESTORE)?).ok()
 }
 
+/// `None` unless it is bound to the claim that it was meant for.
+pub fn restored(volume: &Volume) -> Option<Restored> {
+    let record: Restored = serde_json::from_str(volume.annotation(RESTORED)?).ok()?;
+    let is_there = volume.phase() == "Bound" && volume.claim_id()?.to_string() == record.into;
+    is_there.then_some(record)
+}
+
+pub fn with_saved_claim(volume: &Volume, claim: &SavedClaim) -> Volume {
+    let mut volume = volume.clone();
+    volume.annotations_mut().insert(CLAIM.into(), json(claim));
+    volume
+}
+
+/// For a volume whose claim is gone. One that still waits is retained.
+pub fn with_no_loss(volume: &Volume, reason: NoLoss, now: Timestamp) -> Volume {
+    let mut saved = SavedClaim::last_of(volume);
+    saved.no_loss = Some(reason);
+    saved.deleted_at.get_or_insert(now);
+    match volume.is_erased_on_release() {
+        true => retained(volume, &saved, KeepUntil::Pending),
+        false => with_saved_claim(volume, &saved),
+    }
+}
+
 /// Sets `Retain`. Only a volume that had `Delete` gets the label, and so a time.
 pub fn retained(volume: &Volume, claim: &SavedClaim, until: KeepUntil) -> Volume {
     let mut volume = without(volume, &[LET_GO, RESTORE]);
@@ -63,8 +109,7 @@ pub fn retained(volume: &Volume, claim: &SavedClaim, until: KeepUntil) -> Volume
         volume.labels_mut().insert(KEPT_LABEL.into(), "true".into());
         set_policy(&mut volume, "Retain");
     }
-    volume.annotations_mut().insert(CLAIM.into(), json(claim));
-    with_keep_until(&volume, until)
+    with_keep_until(&with_saved_claim(&volume, claim), until)
 }
 
 /// For a volume whose claim is gone, whether it waits or is kept already.
@@ -111,16 +156,23 @@ pub fn handed_back(volume: &Volume) -> Volume {
     plain
 }
 
-pub fn with_reservation(volume: &Volume, reservation: &Reservation) -> Volume {
+/// `from` is the claim that has or had the volume.
+pub fn with_reservation(volume: &Volume, reservation: &Reservation, from: &ObjectId) -> Volume {
+    let record = Restored {
+        from: from.to_string(),
+        into: reservation.claim.id().to_string(),
+        at: reservation.since,
+        command: reservation.command.clone(),
+    };
     let mut volume = volume.clone();
     volume.annotations_mut().insert(RESTORE.into(), json(reservation));
+    volume.annotations_mut().insert(RESTORED.into(), json(&record));
     volume
 }
 
 /// Whoever next creates a claim of that name gets the volume.
-pub fn reserved(volume: &Volume, reservation: &Reservation) -> Volume {
-    let volume = with_reservation(&without(volume, &[BOUND_BY_CONTROLLER]), reservation);
-    with_claim_ref(volume, reservation.claim.id(), None)
+pub fn reserved(volume: &Volume, claim: ObjectId) -> Volume {
+    with_claim_ref(without(volume, &[BOUND_BY_CONTROLLER]), claim, None)
 }
 
 /// Back with the claim that it had, which is gone, so that no other can take it.

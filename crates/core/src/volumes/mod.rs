@@ -1,4 +1,4 @@
-//! Keeps the volume of a deleted claim for a while, and brings it back. Nothing here does I/O.
+//! Keeps the volume of a deleted claim for a while. Nothing here does I/O.
 //!
 //! A provisioner erases a disk once its volume is `Released` and its reclaim policy is `Delete`. The
 //! chart's admission policy refuses that change of phase, so the volume waits for [`next_step`]:
@@ -24,18 +24,19 @@ mod exceptions;
 pub(crate) mod fixture;
 mod listing;
 pub mod marks;
-#[cfg(test)]
-mod model;
+mod member;
 mod objects;
 pub mod quantity;
-pub mod restore;
 mod saved_claim;
 mod step;
+mod surroundings;
 
 pub use disk::Disks;
 pub(crate) use exceptions::keep_label;
 pub use exceptions::{Exception, Origin};
-pub use listing::{KeptVolume, State, describe_lack_of_room, may_lack_room, new_volume_remark};
+pub use listing::{KeptVolume, State, describe_lack_of_room, may_lack_room};
+pub use member::{Member, StatefulSetView, operator_among, owner_id, stateful_set_kind};
 pub use objects::{Claim, ClaimExt, MetadataExt, Volume, VolumeExt};
-pub use saved_claim::{Replacement, SavedClaim, without_bindings};
-pub use step::{ClaimState, Situation, Step, Task, expire, next_step};
+pub use saved_claim::{REMOVAL_ACCEPTED, Replacement, SavedClaim, without_bindings};
+pub use step::{ClaimState, RESERVATION_TIME, Situation, Step, Task, expire, next_step};
+pub use surroundings::{NoLoss, Surroundings, TOGETHER, applier_of};

@@ -42,6 +42,15 @@ impl<T: Metadata<Ty = ObjectMeta>> T {
     pub fn is_terminating(&self) -> bool {
         self.metadata().deletion_timestamp.is_some()
     }
+
+    pub fn created(&self) -> Option<Timestamp> {
+        self.metadata().creation_timestamp.as_ref().map(|time| time.0)
+    }
+
+    /// By its own label.
+    pub fn is_protected(&self) -> bool {
+        self.label(PROTECT_LABEL).is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+    }
 }
 
 #[ext(VolumeExt)]
@@ -73,10 +82,6 @@ impl Volume {
     pub fn size(&self) -> &str {
         let capacity = self.spec.as_ref().and_then(|it| it.capacity.as_ref()?.get("storage"));
         capacity.map_or("", |it| &it.0)
-    }
-
-    pub fn created(&self) -> Option<Timestamp> {
-        self.metadata.creation_timestamp.as_ref().map(|time| time.0)
     }
 
     /// Whether its reclaim policy is `Delete`.
@@ -128,8 +133,13 @@ impl Claim {
         self.status.as_ref().and_then(|it| it.phase.as_deref()) == Some("Bound")
     }
 
-    /// Its owner, unless that is one of Kubernetes' own kinds, such as a StatefulSet or a pod.
+    pub fn requested_size(&self) -> &str {
+        let requests = self.spec.as_ref().and_then(|it| it.resources.as_ref()?.requests.as_ref());
+        requests.and_then(|it| it.get("storage")).map_or("", |it| &it.0)
+    }
+
+    /// The database object that owns it.
     pub fn operator(&self) -> Option<&OwnerReference> {
-        self.owners().iter().find(|owner| owner.api_version.contains('.'))
+        super::operator_among(self.owners())
     }
 }

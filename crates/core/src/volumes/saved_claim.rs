@@ -6,13 +6,17 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaimSpec, VolumeResourceRequir
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, Volume};
+use super::{Claim, Member, NoLoss, Volume, marks};
 use crate::prelude::*;
 
 const VERSION: u32 = 1;
 const MOST_BYTES: usize = 32 << 10;
 /// On a claim that `restore` or `move` has made: the claim whose volume it got.
-pub const RESTORED_FROM: &str = "helmfence.dev/restored-from";
+const RESTORED_FROM: &str = "helmfence.dev/restored-from";
+/// On a claim: when a person confirmed the `uninstall` or the `teardown` that deletes it.
+pub const REMOVAL_ACCEPTED: &str = "helmfence.dev/removal-accepted";
+/// Some storage drivers find a node's claims by this.
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -33,6 +37,19 @@ pub struct SavedClaim {
     pub spec: Option<PersistentVolumeClaimSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced_by: Option<Replacement>,
+    /// The Kustomization in its namespace's labels, as `NAMESPACE/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_applied_by: Option<String>,
+    /// Its HelmRelease, as `NAMESPACE/NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<Member>,
+    /// The uids of some of the peers that were still bound when it went.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peers: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_loss: Option<NoLoss>,
     /// While keeping is off, no other volume expires.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub kept_while_off: bool,
@@ -55,17 +72,31 @@ pub fn without_bindings(mut claim: Claim) -> Claim {
         "kubectl.kubernetes.io/",
         RESTORED_FROM,
     ];
-    claim.annotations_mut().retain(|key, _| !prefixes.iter().any(|it| key.starts_with(it)));
+    let is_noted = |key: &str| prefixes.iter().any(|prefix| key.starts_with(prefix));
+    claim.annotations_mut().retain(|key, _| key == SELECTED_NODE || !is_noted(key));
     claim
 }
 
 impl SavedClaim {
     /// Of the claim in a volume's `claimRef`, which may never have been seen.
     pub fn of_volume(volume: &Volume, seen: Option<&Claim>, deleted_at: Timestamp) -> Self {
+        let saved = seen.map_or_else(|| Self::unseen(volume), Self::of);
+        Self { deleted_at: Some(deleted_at), ..saved }
+    }
+
+    /// All that a volume itself tells of its last claim.
+    pub fn last_of(volume: &Volume) -> Self {
+        let is_last = |saved: &Self| {
+            marks::reservation(volume).is_some()
+                || volume.claim_uid().is_none_or(|uid| uid == saved.uid)
+        };
+        marks::saved_claim(volume).filter(is_last).unwrap_or_else(|| Self::unseen(volume))
+    }
+
+    fn unseen(volume: &Volume) -> Self {
         let ObjectId { namespace, name, .. } = volume.claim_id().unwrap_or_default();
         let uid = volume.claim_uid().unwrap_or_default().to_owned();
-        let unseen = Self { version: VERSION, namespace, name, uid, ..Self::default() };
-        Self { deleted_at: Some(deleted_at), ..seen.map_or(unseen, Self::of) }
+        Self { version: VERSION, namespace, name, uid, ..Self::default() }
     }
 
     pub fn of(claim: &Claim) -> Self {
@@ -88,8 +119,8 @@ impl SavedClaim {
 
     /// Drops the largest annotations, and if that is not enough all but the claim's name.
     fn fit(&mut self) {
-        // For the fields that are set later, each of which is a name or a time.
-        const ROOM: usize = 1 << 10;
+        // For the fields that are set later, which are a few names and times.
+        const ROOM: usize = 4 << 10;
         let size = |it: &Self| serde_json::to_vec(it).map_or(0, |json| json.len()) + ROOM;
         let mut surplus = size(self).saturating_sub(MOST_BYTES);
         let mut by_size = Vec::from_iter(std::mem::take(&mut self.annotations));
@@ -122,8 +153,28 @@ impl SavedClaim {
             self.labels.retain(|key, _| !is_ownership(key));
             self.annotations.retain(|key, _| !is_ownership(key));
             self.owner_references.clear();
+            self.member = None;
+            self.release = None;
             (self.namespace, self.name) = (id.namespace.clone(), id.name.clone());
         }
+        self
+    }
+
+    /// This claim, with what `lost` had before the accident and a new one lacks.
+    pub fn as_it_was(mut self, lost: &Self) -> Self {
+        // A "false" was set in order to delete it. If it is from Git, Flux sets it again.
+        let protects = |it: &Self| {
+            it.labels.get(PROTECT_LABEL).filter(|it| !it.eq_ignore_ascii_case("false")).cloned()
+        };
+        match protects(&self).or(protects(lost)) {
+            Some(value) => self.labels.insert(PROTECT_LABEL.into(), value),
+            None => self.labels.remove(PROTECT_LABEL),
+        };
+        for key in [SELECTED_NODE, REMOVAL_ACCEPTED, crate::restore::finalizer::SINCE] {
+            self.annotations.remove(key);
+        }
+        let node = lost.annotations.get(SELECTED_NODE);
+        self.annotations.extend(node.map(|node| (SELECTED_NODE.to_owned(), node.clone())));
         self
     }
 
@@ -153,6 +204,7 @@ impl SavedClaim {
             },
             spec: Some(PersistentVolumeClaimSpec {
                 volume_name: Some(volume.name().to_owned()),
+                volume_attributes_class_name: offered.volume_attributes_class_name,
                 ..spec
             }),
             status: None,

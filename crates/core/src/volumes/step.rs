@@ -3,14 +3,20 @@
 use jiff::SignedDuration;
 
 use super::marks::{self, KeepUntil};
-use super::{Claim, Disks, Exception, Origin, SavedClaim, Volume};
+use super::{
+    Claim, Disks, Exception, NoLoss, Origin, REMOVAL_ACCEPTED, SavedClaim, Surroundings, Volume,
+    applier_of,
+};
 use crate::policy::KeepVolumes;
 use crate::prelude::*;
 
 /// After this, a namespace's next owner could get the data by creating a claim of that name.
 pub const RESERVATION_TIME: SignedDuration = SignedDuration::from_hours(1);
 
-/// For a volume that is kept although the policy has no time for it.
+/// A long teardown may delete a claim this much later than it was confirmed.
+const ACCEPTANCE_TIME: SignedDuration = SignedDuration::from_hours(24);
+
+/// For a volume that is kept although the policy has no time for it, or whose restore was abandoned.
 const TIME_WITHOUT_POLICY: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 pub struct Situation<'a> {
@@ -18,8 +24,37 @@ pub struct Situation<'a> {
     pub claim: ClaimState<'a>,
     /// Its claim is the one in its final state, if that was seen.
     pub origin: Origin<'a>,
+    /// At least the claims and the volumes of its name or its set.
+    pub surroundings: &'a Surroundings,
+    /// An `allow-delete` has let its claim go.
+    pub is_allowed: bool,
+    /// One of the claims that its reservation lists is gone or going.
+    pub is_restore_under_way: bool,
     pub policy: &'a KeepVolumes,
     pub now: Timestamp,
+}
+
+#[cfg(test)]
+impl<'a> Situation<'a> {
+    pub fn alone(
+        volume: &'a Volume,
+        claim: ClaimState<'a>,
+        policy: &'a KeepVolumes,
+        now: Timestamp,
+    ) -> Self {
+        static NOTHING: std::sync::LazyLock<Surroundings> =
+            std::sync::LazyLock::new(Surroundings::default);
+        Self {
+            volume,
+            claim,
+            origin: Origin::default(),
+            surroundings: &NOTHING,
+            is_allowed: false,
+            is_restore_under_way: false,
+            policy,
+            now,
+        }
+    }
 }
 
 /// Of the claim whose uid is in the volume's `claimRef`.
@@ -49,6 +84,10 @@ pub enum Task {
     Spare,
     HandBack,
     Unreserve,
+    /// Saves what has become certain, such as that its replica was rebuilt.
+    Settle,
+    /// Takes an abandoned restore's finalizer off a claim.
+    FreeClaim,
 }
 
 pub fn next_step(it: &Situation) -> Step {
@@ -66,12 +105,22 @@ pub fn next_step(it: &Situation) -> Step {
             }
         }
         ClaimState::Live(claim) => {
-            let is_bound = volume.phase() == "Bound" && claim.is_bound();
-            let is_restored = has_saved_claim == Some(false) || volume.is_erased_on_release();
-            match is_bound && is_restored && (marks::is_kept(volume) || reservation.is_some()) {
-                true => write(Task::HandBack, marks::handed_back(volume)),
-                false => Step::Nothing,
+            let is_in_use =
+                volume.phase() == "Bound" && claim.is_bound() && !claim.is_terminating();
+            if !is_in_use || !marks::is_kept(volume) && reservation.is_none() {
+                return Step::Nothing;
             }
+            if has_saved_claim == Some(false) || volume.is_erased_on_release() {
+                return write(Task::HandBack, marks::handed_back(volume));
+            }
+            // A command has retained it, and has not deleted its claim.
+            let since = match (reservation, marks::keep_until(volume)) {
+                (Some(reservation), _) => Some(reservation.since),
+                (None, KeepUntil::Pending) => saved.and_then(|saved| saved.deleted_at),
+                (None, _) => None,
+            };
+            let undo = || write(Task::Unreserve, marks::handed_back(volume));
+            since.map_or(Step::Nothing, |since| once_abandoned(it, since, undo))
         }
         ClaimState::Gone(last_seen) if volume.is_exposed() && volume.claim_uid().is_some() => {
             let exception = match last_seen {
@@ -92,6 +141,9 @@ pub fn next_step(it: &Situation) -> Step {
             _ if !marks::is_kept(volume) || volume.phase() != "Released" => Step::Nothing,
             // Somebody bound it by hand, and that claim has gone too.
             _ if has_saved_claim == Some(false) => write(Task::Keep, kept(it, last_seen)),
+            (Some(saved), None) if let Some(settled) = newly_settled(it, &saved) => {
+                write(Task::Settle, marks::with_saved_claim(volume, &settled))
+            }
             (Some(mut saved), None) => match marks::keep_until(volume) {
                 KeepUntil::Never => Step::Nothing,
                 KeepUntil::Time(end) if it.now < end => Step::WaitUntil(end),
@@ -125,8 +177,21 @@ fn let_go(volume: &Volume) -> Step {
 fn kept(it: &Situation, last_seen: Option<&Claim>) -> Volume {
     let mut saved = SavedClaim::of_volume(it.volume, last_seen, it.now);
     saved.namespace_uid = it.origin.namespace.and_then(|namespace| namespace.metadata.uid.clone());
+    saved.namespace_applied_by = it.origin.namespace.and_then(applier_of);
     saved.kept_while_off = it.policy.is_off();
+    let accepted_at = saved.annotations.get(REMOVAL_ACCEPTED).and_then(|time| time.parse().ok());
+    let is_accepted = accepted_at.is_some_and(|time| it.now.duration_since(time) < ACCEPTANCE_TIME);
+    if it.is_allowed || is_accepted {
+        saved.no_loss = Some(NoLoss::Accepted);
+    }
+    let saved = it.surroundings.settled(it.volume, &saved, it.now);
     marks::retained(it.volume, &saved, keep_until(it))
+}
+
+fn newly_settled(it: &Situation, saved: &SavedClaim) -> Option<SavedClaim> {
+    let is_over = matches!(marks::keep_until(it.volume), KeepUntil::Time(end) if end <= it.now);
+    let settled = it.surroundings.settled(it.volume, saved, it.now);
+    (settled != *saved && !is_over).then_some(settled)
 }
 
 fn keep_until(it: &Situation) -> KeepUntil {
@@ -138,18 +203,30 @@ fn keep_until(it: &Situation) -> KeepUntil {
     }
 }
 
-/// Somebody wanted this data and did not get it, so it no longer expires.
 fn undo_if_abandoned(it: &Situation, saved: &SavedClaim, reservation: &marks::Reservation) -> Step {
     let volume = it.volume;
     let is_reserved_by_hand =
         volume.claim_uid().is_none() && volume.claim_id() != Some(reservation.claim.id());
-    match reservation.since.saturating_add(RESERVATION_TIME) {
-        _ if is_reserved_by_hand => Step::Nothing,
+    if is_reserved_by_hand {
+        return Step::Nothing;
+    }
+    once_abandoned(it, reservation.since, || {
+        // Somebody wanted this data and did not get it, so they get a week at least.
+        let until = match (marks::keep_until(volume), it.now.checked_add(TIME_WITHOUT_POLICY)) {
+            (KeepUntil::Never, _) | (_, Err(_)) => KeepUntil::Never,
+            (KeepUntil::Time(end), Ok(week)) => KeepUntil::Time(end.max(week)),
+            (KeepUntil::Pending, Ok(week)) => KeepUntil::Time(week),
+        };
+        let undone = marks::with_keep_until(&marks::unreserved(volume, saved), until);
+        Step::Write(Task::Unreserve, undone.into())
+    })
+}
+
+fn once_abandoned(it: &Situation, since: Timestamp, undo: impl FnOnce() -> Step) -> Step {
+    match since.saturating_add(RESERVATION_TIME) {
+        _ if it.is_restore_under_way => Step::Nothing,
         Ok(end) if it.now < end => Step::WaitUntil(end),
-        _ => {
-            let undone = marks::unreserved(volume, saved);
-            Step::Write(Task::Unreserve, marks::with_keep_until(&undone, KeepUntil::Never).into())
-        }
+        _ => undo(),
     }
 }
 
@@ -163,7 +240,7 @@ fn each_state_of_a_volume_has_one_next_step() {
     let decide = |volume: &Volume, claim: Option<&Claim>, hours: i64| {
         let claim = claim.map_or(ClaimState::Gone(None), ClaimState::Live);
         let now = NOW + SignedDuration::from_hours(hours);
-        match next_step(&Situation { volume, claim, origin: Origin::default(), policy: &policy(), now }) {
+        match next_step(&Situation::alone(volume, claim, &policy(), now)) {
             Step::Write(task, new) => format!("{task:?} {} {}", policy_of(&new), marks::keep_until(&new)),
             Step::WaitUntil(_) => "Wait".to_owned(),
             other => format!("{other:?}"),
@@ -173,7 +250,10 @@ fn each_state_of_a_volume_has_one_next_step() {
     let (own, next, elsewhere) = (bound_claim("1", "pv"), bound_claim("2", "pv"), bound_claim("1", "other"));
     let until = |text: &'static str| edited(released(), move |it| _ = it.annotations_mut().insert(marks::KEEP_UNTIL.into(), text.into()));
     let rebound = |phase| edited(released(), |it| { set_claim_uid(it, Some("2")); set_phase(it, phase) });
-    let reserved = || edited(marks::reserved(&released(), &reservation()), |it| set_phase(it, "Available"));
+    let noted = |volume| marks::with_reservation(&volume, &reservation(), &own.id());
+    let reserved = || edited(marks::reserved(&noted(released()), own.id()), |it| set_phase(it, "Available"));
+    let retained = || edited(until("pending"), |it| set_phase(it, "Bound"));
+    let going = edited(own.clone(), |it| it.metadata.deletion_timestamp = typed(serde_json::json!(NOW)));
     for (name, volume, claim, hours, expected) in [
         ("in use", aged(48), Some(&own), 0, "Nothing"),
         ("as long as it existed", aged(48), None, 0, "Keep Retain 2027-01-17T08:00:00Z"),
@@ -187,13 +267,16 @@ fn each_state_of_a_volume_has_one_next_step() {
         ("the same, before it is released", edited(released(), |it| set_phase(it, "Bound")), None, 24, "Nothing"),
         ("a time that does not parse", until("next week"), None, 9000, "Nothing"),
         ("a command has deleted its claim", until("pending"), None, 0, "Keep Retain 2027-01-16T08:00:00Z"),
-        ("a command is about to", edited(until("pending"), |it| set_phase(it, "Bound")), Some(&own), 9000, "Nothing"),
+        ("a command is about to", retained(), Some(&own), 0, "Wait"),
+        ("it never did", retained(), Some(&own), 1, "Unreserve Delete never"),
+        ("it did, and a pod holds the claim", retained(), Some(&going), 9000, "Nothing"),
+        ("a move that was abandoned after its first write", noted(retained()), Some(&own), 1, "Unreserve Delete never"),
         ("without its label", edited(released(), |it| it.labels_mut().clear()), None, 9000, "Nothing"),
         ("bound again", rebound("Bound"), Some(&next), 0, "HandBack Delete never"),
         ("not yet bound again", rebound("Released"), Some(&next), 0, "Nothing"),
         ("bound again and lost again", rebound("Released"), None, 48, "Keep Retain 2027-01-20T08:00:00Z"),
         ("reserved", reserved(), None, 0, "Wait"),
-        ("reserved, and not taken", reserved(), None, 1, "Unreserve Retain never"),
+        ("reserved, and not taken", reserved(), None, 1, "Unreserve Retain 2027-01-22T09:00:00Z"),
         ("reserved by hand", edited(released(), |it| { set_claim_uid(it, None); set_phase(it, "Available") }), None, 9000, "Nothing"),
     ] {
         assert_eq!(decide(&volume, claim, hours), expected, "{name}");
@@ -210,7 +293,7 @@ fn a_policy_that_keeps_nothing_erases_no_volume_from_before_it() {
     let excepting = KeepVolumes { except_classes: vec!["standard".into()], ..policy() };
     let step = |volume: &Volume, last_seen, policy, days: i64| {
         let (claim, now) = (ClaimState::Gone(last_seen), NOW + SignedDuration::from_hours(days * 24));
-        next_step(&Situation { volume, claim, origin: Origin::default(), policy, now })
+        next_step(&Situation::alone(volume, claim, policy, now))
     };
     let (waiting, claim) = (bound("pv", "1"), bound_claim("1", "pv"));
     for policy in [&off, &excepting] {

@@ -4,19 +4,26 @@
 //! few that have no claim.
 
 use std::collections::{HashMap, HashSet};
-use std::marker::PhantomData;
 
-use helmfence_core::volumes::{Claim, KeptVolume, Volume, marks, without_bindings};
+use helmfence_core::loss::{Losses, NamespaceState};
+use helmfence_core::restore::finalizer;
+use helmfence_core::volumes::{
+    Claim, KeptVolume, NoLoss, SavedClaim, StatefulSetView, Surroundings, TOGETHER, Volume, marks,
+    without_bindings,
+};
+use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::storage::v1::StorageClass;
+use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use kube::runtime::watcher::Event;
-use kube::{Resource, ResourceExt};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
+use super::table::{Changes, Packed, Table};
 use crate::prelude::*;
+
+/// Protection that was lifted longer before a delete was not lifted for it.
+const LIFTED_TO_DELETE: std::time::Duration = std::time::Duration::from_hours(24);
 
 #[derive(Default)]
 pub struct Index {
@@ -26,6 +33,10 @@ pub struct Index {
     claims: Table<ClaimRow>,
     namespaces: Table<Namespace>,
     classes: Table<StorageClass>,
+    /// By uid. `None` for one with no claim templates.
+    stateful_sets: Table<Option<StatefulSetView>>,
+    /// A StatefulSet goes before its claims, or long before. Each has the time when it went.
+    former_sets: HashMap<ObjectId, (StatefulSetView, Instant)>,
     /// The last claim of each volume that has lost it, by the volume's name.
     former_claims: HashMap<Box<str>, Former>,
     due: HashMap<Box<str>, Instant>,
@@ -36,12 +47,25 @@ struct VolumeRow {
     claim_uid: Option<Box<str>>,
     is_exposed: bool,
     is_marked: bool,
+    /// Its claim, or the one that it had.
+    claim: ClaimName,
+    /// What becomes of its namespace's claims decides whether it is a loss.
+    is_unsettled: bool,
 }
+
+/// A namespace and a name.
+type ClaimName = (Box<str>, Box<str>);
 
 struct ClaimRow {
     json: Packed<Claim>,
     volume: Option<Box<str>>,
+    name: ClaimName,
     is_announced: bool,
+    is_terminating: bool,
+    is_protected: bool,
+    /// When it lost the label that protects it.
+    unprotected_at: Option<Instant>,
+    has_restore_finalizer: bool,
 }
 
 struct Former {
@@ -58,6 +82,8 @@ pub struct Entry {
     pub former_claim: Option<(Claim, bool)>,
     pub namespace: Option<Namespace>,
     pub class: Option<StorageClass>,
+    pub surroundings: Surroundings,
+    pub is_restore_under_way: bool,
 }
 
 impl Index {
@@ -66,12 +92,17 @@ impl Index {
             && self.claims.is_filled
             && self.namespaces.is_filled
             && self.classes.is_filled
+            && self.stateful_sets.is_filled
     }
 
     pub fn follow_volumes(&mut self, event: Event<Volume>) {
         let row = |mut volume: Volume| {
             volume.metadata.managed_fields = None;
+            let saved = SavedClaim::last_of(&volume);
+            let has_peers = saved.peers.as_ref().is_some_and(|peers| !peers.is_empty());
             VolumeRow {
+                is_unsettled: saved.no_loss.map_or(has_peers, |reason| reason == NoLoss::Accepted),
+                claim: (saved.namespace.into(), saved.name.into()),
                 claim_uid: volume.claim_uid().map(Into::into),
                 is_exposed: volume.is_exposed(),
                 is_marked: marks::is_kept(&volume) || volume.annotation(marks::RESTORE).is_some(),
@@ -88,17 +119,45 @@ impl Index {
 
     pub fn follow_claims(&mut self, event: Event<Claim>) {
         let is_final = matches!(event, Event::Delete(_));
+        let before = match &event {
+            Event::Apply(claim) | Event::InitApply(claim) | Event::Delete(claim) => {
+                self.claims.rows.get(claim.own_uid())
+            }
+            Event::Init | Event::InitDone => None,
+        };
+        let unprotected_at =
+            before.and_then(|it| it.is_protected.then(Instant::now).or(it.unprotected_at));
         let row = |mut claim: Claim| {
             claim.metadata.managed_fields = None;
-            let volume = claim.volume_name().map(Into::into);
-            ClaimRow { volume, json: Packed::new(&without_bindings(claim)), is_announced: false }
+            let id = claim.id();
+            ClaimRow {
+                volume: claim.volume_name().map(Into::into),
+                name: (id.namespace.into(), id.name.into()),
+                is_announced: false,
+                is_terminating: claim.is_terminating(),
+                is_protected: claim.is_protected(),
+                unprotected_at: unprotected_at.filter(|_| !claim.is_protected()),
+                has_restore_finalizer: finalizer::is_on(&claim),
+                json: Packed::new(&without_bindings(claim)),
+            }
         };
         let uid = |claim: &Claim| claim.own_uid().to_owned();
         let Changes { applied, removed } = self.claims.follow(event, uid, row);
-        if let Some(volume) = applied.and_then(|uid| self.claims.rows.get(&uid)?.volume.clone()) {
+        let applied = applied.and_then(|uid| self.claims.rows.get(&uid));
+        if let Some((volume, namespace)) =
+            applied.and_then(|it| Some((it.volume.clone()?, it.name.0.clone())))
+        {
             self.look_at(&volume);
+            self.look_at_unsettled(&namespace);
         }
-        for (_, ClaimRow { json, volume, .. }) in removed {
+        for (_, ClaimRow { mut json, volume, unprotected_at, .. }) in removed {
+            // It comes back as it was before the accident.
+            if unprotected_at.is_some_and(|time| time.elapsed() < LIFTED_TO_DELETE)
+                && let Some(mut claim) = json.unpack()
+            {
+                ResourceExt::labels_mut(&mut claim).insert(PROTECT_LABEL.into(), "true".into());
+                json = Packed::new(&claim);
+            }
             let Some(volume) = volume.filter(|it| self.volumes.rows.contains_key(it)) else {
                 continue;
             };
@@ -110,9 +169,11 @@ impl Index {
     }
 
     pub fn follow_namespaces(&mut self, event: Event<Namespace>) {
+        let is_read =
+            |key: &str| key.starts_with("helmfence.dev/") || key.starts_with("kustomize.toolkit.");
         let row = |Namespace { metadata, .. }| {
             let ObjectMeta { name, uid, creation_timestamp, mut labels, .. } = metadata;
-            labels.iter_mut().for_each(|it| it.retain(|key, _| key.starts_with("helmfence.dev/")));
+            labels.iter_mut().for_each(|it| it.retain(|key, _| is_read(key)));
             let labels = labels.filter(|it| !it.is_empty());
             let metadata =
                 ObjectMeta { name, uid, creation_timestamp, labels, ..ObjectMeta::default() };
@@ -123,6 +184,88 @@ impl Index {
 
     pub fn follow_classes(&mut self, event: Event<StorageClass>) {
         self.classes.follow(event, ResourceExt::name_any, |class| class);
+    }
+
+    pub fn follow_stateful_sets(&mut self, event: Event<StatefulSet>) {
+        let uid = |set: &StatefulSet| set.own_uid().to_owned();
+        let Changes { removed, .. } =
+            self.stateful_sets.follow(event, uid, |it| StatefulSetView::of(&it));
+        let gone = removed.into_iter().filter_map(|(_, set)| set);
+        self.former_sets.extend(gone.map(|set| (set.id.clone(), (set, Instant::now()))));
+    }
+
+    /// Forgets the deleted StatefulSets that have no claim left.
+    pub fn forget_former_sets(&mut self) {
+        let claims = &self.claims.rows;
+        self.former_sets.retain(|id, (set, since)| {
+            if since.elapsed() < TOGETHER.unsigned_abs() {
+                return true;
+            }
+            *since = Instant::now();
+            claims
+                .values()
+                .any(|it| *it.name.0 == id.namespace && set.template_of(&it.name.1).is_some())
+        });
+    }
+
+    fn stateful_sets_in(&self, namespace: &str) -> Vec<StatefulSetView> {
+        let live = self.stateful_sets.rows.values().flatten();
+        let all = live.chain(self.former_sets.values().map(|(set, _)| set));
+        all.filter(|set| set.id.namespace == namespace).cloned().collect()
+    }
+
+    /// Adds the claims of a namespace that have such a name, and their present and former volumes.
+    fn add_neighbours(&self, to: &mut Surroundings, namespace: &str, name: Option<&str>) {
+        let is_wanted =
+            |it: &ClaimName| *it.0 == *namespace && name.is_none_or(|name| *it.1 == *name);
+        let claims = self.claims.rows.values().filter(|row| is_wanted(&row.name));
+        to.claims
+            .extend(claims.filter_map(|row| Some((row.name.1.to_string(), row.json.unpack()?))));
+        let volumes = self.volumes.rows.iter().filter(|(_, row)| is_wanted(&row.claim));
+        to.volumes
+            .extend(volumes.filter_map(|(name, row)| Some((name.to_string(), row.json.unpack()?))));
+    }
+
+    fn bare_surroundings(&self, namespace: &str) -> Surroundings {
+        let stateful_sets = self.stateful_sets_in(namespace);
+        Surroundings {
+            namespace: self.namespace(namespace),
+            stateful_sets,
+            ..Surroundings::default()
+        }
+    }
+
+    /// Unpacking a whole namespace is worth it only for a member of a set that may have peers.
+    fn surroundings(&self, volume: &Volume, former: Option<&Claim>) -> Surroundings {
+        let saved = match former.filter(|_| volume.is_exposed()) {
+            Some(claim) => SavedClaim::of(claim),
+            None => SavedClaim::last_of(volume),
+        };
+        let mut surroundings = self.bare_surroundings(&saved.namespace);
+        self.add_neighbours(&mut surroundings, &saved.namespace, Some(&saved.name));
+        let is_open =
+            saved.no_loss.map_or(saved.peers != Some(Vec::new()), |it| it == NoLoss::Accepted);
+        let has_live_claims = || {
+            self.claims.rows.values().any(|it| *it.name.0 == saved.namespace && !it.is_terminating)
+        };
+        if is_open && surroundings.member_of(&saved).is_some() && has_live_claims() {
+            self.add_neighbours(&mut surroundings, &saved.namespace, None);
+        }
+        surroundings
+    }
+
+    fn look_at_unsettled(&mut self, namespace: &str) {
+        let rows = self.volumes.rows.iter().filter(|_| self.claims.is_filled);
+        let unsettled = rows.filter(|(_, row)| row.is_unsettled && *row.claim.0 == *namespace);
+        self.due.extend(unsettled.map(|(name, _)| (name.clone(), Instant::now())));
+    }
+
+    /// The claims on which a restore has left its finalizer for an hour.
+    pub fn abandoned_claims(&self, now: Timestamp) -> Vec<Claim> {
+        let held = self.claims.rows.values().filter(|row| row.has_restore_finalizer);
+        held.filter_map(|row| row.json.unpack())
+            .filter(|it| finalizer::ends_at(it) <= now)
+            .collect()
     }
 
     fn namespace(&self, name: &str) -> Option<Namespace> {
@@ -177,7 +320,12 @@ impl Index {
             (namespace.metadata.creation_timestamp <= volume.metadata.creation_timestamp)
                 .then_some(namespace)
         };
+        let is_intact =
+            |uid: &String| self.claims.rows.get(&**uid).is_some_and(|it| !it.is_terminating);
         Some(Entry {
+            is_restore_under_way: marks::reservation(&volume)
+                .is_some_and(|it| !it.deletes.iter().all(is_intact)),
+            surroundings: self.surroundings(&volume, former.as_ref().map(|(claim, _)| claim)),
             live_claim: live,
             namespace: former.as_ref().and_then(|(_, it)| it.namespace.clone()).or_else(current),
             former_claim: former.map(|(claim, it)| (claim, it.is_final)),
@@ -186,11 +334,22 @@ impl Index {
         })
     }
 
-    /// The volumes that are kept, reserved or waiting.
+    /// The volumes that are kept, reserved or waiting, as the model of a loss judges them.
     pub fn unclaimed(&self) -> impl Iterator<Item = KeptVolume> {
-        let entries =
-            self.volumes.rows.keys().filter(|_| self.is_filled()).filter_map(|it| self.entry(it));
-        entries.filter_map(|it| KeptVolume::of(&it.volume, |_| it.live_claim.as_ref()))
+        let rows = self
+            .volumes
+            .rows
+            .iter()
+            .filter(|(name, row)| self.is_filled() && self.needs_attention(name, row));
+        let namespaces = HashSet::<&str>::from_iter(rows.map(|(_, row)| &*row.claim.0));
+        let lost = namespaces.into_iter().flat_map(|name| {
+            let mut now = self.bare_surroundings(name);
+            self.add_neighbours(&mut now, name, None);
+            Losses::of(&NamespaceState { name: name.to_owned(), now, ..NamespaceState::default() })
+                .claims
+        });
+        lost.map(|lost| lost.kept)
+            .filter(|kept| kept.state != helmfence_core::volumes::State::Retained)
     }
 
     /// The claims that are short of room, each once until it changes.
@@ -199,7 +358,10 @@ impl Index {
         if !self.claims.rows.values().any(is_new) {
             return Vec::new();
         }
-        let classes = HashSet::from_iter(self.unclaimed().map(|it| it.class));
+        let marked = self.volumes.rows.values().filter(|row| row.is_marked);
+        let classes = HashSet::from_iter(
+            marked.filter_map(|row| Some(row.json.unpack()?.class().to_owned())),
+        );
         let pending = self.claims.rows.values_mut().filter(|row| is_new(row)).filter_map(|row| {
             let claim = row
                 .json
@@ -209,70 +371,5 @@ impl Index {
             Some(claim)
         });
         pending.collect()
-    }
-}
-
-struct Packed<K>(Box<[u8]>, PhantomData<K>);
-
-impl<K: Serialize + DeserializeOwned> Packed<K> {
-    fn new(object: &K) -> Self {
-        // A copy, so that the spare capacity is not kept.
-        Self(serde_json::to_vec(object).unwrap_or_default().as_slice().into(), PhantomData)
-    }
-
-    fn unpack(&self) -> Option<K> {
-        serde_json::from_slice(&self.0).ok()
-    }
-}
-
-/// Unlike kube's store, it holds no second copy during a new listing, and tells what that has removed.
-struct Table<R> {
-    rows: HashMap<Box<str>, R>,
-    /// During a listing, the keys that it has not come to.
-    unlisted: HashSet<Box<str>>,
-    is_filled: bool,
-}
-
-struct Changes<R> {
-    applied: Option<Box<str>>,
-    removed: Vec<(Box<str>, R)>,
-}
-
-impl<R> Default for Table<R> {
-    fn default() -> Self {
-        Self { rows: HashMap::new(), unlisted: HashSet::new(), is_filled: false }
-    }
-}
-
-impl<R> Table<R> {
-    fn follow<K: Resource>(
-        &mut self,
-        event: Event<K>,
-        key: impl Fn(&K) -> String,
-        row: impl Fn(K) -> R,
-    ) -> Changes<R> {
-        let mut changes = Changes { applied: None, removed: Vec::new() };
-        match event {
-            Event::Init => self.unlisted = self.rows.keys().cloned().collect(),
-            Event::Apply(object) | Event::InitApply(object) => {
-                let key: Box<str> = key(&object).into();
-                self.unlisted.remove(&key);
-                self.rows.insert(key.clone(), row(object));
-                changes.applied = Some(key);
-            }
-            Event::Delete(object) => {
-                let key: Box<str> = key(&object).into();
-                self.rows.remove(&key);
-                changes.removed.push((key, row(object)));
-            }
-            Event::InitDone => {
-                self.is_filled = true;
-                let unlisted = std::mem::take(&mut self.unlisted);
-                changes
-                    .removed
-                    .extend(unlisted.iter().filter_map(|key| self.rows.remove_entry(key)));
-            }
-        }
-        changes
     }
 }

@@ -2,18 +2,23 @@
 //!
 //! Every replica follows the claims, so that the next leader has seen them too. Only the leader writes.
 
+mod allowed;
 mod index;
+mod table;
 
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use allowed::AllowedRemovals;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use helmfence_cluster::{Error, Typed};
 use helmfence_core::policy::KeepVolumes;
+use helmfence_core::restore::finalizer;
 use helmfence_core::volumes::{
-    self, ClaimState, Exception, KeptVolume, Origin, Situation, State, Step, Task, Volume,
+    self, ClaimState, Exception, KeptVolume, Origin, SavedClaim, Situation, State, Step, Task,
+    Volume,
 };
 use index::{Entry, Index};
 use k8s_openapi::api::core::v1::Namespace;
@@ -40,6 +45,7 @@ struct VolumeController {
     policy: KeepVolumes,
     records: Arc<Records>,
     index: Arc<Mutex<Index>>,
+    allowed: AllowedRemovals,
     changed: Notify,
     /// Wakes the one task that expires volumes, which lists all of them first.
     expiring: Mutex<Vec<Volume>>,
@@ -59,6 +65,7 @@ pub fn start(context: &Arc<Context>, registry: &mut Registry) -> BoxFuture<'stat
         policy,
         records,
         index,
+        allowed: AllowedRemovals::new(context.cache.clone()),
         changed,
         expiring,
         has_expiring,
@@ -75,6 +82,9 @@ impl VolumeController {
             self.follow(Index::follow_claims),
             self.follow(Index::follow_namespaces),
             self.follow(Index::follow_classes),
+            self.follow(Index::follow_stateful_sets),
+            self.allowed.follow(),
+            self.forget(),
             self.lead(is_leader),
         );
     }
@@ -91,7 +101,7 @@ impl VolumeController {
         while is_leader.wait_for(|leads| *leads).await.is_ok() {
             self.index.lock().look_at_all();
             tokio::select! {
-                _ = async { tokio::join!(self.work(), self.expire(), self.announce()) } => {}
+                _ = async { tokio::join!(self.work(), self.expire(), self.announce(), self.free_claims()) } => {}
                 _ = is_leader.wait_for(|leads| !leads) => {}
             }
         }
@@ -123,7 +133,7 @@ impl VolumeController {
 
     async fn reconcile(&self, mut entry: Entry) -> Result<(), Error> {
         self.confirm(&mut entry).await?;
-        let Entry { volume, live_claim, former_claim, namespace, class } = entry;
+        let Entry { volume, live_claim, former_claim, namespace, class, .. } = entry;
         let last_seen = former_claim.as_ref().map(|(claim, _)| claim);
         let claim = live_claim.as_ref().map_or(ClaimState::Gone(last_seen), ClaimState::Live);
         // A label that was seen earlier may have been taken off before the delete.
@@ -131,7 +141,22 @@ impl VolumeController {
         let origin =
             Origin { claim: at_its_end, namespace: namespace.as_ref(), class: class.as_ref() };
         let (policy, now) = (&self.policy, Timestamp::now());
-        match volumes::next_step(&Situation { volume: &volume, claim, origin, policy, now }) {
+        let (surroundings, is_restore_under_way) =
+            (&entry.surroundings, entry.is_restore_under_way);
+        let is_allowed = last_seen.is_some_and(|it| {
+            volume.is_exposed() && self.allowed.covers(&SavedClaim::of(it), surroundings)
+        });
+        let situation = Situation {
+            volume: &volume,
+            claim,
+            origin,
+            surroundings,
+            is_allowed,
+            is_restore_under_way,
+            policy,
+            now,
+        };
+        match volumes::next_step(&situation) {
             Step::Write(task, new) => return self.write(task, &volume, &new).await,
             Step::WaitUntil(time) => {
                 let wait = time.duration_since(now).unsigned_abs().min(LONGEST_WAIT);
@@ -196,7 +221,7 @@ impl VolumeController {
     }
 
     async fn write(&self, task: Task, old: &Volume, new: &Volume) -> Result<(), Error> {
-        self.cluster.write_volume(old, new).await?;
+        self.cluster.write_changes(old, new).await?;
         let name: &str = task.into();
         tracing::info!(volume = old.name(), task = name, "the volume controller wrote");
         self.metrics.count(name);
@@ -216,6 +241,35 @@ impl VolumeController {
         }
         self.index.lock().look_again(volume, Instant::now() + RETRY);
         self.changed.notify_one();
+    }
+
+    async fn forget(&self) {
+        loop {
+            sleep(LONGEST_WAIT).await;
+            self.index.lock().forget_former_sets();
+        }
+    }
+
+    /// Takes off the finalizers of a restore that was abandoned.
+    async fn free_claims(&self) {
+        loop {
+            sleep(RETRY).await;
+            let abandoned = self.index.lock().abandoned_claims(Timestamp::now());
+            for claim in abandoned {
+                let id = claim.id();
+                match self.cluster.write_changes(&claim, &finalizer::removed(&claim)).await {
+                    Ok(()) => {
+                        tracing::info!(claim = %id, "the volume controller freed a claim of an abandoned restore");
+                        self.metrics.count(Task::FreeClaim.into());
+                    }
+                    Err(error) if error.is_lost_race() || error.is_not_found() => {}
+                    Err(error) => {
+                        tracing::warn!(claim = %id, error = ?error.to_string(), "the volume controller will try again");
+                        self.metrics.failures.inc();
+                    }
+                }
+            }
+        }
     }
 
     async fn announce(&self) {
@@ -246,7 +300,7 @@ fn gauges(index: &Index) -> Vec<Gauge> {
         ("kept_volume_bytes", "Their capacity.", bytes.try_into().unwrap_or(i64::MAX)),
         (
             "kept_old_volumes",
-            "Those that had existed for over a day, and will expire.",
+            "Those that are a loss, had existed for over a day, and will expire.",
             old.len() as i64,
         ),
         ("expiring_old_volumes", "Those of them that expire within a day.", expiring as i64),

@@ -16,6 +16,7 @@ use crate::release::{SOURCE_API_VERSION, sha256};
 use crate::{Scratch, tool};
 
 const GENERIC: &str = include_str!("../../charts/generic.yaml");
+const LEDGER: &str = include_str!("../../charts/ledger.yaml");
 const NOTES: &str = include_str!("../../charts/notes.yaml");
 const VAULT: &str = include_str!("../../charts/vault.yaml");
 const STACK: &str = include_str!("../../charts/stack.yaml");
@@ -24,6 +25,7 @@ const CHARTS: &[(&str, &str, &str)] = &[
     ("app", OCI_TAG, GENERIC),
     ("mysql", OCI_TAG, GENERIC),
     ("other", OCI_TAG, GENERIC),
+    ("ledger", OCI_TAG, LEDGER),
     ("notes", OCI_TAG, NOTES),
     ("notes", "2.0.0", NOTES),
     ("vault", OCI_TAG, VAULT),

@@ -1,18 +1,19 @@
-//! A model check of the real step functions, over every interleaving with Kubernetes and people.
+//! One volume that is kept, expires, and is restored or moved, while people delete and edit.
 //!
 //! The controller and a command each decide on what they have read, and write later. The provisioner
 //! reads a stale cache, so a disk counts as erased once any version was `Released` with `Delete`.
 
-mod shared;
-
 use jiff::SignedDuration;
 use stateright::{Checker, Model, Property};
 
-use self::shared::{Shared, memo};
-use super::fixture::*;
-use super::restore::{self, Plan, Snapshot};
-use super::{Claim, ClaimState, Disks, Origin, Situation, Step, Volume, expire, marks, next_step};
+use super::shared::{Shared, memo};
 use crate::prelude::*;
+use crate::restore::{self, Plan, RestoreStep, Snapshot, finalizer};
+use crate::volumes::fixture::*;
+use crate::volumes::{
+    Claim, ClaimState, Disks, Origin, Situation, Step, Surroundings, Volume, expire, marks,
+    next_step,
+};
 
 /// Longer than any volume is kept or reserved.
 const LEAP: SignedDuration = SignedDuration::from_hours(8 * 24);
@@ -23,6 +24,7 @@ const VOLUMES: [&str; 2] = ["full", "empty"];
 #[derive(Clone, Debug, PartialEq, Hash)]
 enum Request {
     Volume { index: usize, old: Shared<Volume>, new: Shared<Volume> },
+    Claim { old: Shared<Claim>, new: Shared<Claim> },
     Delete(Shared<Claim>),
     Create(Shared<Claim>),
 }
@@ -76,7 +78,8 @@ enum Action {
     ControllerWrites,
     /// Also the rerun after a crash at any point.
     StartCommand,
-    CommandDecides,
+    /// On one of the steps that it may take in any order.
+    CommandDecides(usize),
     CommandWrites,
     Crash,
     Leap,
@@ -170,9 +173,20 @@ impl State {
                 self.store(index, new);
             }
             Request::Volume { .. } => {}
-            Request::Delete(claim) => {
-                let slot = self.claims.iter().position(|it| it.as_ref() == Some(&claim));
-                slot.into_iter().for_each(|slot| self.remove_claim(slot, false));
+            Request::Claim { old, new } => {
+                let Some(slot) = self.claims.iter().position(|it| it.as_ref() == Some(&old)) else {
+                    return;
+                };
+                match new.is_terminating() && !finalizer::is_on(&new) {
+                    true => self.remove_claim(slot, false),
+                    false => self.claims[slot] = Some(new),
+                }
+            }
+            Request::Delete(old) => {
+                let deleted =
+                    |it: &mut Claim| it.metadata.deletion_timestamp = typed(serde_json::json!(NOW));
+                let new = memo(&old, || edited(Claim::clone(&old), deleted).into());
+                self.send(Request::Claim { old, new });
             }
             Request::Create(claim) => _ = self.add_claim(&claim),
         }
@@ -237,11 +251,8 @@ impl Cluster {
             let claim = holder.map_or(ClaimState::Gone(None), |it| ClaimState::Live(it));
             let origin = Origin { claim: Some(&last), ..Origin::default() };
             match next_step(&Situation {
-                volume,
-                claim,
                 origin,
-                policy: &policy(),
-                now: state.now(),
+                ..Situation::alone(volume, claim, &policy(), state.now())
             }) {
                 Step::Write(_, new) => Some(Some((*new).into())),
                 Step::Expire => Some(Some(expire(volume, &Disks(Vec::new())).1.into())),
@@ -251,43 +262,64 @@ impl Cluster {
         })
     }
 
-    fn seen(&self, state: &State) -> Option<Snapshot> {
-        let claim = |slot: usize| state.claims[slot].as_deref().cloned();
-        let target = claim(self.into);
-        let has_other = target.as_ref().and_then(ClaimExt::volume_name) == Some(VOLUMES[1]);
-        Some(Snapshot {
-            volume: Volume::clone(state.volume(0)?),
-            source: claim(0).filter(|_| self.into != 0),
-            target_volume: state.volume(1).filter(|_| has_other).map(|it| Volume::clone(it)),
-            target,
-        })
+    fn surroundings(&self, state: &State) -> Surroundings {
+        let volumes = (0..2).filter_map(|index| state.volume(index));
+        let claims = state.claims.iter().flatten();
+        Surroundings {
+            volumes: volumes.map(|it| (it.name().to_owned(), Volume::clone(it))).collect(),
+            claims: claims.map(|it| (it.name().to_owned(), Claim::clone(it))).collect(),
+            ..Surroundings::default()
+        }
     }
 
     fn plan(&self, state: &State) -> Option<Shared<Plan>> {
         memo(state.visible(), || {
-            let plan =
-                Plan::new(&self.seen(state)?, &claim(NAMES[self.into], "").id(), state.now());
-            Some(Shared::keyed(plan.clone(), &(plan.from, plan.into, plan.deletes)))
+            let (into, now) = (claim(NAMES[self.into], "").id(), self.surroundings(state));
+            // The command says that there is nothing to do.
+            let present = now.claims.get(&into.name).and_then(|claim| now.volume_of(claim));
+            if present.is_some_and(|it| it.name() == VOLUMES[0] && !is_reserved(it)) {
+                return None;
+            }
+            let request =
+                restore::Request { pairs: vec![(VOLUMES[0].into(), into)], ..Default::default() };
+            let plan = Plan::new(&request, &now, &now, state.now()).ok()?;
+            Some(Shared::keyed(plan.clone(), &(plan.bindings, plan.deletes, plan.other_volumes)))
         })
     }
 
     /// The outer `None` is a command that waits or stops, and the inner one a command that is done.
-    fn command_step(&self, state: &State, plan: &Shared<Plan>) -> Option<Option<Request>> {
-        memo((state.visible(), plan), || {
-            Some(match plan.next_step(&self.seen(state)?, state.now()).ok()? {
-                restore::Step::Write(volumes) => {
+    fn command_step(
+        &self,
+        state: &State,
+        plan: &Shared<Plan>,
+        choice: usize,
+    ) -> Option<Option<Request>> {
+        memo((state.visible(), plan, choice), || {
+            let Surroundings { volumes, claims, .. } = self.surroundings(state);
+            let claims = claims.into_values().map(|claim| (claim.id(), claim)).collect();
+            let steps = plan
+                .next_steps(&Snapshot { volumes, claims, ..Snapshot::default() }, state.now())
+                .ok()?;
+            if steps.is_empty() {
+                return Some(None);
+            }
+            Some(Some(match steps.into_iter().nth(choice)? {
+                RestoreStep::WriteVolume(volumes) => {
                     let [old, mut new] = *volumes;
                     if self.returns_delete_with_reservation && new.claim_uid().is_none() {
                         set_policy(&mut new, "Delete");
                     }
                     let index = VOLUMES.iter().position(|it| *it == old.name())?;
-                    Some(Request::Volume { index, old: old.into(), new: new.into() })
+                    Request::Volume { index, old: old.into(), new: new.into() }
                 }
-                restore::Step::DeleteClaim(claim) => Some(Request::Delete((*claim).into())),
-                restore::Step::CreateClaim(claim) => Some(Request::Create((*claim).into())),
-                restore::Step::DeletePods(_) | restore::Step::WaitForBinding => return None,
-                restore::Step::Done => None,
-            })
+                RestoreStep::WriteClaim(claims) => {
+                    let [old, new] = claims.map(Shared::from);
+                    Request::Claim { old, new }
+                }
+                RestoreStep::DeleteClaim(claim) => Request::Delete((*claim).into()),
+                RestoreStep::CreateClaim(claim) => Request::Create((*claim).into()),
+                _ => return None,
+            }))
         })
     }
 }
@@ -324,7 +356,8 @@ impl Model for Cluster {
         use Action::*;
         actions.extend([DeleteClaim, RecreateClaim, Provision, Leap, RetainByHand, ReserveByHand]);
         actions.extend([Bind(0), Bind(1), ControllerDecides(0), ControllerDecides(1)]);
-        actions.extend([ControllerWrites, StartCommand, CommandDecides, CommandWrites, Crash]);
+        actions.extend([ControllerWrites, StartCommand, CommandWrites, Crash]);
+        actions.extend([CommandDecides(0), CommandDecides(1)]);
     }
 
     fn next_state(&self, state: &State, action: Action) -> Option<State> {
@@ -364,9 +397,9 @@ impl Model for Cluster {
                 spend(&mut next.left.runs)?;
                 next.command = Some((self.plan(state).filter(|_| state.command.is_none())?, None));
             }
-            Action::CommandDecides => {
+            Action::CommandDecides(choice) => {
                 let (plan, _) = state.command.clone().filter(|(_, request)| request.is_none())?;
-                next.command = self.command_step(state, &plan)?.map(|it| (plan, Some(it)));
+                next.command = self.command_step(state, &plan, choice)?.map(|it| (plan, Some(it)));
                 next.was_restored |= next.command.is_none();
             }
             Action::CommandWrites => {
@@ -374,6 +407,8 @@ impl Model for Cluster {
                 next.send(request);
             }
             Action::Crash => _ = next.command.take()?,
+            // A call times out long before the keeper would undo what it relies on.
+            Action::Leap if matches!(state.command, Some((_, Some(_)))) => return None,
             Action::Leap => {
                 spend(&mut next.left.leaps)?;
                 next.leaps += 1;
@@ -393,7 +428,7 @@ impl Model for Cluster {
                 (disk.erasable_from, disk.is_claimed) = (None, true);
             }
         }
-        // Judged as it happens: a later leap of the clock must not override_reason it.
+        // Judged as it happens: a later leap of the clock must not excuse it.
         for (before, disk) in state.disks.iter().zip(&mut next.disks) {
             if let Some(disk) = disk.as_mut().filter(|it| it.is_erased)
                 && before.as_ref().is_some_and(|it| !it.is_erased)
@@ -458,12 +493,12 @@ fn a_restore_that_crashes_beside_a_revert_and_an_expiry_loses_and_leaks_nothing(
 }
 
 #[test]
-fn nor_does_a_move_of_a_claim_that_has_opted_out() {
+fn a_move_of_a_claim_that_has_opted_out_loses_and_leaks_nothing() {
     check(Cluster { into: 1, opts_out: true, ..RESTORE });
 }
 
 #[test]
-fn nor_does_an_administrator_who_edits_the_volume_or_a_second_delete() {
+fn a_restore_beside_an_administrators_edit_and_a_second_delete_loses_and_leaks_nothing() {
     check(Cluster {
         budget: Budget { deletes: 2, runs: 1, edits: 1, ..RESTORE.budget },
         ..RESTORE

@@ -106,15 +106,6 @@ impl KeptSecret {
         self.data_bytes.saturating_add(self.annotations().values().map(String::len).sum())
     }
 
-    /// An earlier time changes nothing.
-    pub fn extended(&self, until: KeepUntil) -> Self {
-        let keep_until = match (self.keep_until, until) {
-            (KeepUntil::Time(old), KeepUntil::Time(new)) => KeepUntil::Time(old.max(new)),
-            _ => KeepUntil::Never,
-        };
-        Self { keep_until, ..self.clone() }
-    }
-
     pub fn is_needed_by(&self, volume: &LostVolume) -> bool {
         let SavedSecret { namespace, name, created_at, deleted_at, .. } = &self.saved;
         volume.may_need(namespace, name, *created_at, *deleted_at)
@@ -160,20 +151,5 @@ mod tests {
         let live = with_metadata(json!({"resourceVersion": "7"}));
         let kept = KeptSecret::new(&live, None, Cause::Command, &KeepVolumes::default(), NOW);
         assert_eq!((&*kept.name, kept.keep_until), ("kept-u1-7", KeepUntil::Never));
-    }
-
-    #[test]
-    fn extending_never_shortens() {
-        use KeepUntil::{Never, Time};
-        let kept = KeptSecret::new(&with_metadata(json!({})), None, Cause::Alone, &policy(), NOW);
-        for (before, asked, expected) in [
-            (Time(hours(2)), Time(hours(3)), Time(hours(3))),
-            (Time(hours(2)), Time(hours(1)), Time(hours(2))),
-            (Time(hours(2)), Never, Never),
-            (Never, Time(hours(1)), Never),
-        ] {
-            let kept = KeptSecret { keep_until: before, ..kept.clone() };
-            assert_eq!(kept.extended(asked).keep_until, expected);
-        }
     }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cause, Secret, kind};
 use crate::flux::helmrelease::storage::{Strings, labelled_owner};
-use crate::kind::KUSTOMIZE_GROUP;
 use crate::prelude::*;
+use crate::volumes::applier_of;
 
 const VERSION: u32 = 1;
 /// Of its labels, of its annotations and of its owners, each.
@@ -86,7 +86,7 @@ impl SavedSecret {
             name: secret.name().to_owned(),
             uid: secret.own_uid().to_owned(),
             namespace_uid: namespace.and_then(|it| it.metadata.uid.clone()),
-            namespace_applied_by: namespace.and_then(kustomization_of),
+            namespace_applied_by: namespace.and_then(applier_of),
             r#type: shorten(secret.r#type(), MOST_BYTES).into_owned(),
             immutable: secret.is_immutable(),
             labels: smallest_entries(metadata.labels.clone().unwrap_or_default()),
@@ -169,11 +169,6 @@ impl SavedSecret {
         }
         secret
     }
-}
-
-fn kustomization_of(namespace: &Namespace) -> Option<String> {
-    let label = |key| namespace.label(&format!("{KUSTOMIZE_GROUP}/{key}"));
-    Some(format!("{}/{}", label("namespace")?, label("name")?))
 }
 
 fn smallest_entries(entries: Strings) -> Strings {

@@ -1,9 +1,9 @@
-//! `make demo`: an upgrade that erases a volume, the same with helmfence, a refused prune and more, on
-//! a real API server with Flux's controllers. flux-plunger is played by a stand-in.
+//! `make demo`: an application that loses its volume and its key, with and without helmfence, a refused
+//! prune and more, on a real API server with Flux's controllers. flux-plunger is played by a stand-in.
 
 use helmfence_harness::{
     Actor, ControlPlane, Data, Guard, HelmController, HelmRelease, KustomizeController, Repository,
-    condition, eventually, kustomization,
+    condition, eventually, kustomization, metric_sum,
 };
 use serde_json::{Value, json};
 
@@ -32,20 +32,28 @@ async fn main() {
     };
     plane.grant_helmreleases(&demo.plunger).await;
 
-    heading("1. A chart is upgraded, without helmfence");
-    let data = demo.upgrade_a_chart(&plane, "unguarded").await;
+    heading("1. An application is deleted by mistake, without helmfence");
+    let (data, _) = demo.delete_and_revert(&plane, "unguarded").await;
     eventually("the provisioner erases the disk", || async { !data.survives() }).await;
-    println!("=> The old volume has been erased. The file is gone.");
+    println!("=> The old volume has been erased, and the old key is nowhere.");
 
     heading("2. The same with helmfence");
     let guard = Guard::start(&plane, binary, json!({}), &[]).await;
-    let data = demo.upgrade_a_chart(&plane, "guarded").await;
-    guard.wait_for_record("guarded", "notes", |record| record["rules"][0] == "volume-kept").await;
-    show(&demo.admin, "helmfence volume list -n guarded", 0).await;
-    show(&demo.admin, "helmfence volume restore notes --into notes-config -n guarded --yes", 0)
-        .await;
-    assert_eq!(plane.data("guarded", "notes-config").await, Some(data));
-    println!("=> The claim notes-config has the file.");
+    eventually("helmfence watches Secrets", || async {
+        metric_sum(&guard.metrics().await, "helmfence_secret_watch_up", &[]) > 0.0
+    })
+    .await;
+    let before = demo.delete_and_revert(&plane, "guarded").await;
+    eventually("both are kept", || async {
+        demo.admin.shell("helmfence status -n guarded").await.stderr.contains(", and Secret")
+    })
+    .await;
+    show(&demo.admin, "helmfence status -n guarded", 0).await;
+    let running = demo.flux.run("guarded").await;
+    show(&demo.admin, "helmfence restore ledger -n guarded --yes", 0).await;
+    drop(running);
+    assert_eq!(demo.file_and_key(&plane, "guarded").await, before);
+    println!("=> The application has its file and its key again.");
 
     heading("3. A folder is renamed");
     demo.rename_a_folder(&plane, "shop").await;
@@ -84,29 +92,37 @@ async fn main() {
 }
 
 impl Demo {
-    /// Gives the file that the application had before.
-    async fn upgrade_a_chart(&self, plane: &ControlPlane, namespace: &str) -> Data {
+    /// Gives what the application had before.
+    async fn delete_and_revert(&self, plane: &ControlPlane, namespace: &str) -> (Data, String) {
         plane.ensure_namespace(namespace).await;
-        let values = json!({"class": "standard", "persistence": {"config": {"size": "1Gi"}}});
-        let [old, new] = ["1.0.0", "2.0.0"].map(|version| {
-            HelmRelease::new(namespace, "notes")
-                .chart("notes", version)
-                .values(values.clone())
-                .build()
-        });
-        self.flux.install(&old).await;
-        let data = plane.data(namespace, "notes").await.expect("the chart has a claim");
+        let release = HelmRelease::new(namespace, "ledger")
+            .chart("ledger", "1.0.0")
+            .values(json!({"claims": ["data"]}))
+            .label("helmfence.dev/protect", "false")
+            .build();
+        self.flux.install(&release).await;
+        let before = self.file_and_key(plane, namespace).await;
         println!(
-            "Flux has installed notes 1.0.0, and the application has written a file to the claim notes."
+            "Flux has installed ledger. Its chart has generated a key, and it has written a file to its volume."
         );
-        self.admin.merge_patch(&new, json!({"spec": new["spec"]})).await.ok();
-        self.flux.reconcile(&new).await.expect("the upgrade succeeds");
+        self.admin.delete(&release).await.ok();
+        self.flux.reconcile(&release).await.expect("the uninstall succeeds");
+        self.admin.wait_until_gone(&release).await;
+        println!("The release is unprotected, and somebody deletes it. Flux uninstalls it.");
+        self.flux.install(&release).await;
+        let after = self.file_and_key(plane, namespace).await;
+        assert!(after.0 != before.0 && after.1 != before.1);
         println!(
-            "Flux has upgraded it to 2.0.0, which calls the claim notes-config. The release is Ready."
+            "Flux installs it again. The release is Ready, with an empty volume and a new key."
         );
-        assert_ne!(plane.data(namespace, "notes-config").await.expect("so does this one"), data);
-        println!("That claim has a new volume, which is empty.");
-        data
+        before
+    }
+
+    async fn file_and_key(&self, plane: &ControlPlane, namespace: &str) -> (Data, String) {
+        let file = plane.data(namespace, "ledger-data").await.expect("the chart has a claim");
+        let read =
+            ["get", "secret", "ledger-auth", "-n", namespace, "-o", "jsonpath={.data.password}"];
+        (file, self.admin.kubectl(&read).await.ok().stdout)
     }
 
     async fn rename_a_folder(&self, plane: &ControlPlane, namespace: &str) {
@@ -184,8 +200,7 @@ impl Demo {
         })
         .await;
         println!("kustomize-controller has applied {NAMESPACE}/shop, and its volume claim exists.");
-        let hold =
-            "helmfence suspend shop -n apps --hold restore --reason 'restoring a backup' --wait";
+        let hold = "helmfence suspend shop -n apps --hold backup --reason 'taking a backup' --wait";
         show(&self.admin, hold, 0).await;
 
         println!("A commit removes it, and kustomize-controller prunes it.");

@@ -13,7 +13,7 @@ pub const HOME: &str = "helmfence-system";
 /// Every password begins with these twelve bytes, and so its base64 with that of these.
 const PREFIX: &str = "open-sesame-";
 
-/// A namespace with the claim `data`, where only the label protects.
+/// A namespace with the claim `data`.
 pub async fn with_claim() -> (Fixture<'static>, Data) {
     let it = crate::volumes::fixture::shared().await;
     let data = add_claim(&it).await;

@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 
 use super::fixture::*;
 use super::operator::{self, database};
-use crate::flux::kustomize::fleet::{Fleet, Tree, is_ready, namespace};
+use crate::flux::kustomize::fleet::{Fleet, PROTECT, Tree, is_ready, namespace, with};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Accident {
@@ -158,7 +158,9 @@ impl<'a> App<'a> {
             .remediation("upgrade", json!({"retries": 1, "strategy": "uninstall"}));
         let objects = [
             Some(self.fleet.settings("root")),
-            (!is(NamespaceDeleted)).then(|| namespace(&self.ns)),
+            (!is(NamespaceDeleted)).then(|| {
+                with(namespace(&self.ns), json!({"metadata": {"labels": {PROTECT: "false"}}}))
+            }),
             (!is(OptionalValuesGone)).then_some(settings),
             match has_database(self.case) {
                 true => (!is(DatabaseRemoved))

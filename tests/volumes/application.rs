@@ -48,9 +48,16 @@ impl App {
     /// Removes `db` from Git, and waits until its Secret is kept.
     pub async fn prune_db(&self) {
         let secret = self.secret("db-auth").await;
-        self.deploy(&[]).await;
-        self.fleet.gone(&self.release("db", json!({}))).await;
+        self.prune(&self.release("db", json!({}))).await;
         self.until_copied(&secret).await;
+    }
+
+    /// Empties the repository while nothing is protected.
+    pub async fn prune(&self, object: &Value) {
+        label_protect(self.it(), Some("false")).await;
+        self.deploy(&[]).await;
+        self.fleet.gone(object).await;
+        label_protect(self.it(), None).await;
     }
 
     pub async fn until_copied(&self, secret: &Value) {

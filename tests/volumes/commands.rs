@@ -23,9 +23,9 @@ async fn status_and_explain_say_that_a_release_runs_on_an_empty_volume_and_give_
     let it = shared().await;
     let (db, data) = (it.install(it.db()).await, it.claim().await.unwrap());
     let kept_until = [&format!("The volume of claim {}/data is kept until about 20", it.ns)[..]];
-    assert_ends(&it.run("teardown --dry-run").await, 0, &kept_until);
+    assert_ends(&it.run("teardown --unprotect --dry-run").await, 0, &kept_until);
     let _flux = it.flux.run(&it.ns).await;
-    assert_ends(&it.run("uninstall db --yes").await, 0, &kept_until);
+    assert_ends(&it.run("uninstall db --unprotect --yes").await, 0, &kept_until);
     it.install(it.db()).await;
     let empty = it.claim().await.unwrap();
     kept(&it, &data).await;
@@ -232,6 +232,7 @@ async fn an_application_moves_to_another_namespace_with_its_data() {
     let empty = there.claim_in(&there.ns, "pg").await.unwrap();
 
     it.run(&format!("volume move data --into {}/pg --yes", there.ns)).await.ok();
+    it.run("unprotect db").await.ok();
     it.admin.delete(&old).await.ok();
     it.settle(&old).await;
     there.set(&new, json!({"values": {"image": "new"}})).await;

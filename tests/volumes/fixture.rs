@@ -17,21 +17,34 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Only the label protects, so that Flux can delete while the server is down.
     pub async fn start() -> Self {
+        Self::with(labelled_only).await
+    }
+
+    async fn with(change: fn(Value) -> Value) -> Self {
         let crds = vec![super::operator::crd()];
         let plane = ControlPlane::start_with(Options { crds, ..Options::like_production() });
         let values = json!({"policy": {"keepVolumes": {"exceptClasses": ["scratch"]}}});
         let (guard, _provisioner) = tokio::join!(
-            Guard::start(&plane, HELMFENCE, labelled_only(values), &[]),
+            Guard::start(&plane, HELMFENCE, change(values), &[]),
             Provisioner::start(&plane)
         );
         Self { guard, _provisioner }
     }
 }
 
+/// Under the shipped policy, apart from one excepted class.
 pub async fn shared() -> Fixture<'static> {
     static CLUSTER: OnceCell<Cluster> = OnceCell::const_new();
-    Fixture::on(&CLUSTER.get_or_init(Cluster::start).await.guard).await
+    Fixture::on(&CLUSTER.get_or_init(|| Cluster::with(|values| values)).await.guard).await
+}
+
+/// Lifts the protection of all that is in the fixture's namespace, or with `None` gives it back.
+pub async fn label_protect(it: &Fixture<'_>, value: Option<&str>) {
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": it.ns}});
+    let label = json!({"metadata": {"labels": {"helmfence.dev/protect": value}}});
+    it.admin.patch_object(&namespace, &label).await.ok();
 }
 
 pub fn claim(it: &Fixture<'_>, name: &str, class: &str) -> Value {

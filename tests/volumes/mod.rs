@@ -8,4 +8,5 @@ mod lifetime;
 mod move_release;
 pub mod operator;
 mod policies;
+mod reruns;
 mod restore;

@@ -35,7 +35,6 @@ async fn a_renamed_release_gets_the_volumes_and_the_password_although_the_move_i
     let it = app.it();
     let db = app.release("db", values());
     app.deploy(std::slice::from_ref(&db)).await;
-    app.run("protect db").await.ok();
     let before = app.contents(&OLD, "db-auth").await;
     assert_ends(&app.run("move db --into pg --yes").await, 1, &["is not installed"]);
     let pg = app.release("pg", values());

@@ -74,7 +74,7 @@ async fn what_uninstall_removed_is_restored_by_name_before_the_revert_and_helm_a
     app.fleet.ready(&db).await;
     let (before, secret) =
         (app.contents(&["db-data"], "db-auth").await, app.secret("db-auth").await);
-    app.run("uninstall db --yes").await.ok();
+    app.run("uninstall db --unprotect --yes").await.ok();
     app.until_kept(&before).await;
     app.until_copied(&secret).await;
     assert_eq!(app.advice().await, [""; 0]);
@@ -252,7 +252,7 @@ async fn a_database_gets_its_whole_old_set_and_none_of_the_new_although_a_restor
     tasks.spawn(operator::run(it.admin.clone(), it.ns.clone(), "standard"));
     let names = deploy_database(&app).await;
     let (before, secret) = (contents_of(&app, &names).await, app.secret("db-app").await);
-    app.deploy(&[]).await;
+    app.prune(&database(&it.ns, "")).await;
     app.until_kept(&before).await;
     app.until_copied(&secret).await;
     let new_names = deploy_database(&app).await;

@@ -30,7 +30,10 @@ pub(super) async fn run(
                 kept.describe_state(),
                 kept.namespace
             );
-            if lost.is_loss() || kept.no_loss == Some(NoLoss::Accepted) {
+            if lost.is_loss()
+                || lost.is_superseded_for_now()
+                || kept.no_loss == Some(NoLoss::Accepted)
+            {
                 let (id, volume) = (kept.claim_id(), &kept.volume);
                 report.show(
                     session,

@@ -32,7 +32,7 @@ impl Job {
         self.mark_copies(session, progress).await?;
         reconciled?;
         if self.wanted.is_for_application {
-            self.wait_for_pods(cluster, progress).await?;
+            self.wait_for_workloads(cluster, progress).await?;
             self.check_result(session).await?;
         }
         Ok(remarks)
@@ -93,37 +93,50 @@ impl Job {
         deleted.chain(missing).unique().collect()
     }
 
-    async fn wait_for_pods(&self, cluster: &Cluster, progress: &mut Progress) -> Result<()> {
-        let claims = Vec::from_iter(self.plan.bindings.iter().map(|binding| binding.into.id()));
-        let secrets = Vec::from_iter(self.plan.secrets.iter().map(|back| back.into.id()));
-        let is_lasting = |pod: &PodView| pod.controller.as_ref().is_some_and(|kind| kind != "Job");
-        let was_used =
-            |id: &&ObjectId| self.seen.pods.iter().any(|it| is_lasting(it) && it.uses.contains(id));
-        let Some(namespace) = claims.iter().chain(&secrets).next().map(|id| &id.namespace) else {
-            return Ok(());
-        };
-        loop {
-            let mut pods = cluster.pods(namespace).await?;
-            pods.retain(|pod| is_lasting(pod) && !pod.is_terminating && !pod.has_ended);
-            pods.retain(|pod| {
-                pod.uses.iter().any(|id| claims.contains(id) || secrets.contains(id))
-            });
-            let unused = claims
-                .iter()
-                .filter(was_used)
-                .find(|id| !pods.iter().any(|it| it.uses.contains(id)));
-            let what = match (pods.iter().find(|pod| pod.is_ready == Some(false)), unused) {
-                (Some(pod), _) => format!("pod {} to be ready", pod.id),
-                (None, Some(claim)) => format!("a pod to use claim {claim}"),
-                (None, None) => return Ok(()),
-            };
-            if progress.time_left().is_zero() {
-                bail!(
-                    "the volumes and Secrets are back, but the time ran out while waiting for {what}"
-                );
-            }
+    async fn wait_for_workloads(&self, cluster: &Cluster, progress: &mut Progress) -> Result<()> {
+        while let Some(what) = self.what_is_not_ready(cluster).await? {
+            ensure!(
+                !progress.time_left().is_zero(),
+                "the volumes and Secrets are back, but the time ran out while waiting for {what}"
+            );
             _ = progress.wait_for(what).await;
         }
+        Ok(())
+    }
+
+    async fn what_is_not_ready(&self, cluster: &Cluster) -> Result<Option<String>> {
+        let claims = Vec::from_iter(self.plan.bindings.iter().map(|binding| binding.into.id()));
+        let secrets = Vec::from_iter(self.plan.secrets.iter().map(|back| back.into.id()));
+        let Some(first) = claims.iter().chain(&secrets).next() else { return Ok(None) };
+        let is_lasting = |pod: &&PodView| pod.controller.as_ref().is_some_and(|kind| kind != "Job");
+        let all = cluster.pods(&first.namespace).await?;
+        let mut pods = Vec::from_iter(all.iter().filter(is_lasting));
+        pods.retain(|pod| !pod.is_terminating && !pod.has_ended);
+        pods.retain(|pod| pod.uses.iter().any(|id| claims.contains(id) || secrets.contains(id)));
+        if let Some(pod) = pods.iter().find(|pod| pod.is_ready == Some(false)) {
+            return Ok(Some(format!("pod {} to be ready", pod.id)));
+        }
+        let deleted = Vec::from_iter(
+            self.seen.pods.iter().filter(is_lasting).filter(|it| self.plan.pods.contains(&it.uid)),
+        );
+        let lacks_pod = |id: &&ObjectId| {
+            deleted.iter().any(|pod| pod.uses.contains(id))
+                && !pods.iter().any(|pod| pod.uses.contains(id))
+        };
+        if let Some(claim) = claims.iter().find(lacks_pod) {
+            return Ok(Some(format!("a pod to use claim {claim}")));
+        }
+        for id in self.objects_to_come_back().iter().filter(|id| id.kind.is_custom()) {
+            let whole =
+                cluster.object(cluster.known_kinds().await?, id, None).await?.unwrap_or_default();
+            let mut conditions = whole["status"]["conditions"].as_array().into_iter().flatten();
+            // A new object has no status yet, and its pods may have other claims than before.
+            let is_starting = pods.is_empty() && !deleted.is_empty();
+            if is_starting || conditions.any(|it| it["type"] == "Ready" && it["status"] != "True") {
+                return Ok(Some(format!("{id:#} to be ready")));
+            }
+        }
+        Ok(None)
     }
 
     /// Flux has run since the claims were bound and the Secrets written.

@@ -41,7 +41,7 @@ impl Job {
             bail!("{obstacle}. Run this again to see what can be done now");
         }
         if let Some(name) = &self.missing_namespace {
-            create_namespace(cluster, name, &progress).await?;
+            create_namespace(cluster, name, &mut progress).await?;
         }
         let mut memory = Memory::default();
         if self.holds.are_from_earlier_run() {
@@ -201,7 +201,7 @@ fn unless_invalid(sent: Result<(), Error>) -> Result<Result<(), Error>, Error> {
     }
 }
 
-async fn create_namespace(cluster: &Cluster, name: &str, progress: &Progress) -> Result<()> {
+async fn create_namespace(cluster: &Cluster, name: &str, progress: &mut Progress) -> Result<()> {
     let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
     let namespace = Namespace { metadata, ..Namespace::default() };
     loop {
@@ -216,5 +216,6 @@ async fn create_namespace(cluster: &Cluster, name: &str, progress: &Progress) ->
         {
             return Ok(());
         }
+        progress.say(format!("the API server to create namespace {name}"));
     }
 }

@@ -269,7 +269,8 @@ impl<'a> OneClaim<'a> {
         let now = &self.source.now;
         let [all, alone] =
             [&request, &wanted.request].map(|it| Plan::new(it, now, now, Timestamp::now()));
-        let (all, alone) = (all?, alone?);
+        // `Job::prepare` says what is in the way.
+        let (Ok(all), Ok(alone)) = (all, alone) else { return Ok(()) };
         let keeps_its_volume =
             |claim: &&Claim| all.bindings.iter().any(|it| it.from.uid == claim.own_uid());
         let mut replaced = now

@@ -82,6 +82,10 @@ impl Losses {
             loss.other_claims.extend(others.cloned());
             loss.claims.extend(chosen.iter().copied().cloned());
         }
+        let is_other = |lost: &&LostClaim| !loss.claims.iter().any(|it| it.kept == lost.kept);
+        let leftovers = own.iter().copied().filter(|lost| lost.is_superseded_for_now());
+        let leftovers = Vec::from_iter(leftovers.filter(is_other).cloned());
+        loss.other_claims.extend(leftovers);
         loss.claims.sort_by(|a, b| a.saved.name.cmp(&b.saved.name));
         Ok(loss)
     }

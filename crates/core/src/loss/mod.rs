@@ -11,6 +11,8 @@
 mod choice;
 mod renamed;
 mod secrets;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 
@@ -22,7 +24,7 @@ pub use secrets::{LiveSecret, LostSecret};
 use crate::prelude::*;
 use crate::secrets::KeptSecret;
 use crate::volumes::marks::{self, Reservation};
-use crate::volumes::{Claim, KeptVolume, Member, SavedClaim, State, Surroundings};
+use crate::volumes::{Claim, KeptVolume, Member, NoLoss, SavedClaim, State, Surroundings};
 
 /// What was in use for longer may have data of its own.
 const LONG_USE: SignedDuration = SignedDuration::from_hours(1);
@@ -107,6 +109,11 @@ impl LostClaim {
     /// helmfence says nothing of a volume that somebody else retains.
     pub fn is_loss(&self) -> bool {
         self.kept.no_loss.is_none() && self.kept.state != State::Retained
+    }
+
+    /// It would become a loss once the volume that supersedes it is no longer one.
+    pub fn is_superseded_for_now(&self) -> bool {
+        self.kept.no_loss == Some(NoLoss::Superseded) && self.saved.no_loss.is_none()
     }
 
     pub fn was_long_in_use(&self) -> bool {

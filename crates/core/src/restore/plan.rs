@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::{Binding, Obstacle, Snapshot};
 use crate::prelude::*;
 use crate::secrets::{KeptSecret, SavedSecret, Secret};
-use crate::volumes::{Claim, Member, NoLoss, Surroundings, marks, operator_among, owner_id};
+use crate::volumes::marks::{self, Reservation};
+use crate::volumes::{Claim, Member, NoLoss, Surroundings, operator_among, owner_id};
 
 /// What a command asks for.
 #[derive(Clone, Debug, Default)]
@@ -73,6 +74,12 @@ impl Plan {
         }
         plan.other_volumes =
             [plan.losses_overtaken(target), request.other_volumes.clone()].concat();
+
+        for volume in plan.other_volumes.iter().filter_map(|name| target.volumes.get(name)) {
+            if let Some(Reservation { command, .. }) = marks::reservation(volume) {
+                return Err(Obstacle::Reserved { volume: volume.name().to_owned(), command });
+            }
+        }
 
         let mut seen = Snapshot::default();
         for namespace in [source, target] {

@@ -54,6 +54,10 @@ pub enum Obstacle {
     Taken(String),
     #[error("claim {0} has been created since the plan was made")]
     NewClaim(ObjectId),
+    #[error(
+        "another restore is at work: volume {volume} is reserved for that claim\nTo finish that first: {command}"
+    )]
+    Reserved { volume: String, command: String },
     #[error("pod {0} has begun to use a claim since the plan was made")]
     NewPod(ObjectId),
     #[error(
@@ -83,6 +87,7 @@ impl Plan {
             open.extend((!binding.is_bound(seen)).then_some((binding, volume)));
         }
         let look = Look { plan: self, seen, now, open, old_claims: self.old_claims(seen) };
+        look.check_claims()?;
         look.check_pods()?;
         let stages = [
             Look::note_reservations,
@@ -287,6 +292,18 @@ impl Look<'_> {
     fn delete_claims(&self) -> Steps {
         let live = self.old_claims.iter().filter(|claim| !claim.is_terminating());
         live.map(|claim| RestoreStep::DeleteClaim((*claim).clone().into())).collect()
+    }
+
+    /// A claim that has appeared meanwhile is empty, unless another restore has made it.
+    fn check_claims(&self) -> Result<(), Obstacle> {
+        for claim in self.old_claims.iter().filter(|it| !self.plan.deletes.contains(it.own_uid())) {
+            let Some(volume) = self.seen.volume_of(claim) else { continue };
+            let is_ours = self.plan.bindings.iter().any(|it| it.volume == volume.name());
+            if !is_ours && marks::restored(volume).is_some() {
+                return Err(Obstacle::NewClaim(claim.id()));
+            }
+        }
+        Ok(())
     }
 
     /// A pod that nothing creates again is deleted only if the person was shown it.

@@ -149,7 +149,7 @@ impl Surroundings {
             });
             return Some(if is_rebuilt { NoLoss::Rebuilt } else { NoLoss::ScaledDown });
         }
-        if saved.no_loss == Some(NoLoss::Accepted) && !self.has_come_back(saved) {
+        if self.was_accepted(saved) && !self.has_come_back(saved) {
             return Some(NoLoss::Accepted);
         }
         if self.has_new_owner(saved.namespace_uid.as_ref(), saved.namespace_applied_by.as_ref()) {
@@ -191,6 +191,16 @@ impl Surroundings {
             Some(uid) => uid != namespace.own_uid(),
             None => namespace.metadata.creation_timestamp > volume.metadata.creation_timestamp,
         }
+    }
+
+    /// Its own removal, or that of the peers which followed it.
+    fn was_accepted(&self, saved: &SavedClaim) -> bool {
+        let is_accepted = |claim: &SavedClaim| claim.no_loss == Some(NoLoss::Accepted);
+        let has_accepted_peer = |uid: &String| {
+            let volume = self.volumes.values().find(|volume| volume.claim_uid() == Some(uid));
+            volume.and_then(marks::saved_claim).is_some_and(|peer| is_accepted(&peer))
+        };
+        is_accepted(saved) || saved.peers.iter().flatten().any(has_accepted_peer)
     }
 
     fn has_come_back(&self, saved: &SavedClaim) -> bool {

@@ -32,6 +32,8 @@ pub struct Index {
     /// By uid.
     claims: Table<ClaimRow>,
     namespaces: Table<Namespace>,
+    /// By uid, each as it was once it was being deleted, with the time when that was seen.
+    ended_namespaces: HashMap<String, (Namespace, Instant)>,
     classes: Table<StorageClass>,
     /// By uid. `None` for one with no claim templates.
     stateful_sets: Table<Option<StatefulSetView>>,
@@ -179,7 +181,33 @@ impl Index {
                 ObjectMeta { name, uid, creation_timestamp, labels, ..ObjectMeta::default() };
             Namespace { metadata, ..Namespace::default() }
         };
+        if let Event::Apply(it) | Event::InitApply(it) | Event::Delete(it) = &event
+            && it.is_terminating()
+        {
+            self.ended_namespaces
+                .insert(it.own_uid().to_owned(), (row(it.clone()), Instant::now()));
+        }
         self.namespaces.follow(event, ResourceExt::name_any, row);
+    }
+
+    /// The namespace that `cached` stands for, with labels that can be trusted. A watch that lags may
+    /// still show an opt-out that was removed before the delete. `current` has just been read.
+    pub fn confirmed_namespace(
+        &self,
+        mut cached: Namespace,
+        current: Option<Namespace>,
+    ) -> Namespace {
+        let current = current.filter(|it| it.own_uid() == cached.own_uid());
+        let at_its_end = || Some(self.ended_namespaces.get(cached.own_uid())?.0.clone());
+        if let Some(confirmed) = current.or_else(at_its_end) {
+            return confirmed;
+        }
+        cached
+            .metadata
+            .labels
+            .iter_mut()
+            .for_each(|it| it.retain(|key, _| !key.starts_with("helmfence.dev/")));
+        cached
     }
 
     pub fn follow_classes(&mut self, event: Event<StorageClass>) {
@@ -194,8 +222,9 @@ impl Index {
         self.former_sets.extend(gone.map(|set| (set.id.clone(), (set, Instant::now()))));
     }
 
-    /// Forgets the deleted StatefulSets that have no claim left.
-    pub fn forget_former_sets(&mut self) {
+    /// Forgets the deleted namespaces, and the deleted StatefulSets that have no claim left.
+    pub fn forget_what_has_gone(&mut self) {
+        self.ended_namespaces.retain(|_, (_, since)| since.elapsed() < TOGETHER.unsigned_abs());
         let claims = &self.claims.rows;
         self.former_sets.retain(|id, (set, since)| {
             if since.elapsed() < TOGETHER.unsigned_abs() {
@@ -371,5 +400,31 @@ impl Index {
             Some(claim)
         });
         pending.collect()
+    }
+}
+
+#[cfg(test)]
+#[test]
+#[rustfmt::skip]
+fn an_opt_out_of_a_namespace_counts_only_from_a_fresh_read_or_from_its_delete() {
+    use serde_json::json;
+
+    let namespace = |uid: &str, opts_out: bool, is_deleted: bool| -> Namespace {
+        let labels = opts_out.then(|| json!({"helmfence.dev/keep": "false"}));
+        let deleted = is_deleted.then_some("2027-01-15T08:00:00Z");
+        serde_json::from_value(json!({"metadata": {"name": "apps", "uid": uid, "labels": labels, "deletionTimestamp": deleted}})).unwrap()
+    };
+    for (name, current, at_its_end, expected) in [
+        ("still there", Some(namespace("1", true, false)), None, true),
+        ("the label was removed", Some(namespace("1", false, false)), None, false),
+        ("gone, and the watch lags", None, None, false),
+        ("created anew, and the watch lags", Some(namespace("2", true, false)), None, false),
+        ("deleted with the label", None, Some(namespace("1", true, true)), true),
+        ("deleted without it", None, Some(namespace("1", false, true)), false),
+    ] {
+        let mut index = Index::default();
+        at_its_end.into_iter().for_each(|it| index.follow_namespaces(Event::Delete(it)));
+        let confirmed = index.confirmed_namespace(namespace("1", true, false), current);
+        assert_eq!(confirmed.label("helmfence.dev/keep").is_some(), expected, "{name}");
     }
 }

@@ -188,10 +188,9 @@ impl VolumeController {
         }
         let origin = Origin { namespace: entry.namespace.as_ref(), ..Origin::default() };
         if Exception::of_volume(volume, origin) == Some(Exception::NamespaceOptsOut) {
-            let uid = origin.namespace.map(|it| it.metadata.uid.clone());
             let current = self.cluster.get::<Namespace>(None, &id.namespace).await?;
-            let current = current.filter(|it| Some(&it.metadata.uid) == uid.as_ref());
-            entry.namespace = current.or(entry.namespace.take());
+            let cached = entry.namespace.take();
+            entry.namespace = cached.map(|it| self.index.lock().confirmed_namespace(it, current));
         }
         Ok(())
     }
@@ -246,7 +245,7 @@ impl VolumeController {
     async fn forget(&self) {
         loop {
             sleep(LONGEST_WAIT).await;
-            self.index.lock().forget_former_sets();
+            self.index.lock().forget_what_has_gone();
         }
     }
 

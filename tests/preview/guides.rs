@@ -62,3 +62,11 @@ async fn a_retirement_gets_the_guides_annotation_and_passes_with_it() {
     it.put("cluster/apps.yaml", &[annotated(kustomization("apps", json!({})), annotations)]);
     assert_ends(&it.preview("").await, 0, &["1 allowed"]);
 }
+
+#[tokio::test]
+async fn a_rename_fails_and_names_the_guides_move() {
+    let it = guarded_by("flux.yaml").await;
+    it.put("apps/db.yaml", &[release("postgres").claim("postgres").build()]);
+    let command = Page::guide("move").only("helmfence move");
+    assert_ends(&it.preview("").await, 1, &[command.trim(), "releaseName: db"]);
+}

@@ -164,7 +164,7 @@ async fn no_advice_after_a_revert_puts_the_empty_volume_in_place() {
             release("pg")
                 .chart("notes", "1.0.0")
                 .values(json!({"persistence": {"config": {"size": "1Gi"}}})),
-            "helmfence move db -n apps --into apps/pg",
+            "helmfence move db --into pg -n apps",
             "looks like a revert",
         ),
     ] {

@@ -1,5 +1,6 @@
 //! `helmfence preview`, with the real git, flux and helm CLIs, and held against what the controllers do.
 
+mod advice;
 mod charts;
 mod cluster;
 pub mod fixture;

@@ -56,7 +56,8 @@ async fn change(seed: u64) -> Vec<String> {
     // Only with --live is helmfence known to guard this cluster.
     let live = format!("--live --kubeconfig {}", admin.kubeconfig().display());
     let flags = format!("-o json {}", if dice.bool() { &live } else { "" });
-    let mut said = findings(&preview(&old, &new, &flags).await);
+    let report = preview(&old, &new, &flags).await;
+    let (mut said, notes) = (findings(&report), report.json()["notes"].to_string());
     let of_everything = findings(&preview(&old, &new, &format!("{flags} --build-all")).await);
     assert_eq!(said, of_everything, "seed {seed}: {edits:?}");
     if dice.bool() && accept(&mut new, &said) {
@@ -75,7 +76,13 @@ async fn change(seed: u64) -> Vec<String> {
         json!(old.folders)
     );
     let mut outcomes = Vec::from_iter(before.names().map(|name| {
+        // An upgrade with values from outside Git passes, and the report says that it is not checked.
+        let release = name.rsplit('/').next().unwrap();
+        let is_unchecked =
+            notes.contains(&format!("upgrade of HelmRelease {ns}/{release} depends on"));
         let outcome = judge(name, lost.contains(name), &said);
+        let outcome =
+            outcome.or((is_unchecked && lost.contains(name)).then(|| "not checked, lost".into()));
         outcome.unwrap_or_else(|| panic!("{name}: {story}"))
     }));
     let is_certain = |it: &&Value| !["race", "unknown"].contains(&text(&it["effect"]));
@@ -94,6 +101,7 @@ async fn change(seed: u64) -> Vec<String> {
     } else {
         "is refused"
     };
+    println!("seed {seed} {verdict}, and {result}");
     outcomes.push(format!("the change {verdict}, and {result}"));
     outcomes
 }

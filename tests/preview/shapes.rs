@@ -2,6 +2,7 @@
 
 use helmfence_harness::{HelmRelease, helm_repository, volume_claim};
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use crate::preview::fixture::{config_map, text};
 use crate::preview::fleet::{Dice, Fleet};
@@ -13,7 +14,7 @@ pub const OUTSIDE: &str = "outside";
 const SHAPE: &str = "example.com/shape";
 const WITH_CLAIM: &str = "{class: none, persistence: {config: {size: 1Gi}}}";
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, VariantArray)]
 pub enum Shape {
     Stateless,
     Claim,
@@ -29,27 +30,10 @@ pub enum Shape {
     ParentOfKustomization,
 }
 
-const SHAPES: [Shape; 12] = {
-    use Shape::*;
-    [
-        Stateless,
-        Claim,
-        Notes,
-        StatefulSet,
-        Vault,
-        OnlyAtInstall,
-        Hook,
-        ValuesInSecret,
-        ValuesOutsideGit,
-        Locked,
-        ParentOfRelease,
-        ParentOfKustomization,
-    ]
-};
-
 impl Shape {
     pub fn random(dice: &mut Dice) -> Self {
-        dice.choice(SHAPES.into_iter().chain([Self::StatefulSet; 2]).collect::<Vec<_>>()).unwrap()
+        // A StatefulSet has the most edits.
+        dice.choice([Self::VARIANTS, &[Self::StatefulSet; 2]].concat()).unwrap()
     }
 
     /// With the objects that it reads. It adds its other files to the fleet.
@@ -132,7 +116,7 @@ pub fn edit(fleet: &mut Fleet, dice: &mut Dice) -> Option<String> {
     let release = dice.choice(Vec::from_iter(shaped))?;
     // A second edit might not find what it expects.
     let shape = release["metadata"]["annotations"].as_object_mut()?.remove(SHAPE)?;
-    let shape = SHAPES.into_iter().find(|it| format!("{it:?}") == shape)?;
+    let shape = Shape::VARIANTS.iter().find(|it| format!("{it:?}") == shape)?;
     let name = text(&release["metadata"]["name"]).to_owned();
     let edit = *dice.choice(match shape {
         Shape::Stateless | Shape::Claim => &["values"][..],

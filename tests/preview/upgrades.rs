@@ -127,6 +127,8 @@ async fn an_upgrade_whose_values_are_encrypted_or_outside_git_is_unchecked() {
     assert_eq!(it.preview("").await.ok().stdout, "This change uninstalls nothing.\n");
     it.write("apps/values.yaml", encrypted("apps, name: values", "values.yaml", "two"));
     is_unchecked(&it).await;
+    it.remove("apps/values.yaml");
+    assert_eq!(it.findings("").await, "unknown db");
 }
 
 #[tokio::test]

@@ -9,8 +9,7 @@ use crate::graph::{Graph, unused_allowance};
 use crate::object::ALLOW_DELETE;
 use crate::prelude::*;
 use crate::rules::advice;
-
-const KEEP_LABEL: &str = "helmfence.dev/keep";
+use crate::volumes::KEEP_LABEL;
 
 /// `world` is the cluster as Git has it. `is_guarded` if helmfence is known to refuse what it should.
 pub(super) fn decide(

@@ -224,7 +224,7 @@ impl<'a> Diff<'a> {
                 "Copy its present values to a Secret of your own, and have the chart use that."
                     .into(),
                 ways::keep_in_cluster(&secret.key),
-                ways::restore(self.release()),
+                ways::restore_secret(self.release()),
             ],
             ..self.finding(Effect::Delete, &secret.key, what)
         };

@@ -45,6 +45,13 @@ pub fn find(sides: &Sides, deletions: &Deletions, worlds: &[Graph]) -> Vec<Findi
             let (world, admitted) = worlds.last().zip(admitted.last())?;
             finding.heals = heals(sides, &finding, &route, world, admitted);
         }
+        let (successor, data) = (successor(sides, resource, &added), finding.data.as_deref());
+        finding.ways = ways::before_deletion(
+            finding.effect,
+            &route,
+            successor.as_ref(),
+            data.unwrap_or_default(),
+        );
         Some(finding)
     };
     sides.old_objects().filter_map(finding).collect()
@@ -150,7 +157,6 @@ fn deleted<'a>(
     let (route, successor) = (route(edge, reached), successor(sides, resource, added));
     let cause = words::deletion(effect, &route, successor.as_ref());
     let finding = Finding {
-        ways: ways::before_deletion(effect, &route, successor.as_ref()),
         follow_up: follow_up(sides, resource).filter(|_| effect.destroys()),
         ..sides.finding(effect, key, edge.owner, cause, "")
     };

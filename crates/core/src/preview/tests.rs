@@ -378,7 +378,7 @@ fn allow_delete_in_the_same_change_accepts_a_finding_and_lifts_the_refusal() {
 fn advice_carries_the_data_over_and_never_leads_to_a_loss() {
     let other = |it| with(installing("db", [it]), json!({"spec": chart("mysql")}));
     for (new, expected) in [
-        (installing("pg", [claim("pg", "1Gi")]), "`helmfence move db -n n --into n/pg`"),
+        (installing("pg", [claim("pg", "1Gi")]), "`helmfence move db --into pg -n n`"),
         (installing("db", [claim("db-data", "1Gi")]), "`helmfence restore db -n n`"),
         (other(claim("db", "1Gi")), "InPlaceUpdate`, which needs Flux 2.9. The new chart has the same"),
         (other(claim("new", "1Gi")), "Even an upgrade in place loses PersistentVolumeClaim n/db"),
@@ -536,4 +536,11 @@ fn a_release_that_leaves_its_claim_fails_only_where_it_starts_again_without_it()
     ] {
         assert_eq!(report(&at_root([installing("db", [kept("db")])]), &new, "{}").fails(), fails, "{name}");
     }
+}
+
+#[test]
+fn no_move_is_advised_for_a_release_with_a_database_object() {
+    let named = |name| at_root([installing(name, [database(json!({}))])]);
+    let advice = report(&named("db"), &named("pg"), "{}").findings.remove(0).advice;
+    assert!(advice.contains("releaseName: db") && !advice.contains("helmfence move"), "{advice}");
 }

@@ -189,12 +189,15 @@ impl Upgrades<'_> {
         let is_lost = |it: &&Unread| !new.unread.iter().any(|other| it.is_continued_by(other));
         if let Some(lost) = old.unread.iter().find(is_lost) {
             let cause = format!(
-                "It no longer reads {:#}, whose values are not known and may decide its claims.",
+                "It may lose the values of {:#}, which are not known and may decide its claims.",
                 lost.id
             );
             return Some((
                 cause,
-                format!("Keep the reference, or {}", check_by_hand(&before.release)),
+                format!(
+                    "Keep that object and the reference to it, or {}",
+                    check_by_hand(&before.release)
+                ),
             ));
         }
         let known = whole_variables(old);

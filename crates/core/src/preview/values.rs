@@ -31,7 +31,10 @@ impl Unread {
     /// Whether the other one sets the same values, though perhaps differently.
     pub fn is_continued_by(&self, other: &Self) -> bool {
         let is_same_object = stem(&self.id.name) == stem(&other.id.name);
-        self.target_path == other.target_path && (is_same_object || !self.target_path.is_empty())
+        let has_left_git = self.encrypted.is_some() && other.encrypted.is_none();
+        !has_left_git
+            && self.target_path == other.target_path
+            && (is_same_object || !self.target_path.is_empty())
     }
 }
 

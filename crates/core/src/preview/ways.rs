@@ -84,12 +84,15 @@ pub(super) fn restore(release: &ObjectId) -> Way {
     Way { needs_keeping: true, ..Way::running("Merge, and then bring the data back:", command) }
 }
 
+/// It comes back under its old name.
+pub(super) fn restore_secret(release: &ObjectId) -> Way {
+    Way { text: "Merge, and then bring this Secret back:".into(), ..restore(release) }
+}
+
 fn move_release(old: &ObjectId, new: &ObjectId) -> Way {
-    let command = format!(
-        "helmfence move {} --into {}",
-        old.as_own_arguments(),
-        shell_word(&new.to_string())
-    );
+    let into = if new.namespace == old.namespace { new.name.clone() } else { new.to_string() };
+    let [name, into, namespace] = [&old.name, &into, &old.namespace].map(|it| shell_word(it));
+    let command = format!("helmfence move {name} --into {into} -n {namespace}");
     let text = "Merge, and then move the data to the new release:";
     Way { needs_keeping: true, replaces_volumes: true, ..Way::running(text, command) }
 }
@@ -109,8 +112,12 @@ pub(super) fn move_claims(left: &[ObjectId], added: &[ObjectId]) -> Way {
         let [old, new] = [old, new].map(|it| shell_word(&it.to_string()));
         format!("helmfence volume move {old} --into {new}")
     };
-    let text = "Merge, and then move the data to the new claims. If this change is a revert, the \
-        data may be there already, so look first:";
+    // A replica that starts beside an empty peer may copy from it.
+    let stop = if pairs.len() > 1 { " stop all replicas," } else { "" };
+    let text = format!(
+        "Merge,{stop} and then move the data to the new claims. If this change is a revert, the \
+         data may be there already, so look first:"
+    );
     Way {
         replaces_volumes: true,
         ..Way::running(text, pairs.into_iter().map(command).join(" && "))
@@ -133,6 +140,7 @@ pub(super) fn before_deletion(
     effect: Effect,
     route: &[Deletion],
     successor: Option<&Successor>,
+    data: &[ObjectId],
 ) -> Vec<Way> {
     let Some(last) = route.last() else { return Vec::new() };
     let resource = last.resource;
@@ -175,7 +183,12 @@ pub(super) fn before_deletion(
                  HelmRelease, and remove the old one:",
                 helm_names(resource)
             );
-            vec![Way::running(text, remove_old), move_release(&resource.key, new)]
+            let mut ways = vec![Way::running(text, remove_old)];
+            // An operator finds its data by its object's name, and a bucket goes with the uninstall.
+            if !data.iter().any(|it| it.kind.is_custom()) {
+                ways.push(move_release(&resource.key, new));
+            }
+            ways
         }
         Some(Successor::Renamed(new)) if new.kind == Kind::VolumeClaim => {
             let moved = move_claims(std::slice::from_ref(&resource.key), &[(*new).clone()]);

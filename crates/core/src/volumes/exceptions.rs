@@ -8,7 +8,7 @@ use super::{Claim, Volume};
 use crate::policy::KeepVolumes;
 use crate::prelude::*;
 
-const KEEP_LABEL: &str = "helmfence.dev/keep";
+pub const KEEP_LABEL: &str = "helmfence.dev/keep";
 
 /// Why, in the words that follow "because".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]

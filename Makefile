@@ -13,7 +13,7 @@ ifdef HELM_CONTROLLER
 export HELM_CONTROLLER_VERSION ?= 1.5.5
 endif
 
-BENCHES ?= webhook hook keeper volumes status plan preview
+BENCHES ?= webhook namespaces hook keeper volumes secrets status plan preview
 FUZZ_SECONDS ?= 600
 
 # CONDA may name the program. GitHub's runners set it to an installation's folder.
@@ -55,6 +55,7 @@ soak: tools-current tools-flux
 	HELMFENCE_TEST_SEQUENCES=200 cargo test --locked --test integration -- --nocapture random_sequences proper_uninstalls
 	HELMFENCE_TEST_CHANGES=100 cargo test --locked --test integration -- --nocapture random_changes
 	HELMFENCE_TEST_TREES=30 cargo test --locked --test integration -- random_trees
+	HELMFENCE_TEST_SCENES=24 cargo test --locked --test integration -- random_namespaces
 	HELMFENCE_TEST_EVERY_ACCIDENT=1 cargo test --locked --test integration -- volumes::accidents
 	cargo bench --locked --bench soak
 

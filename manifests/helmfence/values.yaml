@@ -6,8 +6,9 @@ profile: flux
 # statefulKinds, keepVolumes and rules. A change rolls the pods.
 policy: {}
 
-# The server may list every resource and watch Secrets, which lets it keep deleted Secrets. With false it
-# may read no Secret but its own, and `helmfence doctor` says what is then not covered.
+# The server may list every resource and watch Secrets, which lets it keep deleted Secrets and see what
+# a namespace or a CRD holds. With false it may read no Secret but its own, and `helmfence doctor`
+# says what is then not covered.
 readAll: true
 
 # What to call this cluster in audit records, for logs that several clusters share.

@@ -43,7 +43,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     for plan in &plans {
         let mut lines = vec![format!("{:#} will be removed. {}", plan.release.id, kept(plan))];
         lines.extend(
-            (writer.policy.protects(&plan.release) && !plan.is_waived)
+            (Graph::unknown().protects(&plan.release, &writer.policy) && !plan.is_waived)
                 .then(|| "This lifts its protection.".to_owned()),
         );
         decision.show(&writer, plan, &lines).await?;

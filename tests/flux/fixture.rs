@@ -18,28 +18,24 @@ pub struct Fixture<'a> {
     pub flux: HelmController,
 }
 
-/// Only the label protects, unless the values say otherwise.
+/// Installed with these values, beside a stand-in for a database operator's CRD.
 pub async fn guard(values: Value) -> Guard {
-    let options = Options::like_production();
-    Guard::start(&ControlPlane::start_with(options), HELMFENCE, labelled_only(values), &[]).await
-}
-
-/// Installed with no values, beside a stand-in for a database operator's CRD.
-pub async fn default_guard() -> Guard {
     let crds = vec![crate::volumes::operator::crd_of("postgresql.cnpg.io", "Cluster")];
     let options = Options { crds, ..Options::like_production() };
-    Guard::start(&ControlPlane::start_with(options), HELMFENCE, json!({}), &[]).await
+    Guard::start(&ControlPlane::start_with(options), HELMFENCE, values, &[]).await
 }
 
 impl Fixture<'static> {
+    /// Under the shipped policy.
     pub async fn new() -> Self {
         static GUARD: OnceCell<Guard> = OnceCell::const_new();
         Self::on(GUARD.get_or_init(|| guard(json!({}))).await).await
     }
 
-    pub async fn by_default() -> Self {
+    /// Only the label protects: for a test of what protection would refuse first.
+    pub async fn labelled() -> Self {
         static GUARD: OnceCell<Guard> = OnceCell::const_new();
-        Self::on(GUARD.get_or_init(default_guard).await).await
+        Self::on(GUARD.get_or_init(|| guard(labelled_only(json!({})))).await).await
     }
 
     /// On a cluster where `target-changed` refuses.

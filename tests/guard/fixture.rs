@@ -30,7 +30,13 @@ impl Fixture<'static> {
         Self::on(shared().await).await
     }
 
-    /// The same, for a test that counts records.
+    /// Only the label protects: for a test of what protection would refuse first.
+    pub async fn labelled() -> Self {
+        static GUARD: OnceCell<Guard> = OnceCell::const_new();
+        Self::on(GUARD.get_or_init(|| private(labelled_only(json!({})))).await).await
+    }
+
+    /// With the default policy, for a test that counts records.
     pub async fn counting() -> Self {
         static GUARD: OnceCell<Guard> = OnceCell::const_new();
         Self::on(GUARD.get_or_init(|| private_counting(json!({}))).await).await
@@ -45,18 +51,12 @@ pub async fn shared() -> &'static Guard {
 
 /// A cluster for one test alone, with these chart values.
 pub async fn private(values: Value) -> Guard {
-    Guard::start(&ControlPlane::start(), HELMFENCE, labelled_only(values), &[]).await
+    Guard::start(&ControlPlane::start(), HELMFENCE, values, &[]).await
 }
 
 /// The same, for a test that counts calls or records.
 pub async fn private_counting(values: Value) -> Guard {
-    Guard::start(
-        &ControlPlane::start_with(Options::counting()),
-        HELMFENCE,
-        labelled_only(values),
-        &[],
-    )
-    .await
+    Guard::start(&ControlPlane::start_with(Options::counting()), HELMFENCE, values, &[]).await
 }
 
 impl<'a> Fixture<'a> {

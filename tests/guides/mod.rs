@@ -81,7 +81,7 @@ fn tree<const N: usize>(fleet: &Fleet, apps: Value, objects: [Value; N]) -> Tree
 
 #[tokio::test]
 async fn a_new_user_looks_around_and_gets_a_volume_back() {
-    let guard = default_guard().await;
+    let guard = guard(json!({})).await;
     let it = Reader::of(Fleet::on(Fixture::on(&guard).await).await).await;
     let (admin, ns) = (&it.fleet.it.admin, &*it.fleet.it.ns);
     let mut start = Page::read("docs/getting-started.md");
@@ -129,7 +129,7 @@ async fn a_new_user_looks_around_and_gets_a_volume_back() {
 
 #[tokio::test]
 async fn an_application_keeps_its_file_through_new_folders_and_a_new_name() {
-    let guard = default_guard().await;
+    let guard = guard(json!({})).await;
     let it = Reader::of(Fleet::on(Fixture::on(&guard).await).await).await;
     let (fleet, db) = (&it.fleet, it.db());
     let moved = |release: &Value| {
@@ -156,7 +156,7 @@ async fn an_application_keeps_its_file_through_new_folders_and_a_new_name() {
 
 #[tokio::test]
 async fn a_preview_environment_leaves_nothing_behind() {
-    let fleet = Fleet::by_default().await;
+    let fleet = Fleet::new().await;
     let name = fleet.it.plane.unique("pr");
     let namespace = with(
         Page::guide("preview-environments").yaml("Namespace"),
@@ -171,7 +171,7 @@ async fn a_preview_environment_leaves_nothing_behind() {
 
 #[tokio::test]
 async fn an_administrator_freezes_the_cluster_and_retires_applications() {
-    let guard = default_guard().await;
+    let guard = guard(json!({})).await;
     let it = Reader::of(Fleet::on(Fixture::on(&guard).await).await).await;
     let (fleet, db) = (&it.fleet, it.db());
     let is_suspended = async |object: &Value| {

@@ -40,7 +40,7 @@ async fn flux_destroys_what_preview_said_in_random_changes() {
 
 /// Gives what `preview` said of the change and of each piece of data, with what became of it.
 async fn change(seed: u64) -> Vec<String> {
-    let Fixture { guard, admin, ns, .. } = Fixture::by_default().await;
+    let Fixture { guard, admin, ns, .. } = Fixture::new().await;
     let (plane, mut dice) = (guard.plane(), Dice::with_seed(seed));
     plane.ensure_namespace(&format!("{ns}-storage")).await;
     plane.apply_all(&[values_secret(&ns, OUTSIDE)]).await;

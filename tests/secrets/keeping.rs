@@ -149,7 +149,7 @@ async fn a_delete_that_a_command_has_copied_for_is_no_new_loss_unless_the_data_h
 
 #[tokio::test]
 async fn what_kustomize_controller_prunes_is_left_to_git() {
-    let fleet = Fleet::by_default().await;
+    let fleet = Fleet::new().await;
     let it = &fleet.it;
     add_claim(it).await;
     let mut plain = secret(it, "plain-text");

@@ -18,6 +18,7 @@ pub struct ApiKind {
     pub plural: String,
     pub short_names: Vec<String>,
     pub is_namespaced: bool,
+    pub is_listable: bool,
 }
 
 /// In kubectl's order of preference: the core group first.
@@ -49,7 +50,12 @@ impl ApiKind {
             plural: kind.plural().into(),
             short_names: Vec::new(),
             is_namespaced: kind.is_namespaced(),
+            is_listable: true,
         }
+    }
+
+    pub(super) fn is_defined_by(&self, crd: &ObjectId) -> bool {
+        crd.name == format!("{}.{}", self.plural, self.kind.group())
     }
 
     /// A namespace is ignored for a kind that has none.
@@ -85,6 +91,7 @@ impl Cluster {
                     plural: resource.resource.unwrap_or_default(),
                     short_names: resource.short_names,
                     is_namespaced: resource.scope.as_deref() == Some("Namespaced"),
+                    is_listable: resource.verbs.iter().any(|verb| verb == "list"),
                 }));
             }
         }

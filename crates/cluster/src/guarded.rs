@@ -46,6 +46,16 @@ impl Cluster {
         Ok(page.and_then(|it| it.items).unwrap_or_default())
     }
 
+    /// The metadata of at most fifty, from all namespaces.
+    pub(crate) async fn first_metadata_page(&self, served: &ApiKind) -> Result<Vec<Object>, Error> {
+        let request =
+            served.requests(None).list_metadata(&kube::api::ListParams::default().limit(50))?;
+        let page: Option<crate::objects::Page<Object>> = found(self.call(request).await)?;
+        let mut objects = page.and_then(|it| it.items).unwrap_or_default();
+        objects.iter_mut().for_each(|object| object.id.kind = served.kind.clone());
+        Ok(objects)
+    }
+
     /// What `keep` makes of the metadata of any kind's objects. A kind that cannot be listed at all has none.
     pub async fn metadata_listing<T>(
         &self,

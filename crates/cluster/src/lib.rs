@@ -4,6 +4,7 @@ mod access;
 pub mod actions;
 mod cache;
 pub mod certificates;
+mod contents;
 pub mod deployments;
 mod discovery;
 mod endings;

@@ -275,6 +275,11 @@ impl Object {
     }
 
     /// With the volume claim `apps/data`.
+    pub fn owned_by(mut self, owner: &Object) -> Self {
+        self.owners = [(owner.id.clone(), owner.uid.clone())].into();
+        self
+    }
+
     pub fn stateful(self) -> Self {
         self.listing(&["apps_data__PersistentVolumeClaim"])
     }

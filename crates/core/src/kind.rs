@@ -118,6 +118,11 @@ impl Kind {
             && !["rbac.authorization.k8s.io", "networking.k8s.io"].contains(&self.group())
     }
 
+    /// Whether Kubernetes deletes everything in it, or of it, past admission.
+    pub fn is_container(&self) -> bool {
+        matches!(self, Self::Namespace | Self::Crd)
+    }
+
     /// Whether a Kustomization can read from it.
     pub fn is_source(&self) -> bool {
         matches!(self, Self::GitRepository | Self::OciRepository | Self::Bucket)

@@ -55,6 +55,28 @@ statefulKinds:
   - ObjectBucketClaim.objectbucket.io
   - Volume.longhorn.io
   - Tenant.minio.min.io
+  - PerconaServerMySQL.ps.percona.com
+  - ScyllaCluster.scylla.scylladb.com
+  - TidbCluster.pingcap.com
+  - DataVolume.cdi.kubevirt.io
+  - VirtualMachine.kubevirt.io
+  # No kept volume makes up for the delete of these.
+  - Database.k8s.mariadb.com
+  - Vhost.rabbitmq.com
+  - Queue.rabbitmq.com
+  - Stream.jetstream.nats.io
+  - KeyValue.jetstream.nats.io
+  - ObjectStore.jetstream.nats.io
+  - CephObjectZone.ceph.rook.io
+  - CephFilesystemSubVolumeGroup.ceph.rook.io
+  - Cluster.cluster.x-k8s.io
+  - Terraform.infra.contrib.fluxcd.io
+  - CompositeResourceDefinition.apiextensions.crossplane.io
+  # Config Connector, and Azure Service Operator.
+  - SQLInstance.sql.cnrm.cloud.google.com
+  - SQLDatabase.sql.cnrm.cloud.google.com
+  - StorageBucket.storage.cnrm.cloud.google.com
+  - FlexibleServer.dbforpostgresql.azure.com
   # Crossplane's providers. Its version 2 has the groups with ".m.".
   - Instance.rds.aws.upbound.io
   - Cluster.rds.aws.upbound.io

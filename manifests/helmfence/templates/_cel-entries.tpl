@@ -118,7 +118,7 @@ of what is installed, and the end of an ordinary uninstall, are left out.
 {{/* The DELETEs that a rule could have something to say about. */}}
 {{- define "helmfence.cel.guardedDelete" -}}
 ({{ template "helmfence.cel.isContainer" }}
-|| {{ template "helmfence.cel.isFluxs" }} && {{ template "helmfence.cel.installed" }}
+|| {{ template "helmfence.cel.isFluxKind" }} && {{ template "helmfence.cel.installed" }}
 || {{ template "helmfence.cel.protected" . }}
 || {{ template "helmfence.cel.fluxDeletesData" . }})
 {{- end }}

@@ -110,6 +110,8 @@ turn into a refusal.
 
 {{- define "helmfence.cel.protectLabel" }}{{ . }}.metadata.?labels[?'helmfence.dev/protect']{{ end }}
 
+{{- define "helmfence.cel.allowDelete" }}{{ . }}.metadata.?annotations[?'helmfence.dev/allow-delete']{{ end }}
+
 {{/*
 Takes the policy: what is protected from everybody. An inventory too long to search within CEL's
 cost limit counts as stateful, and the server decides.
@@ -143,13 +145,13 @@ cost limit counts as stateful, and the server decides.
 {{- define "helmfence.cel.groupKind" }}(request.kind.group + '/' + request.kind.kind){{ end }}
 
 {{/* Takes the policy: a stateful kind that a CRD defines. */}}
-{{- define "helmfence.cel.isOperators" -}}
+{{- define "helmfence.cel.isDatabaseKind" -}}
 (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
   && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
     entry in {{ toJson .statefulKinds | lower }})))
 {{- end }}
 
-{{- define "helmfence.cel.isFluxs" -}}
+{{- define "helmfence.cel.isFluxKind" -}}
 ({{ template "helmfence.cel.groupKind" }} in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization'])
 {{- end }}
 
@@ -163,8 +165,8 @@ cost limit counts as stateful, and the server decides.
 
 {{/* Takes the policy. An admission policy enforces the label on every other kind. */}}
 {{- define "helmfence.cel.isJudgedByServer" -}}
-({{ template "helmfence.cel.isFluxs" }} || {{ template "helmfence.cel.isContainer" }}
-  || {{ template "helmfence.cel.isVolume" }} || {{ template "helmfence.cel.isOperators" . }})
+({{ template "helmfence.cel.isFluxKind" }} || {{ template "helmfence.cel.isContainer" }}
+  || {{ template "helmfence.cel.isVolume" }} || {{ template "helmfence.cel.isDatabaseKind" . }})
 {{- end }}
 
 {{/* Takes the policy: one of Flux's controllers, or an account that it may impersonate for the object. */}}
@@ -186,8 +188,10 @@ oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') =
 {{- define "helmfence.cel.fluxDeletesData" -}}
 {{- if eq .protect "labelled" }}false{{ else -}}
 (!{{ template "helmfence.cel.protectLabel" "oldObject" }}.hasValue() && {{ template "helmfence.cel.byFlux" . }}
-  && ({{ template "helmfence.cel.isVolume" }} && {{ template "helmfence.cel.writtenBy" "kustomize-controller" }}
-    || {{ template "helmfence.cel.isOperators" . }}
+  && ({{ template "helmfence.cel.isVolume" }} && ({{ template "helmfence.cel.writtenBy" "kustomize-controller" }}
+      || oldObject.metadata.?annotations[?'helmfence.dev/restored-from'].hasValue()
+        && oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/name'].hasValue())
+    || {{ template "helmfence.cel.isDatabaseKind" . }}
       && ({{ template "helmfence.cel.writtenBy" "kustomize-controller" }} || {{ template "helmfence.cel.writtenBy" "helm-controller" }})))
 {{- end }}
 {{- end }}

@@ -29,11 +29,11 @@ spec:
     - name: not-for-the-server
       expression: |
         !{{ include "helmfence.cel.isJudgedByServer" $policy | indent 8 | trim }}
-    # Pods inherit labels from their controllers, and Endpoints from their Services.
+    # Operators copy labels to what they own, and Services to their Endpoints.
     - name: not-inherited
       expression: |
         {{ template "helmfence.cel.groupKind" }} != '/Endpoints'
-        && !oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+        && size(oldObject.metadata.?ownerReferences.orValue([])) == 0
     - name: may-be-refused
       expression: |
         !{{ template "helmfence.cel.terminating" }}

@@ -111,15 +111,18 @@ webhooks:
             {{- include "helmfence.cel.byFlux" $policy | nindent 12 }} :
             {{- include "helmfence.cel.movesSource" . | nindent 12 }}) :
           request.operation == 'CREATE' ? {{ template "helmfence.cel.probe" }}
-            || !({{ template "helmfence.cel.protectLabel" "object" }}.orValue('true').lowerAscii() in ['true', 'false']) :
+            || !({{ template "helmfence.cel.protectLabel" "object" }}.orValue('true').lowerAscii() in ['true', 'false'])
+            || request.kind.kind == 'Kustomization' && {{ template "helmfence.cel.allowDelete" "object" }}.hasValue() :
           !{{ include "helmfence.cel.isJudgedByServer" $policy | indent 10 | trim }} ?
             {{- include "helmfence.cel.mayRemoveFlux" $policy | nindent 12 }} :
           (request.operation == 'DELETE' ?
             {{- include "helmfence.cel.guardedDelete" $policy | nindent 12 }} :
           {{ template "helmfence.cel.protectLabel" "object" }} != {{ template "helmfence.cel.protectLabel" "oldObject" }}
+          || request.kind.kind == 'Kustomization'
+            && {{ template "helmfence.cel.allowDelete" "object" }} != {{ template "helmfence.cel.allowDelete" "oldObject" }}
           || request.kind.kind == 'PersistentVolume' &&
             {{- include "helmfence.cel.changesVolumeMarks" . | nindent 12 }}
-          || {{ template "helmfence.cel.isFluxs" }} && {{ include "helmfence.cel.holds" "object" | indent 12 | trim }}
+          || {{ template "helmfence.cel.isFluxKind" }} && {{ include "helmfence.cel.holds" "object" | indent 12 | trim }}
             != {{ include "helmfence.cel.holds" "oldObject" | indent 12 | trim }}
           || request.kind.kind == 'Kustomization' &&
             {{- include "helmfence.cel.guardedKustomization" $policy | nindent 12 }}

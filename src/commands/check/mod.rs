@@ -86,7 +86,7 @@ pub fn run(args: &Args) -> Result<Exit> {
 /// Repairs first and then rules, as the API server asks.
 fn report(review: &Review, policy: &Policy, others: Option<&Graph>) -> CheckReport {
     let mut report = CheckReport { allowed: true, verdict: "admitted", ..CheckReport::default() };
-    report.warnings.extend(review.label_warning());
+    report.warnings.extend(review.typing_warnings());
     if review.source_update().is_some() {
         report
             .notes

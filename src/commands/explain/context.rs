@@ -89,8 +89,10 @@ impl<'a> ContextReader<'a> {
         let listed = listed.filter(|id| helmfence_core::name::is_path_segment(&id.name));
         let read =
             concurrently(listed, async |id| self.reader.read(&id).await.known().flatten()).await;
-        let is_guarded =
-            |it: &Object| self.policy.is_judged_by_server(&it.id.kind) || self.policy.protects(it);
+        let is_guarded = |it: &Object| {
+            self.policy.is_judged_by_server(&it.id.kind)
+                || Graph::unknown().protects(it, self.policy)
+        };
         read.into_iter()
             .flatten()
             .filter(|it| is_guarded(it) && goes_with(it, &parent.id))

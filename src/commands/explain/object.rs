@@ -36,14 +36,14 @@ pub async fn explain(
         summary.protected.map(|why| cause("protected", format!("It is protected, because {why}."))),
     );
     causes.extend(waiver(object, policy, graph));
-    let impact = graph.impact(object, policy);
-    let protected = Some(impact.protected()).filter(|it| !it.is_empty());
-    causes.extend(protected.map(|it| {
-        cause("protected-contents", format!("It holds protected data: {}.", some_of(&it)))
-    }));
+    if !summary.protected_contents.is_empty() {
+        let contents = some_of(&summary.protected_contents);
+        causes.push(cause("protected-contents", format!("It holds protected data: {contents}.")));
+    }
     let outcome = match summary.delete_refused_for {
         RefusedFor::Nobody => "go through",
         RefusedFor::Flux => "be refused for Flux, and go through for a person",
+        RefusedFor::People => "be refused for a person, and go through for Flux",
         RefusedFor::Everybody => "be refused",
     };
     causes.extend(

@@ -139,8 +139,8 @@ impl Job {
             let graph = reader.graph(id).await.context("cannot list the objects that hold data")?;
             let is_its = |it: &&Object| it.owners.iter().any(|(_, uid)| *uid == object.uid);
             let mut owned = graph.objects().filter(is_its);
-            let data =
-                owned.find(|it| it.id.kind != Kind::VolumeClaim && policy.holds_data(&it.id.kind));
+            let data = owned
+                .find(|it| it.id.kind != Kind::VolumeClaim && policy.is_data_kind(&it.id.kind));
             if let Some(data) = data.filter(|_| id.kind != stateful_set_kind()) {
                 bail!("{id:#} would have to be deleted, and would take {:#} with it", data.id);
             }

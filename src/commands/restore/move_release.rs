@@ -343,7 +343,7 @@ impl<'a> Move<'a> {
         };
         let has_data = |id: &&ObjectId| {
             matches!(id.kind, Kind::Namespace | Kind::Crd | Kind::HelmRelease)
-                || writer.policy.holds_data(&id.kind)
+                || writer.policy.is_data_kind(&id.kind)
         };
         if let Some(other) = plan.objects_at_risk().filter(has_data).find(|id| !is_moved(id)) {
             bail!(

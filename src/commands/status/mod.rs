@@ -130,8 +130,8 @@ pub async fn run(args: Args) -> Result<Exit> {
             scope.namespace.as_deref(),
         )
         .await;
-        let allowances = known.unused_allowances(&policy).filter(|(_, object)| is_in_scope(object));
-        listing.unused_allowances = allowances.map(|(words, _)| words).collect();
+        let remarks = in_scope().flat_map(|object| known.remarks_on_allowances(object, &policy));
+        listing.unused_allowances = remarks.unique().collect();
     }
     for object in others {
         let summary = objects::ObjectSummary::of(&object, &policy, &reader, known).await;

@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use helmfence_core::flux::kustomization::Detached;
+use helmfence_core::graph::Loss;
 use helmfence_core::policy::Protection;
-use helmfence_core::rules::{refuses_delete, refuses_persons_delete};
 use serde::Serialize;
 
 use crate::cli::remedy::{Remedy, remedies_outside_git};
@@ -17,6 +17,8 @@ use crate::prelude::*;
 pub enum RefusedFor {
     Nobody,
     Flux,
+    /// The policy exempts Flux.
+    People,
     Everybody,
 }
 
@@ -28,6 +30,8 @@ pub struct ObjectSummary {
     /// The Kustomization or the HelmRelease that it comes from, with its kind.
     pub parent: Option<String>,
     pub protected: Option<Protection>,
+    #[serde(skip)]
+    pub protected_contents: Vec<Loss>,
     pub delete_refused_for: RefusedFor,
     pub detached: Option<Detached>,
     /// Where Flux has been refused its delete, or will be.
@@ -42,17 +46,30 @@ impl ObjectSummary {
         reader: &ClusterReader<'_>,
         graph: &Graph,
     ) -> Self {
+        let with_contents;
+        // With the label, it is refused whatever it holds.
+        let graph = if object.id.kind.is_container() && object.protect_label() != Some(true) {
+            with_contents = reader.read_with_contents(graph, &object.id, policy).await;
+            &with_contents
+        } else {
+            graph
+        };
         let applier = object.applying_kustomization();
         let kustomization = match applier.as_ref().filter(|_| !object.is_terminating()) {
             Some(_) => reader.kustomization_of(object, Some(graph)).await.known(),
             None => None,
         };
         let detached = kustomization.and_then(|it| object.detachment(it.as_deref()));
-        let delete_refused_for = match object {
-            _ if refuses_persons_delete(object, policy, Some(graph)) => RefusedFor::Everybody,
-            _ if refuses_delete(object, policy, Some(graph)) => RefusedFor::Flux,
-            _ => RefusedFor::Nobody,
+        let (view, now) = (ServerView::of(graph), Timestamp::now());
+        let for_flux = assess_delete(object, Actor::Flux, now, &view, policy);
+        let for_a_person = assess_delete(object, Actor::Person, now, &view, policy);
+        let delete_refused_for = match (for_flux.is_refused(), for_a_person.is_refused()) {
+            (false, false) => RefusedFor::Nobody,
+            (true, false) => RefusedFor::Flux,
+            (false, true) => RefusedFor::People,
+            (true, true) => RefusedFor::Everybody,
         };
+        let refusal = if for_flux.is_refused() { for_flux } else { for_a_person };
         let mut remedies = Vec::new();
         if detached.is_some() {
             remedies.push(remedies_outside_git(&object.id, true).remove(0));
@@ -67,13 +84,19 @@ impl ObjectSummary {
                     .map(|it| Remedy::of(it, "Keeps its data. Flux no longer manages it.")),
             );
         }
-        if (is_dropped || detached.is_some()) && delete_refused_for != RefusedFor::Everybody {
+        if (is_dropped || detached.is_some())
+            && matches!(delete_refused_for, RefusedFor::Nobody | RefusedFor::Flux)
+        {
             remedies.push(Remedy::of(advice::delete(object), "Destroys its data."));
         }
         Self {
             id: object.id.clone(),
             parent: applier.or(object.installed_by()).map(|it| format!("{it:#}")),
-            protected: graph.protection(object, policy).filter(|_| !object.is_terminating()),
+            protected: graph
+                .standing(object, policy)
+                .protection()
+                .filter(|_| !object.is_terminating()),
+            protected_contents: refusal.losses().to_vec(),
             delete_refused_for,
             detached,
             remedies,
@@ -85,11 +108,12 @@ impl ObjectSummary {
 /// only once its Kustomization has trouble.
 pub fn of_interest(graph: &Graph, policy: &Policy) -> Vec<Arc<Object>> {
     let is_delivered = |it: &Object| {
-        (it.applying_kustomization().is_some() && policy.holds_data(&it.id.kind))
-            || (it.installed_by().is_some() && policy.is_operators(&it.id.kind))
+        (it.applying_kustomization().is_some() && policy.is_data_kind(&it.id.kind))
+            || (it.installed_by().is_some() && policy.is_database_kind(&it.id.kind))
     };
     let read = graph.objects().filter(|it| {
-        !RECONCILED.contains(&it.id.kind) && (policy.protects(it) || is_delivered(it))
+        !RECONCILED.contains(&it.id.kind)
+            && (Graph::unknown().protects(it, policy) || is_delivered(it))
     });
     let unread =
         graph.objects().filter(|it| it.id.kind == Kind::Kustomization).flat_map(|parent| {
@@ -115,6 +139,7 @@ pub fn print(summaries: &[ObjectSummary]) -> io::Result<()> {
         let on_delete = match it.delete_refused_for {
             RefusedFor::Nobody => "delete",
             RefusedFor::Flux => "refused for Flux",
+            RefusedFor::People => "refused for people",
             RefusedFor::Everybody => "refused",
         };
         let names = [it.id.as_pattern(), it.parent.clone().unwrap_or_default()].map(Text::plain);

@@ -7,7 +7,6 @@ use helmfence_core::flux::helmrelease::Running;
 use helmfence_core::flux::kustomization::Detached;
 use helmfence_core::forecast::{Change, Event, Outcome, forecast};
 use helmfence_core::policy::Protection;
-use helmfence_core::rules::refuses_delete;
 use serde::Serialize;
 
 use crate::prelude::*;
@@ -128,7 +127,7 @@ pub struct Summary {
     pub fences: Vec<String>,
     pub finalizers: Vec<String>,
     pub on_delete: OnDelete,
-    /// The policy refuses the delete to a writer who has no way out.
+    /// The server would refuse Flux's delete.
     pub delete_refused: bool,
     /// The action that Flux is in the middle of.
     pub running: Option<Running>,
@@ -154,8 +153,9 @@ impl Summary {
         graph: Option<&Graph>,
         now: Timestamp,
     ) -> Self {
-        let protected = graph.unwrap_or(Graph::unknown()).protection(release, policy);
-        let stateful = release.entries().filter(|entry| policy.holds_state(&entry.kind));
+        let view = ServerView::of(graph.unwrap_or(Graph::unknown()));
+        let protected = view.graph.standing(release, policy).protection();
+        let stateful = release.entries().filter(|entry| policy.is_stateful_kind(&entry.kind));
         let mut summary = Self {
             namespace: release.id.namespace.clone(),
             name: release.id.name.clone(),
@@ -169,7 +169,8 @@ impl Summary {
                 (true, true) => OnDelete::Orphan,
                 (true, false) => OnDelete::Prune,
             },
-            delete_refused: !release.is_terminating() && refuses_delete(release, policy, graph),
+            delete_refused: !release.is_terminating()
+                && assess_delete(release, Actor::Flux, now, &view, policy).is_refused(),
             running: None,
             pending_reinstall: None,
             uninstalls_in: None,

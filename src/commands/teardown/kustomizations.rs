@@ -62,7 +62,7 @@ impl PrunePlan {
 
     pub fn problems(&self, consent: Consent, policy: &Policy) -> impl Iterator<Item = Problem> {
         let (object, id) = (&self.object, &self.object.id);
-        let protected = policy.protects(object).then(|| {
+        let protected = Graph::unknown().protects(object, policy).then(|| {
             let problem = ProblemKind::Protected.about(id, "is protected.");
             problem.refusing_unless(consent.unprotect, "Pass --unprotect to lift that.")
         });

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use helmfence_cluster::actions::{self};
 use helmfence_core::policy::Mode;
-use helmfence_core::rules::{RECREATED_IN_GIT, refuses_delete};
+use helmfence_core::rules::RECREATED_IN_GIT;
 use helmfence_core::steps::Edit;
 use helmfence_core::steps::keeper::Task;
 use kube::runtime::controller::Action;
@@ -42,7 +42,10 @@ impl RecreatedInGit {
 
 /// Whether protection refuses the delete of something that it still has to prune.
 fn is_stuck(kustomization: &Object, graph: &Graph, policy: &Policy) -> bool {
-    let is_refused = |id: &ObjectId| refuses_delete(&graph.get_or_bare(id), policy, Some(graph));
+    let (view, now) = (ServerView::of(graph), Timestamp::now());
+    let is_refused = |id: &ObjectId| {
+        assess_delete(&graph.get_or_bare(id), Actor::Flux, now, &view, policy).is_refused()
+    };
     graph.contents(kustomization).iter().filter(|id| id.is_local()).any(is_refused)
 }
 
@@ -82,8 +85,8 @@ async fn reconcile(
     let let_go = Edit::patch(object, |wanted| wanted.remove_finalizer(FLUX_FINALIZER));
     if seems_stuck && cluster.is_namespace_or_crd_terminating(&object.id).await? {
         // Its inventory still lists what it has pruned, and nothing will prune the rest afterwards.
-        let around = context.cache.around(object).await;
-        if around.doubt.is_some() || !is_stuck(object, &around.graph, policy) {
+        let fresh = context.cache.read_delete_context(object).await;
+        if fresh.doubt.is_some() || !is_stuck(object, &fresh.graph, policy) {
             return Ok(again);
         }
         let edit = let_go.overriding("its namespace or the CRD is being deleted");

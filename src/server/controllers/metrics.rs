@@ -58,7 +58,11 @@ pub fn gauges(cache: &helmfence_cluster::Cache, policy: &Policy) -> Vec<Gauge> {
         .objects()
         .filter(|it| may_be_refused(it))
         .flat_map(|it| graph.unread_entries(it, policy));
-    let is_refused = |it: &Object| has_refused_prune(it, graph) && graph.protects(it, policy);
+    let view = ServerView::of(graph);
+    let is_refused = |it: &Object| {
+        has_refused_prune(it, graph)
+            && assess_delete(it, Actor::Flux, now, &view, policy).is_refused()
+    };
     let refused = count(&is_refused) + unread.filter(|it| is_refused(it)).count() as i64;
     vec![
         ("releases", "HelmReleases in the cache.", count(&Object::is_release)),

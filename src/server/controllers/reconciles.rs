@@ -1,6 +1,6 @@
 //! Asks Flux to try again, where it would otherwise wait for its next interval or for ever:
 //!
-//! - `allow-delete` has arrived for a delete that was refused;
+//! - a delete that was refused has since been allowed;
 //! - a Kustomization is missing, because its parent applied it while the old one was still being deleted;
 //! - a root was renamed, and would not prune what still has the old one's labels.
 
@@ -13,6 +13,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, stream};
 use helmfence_cluster::actions::Error;
 use helmfence_core::policy::Mode;
+use helmfence_core::rules::DeleteVerdict;
 use helmfence_core::steps::keeper::Task;
 use kube::runtime::controller::Action;
 use parking_lot::Mutex;
@@ -52,12 +53,7 @@ async fn reconcile(context: &Context, object: &Object, asked: &Asked) -> Result<
     let waits = refused(object, &context.writer.policy);
     let (mut reasons, mut is_waiting) = (Vec::new(), !waits.is_empty());
     if is_waiting {
-        let lineage =
-            successors(context.cache.get(&object.id), |it| context.cache.get(&it.parent()?));
-        let graph = Graph::new(lineage.take(DEEPEST));
-        reasons.extend(
-            waits.into_iter().filter(|id| graph.allowing(id, Some(object.id.clone())).is_some()),
-        );
+        reasons.extend(waits.into_iter().filter(|id| is_let_through(context, id, object)));
     }
     let is_ready = !object.is_release() && !object.is_terminating() && object.failure().is_none();
     for child in
@@ -88,12 +84,26 @@ async fn reconcile(context: &Context, object: &Object, asked: &Asked) -> Result<
     Ok(if is_waiting { Action::requeue(LOOK_AGAIN) } else { Action::await_change() })
 }
 
+/// Whether Git or a label has lifted what refused this delete. The cache does not show all that a namespace
+/// holds, so the mere lack of a refusal is not enough.
+fn is_let_through(context: &Context, id: &ObjectId, parent: &Object) -> bool {
+    let (cache, policy) = (&context.cache, &context.writer.policy);
+    let refused = cache.get(id).unwrap_or_else(|| parent.delivered(id, policy).into());
+    let lineage = successors(cache.get(&parent.id), |it| cache.get(&it.parent()?)).take(DEEPEST);
+    let graph = Graph::new(lineage.chain(cache.get(&ObjectId::of_namespace(id.place()))));
+    match assess_delete(&refused, Actor::Flux, Timestamp::now(), &ServerView::of(&graph), policy) {
+        DeleteVerdict::Waived(_) => true,
+        DeleteVerdict::Unprotected => graph.allowing(id, Some(parent.id.clone())).is_some(),
+        DeleteVerdict::Refused { .. } | DeleteVerdict::Unknown => false,
+    }
+}
+
 /// The objects whose deletes it may have been refused.
 fn refused(object: &Object, policy: &Policy) -> Vec<ObjectId> {
     // A deleted Kustomization does not say what holds it up.
     let is_pruning = !object.is_release() && object.is_being_removed();
-    let listed = object
-        .entries()
-        .filter(|id| is_pruning && (id.kind == Kind::HelmRelease || policy.holds_state(&id.kind)));
+    let listed = object.entries().filter(|id| {
+        is_pruning && (id.kind == Kind::HelmRelease || policy.is_stateful_kind(&id.kind))
+    });
     object.refused_deletes().chain(listed).collect()
 }

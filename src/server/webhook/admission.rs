@@ -50,7 +50,9 @@ pub struct Admission {
 impl Admission {
     pub(super) async fn answer(&self, entry: Entry, review: &Review, arrived: Instant) -> Answer {
         let mut answer = Answer::admit(&review.uid);
-        answer.warnings.extend(review.label_warning().filter(|_| entry != Entry::Mutating));
+        if entry != Entry::Mutating {
+            answer.warnings.extend(review.typing_warnings());
+        }
         if let Subject::UpdateVolume(change) = &review.subject
             && !review.dry_run
         {

@@ -62,7 +62,7 @@ impl Admission {
         if object.id.kind == Kind::Kustomization {
             return (self.cache.graph(), None);
         }
-        let context = self.cache.around(object).await;
+        let context = self.cache.read_delete_context(object).await;
         if let Some(cause) = &context.doubt {
             tracing::warn!(object = ?object.id.label(), cause, "in doubt about a write");
             self.metrics.count_failed_look_up("listing");

@@ -9,7 +9,7 @@ use crate::volumes::operator::crd_of;
 
 #[tokio::test]
 async fn what_a_kustomization_applies_outlasts_a_removal_a_rename_and_a_move_of_the_entry_folder() {
-    let fleet = Fleet::by_default().await;
+    let fleet = Fleet::new().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let state = vec![fleet.release("db").build(), fleet.database("pg"), fleet.claim("files")];
     let tree = |name: &'static str, objects: &[Value]| -> Tree {
@@ -71,7 +71,7 @@ async fn what_a_kustomization_applies_outlasts_a_removal_a_rename_and_a_move_of_
 
 #[tokio::test]
 async fn force_replaces_neither_a_claim_nor_a_database_and_the_refusal_has_both_ways_on() {
-    let fleet = Fleet::by_default().await;
+    let fleet = Fleet::new().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     it.admin.patch_object(&fleet.ks("root"), &json!({"spec": {"force": true}})).await.ok();
     let sized = |size: &str| {
@@ -119,7 +119,7 @@ async fn force_replaces_neither_a_claim_nor_a_database_and_the_refusal_has_both_
 
 #[tokio::test]
 async fn an_upgrade_drops_no_database_namespace_or_crd_and_a_rollback_takes_only_the_new_object() {
-    let fleet = Fleet::by_default().await;
+    let fleet = Fleet::new().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let (far, group) = (it.plane.unique("far"), format!("{ns}.example.com"));
     let crd = crd_of(&group, "Widget");
@@ -206,7 +206,7 @@ async fn an_upgrade_drops_no_database_namespace_or_crd_and_a_rollback_takes_only
 
 #[tokio::test]
 async fn the_label_works_on_any_kind_and_spares_what_inherits_it() {
-    let fleet = Fleet::by_default().await;
+    let fleet = Fleet::new().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": ns, "name": "key"}, "stringData": {"key": "hunter2"}});
     let (objects, owner) = ([secret, fleet.database("pg")], fleet.settings("owner"));
@@ -247,7 +247,7 @@ async fn the_label_works_on_any_kind_and_spares_what_inherits_it() {
 
 #[tokio::test]
 async fn a_tenants_commands_go_by_the_installed_policy_or_say_that_they_cannot() {
-    let it = crate::flux::fixture::Fixture::by_default().await;
+    let it = crate::flux::fixture::Fixture::new().await;
     it.install(it.db()).await;
     let tenant = it.plane.service_account(&it.ns, "tenant").await;
     it.plane.grant_cluster_role_in(&tenant, "edit", &it.ns).await;

@@ -13,7 +13,7 @@ use crate::flux::fixture::{Fixture, HELMFENCE, assert_ends, default_guard, text}
 
 #[tokio::test]
 async fn nothing_is_lost_while_the_server_is_away_blind_or_starting() {
-    let guard = default_guard().await;
+    let guard = guard(json!({})).await;
     let fleet = Fleet::on(Fixture::on(&guard).await).await;
     a_refused_prune_waits_for_the_server(&fleet).await;
     a_kustomization_that_went_meanwhile_is_created_again(&fleet).await;

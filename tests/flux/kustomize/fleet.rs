@@ -1,7 +1,7 @@
 //! A repository whose Kustomization `root` applies everything else, with both controllers running.
 
 use helmfence_harness::{
-    Background, Data, HelmRelease, KustomizeController, Repository, condition, eventually,
+    Background, Data, HelmRelease, KustomizeController, Reply, Repository, condition, eventually,
     is_observed, kustomization,
 };
 use serde_json::{Value, json};
@@ -21,8 +21,8 @@ pub struct Fleet<'a> {
 }
 
 impl Fleet<'static> {
-    pub async fn by_default() -> Self {
-        Self::on(Fixture::by_default().await).await
+    pub async fn labelled() -> Self {
+        Self::on(Fixture::labelled().await).await
     }
 
     pub async fn new() -> Self {
@@ -161,6 +161,25 @@ impl<'a> Fleet<'a> {
         }
     }
 
+    /// Gives the root this `allow-delete`, with no commit.
+    pub async fn allow(&self, entries: &str) -> Reply {
+        self.it.admin.patch_object(&self.ks("root"), &allowing(json!({}), entries)).await
+    }
+
+    /// A dry run of the delete, by the controller that delivers the object.
+    pub async fn delete_as_flux(&self, object: &Value) -> Reply {
+        let labels = self.it.admin.get_object(object).await.ok()["metadata"]["labels"].take();
+        let is_in_chart = labels["helm.toolkit.fluxcd.io/name"].is_string();
+        let name = if is_in_chart { "helm-controller" } else { "kustomize-controller" };
+        self.it
+            .plane
+            .service_account("flux-system", name)
+            .await
+            .delete_object(object)
+            .dry_run()
+            .await
+    }
+
     pub async fn ready(&self, object: &Value) -> Value {
         self.until(object, "it is Ready", is_ready).await
     }
@@ -239,4 +258,11 @@ pub fn with(mut object: Value, patch: Value) -> Value {
 
 pub fn namespace(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+pub fn allowing(kustomization: Value, entries: &str) -> Value {
+    with(
+        kustomization,
+        json!({"metadata": {"annotations": {"helmfence.dev/allow-delete": entries}}}),
+    )
 }

@@ -3,20 +3,13 @@
 use helmfence_harness::{HelmRelease, condition};
 use serde_json::{Value, json};
 
-use super::fleet::{Fleet, PROTECT, namespace, retries_prunes, with};
+use super::fleet::{Fleet, PROTECT, allowing, namespace, retries_prunes, with};
 use crate::flux::fixture::assert_ends;
 use crate::volumes::operator::crd_of;
 
-fn allowing(kustomization: Value, entries: &str) -> Value {
-    with(
-        kustomization,
-        json!({"metadata": {"annotations": {"helmfence.dev/allow-delete": entries}}}),
-    )
-}
-
 #[tokio::test]
 async fn what_holds_no_data_comes_and_goes_with_no_refusal() {
-    let fleet = Fleet::by_default().await;
+    let fleet = Fleet::new().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let [empty, preview] = ["empty", "preview"].map(|prefix| it.plane.unique(prefix));
     let _flux = it.flux.run(&preview).await;
@@ -76,7 +69,7 @@ async fn what_holds_no_data_comes_and_goes_with_no_refusal() {
 
 #[tokio::test]
 async fn allow_delete_lets_a_prune_or_an_upgrade_through_whether_it_comes_first_or_last() {
-    let fleet = Fleet::by_default().await;
+    let fleet = Fleet::new().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     // Flux would try again only in an hour.
     let apps = with(
@@ -137,7 +130,7 @@ async fn allow_delete_lets_a_prune_or_an_upgrade_through_whether_it_comes_first_
 
 #[tokio::test]
 async fn teardown_takes_what_a_kustomization_applies_only_with_unprotect() {
-    let fleet = Fleet::by_default().await;
+    let fleet = Fleet::new().await;
     let (it, far) = (&fleet.it, fleet.it.plane.unique("far"));
     let state =
         vec![namespace(&far), with(fleet.database("pg"), json!({"metadata": {"namespace": far}}))];

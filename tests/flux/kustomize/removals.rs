@@ -6,11 +6,9 @@ use serde_json::{Value, json};
 use super::fleet::*;
 use crate::flux::fixture::*;
 
-const ALLOW_DELETE: &str = "helmfence.dev/allow-delete";
-
 #[tokio::test]
 async fn kustomize_controller_prunes_only_the_optional_parts_of_flux_with_the_server_up_or_down() {
-    let guard = default_guard().await;
+    let guard = guard(json!({})).await;
     let (plane, admin) = (guard.plane(), guard.plane().admin());
     let exported =
         admin.flux(&["install", "--export", "--components-extra=image-reflector-controller"]);
@@ -92,22 +90,18 @@ fn commit(objects: &[&Value]) -> Vec<(String, String)> {
 
 #[tokio::test]
 async fn flux_removes_helmfence_only_by_name_and_nobody_does_while_a_delete_is_pending() {
-    let guard = default_guard().await;
+    let guard = guard(json!({})).await;
     let fleet = Fleet::on(Fixture::on(&guard).await).await;
     let (it, root) = (&fleet.it, fleet.ks("root"));
     let chart = json!({"spec": {"chart": "./chart", "sourceRef": {"kind": "GitRepository", "name": "git"}}});
     let own =
         HelmRelease::new(&it.ns, "guard").label(PROTECT, "false").spec("chart", chart).build();
     let (db, settings) = (fleet.release("db").build(), fleet.settings("root"));
-    let allow = async |entries: &str| {
-        let patch = json!({"metadata": {"annotations": {ALLOW_DELETE: entries}}});
-        it.admin.patch_object(&root, &patch).await.ok();
-    };
     fleet.git.commit_files(&commit(&[&own, &db, &settings])).await;
     fleet.ready(&db).await;
     let uid = fleet.ready(&own).await["metadata"]["uid"].take();
 
-    allow(&format!("{}/g*", it.ns)).await;
+    fleet.allow(&format!("{}/g*", it.ns)).await.ok();
     let reinstalled = with(own.clone(), json!({"spec": {"releaseName": "other"}}));
     for (objects, words) in [
         (&[&reinstalled, &db, &settings][..], "Flux would uninstall it"),
@@ -148,14 +142,14 @@ async fn flux_removes_helmfence_only_by_name_and_nobody_does_while_a_delete_is_p
     it.admin.delete(&own).dry_run().await.ok();
     guard.restart().await;
 
-    allow(&format!("{}/guard", it.ns)).await;
+    fleet.allow(&format!("{}/guard", it.ns)).await.ok();
     fleet.git.commit_files(&commit(&[&db, &settings])).await;
     fleet.gone(&own).await;
 }
 
 #[tokio::test]
 async fn a_root_that_is_renamed_hands_over_without_pruning_anything() {
-    let fleet = Fleet::by_default().await;
+    let fleet = Fleet::new().await;
     let (it, settings) = (&fleet.it, fleet.settings("root"));
     fleet.deploy(&vec![("root", vec![settings.clone()])]).await;
     let source =

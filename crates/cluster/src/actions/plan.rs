@@ -4,7 +4,7 @@
 use helmfence_core::forecast::{
     ClusterState, Event, Fate, Forecast, Lookup, ObjectFate, forecast, list,
 };
-use helmfence_core::graph::Impact;
+use helmfence_core::graph::{Graph, Impact};
 use helmfence_core::ordering::ProblemKind;
 use helmfence_core::prelude::*;
 use helmfence_core::rules::advice::{self, Advice};
@@ -47,7 +47,7 @@ impl Plan {
         let forecast = forecast(&release, Event::Uninstall, policy, &state);
         let kept = forecast.objects_that(Fate::Stays).map(|it| it.id.clone()).collect();
         let impact = reader.impact(&release, policy).await.map(|it| it.sparing(kept));
-        let is_waived = reader.is_waived(&release, policy).await;
+        let is_waived = reader.read_standing(&release, policy).await.is_waived();
         Self { terms, forecast, impact, is_waived, release, state }
     }
 
@@ -64,11 +64,11 @@ impl Plan {
     }
 
     pub fn refusal(&self, policy: &Policy) -> Option<Refusal> {
-        let refusal = self.harm_to_others().or_else(|| self.protection(policy));
+        let refusal = self.harm_to_others().or_else(|| self.harm_to_protected(policy));
         refusal.filter(|_| self.terms.action == Action::Uninstall)
     }
 
-    fn protection(&self, policy: &Policy) -> Option<Refusal> {
+    fn harm_to_protected(&self, policy: &Policy) -> Option<Refusal> {
         let (Self { release, terms, .. }, kind) = (self, ProblemKind::Protected);
         if let Some(impact) = &self.impact
             && let Some(first) = impact.protectors().next()
@@ -77,7 +77,10 @@ impl Plan {
             let why = format!("would take with it what is protected: {protected}.{how}");
             return Some(Refusal { kind, why, advice: advice::unprotect(first) });
         }
-        let why = format!("is protected, because {}.", policy.protection(release)?);
+        let why = format!(
+            "is protected, because {}.",
+            Graph::unknown().standing(release, policy).protection()?
+        );
         let advice = advice::uninstall_protected(&release.id);
         (bars_uninstall(release, policy) && !terms.unprotects).then_some(Refusal {
             kind,

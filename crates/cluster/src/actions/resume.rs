@@ -1,5 +1,6 @@
 //! Ends one share of a live release's suspension, unless that would make Flux reinstall it.
 
+use helmfence_core::graph::Graph;
 use helmfence_core::prelude::*;
 use helmfence_core::steps::{Edit, holds};
 
@@ -58,9 +59,12 @@ pub async fn run(
     }
     let reinstall =
         |release: &Object| holds::reinstall_on_resume(release, &manager, &writer.policy, &state);
-    let is_waived = may_reinstall && reader.is_waived(release, &writer.policy).await;
-    let is_protected =
-        |it: &Object| writer.policy.protects(it) && !(is_waived && it.protect_label().is_none());
+    let is_waived =
+        may_reinstall && reader.read_standing(release, &writer.policy).await.is_waived();
+    let is_protected = |it: &Object| {
+        Graph::unknown().protects(it, &writer.policy)
+            && !(is_waived && it.protect_label().is_none())
+    };
     let step = |release: &Object| match reinstall(release) {
         None => share.step(release),
         Some(_) if may_reinstall && !is_protected(release) => {

@@ -1,7 +1,7 @@
 //! The cluster's HelmReleases and Kustomizations, its namespaces and its labelled claims, in the
 //! narrow view, kept current by a watch each.
 
-mod around;
+mod delete_context;
 mod freshness;
 
 use std::collections::HashMap;
@@ -12,7 +12,7 @@ use freshness::Freshness;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::future::join_all;
 use futures::{FutureExt, StreamExt};
-use helmfence_core::graph::{Graph, trim_inventory};
+use helmfence_core::graph::{Graph, NamespaceIndex, trim_inventory};
 use helmfence_core::prelude::*;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::reflector::store::Writer;
@@ -26,6 +26,7 @@ pub struct Cache {
     cluster: Cluster,
     policy: Arc<Policy>,
     shelves: Arc<HashMap<Kind, Shelf>>,
+    index: Arc<parking_lot::Mutex<NamespaceIndex>>,
 }
 
 struct Shelf {
@@ -50,6 +51,7 @@ impl Cache {
             cluster: cluster.clone(),
             policy: policy.clone(),
             shelves: Arc::new(shelves.collect()),
+            index: Arc::default(),
         };
         let watches =
             join_all(writers.into_iter().map(|(kind, writer)| cache.clone().fill(kind, writer)));
@@ -70,9 +72,14 @@ impl Cache {
         let mut events = pin!(events.modify(trim).reflect(writer));
         while let Some(event) = events.next().await {
             match event.map_err(Error::from) {
-                Ok(Event::Apply(watched)) => announce(&watched),
+                Ok(Event::Apply(watched)) => {
+                    self.index.lock().insert(watched.object.clone());
+                    announce(&watched);
+                }
+                Ok(Event::Delete(watched)) => self.index.lock().remove(&watched.object.id),
                 // Only now does the cache have what a new listing found.
                 Ok(Event::InitDone) => {
+                    self.index.lock().replace(kind, self.all(kind));
                     shelf.freshness.note_listed();
                     for watched in shelf.store.state() {
                         announce(&watched);
@@ -81,7 +88,7 @@ impl Cache {
                     }
                 }
                 Ok(Event::Init) => shelf.freshness.note_listing(),
-                Ok(Event::InitApply(_) | Event::Delete(_)) => {}
+                Ok(Event::InitApply(_)) => {}
                 // Flux, or this part of it, is not installed.
                 Err(error) if error.is_not_found() => shelf.freshness.note_listed(),
                 Err(error) => tracing::warn!(%error, "cannot watch {kind}s"),
@@ -114,6 +121,12 @@ impl Cache {
     pub fn all(&self, kind: &Kind) -> Vec<Arc<Object>> {
         let stored = self.shelves.get(kind).into_iter().flat_map(|it| it.store.state());
         stored.map(|it| it.object.clone()).collect()
+    }
+
+    /// Of as much as decides this namespace's delete.
+    fn graph_of_namespace(&self, name: &str) -> Graph {
+        let own = self.index.lock().graph_of(name);
+        own.unwrap_or_else(|| self.graph())
     }
 
     /// Of as much as the cache has.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use helmfence_core::forecast::Lookup;
-use helmfence_core::graph::{Graph, Impact};
+use helmfence_core::graph::{Graph, Impact, Standing};
 use helmfence_core::prelude::*;
 
 use super::ClusterReader;
@@ -15,7 +15,8 @@ use crate::{ApiKind, Error, Scope};
 const SHORTEST_REUSE: Duration = Duration::from_secs(1);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-const LONGEST_PASS: Duration = Duration::from_secs(60);
+/// For all Kustomizations together. One whose controller has stopped never ends its pass.
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 /// With when each expires, by the namespace that it is limited to. `None` is all.
 pub(super) type Graphs = HashMap<Option<String>, (Instant, Option<Arc<Graph>>)>;
@@ -37,7 +38,7 @@ impl ClusterReader<'_> {
             let served = self.kinds().await.into_iter().flat_map(|it| &it.0);
             kinds.extend(
                 served
-                    .filter(|it| policy.holds_data(&it.kind) && !CACHED.contains(&it.kind))
+                    .filter(|it| policy.is_data_kind(&it.kind) && !CACHED.contains(&it.kind))
                     .cloned(),
             );
         }
@@ -66,8 +67,14 @@ impl ClusterReader<'_> {
         }
         // So that listing takes a tenth of the time at most.
         let expires = Instant::now() + SHORTEST_REUSE.max(began.elapsed() * 10);
-        let graph =
-            objects.map(|objects| Arc::new(Graph::new(objects).updated(Vec::new(), listings)));
+        let keeps_every_class = match self.policy {
+            Some(policy) => self.cluster.keeps_every_class(policy).await.unwrap_or_default(),
+            None => false,
+        };
+        let graph = objects.map(|objects| {
+            let graph = Graph::new(objects).updated(Vec::new(), listings);
+            Arc::new(graph.keeping_every_class(keeps_every_class))
+        });
         graphs.insert(limit, (expires, graph.clone()));
         graph
     }
@@ -92,17 +99,36 @@ impl ClusterReader<'_> {
         Some(self.graph(&object.id).await?.impact_once_resumed(object, policy))
     }
 
-    /// Whether the policy would protect it, but for its namespace or a Kustomization above it.
-    pub async fn is_waived(&self, object: &Object, policy: &Policy) -> bool {
-        policy.protection(object).is_some()
-            && self
-                .graph(&object.id)
-                .await
-                .is_some_and(|it| it.protection(object, policy).is_none())
+    /// Lists the cluster only where the answer depends on it.
+    pub async fn read_standing(&self, object: &Object, policy: &Policy) -> Standing {
+        let alone = Graph::unknown().standing(object, policy);
+        if alone == Standing::Unprotected {
+            return alone;
+        }
+        self.graph(&object.id).await.map_or(alone, |graph| graph.standing(object, policy))
     }
 
     pub async fn protects(&self, object: &Object, policy: &Policy) -> bool {
-        policy.protects(object) && !self.is_waived(object, policy).await
+        object.has_something_to_lose()
+            && self.read_standing(object, policy).await.protection().is_some()
+    }
+
+    /// The graph, with what the server also reads for the delete of a namespace or a CRD.
+    pub async fn read_with_contents(
+        &self,
+        graph: &Graph,
+        container: &ObjectId,
+        policy: &Policy,
+    ) -> Graph {
+        let mut contents = Vec::new();
+        if let Some(kinds) = self.kinds().await {
+            let listing = self.cluster.list_contents(kinds, container, policy);
+            contents = self
+                .look(format!("the contents of {container:#}"), listing)
+                .await
+                .unwrap_or_default();
+        }
+        graph.with(contents)
     }
 
     pub async fn read(&self, id: &ObjectId) -> Lookup<Object> {
@@ -128,14 +154,14 @@ impl ClusterReader<'_> {
         };
         match found {
             Lookup::Found(parent) if parent.is_retrying_prune() => {
-                Lookup::Found(self.after_its_pass(parent).await)
+                Lookup::Found(self.wait_for_reconcile(parent).await)
             }
             found => found,
         }
     }
 
     /// A Kustomization shows what it has failed to prune only between two passes.
-    async fn after_its_pass(&self, kustomization: Arc<Object>) -> Arc<Object> {
+    async fn wait_for_reconcile(&self, kustomization: Arc<Object>) -> Arc<Object> {
         let (id, mut settled) = (&kustomization.id, self.settled.lock().await);
         if !settled.contains_key(id) {
             let wait = async {
@@ -146,7 +172,8 @@ impl ClusterReader<'_> {
                     }
                 }
             };
-            let after = tokio::time::timeout(LONGEST_PASS, wait).await.unwrap_or_else(|_| {
+            let deadline = *self.stops_waiting_at.get_or_init(|| Instant::now() + LONGEST_WAIT);
+            let after = tokio::time::timeout_at(deadline.into(), wait).await.unwrap_or_else(|_| {
                 self.unseen
                     .borrow_mut()
                     .insert(format!("what {id:#} fails to prune (its pass has not ended)"));

@@ -25,13 +25,24 @@ pub struct ClusterReader<'a> {
     graphs: Mutex<graph::Graphs>,
     /// The Kustomizations whose passes it has waited for.
     settled: Mutex<std::collections::HashMap<ObjectId, std::sync::Arc<Object>>>,
+    stops_waiting_at: std::cell::OnceCell<std::time::Instant>,
     unseen: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> ClusterReader<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        let (kinds, helm_controller, graphs, settled, unseen) = Default::default();
-        Self { cluster, policy: None, kinds, helm_controller, graphs, settled, unseen }
+        let (kinds, helm_controller, graphs, settled, stops_waiting_at, unseen) =
+            Default::default();
+        Self {
+            cluster,
+            policy: None,
+            kinds,
+            helm_controller,
+            graphs,
+            settled,
+            stops_waiting_at,
+            unseen,
+        }
     }
 
     /// For questions about protection.

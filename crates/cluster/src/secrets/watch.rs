@@ -124,6 +124,7 @@ impl Cluster {
         let mut resources = served.into_iter().flat_map(|it| it.resources);
         let resource = resources.find(|it| it.kind == owner.kind && !it.name.contains('/'));
         Ok(resource.map(|resource| ApiKind {
+            is_listable: resource.verbs.iter().any(|verb| verb == "list"),
             kind: Kind::of_manifest(&owner.api_version, &owner.kind),
             version: version.to_owned(),
             plural: resource.name,

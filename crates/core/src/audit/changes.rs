@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::object::ALLOW_DELETE;
 use crate::prelude::*;
 
 /// They stand in a record's `rules`.
@@ -33,6 +34,14 @@ pub fn between(old: &Object, new: &Object) -> Option<Changes> {
         };
         changes.add(PROTECTION_CHANGED, verb, [format!("the label {PROTECT_LABEL}{value}")]);
     }
+    let [was_allowed, is_allowed] = [old, new].map(|it| it.annotation(ALLOW_DELETE));
+    if was_allowed != is_allowed {
+        let (verb, value) = match is_allowed {
+            Some(text) => ("set", format!(" to \"{}\"", shorten(text, 400))),
+            None => ("removed", String::new()),
+        };
+        changes.add(PROTECTION_CHANGED, verb, [format!("the annotation {ALLOW_DELETE}{value}")]);
+    }
     Some(changes).filter(|changes| !changes.ids.is_empty())
 }
 
@@ -52,7 +61,9 @@ impl Changes {
         if !what.is_empty() {
             let space = if self.ids.is_empty() { "" } else { " " };
             self.reason += &clean(&format!("{space}The write {verb} {}.", some_of(&what)));
-            self.ids.push(id);
+            if !self.ids.contains(&id) {
+                self.ids.push(id);
+            }
         }
     }
 }
@@ -60,7 +71,7 @@ impl Changes {
 #[cfg(test)]
 #[test]
 #[rustfmt::skip]
-fn only_holds_and_the_label_count() {
+fn only_holds_the_label_and_allow_delete_count() {
     use crate::fixture::installed;
 
     let frozen = || installed().held("freeze", "incident 42");
@@ -71,6 +82,7 @@ fn only_holds_and_the_label_count() {
         (frozen(), installed(), &[HOLD_RELEASED], r#"The write gave up the hold freeze ("incident 42")."#),
         (installed(), installed().protected(), &[PROTECTION_CHANGED], r#"The write set the label helmfence.dev/protect to "true"."#),
         (frozen().unprotected(), installed(), &[HOLD_RELEASED, PROTECTION_CHANGED], r#"The write gave up the hold freeze ("incident 42"). The write removed the label helmfence.dev/protect."#),
+        (installed(), installed().allowing("*"), &[PROTECTION_CHANGED], r#"The write set the annotation helmfence.dev/allow-delete to "*"."#),
         (installed(), installed().suspended_by("flux"), &[], ""),
         (frozen(), frozen().suspended_by("flux"), &[], ""),
     ] {

@@ -1,10 +1,13 @@
 //! What the view means for a Kustomization.
 
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::{HelmReleaseExt, ReconciledExt};
 use crate::kind::{KUSTOMIZE_GROUP, Kind};
-use crate::object::{DeletionPolicy, Object, ObjectId, SourceKind, SourceRef};
+use crate::object::{
+    DeletionPolicy, KUSTOMIZE_MANAGER, Object, ObjectId, RESTORED_FROM, SourceKind, SourceRef,
+};
 
 /// The field manager with which kustomize-controller writes a Kustomization's own finalizer.
 pub const STATUS_MANAGER: &str = "gotk-kustomize-controller";
@@ -34,7 +37,9 @@ impl Object {
 
     /// The Kustomization that has applied it, and not only labelled it.
     pub fn applying_kustomization(&self) -> Option<ObjectId> {
-        self.kustomization().filter(|_| self.is_written_by(crate::object::KUSTOMIZE_MANAGER))
+        // Flux finds no drift in a claim that was restored, and so never writes to it.
+        let is_restored = self.annotation(RESTORED_FROM).is_some() && self.owners.is_empty();
+        self.kustomization().filter(|_| self.is_written_by(KUSTOMIZE_MANAGER) || is_restored)
     }
 
     /// As a Kustomization leaves what it applies.
@@ -44,21 +49,24 @@ impl Object {
         {
             self.labels.insert(format!("{KUSTOMIZE_GROUP}/{label}"), value.clone());
         }
-        self.managers
-            .push(crate::object::ManagerEntry::new(crate::object::KUSTOMIZE_MANAGER, true));
-    }
-
-    /// The entries of a Kustomization's `allow-delete`.
-    pub fn allowed_deletes(&self) -> impl Iterator<Item = &str> {
-        let list = self
-            .annotation(crate::object::ALLOW_DELETE)
-            .filter(|_| self.id.kind == Kind::Kustomization);
-        list.unwrap_or_default().split([',', '\n']).map(str::trim).filter(|it| !it.is_empty())
+        self.managers.push(crate::object::ManagerEntry::new(KUSTOMIZE_MANAGER, true));
     }
 
     /// Whether a Kustomization is trying a prune again. Until that ends, it does not say what had failed.
     pub fn is_retrying_prune(&self) -> bool {
         self.is_applying() && self.status.last_prune_failed
+    }
+
+    /// Whether this Kustomization has created the object since it last got through a prune, and in the last
+    /// day. That is what the revert of a refused rename deletes.
+    pub fn created_while_stuck(&self, object: &Object, now: Timestamp) -> bool {
+        let (Some(settled), Some(created)) = (self.status.last_settled_at, object.created_at)
+        else {
+            return false;
+        };
+        self.status.last_prune_failed
+            && settled < created
+            && now.duration_since(created).abs() < SignedDuration::from_hours(24)
     }
 
     /// The Kustomization or the parent chart that applies it. The root Kustomization applies itself.

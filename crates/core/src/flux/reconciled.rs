@@ -1,8 +1,9 @@
 //! What HelmReleases and Kustomizations have in common.
 
-use super::{KustomizationExt, SuspensionExt, TargetExt};
+use super::{HelmReleaseExt, KustomizationExt, SuspensionExt, TargetExt};
 use crate::kind::Kind;
 use crate::object::{Condition, FLUX_FINALIZER, Inventory, OWN_FENCE, Object, ObjectId};
+use crate::policy::Policy;
 
 #[easy_ext::ext(ReconciledExt)]
 impl Object {
@@ -18,6 +19,11 @@ impl Object {
     /// With Flux's finalizer, an install may be under way that the status does not show yet.
     pub fn may_be_installed(&self) -> bool {
         self.is_installed() || self.has_flux_finalizer()
+    }
+
+    /// Whether its delete is still to come, and a release may have installed something.
+    pub fn has_something_to_lose(&self) -> bool {
+        !self.is_terminating() && (!self.is_release() || self.may_be_installed())
     }
 
     /// What Flux has installed for it, as the singular subject of a sentence.
@@ -97,6 +103,17 @@ impl Object {
                 .any(|it| refusal.starts_with(it))
         };
         message.split("request: [").skip(1).filter(is_of_a_delete).filter_map(named)
+    }
+
+    /// One of [`refused_deletes`](Self::refused_deletes), as this Kustomization or release has left it.
+    pub fn delivered(&self, id: &ObjectId, policy: &Policy) -> Object {
+        let kind = policy.with_group(&id.kind);
+        let mut object = Object::from(ObjectId { kind, ..id.clone() });
+        match self.is_release() {
+            true => object.mark_as_installed_by(&self.id),
+            false => object.mark_as_applied_by(&self.id),
+        }
+        object
     }
 
     /// Its `Ready` condition, where that is false.

@@ -86,8 +86,8 @@ impl Graph {
                     open.push_back((object.clone(), is_certain, is_let_go));
                 }
                 let is_stateful = match RECONCILED.contains(&id.kind) {
-                    true => goes && object.is_release() && policy.is_stateful(&object),
-                    false => policy.holds_state(&id.kind),
+                    true => goes && object.is_release() && policy.installs_state(&object),
+                    false => policy.is_stateful_kind(&id.kind),
                 };
                 if !(is_let_go && protected_by.is_some()) {
                     let cause = cause.id.clone();
@@ -107,6 +107,11 @@ impl Impact {
             .iter()
             .filter(|it| it.protected_by.as_ref().is_some_and(|by| seen.insert(by)))
             .collect()
+    }
+
+    /// Leaves out what these protectors protect.
+    pub fn disregard(&mut self, is_lifted: impl Fn(&ObjectId) -> bool) {
+        self.losses.retain(|loss| !loss.protected_by.as_ref().is_some_and(&is_lifted));
     }
 
     /// The objects whose protection stands in the way.

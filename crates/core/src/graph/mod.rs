@@ -9,18 +9,25 @@
 //! Its objects come from a cluster or from rendered files. Whatever an inventory lists is in it too,
 //! by name alone.
 
+mod allowances;
 mod dependents;
 mod family;
 mod impact;
+mod index;
+mod look_ups;
 mod protection;
 mod roots;
 mod shared;
+mod undone;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock, OnceLock};
 
+pub use allowances::unused_allowance;
 pub use impact::{Impact, Loss, removes_contents};
-pub use protection::{Waiver, unused_allowance};
+pub use index::NamespaceIndex;
+pub use look_ups::LookUps;
+pub use protection::{Standing, Waiver};
 pub use shared::Shared;
 
 use crate::prelude::*;
@@ -32,6 +39,8 @@ pub struct Graph {
     objects: Vec<Arc<Object>>,
     /// Besides Flux's own kinds, what was read in full.
     listings: BTreeSet<Listing>,
+    /// Whether a deleted claim's volume is known to be kept, whatever its StorageClass.
+    keeps_every_class: bool,
     family: OnceLock<family::Family>,
     listers: OnceLock<BTreeMap<Kind, Listers>>,
     owned: OnceLock<Index<ObjectId>>,
@@ -68,7 +77,16 @@ impl Graph {
         objects.sort_by(|a, b| a.id.cmp(&b.id));
         objects.dedup_by(|a, b| a.id == b.id);
         let (family, listers, owned, hosted, helm_releases) = Default::default();
-        Self { objects, listings: BTreeSet::new(), family, listers, owned, hosted, helm_releases }
+        Self {
+            objects,
+            listings: BTreeSet::new(),
+            keeps_every_class: false,
+            family,
+            listers,
+            owned,
+            hosted,
+            helm_releases,
+        }
     }
 
     /// For a caller that has read nothing else.
@@ -80,12 +98,22 @@ impl Graph {
     /// With what has been read since, and the listings that this covers.
     pub fn updated(self, fresh: Vec<Object>, listings: impl IntoIterator<Item = Listing>) -> Self {
         let listings = self.listings.iter().cloned().chain(listings).collect();
-        match fresh.is_empty() {
-            true => Self { listings, ..self },
-            false => {
-                Self { listings, ..Self::new(fresh.into_iter().map(Arc::new).chain(self.objects)) }
-            }
+        if fresh.is_empty() {
+            return Self { listings, ..self };
         }
+        let objects = fresh.into_iter().map(Arc::new).chain(self.objects);
+        Self { listings, keeps_every_class: self.keeps_every_class, ..Self::new(objects) }
+    }
+
+    /// A copy that has these objects too.
+    pub fn with(&self, more: Vec<Object>) -> Self {
+        let objects = self.objects.iter().cloned().chain(more.into_iter().map(Arc::new));
+        let (listings, keeps_every_class) = (self.listings.clone(), self.keeps_every_class);
+        Self { listings, keeps_every_class, ..Self::new(objects) }
+    }
+
+    pub fn keeping_every_class(self, keeps_every_class: bool) -> Self {
+        Self { keeps_every_class, ..self }
     }
 
     fn has_listed(&self, kind: &Kind, namespace: &str) -> bool {
@@ -100,6 +128,16 @@ impl Graph {
 
     pub fn get(&self, id: &ObjectId) -> Option<&Object> {
         self.place(id).map(|place| &*self.objects[place])
+    }
+
+    /// The namespace that it is in, or is.
+    fn namespace_of(&self, id: &ObjectId) -> Option<&Object> {
+        self.get(&id.beside(Kind::Namespace, "", id.place()))
+    }
+
+    /// The HelmRelease whose chart has installed it.
+    pub fn installer_of(&self, object: &Object) -> Option<&Object> {
+        self.get(&object.installed_by()?)
     }
 
     /// The object, or else one with little but that name. Where its kind was not read, and a
@@ -122,39 +160,53 @@ impl Graph {
 
     /// What goes directly with an object whose delete goes through.
     pub fn edges(&self, from: &Object, policy: &Policy) -> Vec<(Edge, ObjectId)> {
-        let (id, mut edges) = (&from.id, Vec::new());
-        let mut add = |edge, ids: Vec<ObjectId>| edges.extend(ids.into_iter().map(|it| (edge, it)));
-        let ids = |objects: Vec<&Object>| objects.iter().map(|it| it.id.clone()).collect();
-        match id.kind {
-            Kind::Kustomization => add(Edge::Prunes, self.contents(from)),
-            Kind::HelmRelease => add(Edge::Uninstalls, self.contents(from)),
-            Kind::Namespace => {
-                add(Edge::Contains, self.within(id));
-                add(Edge::Hosts, ids(self.find(&self.hosted, id, namespaces_of)));
-                let stateful = self.listers().iter().filter(|(kind, _)| policy.holds_state(kind));
-                let listed = stateful.flat_map(|(kind, listers)| {
-                    let from_here =
-                        listers.range(id.beside(kind.clone(), &id.name, "")..).map(|it| it.0);
-                    from_here.take_while(|it| it.namespace == id.name && it.cluster == id.cluster)
-                });
-                add(Edge::Contains, listed.cloned().collect());
-            }
-            Kind::Crd => {
-                let is_here = |it: &ObjectId| it.cluster == id.cluster;
-                let defined =
-                    self.objects().filter(|it| is_here(&it.id) && defines(from, &it.id.kind));
-                add(Edge::Defines, ids(defined.collect()));
-                let kinds = self.listers().iter().filter(|(kind, _)| defines(from, kind));
-                let listed = kinds.flat_map(|(_, it)| it.keys()).filter(|it| is_here(it));
-                add(Edge::Defines, listed.cloned().collect());
-            }
-            _ => {}
-        }
-        add(
-            Edge::Owns,
-            ids(self.find(&self.owned, id, |it| it.owners.iter().map(|it| it.0.clone()).collect())),
-        );
+        let along = |edge, ids: Vec<ObjectId>| Vec::from_iter(ids.into_iter().map(|id| (edge, id)));
+        let mut edges = match from.id.kind {
+            Kind::Kustomization => along(Edge::Prunes, self.contents(from)),
+            Kind::HelmRelease => along(Edge::Uninstalls, self.contents(from)),
+            Kind::Namespace => [
+                along(Edge::Contains, self.within(&from.id)),
+                along(Edge::Hosts, self.hosted_by(&from.id)),
+                along(Edge::Contains, self.state_listed_within(&from.id, policy)),
+            ]
+            .concat(),
+            Kind::Crd => along(Edge::Defines, self.defined_by(from)),
+            _ => Vec::new(),
+        };
+        edges.extend(along(Edge::Owns, self.owned_by(&from.id)));
         edges
+    }
+
+    fn hosted_by(&self, namespace: &ObjectId) -> Vec<ObjectId> {
+        let releases = self.find(&self.hosted, namespace, namespaces_of);
+        releases.into_iter().map(|release| release.id.clone()).collect()
+    }
+
+    fn owned_by(&self, owner: &ObjectId) -> Vec<ObjectId> {
+        let owners = |object: &Object| object.owners.iter().map(|(id, _)| id.clone()).collect();
+        self.find(&self.owned, owner, owners).into_iter().map(|child| child.id.clone()).collect()
+    }
+
+    /// The stateful objects that inventories have in a namespace.
+    fn state_listed_within(&self, namespace: &ObjectId, policy: &Policy) -> Vec<ObjectId> {
+        let is_inside =
+            |id: &&ObjectId| id.namespace == namespace.name && id.cluster == namespace.cluster;
+        let mut found = Vec::new();
+        for (kind, listers) in
+            self.listers().iter().filter(|(kind, _)| policy.is_stateful_kind(kind))
+        {
+            let first = namespace.beside(kind.clone(), &namespace.name, "");
+            found.extend(listers.range(first..).map(|(id, _)| id).take_while(is_inside).cloned());
+        }
+        found
+    }
+
+    /// The objects of a CRD's kind, read or only listed.
+    fn defined_by(&self, crd: &Object) -> Vec<ObjectId> {
+        let read = self.objects().map(|object| &object.id).filter(|id| defines(crd, &id.kind));
+        let kinds = self.listers().iter().filter(|(kind, _)| defines(crd, kind));
+        let listed = kinds.flat_map(|(_, listers)| listers.keys());
+        read.chain(listed).filter(|id| id.cluster == crd.id.cluster).cloned().collect()
     }
 
     /// What a prune or an uninstall deletes. Without an inventory, labels have to tell.
@@ -267,7 +319,7 @@ pub fn trim_inventory(object: &mut Object, policy: &Policy) {
         // An empty inventory would say that there is nothing to prune.
         (*index == 0 && !object.is_release())
             || !matches!(id.kind, Kind::Other(_))
-            || policy.holds_state(&id.kind)
+            || policy.is_stateful_kind(&id.kind)
             || *id == own_webhook
             || (id.kind.is_custom() && seen.insert(id.kind.clone()))
     };

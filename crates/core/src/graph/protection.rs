@@ -1,12 +1,21 @@
 //! Whether an object is protected where it stands: in its namespace, and below its release and its Kustomizations.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Edge, Graph};
 use crate::object::ALLOW_DELETE;
 use crate::policy::{Protect, Protection};
 use crate::prelude::*;
+
+/// What protection says of one object. Whether somebody's delete is refused is for
+/// [`assess_delete`](crate::rules::assess_delete) to say, which also asks who deletes it and what it holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Protected(Protection),
+    /// The policy would protect it.
+    Waived(Waiver),
+    Unprotected,
+}
 
 /// What lifts the policy's protection, in the words that follow "because".
 #[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
@@ -17,90 +26,100 @@ pub enum Waiver {
     AllowDelete(ObjectId),
 }
 
-pub fn unused_allowance(kustomization: &ObjectId, entry: &str) -> String {
-    format!(
-        "{ALLOW_DELETE} on {kustomization:#} names {entry}, which Git still has. Remove that entry \
-         to protect it again."
-    )
-}
-
-impl Graph {
-    pub fn protection(&self, object: &Object, policy: &Policy) -> Option<Protection> {
-        let why = policy.protection(object)?;
-        // A release that is not here may be on the cluster that manages this one.
-        let release = object.installed_by().and_then(|id| self.get(&id));
-        let holds = match (why, release) {
-            (Protection::Labelled, _) => true,
-            (Protection::InUse, _) if !self.is_in_use(object, policy) => false,
-            (Protection::Installed | Protection::InUse, Some(release))
-                if object.applying_kustomization().is_none() =>
-            {
-                self.keeps_state(release, policy) && self.covers(release, &object.id)
-            }
-            _ => self.waiver(object, policy).is_none(),
-        };
-        holds.then_some(why)
-    }
-
-    /// As [`Policy::protects`].
-    pub fn protects(&self, object: &Object, policy: &Policy) -> bool {
-        policy.protects(object) && self.protection(object, policy).is_some()
-    }
-
-    /// Its own label beats this.
-    pub fn waiver(&self, object: &Object, policy: &Policy) -> Option<Waiver> {
-        // A release may also be elsewhere than all that it installs.
-        let installs_only_there = || {
-            let state = object.entries().filter(|it| policy.holds_state(&it.kind));
-            let target = ObjectId::of_namespace(&object.target().target_namespace)
-                .on(&object.target_cluster());
-            [target].into_iter().chain(state).all(|it| self.is_opted_out(&it))
-        };
-        match self.is_opted_out(&object.id) || (object.is_release() && installs_only_there()) {
-            true => Some(Waiver::Namespace),
-            false => self
-                .allowing(&object.id, object.parent())
-                .map(|it| Waiver::AllowDelete(it.id.clone())),
+impl Standing {
+    pub fn protection(&self) -> Option<Protection> {
+        match self {
+            Self::Protected(why) => Some(*why),
+            Self::Waived(_) | Self::Unprotected => None,
         }
     }
 
-    /// The Kustomization, at or above `parent`, whose `allow-delete` names the object.
-    pub fn allowing(&self, id: &ObjectId, parent: Option<ObjectId>) -> Option<&Object> {
-        self.lineage(parent).find(|it| it.allowed_deletes().any(|entry| id.answers_to(entry)))
+    pub fn is_waived(&self) -> bool {
+        matches!(self, Self::Waived(_))
     }
 
-    /// Whether an entry with no wildcard names the object, on its Kustomization or one above that.
-    pub fn allows_by_name(&self, object: &Object) -> bool {
-        let names_it = |entry: &str| !entry.contains(['*', '?']) && object.id.answers_to(entry);
-        // Unlike `parent`, this also finds a Kustomization that applies itself.
-        let applier = object.kustomization().or(object.parent_chart());
-        self.lineage(applier).any(|above| above.allowed_deletes().any(names_it))
+    fn unless(why: Protection, waiver: Option<Waiver>) -> Self {
+        waiver.map_or(Self::Protected(why), Self::Waived)
+    }
+}
+
+impl Graph {
+    pub fn standing(&self, object: &Object, policy: &Policy) -> Standing {
+        let Some(why) = policy.reason_to_protect(object) else { return Standing::Unprotected };
+        if why == Protection::Labelled {
+            return Standing::Protected(why);
+        }
+        if why == Protection::InUse && !self.is_in_use(object, policy) {
+            return Standing::Unprotected;
+        }
+        let goes_by_its_release = matches!(why, Protection::Installed | Protection::InUse)
+            && object.applying_kustomization().is_none();
+        // A release that is not here may be on the cluster that manages this one.
+        match self.installer_of(object) {
+            Some(release) if goes_by_its_release => {
+                self.standing_in_chart(&object.id, release, policy, why)
+            }
+            _ => Standing::unless(why, self.waiver(object, policy)),
+        }
     }
 
-    /// An object and those above it. This goes by labels alone, because what has left Git leaves its
-    /// parent's inventory.
-    pub fn lineage(&self, first: Option<ObjectId>) -> impl Iterator<Item = &Object> {
-        let mut seen = HashSet::new();
-        std::iter::successors(first.and_then(|id| self.get(&id)), |it| self.get(&it.parent()?))
-            .take_while(move |it| seen.insert(&it.id))
+    /// Whether it is protected, and its delete is still to come.
+    pub fn protects(&self, object: &Object, policy: &Policy) -> bool {
+        object.has_something_to_lose() && self.standing(object, policy).protection().is_some()
     }
 
-    /// A sentence for each exact entry of `allow-delete` whose object is still delivered, and so is
-    /// exposed for no reason.
-    pub fn unused_allowances(&self, policy: &Policy) -> impl Iterator<Item = (String, &Object)> {
-        let exposed =
-            self.objects().filter(|it| it.protect_label().is_none() && policy.protects(it));
-        exposed.filter_map(|object| {
-            let by = self.allowing(&object.id, object.parent())?;
-            let mut exact = by.allowed_deletes().filter(|it| !it.contains('*'));
-            let entry = exact.find(|it| object.id.answers_to(it))?;
-            let parent = self.get(&object.parent()?)?;
-            let is_delivered = !parent.is_terminating()
-                && !parent.is_applying()
-                && parent.entries().any(|id| id == object.id)
-                && !object.is_prune_refused_for(parent);
-            is_delivered.then(|| (unused_allowance(&by.id, entry), object))
-        })
+    /// Of a stateful object in a release's chart. The release's inventory cannot tell whether that
+    /// has state: an upgrade that failed to delete an object has dropped it from there.
+    fn standing_in_chart(
+        &self,
+        id: &ObjectId,
+        release: &Object,
+        policy: &Policy,
+        why: Protection,
+    ) -> Standing {
+        if release.is_terminating() {
+            return Standing::Unprotected;
+        }
+        let named = self.allowance(id, release.parent());
+        match release.protect_label() {
+            Some(false) => Standing::Unprotected,
+            // An entry that also names the release, such as `apps/*`, must not get past its label.
+            Some(true) if self.allowance(&release.id, release.parent()).is_some() => {
+                Standing::Protected(why)
+            }
+            Some(true) => Standing::unless(why, named),
+            None => {
+                Standing::unless(why, self.waiver(release, policy).or(self.opt_out(id)).or(named))
+            }
+        }
+    }
+
+    fn is_protected_in_chart(&self, id: &ObjectId, release: &Object, policy: &Policy) -> bool {
+        self.standing_in_chart(id, release, policy, Protection::Installed).protection().is_some()
+    }
+
+    fn waiver(&self, object: &Object, policy: &Policy) -> Option<Waiver> {
+        if object.is_release() && self.installs_only_where_opted_out(object, policy) {
+            return Some(Waiver::Namespace);
+        }
+        self.opt_out(&object.id).or_else(|| self.allowance(&object.id, object.parent()))
+    }
+
+    /// A release may be in another namespace than all that it installs.
+    fn installs_only_where_opted_out(&self, release: &Object, policy: &Policy) -> bool {
+        let target = ObjectId::of_namespace(&release.target().target_namespace);
+        let mut state = release.entries().filter(|id| policy.is_stateful_kind(&id.kind));
+        self.opt_out(&target.on(&release.target_cluster())).is_some()
+            && state.all(|id| self.opt_out(&id).is_some())
+    }
+
+    fn opt_out(&self, id: &ObjectId) -> Option<Waiver> {
+        let namespace = self.namespace_of(id)?;
+        (namespace.protect_label() == Some(false)).then_some(Waiver::Namespace)
+    }
+
+    fn allowance(&self, id: &ObjectId, parent: Option<ObjectId>) -> Option<Waiver> {
+        Some(Waiver::AllowDelete(self.allowing(id, parent)?.id.clone()))
     }
 
     /// The data and the CRDs that are known only from this Kustomization's inventory.
@@ -110,7 +129,7 @@ impl Graph {
         policy: &Policy,
     ) -> impl Iterator<Item = Arc<Object>> {
         let unread = kustomization.entries().filter(|id| {
-            (id.kind == Kind::Crd || policy.holds_data(&id.kind))
+            (id.kind == Kind::Crd || policy.is_data_kind(&id.kind))
                 && id.is_local()
                 && self.get(id).is_none()
                 && !self.has_listed(&id.kind, &id.namespace)
@@ -126,70 +145,105 @@ impl Graph {
         deleted: &ObjectId,
         policy: &Policy,
     ) -> Option<ObjectId> {
-        let is_own = policy.protects(object)
-            && match self.protection(object, policy) {
-                None | Some(Protection::Installed) => false,
-                Some(Protection::Applied) => edge != Edge::Owns,
-                Some(Protection::InUse) => edge == Edge::Prunes,
-                Some(_) => true,
-            };
-        if is_own {
+        if self.protects_itself(object, edge, policy) {
             return Some(object.id.clone());
         }
-        // A namespace or a CRD takes a release's objects from under it.
-        matches!(edge, Edge::Contains | Edge::Defines).then_some(())?;
-        let listing = self.releases_listing(&object.id).filter(|it| self.protects(it, policy));
-        let is_data = policy.holds_data(&object.id.kind) && !object.is_terminating();
-        let installer = object
-            .installed_by()
-            .and_then(|id| self.get(&id))
-            .filter(|it| is_data && self.keeps_state(it, policy));
-        let is_lifted = |release: &Object| {
-            object.protect_label() == Some(false) && release.protect_label().is_none()
+        // Only a namespace or a CRD takes a release's objects from under it.
+        if !matches!(edge, Edge::Contains | Edge::Defines) {
+            return None;
+        }
+        let mut releases = Vec::from_iter(
+            self.releases_listing(&object.id).filter(|it| self.protects(it, policy)),
+        );
+        // After a failed upgrade, only the object's own labels show whose it is.
+        if policy.protect != Protect::Labelled
+            && policy.is_data_kind(&object.id.kind)
+            && !object.is_terminating()
+        {
+            releases.extend(self.installer_of(object));
+        }
+        let covers_it = |release: &&Object| {
+            let has_opted_out =
+                object.protect_label() == Some(false) && release.protect_label().is_none();
+            release.id != *deleted
+                && !has_opted_out
+                && self.is_protected_in_chart(&object.id, release, policy)
         };
-        let mut releases =
-            listing.chain(installer).filter(|it| it.id != *deleted && !is_lifted(it));
-        releases.find(|it| self.covers(it, &object.id)).map(|it| it.id.clone())
+        releases.into_iter().find(covers_it).map(|release| release.id.clone())
     }
 
-    /// Whether a release is protected, given that it has state. Its inventory cannot tell: an
-    /// upgrade that failed to delete an object has dropped that from it.
-    fn keeps_state(&self, release: &Object, policy: &Policy) -> bool {
-        policy.protect != Protect::Labelled
-            && !release.is_terminating()
-            && release.protect_label().unwrap_or_else(|| self.waiver(release, policy).is_none())
+    fn protects_itself(&self, object: &Object, edge: Edge, policy: &Policy) -> bool {
+        if !object.has_something_to_lose() {
+            return false;
+        }
+        match self.standing(object, policy).protection() {
+            None => false,
+            // It goes with its release, whose own protection is asked.
+            Some(Protection::Installed) => false,
+            // The garbage collector is not Flux, so it is not refused.
+            Some(Protection::Applied) => edge != Edge::Owns,
+            // An uninstall leaves the CRDs in a chart's `crds/`.
+            Some(Protection::InUse) => edge == Edge::Prunes,
+            Some(
+                Protection::Labelled
+                | Protection::Stateful
+                | Protection::NoInventory
+                | Protection::All,
+            ) => true,
+        }
     }
 
-    /// Whether the protection of a release extends to this object of its chart.
-    fn covers(&self, release: &Object, id: &ObjectId) -> bool {
-        // An entry that names the release itself must not get past its label.
-        let is_named = self.allowing(id, release.parent()).is_some();
-        let is_labelled = release.protect_label() == Some(true);
-        let is_waived_with_it =
-            is_labelled && self.allowing(&release.id, release.parent()).is_some();
-        (!is_named || is_waived_with_it) && (is_labelled || !self.is_opted_out(id))
-    }
-
-    fn is_opted_out(&self, id: &ObjectId) -> bool {
-        let namespace = self.get(&id.beside(Kind::Namespace, "", id.place()));
-        namespace.is_some_and(|it| it.protect_label() == Some(false))
+    /// The data in a namespace that neither a Kustomization nor a release answers for, such as the claims
+    /// of a StatefulSet. It is protected from Flux's delete of the namespace.
+    pub(crate) fn stray_data_in(&self, namespace: &Object, policy: &Policy) -> Vec<ObjectId> {
+        if policy.protect == Protect::Labelled || namespace.protect_label() == Some(false) {
+            return Vec::new();
+        }
+        // The uninstall of a chart that has the namespace was judged when it began.
+        let release = self.installer_of(namespace);
+        if release.is_some_and(|it| !self.is_protected_in_chart(&namespace.id, it, policy)) {
+            return Vec::new();
+        }
+        let goes_with_its_owner = |object: &Object| {
+            let mut kinds = object.owners.iter().map(|(owner, _)| &owner.kind);
+            kinds.any(|kind| *kind == Kind::of("", "Pod") || policy.is_database_kind(kind))
+        };
+        let is_stray = |object: &Object| {
+            policy.is_data_kind(&object.id.kind)
+                && !object.is_terminating()
+                && object.protect_label().is_none()
+                && object.applying_kustomization().is_none()
+                && self.installer_of(object).is_none()
+                && !goes_with_its_owner(object)
+                && self.allowing(&object.id, namespace.parent()).is_none()
+        };
+        let mut contents = self.within(&namespace.id);
+        contents.retain(|id| self.get(id).is_some_and(is_stray));
+        contents
     }
 
     fn is_in_use(&self, crd: &Object, policy: &Policy) -> bool {
-        let group = crd.id.name.split_once('.').unwrap_or_default().1;
-        let kind = crd.spec.names.as_ref().map(|it| Kind::of(group, &it.kind));
-        let exists = |id: &ObjectId| match self.get(id) {
-            Some(object) => !object.is_terminating(),
-            // What is being deleted goes on listing the objects that it has removed.
-            None => {
-                !self.has_listed(&id.kind, &id.namespace)
-                    && self
-                        .listers_of(id)
-                        .any(|it| !(it.is_being_removed() && it.has_contents_to_remove()))
-            }
-        };
-        kind.is_some_and(|kind| policy.is_operators(&kind) && !self.has_listed(&kind, ""))
-            || self.edges(crd, policy).iter().any(|(edge, id)| *edge == Edge::Defines && exists(id))
+        // Where its databases could not be listed, there may be some.
+        if let Some(kind) = crd.defined_kind()
+            && policy.is_database_kind(&kind)
+            && !self.has_listed(&kind, "")
+        {
+            return true;
+        }
+        let mut edges = self.edges(crd, policy).into_iter();
+        edges.any(|(edge, id)| edge == Edge::Defines && self.may_exist(&id))
+    }
+
+    fn may_exist(&self, id: &ObjectId) -> bool {
+        if let Some(object) = self.get(id) {
+            return !object.is_terminating();
+        }
+        if self.has_listed(&id.kind, &id.namespace) {
+            return false;
+        }
+        // What is being deleted goes on listing the objects that it has removed.
+        self.listers_of(id)
+            .any(|parent| !(parent.is_being_removed() && parent.has_contents_to_remove()))
     }
 }
 
@@ -216,7 +270,7 @@ mod tests {
             ("nothing allows it", db(), tree(""), true),
             ("by name", db(), tree("apps/db"), false),
             ("among others", db(), tree("a/b , hr/apps/db\r\n c/d,"), false),
-            ("by a pattern", claim().applied_from("apps"), tree("PersistentVolumeClaim/app*"), false),
+            ("by a pattern", claim().applied_from("apps"), tree("PersistentVolumeClaim/app*/*"), false),
             ("another kind", db(), tree("pvc/apps/db, apps/d, db"), true),
             ("not above it", db().applied_from("other"), tree("*"), true),
             ("its own label", db().protected(), [tree("*"), scratch("apps")].concat(), true),

@@ -41,7 +41,9 @@ impl Graph {
         }
         // Charts share their `crds/`, which no uninstall removes.
         let state = Vec::from_iter(
-            deleted.entries().filter(|id| policy.holds_state(&id.kind) && id.kind != Kind::Crd),
+            deleted
+                .entries()
+                .filter(|id| policy.is_stateful_kind(&id.kind) && id.kind != Kind::Crd),
         );
         let objects =
             state.iter().flat_map(|id| self.releases_listing(id).map(move |it| (it, Some(id))));

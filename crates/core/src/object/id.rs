@@ -75,20 +75,6 @@ impl ObjectId {
         if self.kind == Kind::HelmRelease { self.to_string() } else { format!("{self:#}") }
     }
 
-    /// Whether `[KIND/]NAMESPACE/NAME` names it, where `*` stands for any text. An object with no
-    /// namespace is `[KIND/]NAME`.
-    pub fn answers_to(&self, pattern: &str) -> bool {
-        let path = self.to_string();
-        let matches = |pattern: &str| wildmatch::WildMatch::new(pattern).matches(&path);
-        let is_kind = |word: &str| {
-            self.kind.answers_to(word)
-                || self.kind.resource().eq_ignore_ascii_case(word)
-                || word == "*"
-        };
-        matches(pattern)
-            || pattern.split_once('/').is_some_and(|(word, rest)| is_kind(word) && matches(rest))
-    }
-
     /// The pattern that names only this object.
     pub fn as_pattern(&self) -> String {
         format!("{}/{self}", self.kind)

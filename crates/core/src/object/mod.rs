@@ -3,6 +3,7 @@
 //! `read` turns JSON into an [`Object`], and `patch` turns the difference between two of them
 //! back into a JSON patch. So rules, repairs and commands all work on plain values.
 
+mod allow_delete;
 mod id;
 mod inventory;
 mod managers;
@@ -13,6 +14,7 @@ mod status;
 
 use std::collections::BTreeMap;
 
+pub use allow_delete::{AllowDelete, AllowEntry};
 pub use id::ObjectId;
 pub use inventory::Inventory;
 use jiff::Timestamp;
@@ -37,6 +39,8 @@ pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 pub const PROTECT_LABEL: &str = "helmfence.dev/protect";
 /// On a Kustomization: the objects below it that the policy does not protect.
 pub const ALLOW_DELETE: &str = "helmfence.dev/allow-delete";
+/// On a claim that `restore` or `move` has made: the claim whose volume it got.
+pub const RESTORED_FROM: &str = "helmfence.dev/restored-from";
 pub const HOLD_NOTE_PREFIX: &str = "hold.helmfence.dev/";
 pub const FENCE_LABEL: &str = "helmfence.dev/fence";
 pub const OVERRIDE_ANNOTATION: &str = "helmfence.dev/override";
@@ -87,6 +91,12 @@ impl From<ObjectId> for Object {
 impl Object {
     pub fn is_release(&self) -> bool {
         self.id.kind == Kind::HelmRelease
+    }
+
+    /// Of a CRD that was read, and is not known only from an inventory.
+    pub fn defined_kind(&self) -> Option<Kind> {
+        let (_, group) = self.id.name.split_once('.')?;
+        Some(Kind::of(group, &self.spec.names.as_ref()?.kind))
     }
 
     /// What the protection label asks for. Anything but `false`, in any letter case, protects.

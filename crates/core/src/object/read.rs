@@ -103,8 +103,9 @@ impl From<Document> for Object {
         ]);
         match object.id.kind {
             Kind::Kustomization => {
-                let result = object.status.latest.take().and_then(|it| it.last_reconciled_status);
-                object.status.last_prune_failed = result.as_deref() == Some("PruneFailed");
+                let latest = object.status.latest.take().unwrap_or_default();
+                object.status.last_prune_failed = is_failed_prune(&latest);
+                object.status.last_settled_at = latest.last_reconciled;
                 object.spec.target_namespace = None;
             }
             // The items of a list, and those in a review, need not name their kind.
@@ -151,14 +152,20 @@ pub fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
+fn is_failed_prune(entry: &Snapshot) -> bool {
+    entry.last_reconciled_status.as_deref() == Some("PruneFailed")
+}
+
 pub(super) fn newest<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Snapshot>, D::Error> {
     let history: Vec<Snapshot> = null_as_default(from)?;
+    let settled = history.iter().filter(|entry| !is_failed_prune(entry));
+    let last_reconciled = settled.filter_map(|entry| entry.last_reconciled).max();
     let mut history = history.into_iter().sorted_by_key(|it| std::cmp::Reverse(it.version));
     Ok(history.next().map(|newest| {
         let failures = history.take_while(|it| [&*newest.status, &*it.status] == ["failed"; 2]);
         let attempt_began =
             failures.last().map_or(newest.attempt_began, |first| first.attempt_began);
-        Snapshot { attempt_began, ..newest }
+        Snapshot { attempt_began, last_reconciled, ..newest }
     }))
 }
 

@@ -21,6 +21,9 @@ pub struct Status {
     /// Of a Kustomization's last pass that has ended.
     #[serde(skip)]
     pub last_prune_failed: bool,
+    /// When a Kustomization last ended a pass in any other way than with a failed prune. From Flux 2.7.
+    #[serde(skip)]
+    pub last_settled_at: Option<Timestamp>,
     pub failures: i64,
     pub install_failures: i64,
     pub upgrade_failures: i64,
@@ -65,6 +68,8 @@ pub struct Snapshot {
     pub oci_digest: Option<Box<str>>,
     /// Only in a Kustomization's history.
     pub last_reconciled_status: Option<Box<str>>,
+    /// Only there too. In the newest entry, it is that of the newest one that is not `PruneFailed`.
+    pub last_reconciled: Option<Timestamp>,
     /// When Helm began this revision or, after several failures in a row, the first of those.
     #[serde(rename = "lastDeployed")]
     pub attempt_began: Option<jiff::Timestamp>,

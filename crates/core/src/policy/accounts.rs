@@ -12,6 +12,7 @@ const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 pub const NAMESPACE_CONTROLLER: [&str; 2] =
     ["system:serviceaccount:kube-system:namespace-controller", "system:kube-controller-manager"];
 pub const GARBAGE_COLLECTOR: &str = "system:serviceaccount:kube-system:generic-garbage-collector";
+const KUSTOMIZE_CONTROLLER: &str = "kustomize-controller";
 const VOLUME_BINDER: &str = "system:serviceaccount:kube-system:persistent-volume-binder";
 
 impl super::Policy {
@@ -23,6 +24,15 @@ impl super::Policy {
             && (self.is_flux_namespace(namespace) || parents.any(|it| it.namespace == namespace))
     }
 
+    /// The account that Flux deletes it under, unless Flux impersonates another.
+    pub(crate) fn controller_that_deletes(&self, object: &Object) -> String {
+        let Some(helm_controller) = self.helm_controllers.first() else { return String::new() };
+        if object.kustomization().is_none() && object.parent_chart().is_some() {
+            return helm_controller.to_string();
+        }
+        ServiceAccount { name: KUSTOMIZE_CONTROLLER.into(), ..helm_controller.clone() }.to_string()
+    }
+
     /// Whether Flux's controllers run there.
     pub fn is_flux_namespace(&self, namespace: &str) -> bool {
         self.helm_controllers.iter().any(|account| account.namespace == namespace)
@@ -31,7 +41,7 @@ impl super::Policy {
     /// The policy does not name this account, so it goes by Flux's own name for it.
     pub fn is_kustomize_controller(&self, user: &str) -> bool {
         split(user).is_some_and(|(namespace, name)| {
-            name == "kustomize-controller" && self.is_flux_namespace(namespace)
+            name == KUSTOMIZE_CONTROLLER && self.is_flux_namespace(namespace)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Which objects are protected, going by each one alone. [`Graph::protection`](crate::graph::Graph::protection)
+//! Which objects are protected, going by each one alone. [`Graph::standing`](crate::graph::Graph::standing)
 //! adds what its namespace, its release and its Kustomizations say.
 
 use serde::{Deserialize, Serialize};
@@ -73,36 +73,86 @@ impl TryFrom<String> for StatefulKind {
     }
 }
 
+/// The stateful kinds that are known to run on claims of their own.
+const KINDS_ON_CLAIMS: &[&str] = &[
+    "StatefulSet.apps",
+    "Cluster.postgresql.cnpg.io",
+    "PostgresCluster.postgres-operator.crunchydata.com",
+    "postgresql.acid.zalan.do",
+    "MariaDB.k8s.mariadb.com",
+    "InnoDBCluster.mysql.oracle.com",
+    "PerconaXtraDBCluster.pxc.percona.com",
+    "PerconaServerMySQL.ps.percona.com",
+    "PerconaServerMongoDB.psmdb.percona.com",
+    "MongoDBCommunity.mongodbcommunity.mongodb.com",
+    "RedisFailover.databases.spotahome.com",
+    "Elasticsearch.elasticsearch.k8s.elastic.co",
+    "ClickHouseInstallation.clickhouse.altinity.com",
+    "Kafka.kafka.strimzi.io",
+    "KafkaNodePool.kafka.strimzi.io",
+    "RabbitmqCluster.rabbitmq.com",
+    "ScyllaCluster.scylla.scylladb.com",
+    "TidbCluster.pingcap.com",
+    "VMSingle.operator.victoriametrics.com",
+    "VMCluster.operator.victoriametrics.com",
+    "VLSingle.operator.victoriametrics.com",
+    "VLCluster.operator.victoriametrics.com",
+    "Tenant.minio.min.io",
+    "DataVolume.cdi.kubevirt.io",
+    "VirtualMachine.kubevirt.io",
+];
+
 impl Policy {
-    pub fn protection(&self, object: &Object) -> Option<Protection> {
+    /// Why it is protected, going by the object alone. Its surroundings can lift any reason but the label.
+    pub(crate) fn reason_to_protect(&self, object: &Object) -> Option<Protection> {
         let kind = &object.id.kind;
-        if let Some(label) = object.protect_label() {
-            // Pods inherit labels, and must stay deletable.
-            let is_inherited = (object.is_controlled || *kind == Kind::of("", "Endpoints"))
-                && !self.is_judged_by_server(kind);
-            return (label && !is_inherited).then_some(Protection::Labelled);
+        if let Some(protects) = object.protect_label() {
+            return (protects && !self.has_inherited_label(object)).then_some(Protection::Labelled);
         }
-        let (is_applied, is_installed) =
-            (object.applying_kustomization().is_some(), object.installed_by().is_some());
-        match (self.protect, kind) {
-            (Protect::Labelled, _) => None,
-            (Protect::All, Kind::HelmRelease) => Some(Protection::All),
-            (_, Kind::HelmRelease) if has_nothing_to_lose(object) => None,
-            (_, Kind::HelmRelease) if object.status.inventory.is_none() => {
-                Some(Protection::NoInventory)
-            }
-            (_, Kind::HelmRelease) => self.is_stateful(object).then_some(Protection::Stateful),
-            (_, Kind::Crd) => (is_applied || is_installed).then_some(Protection::InUse),
-            _ if is_applied && self.holds_data(kind) => Some(Protection::Applied),
-            _ => (is_installed && self.is_operators(kind)).then_some(Protection::Installed),
+        if self.protect == Protect::Labelled {
+            return None;
         }
+        if object.is_release() {
+            return self.reason_to_protect_release(object);
+        }
+        let is_applied = object.applying_kustomization().is_some();
+        let is_installed = object.installed_by().is_some();
+        if *kind == Kind::Crd && (is_applied || is_installed) {
+            return Some(Protection::InUse);
+        }
+        if is_applied && self.is_data_kind(kind) {
+            return Some(Protection::Applied);
+        }
+        // Refusing one of a chart's own claims would leave an upgrade half done. Its volume is kept.
+        if is_installed && self.is_database_kind(kind) {
+            return Some(Protection::Installed);
+        }
+        None
     }
 
-    /// Whether protection stands in the way of its delete: it is live, and has something to lose.
-    pub fn protects(&self, object: &Object) -> bool {
-        !object.is_terminating()
-            && (!object.is_release() || object.may_be_installed())
-            && self.protection(object).is_some()
+    fn reason_to_protect_release(&self, release: &Object) -> Option<Protection> {
+        if self.protect == Protect::All {
+            return Some(Protection::All);
+        }
+        if has_nothing_to_lose(release) {
+            return None;
+        }
+        if release.status.inventory.is_none() {
+            return Some(Protection::NoInventory);
+        }
+        self.installs_state(release).then_some(Protection::Stateful)
+    }
+
+    /// Controllers copy labels to what they own, and a Service to its Endpoints. Those must stay deletable.
+    fn has_inherited_label(&self, object: &Object) -> bool {
+        let kind = &object.id.kind;
+        let is_a_child = !object.owners.is_empty() || *kind == Kind::of("", "Endpoints");
+        is_a_child && !self.is_judged_by_server(kind)
+    }
+
+    /// Whether it is live, has something to lose, and has a reason to be protected.
+    pub(crate) fn would_protect(&self, object: &Object) -> bool {
+        object.has_something_to_lose() && self.reason_to_protect(object).is_some()
     }
 
     /// The same, with nothing protected by default.
@@ -110,11 +160,13 @@ impl Policy {
         Self { protect: Protect::Labelled, ..self }
     }
 
-    pub fn is_stateful(&self, release: &Object) -> bool {
-        release.entries().any(|entry| self.holds_state(&entry.kind))
+    /// Whether its inventory has a stateful kind.
+    pub fn installs_state(&self, release: &Object) -> bool {
+        release.entries().any(|entry| self.is_stateful_kind(&entry.kind))
     }
 
-    pub fn holds_state(&self, kind: &Kind) -> bool {
+    /// One of `statefulKinds`: data, or something that has or defines data, such as a StatefulSet or a CRD.
+    pub fn is_stateful_kind(&self, kind: &Kind) -> bool {
         let (name, group) = (kind.name(), kind.group());
         self.stateful_kinds.iter().any(|it| {
             (it.kind == "*" || it.kind.eq_ignore_ascii_case(name))
@@ -123,16 +175,35 @@ impl Policy {
     }
 
     /// A claim, a volume or an operator's object, and not only something that has or defines one.
-    pub fn holds_data(&self, kind: &Kind) -> bool {
-        (kind.is_volume() && self.holds_state(kind)) || self.is_operators(kind)
+    pub fn is_data_kind(&self, kind: &Kind) -> bool {
+        (kind.is_volume() && self.is_stateful_kind(kind)) || self.is_database_kind(kind)
     }
 
     /// A stateful kind that a CRD defines, such as a database.
-    pub fn is_operators(&self, kind: &Kind) -> bool {
+    pub fn is_database_kind(&self, kind: &Kind) -> bool {
         matches!(kind, Kind::Other(_))
             && kind.is_custom()
             && !["Namespace", "StatefulSet"].contains(&kind.name())
-            && self.holds_state(kind)
+            && self.is_stateful_kind(kind)
+    }
+
+    /// Whether all that its delete destroys is in volume claims, unlike a bucket or a cloud's database.
+    pub fn has_data_only_in_claims(&self, kind: &Kind) -> bool {
+        let name = format!("{}.{}", kind.name(), kind.group());
+        *kind == Kind::VolumeClaim || KINDS_ON_CLAIMS.contains(&&*name)
+    }
+
+    /// A refusal names a kind without its group. This gives a database's one that the policy has for it.
+    pub(crate) fn with_group(&self, kind: &Kind) -> Kind {
+        let is_it =
+            |it: &&StatefulKind| it.kind == "*" || it.kind.eq_ignore_ascii_case(kind.name());
+        let group = self.stateful_kinds.iter().filter(is_it).find_map(|it| it.group.as_deref());
+        match group {
+            Some(group) if matches!(kind, Kind::Other(_)) && kind.group().is_empty() => {
+                Kind::of(group, kind.name())
+            }
+            _ => kind.clone(),
+        }
     }
 
     /// Those in which the chart lets the server list objects.
@@ -146,7 +217,9 @@ impl Policy {
 
     /// For any other kind, an admission policy enforces the label, so that no Secret reaches the server.
     pub fn is_judged_by_server(&self, kind: &Kind) -> bool {
-        CACHED.contains(kind) || matches!(kind, Kind::Volume | Kind::Crd) || self.is_operators(kind)
+        CACHED.contains(kind)
+            || matches!(kind, Kind::Volume | Kind::Crd)
+            || self.is_database_kind(kind)
     }
 }
 
@@ -183,8 +256,8 @@ fn the_label_beats_the_policy_which_protects_the_state_that_flux_delivers() {
         ("{}", label(""), Some(Labelled)),
         ("{}", claim().protected(), Some(Labelled)),
         ("{}", other("", "Secret").protected(), Some(Labelled)),
-        ("{}", Object { is_controlled: true, ..other("", "Pod").protected() }, None),
-        ("{}", Object { is_controlled: true, ..claim().protected() }, Some(Labelled)),
+        ("{}", other("", "Pod").protected().owned_by(&database()), None),
+        ("{}", claim().protected().owned_by(&database()), Some(Labelled)),
         ("protect: all", label("FALSE"), None),
         ("protect: all", installed(), Some(All)),
         ("protect: all", kustomization("apps", &[]), None),
@@ -198,13 +271,14 @@ fn the_label_beats_the_policy_which_protects_the_state_that_flux_delivers() {
         ("{}", failed(installed().stateful(), "InstallFailed"), Some(Stateful)),
         ("{}", installed().listing(&["apps_web_apps_Deployment"]), None),
         ("{}", installed().listing(&["apps_pg_postgresql.cnpg.io_Cluster"]), Some(Stateful)),
-        ("{}", installed().listing(&["apps_edge_cluster.x-k8s.io_Cluster"]), None),
+        ("{}", installed().listing(&["apps_edge_example.com_Cluster"]), None),
         ("statefulKinds: [deployment]", installed().listing(&["apps_web_apps_Deployment"]), Some(Stateful)),
         ("statefulKinds: [Secret]", other("", "Secret").applied_from("apps"), None),
         ("statefulKinds: ['*.example.com']", other("example.com", "Any").applied_from("apps"), Some(Applied)),
         ("statefulKinds: ['*.example.com']", other("sub.example.com", "Any").applied_from("apps"), None),
         ("{}", claim().applied_from("apps"), Some(Applied)),
         ("{}", Object { managers: vec![], ..claim().applied_from("apps") }, None),
+        ("{}", Object { managers: vec![], ..claim().applied_from("apps") }.annotated(crate::object::RESTORED_FROM, "apps/data"), Some(Applied)),
         ("{}", claim().in_chart_of("db"), None),
         ("{}", database().applied_from("apps"), Some(Applied)),
         ("{}", database().in_chart_of("db"), Some(Installed)),
@@ -212,7 +286,7 @@ fn the_label_beats_the_policy_which_protects_the_state_that_flux_delivers() {
         ("{}", other("apps", "StatefulSet").applied_from("apps"), None),
         ("{}", bare(Kind::Namespace, "", "apps").applied_from("apps"), None),
     ] {
-        let found = Policy::of(Profile::Flux).overlaid(policy, &[]).unwrap().protection(&object);
+        let found = Policy::of(Profile::Flux).overlaid(policy, &[]).unwrap().reason_to_protect(&object);
         assert_eq!(found, expected, "{policy}: {object:?}");
     }
     for mistake in ["apps/v1", "'*'"] {

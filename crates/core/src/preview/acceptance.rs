@@ -6,7 +6,7 @@ use super::report::{Acceptance, Harmless};
 use super::resource::text;
 use super::{Effect, Finding, Options, PreviewReport, Sides, Way};
 use crate::graph::{Graph, unused_allowance};
-use crate::object::ALLOW_DELETE;
+use crate::object::{ALLOW_DELETE, AllowDelete, AllowEntry};
 use crate::prelude::*;
 use crate::rules::advice;
 use crate::volumes::KEEP_LABEL;
@@ -112,8 +112,9 @@ fn is_allowed_in_git(finding: &Finding, sides: &Sides, world: &Graph) -> bool {
         return false;
     }
     if finding.removes_helmfence {
-        let mut entries = world.lineage(owner_of(finding)).flat_map(|it| it.allowed_deletes());
-        return entries.any(|entry| finding.answers_to(entry));
+        let mut entries =
+            world.lineage(owner_of(finding)).flat_map(|it| AllowDelete::of(it).entries);
+        return entries.any(|entry| finding.is_named_by(&entry));
     }
     let is_labelled = |id: &ObjectId| world.get_or_bare(id).protect_label() == Some(true);
     let is_named = |id: &ObjectId| world.allowing(id, owner_of(finding)).is_some();
@@ -127,9 +128,11 @@ fn is_allowed_in_git(finding: &Finding, sides: &Sides, world: &Graph) -> bool {
 fn unused_allowances(report: &PreviewReport, sides: &Sides) -> Vec<String> {
     let mut notes = Vec::new();
     for node in sides.rendering.new.nodes.values() {
-        for entry in node.definition.object.allowed_deletes().filter(|it| !it.contains('*')) {
-            let is_used = report.findings.iter().any(|it| it.answers_to(entry));
-            if !is_used && sides.new.keys().any(|id| id.answers_to(entry)) {
+        let allowed = AllowDelete::of(&node.definition.object);
+        notes.extend(allowed.complaint(node.key()));
+        for entry in allowed.entries.iter().filter(|entry| entry.is_exact()) {
+            let is_used = report.findings.iter().any(|it| it.is_named_by(entry));
+            if !is_used && sides.new.keys().any(|id| entry.names(id)) {
                 notes.push(unused_allowance(node.key(), entry));
             }
         }
@@ -139,17 +142,20 @@ fn unused_allowances(report: &PreviewReport, sides: &Sides) -> Vec<String> {
 
 /// Accepts the findings that `--allow` names, and notes each pattern that has none.
 fn by_flags(report: &mut PreviewReport, options: &Options) {
+    let names = |pattern: &str, finding: &Finding| {
+        AllowEntry::parse(pattern).is_some_and(|it| finding.is_named_by(&it))
+    };
     let mut refused = Vec::new();
     for finding in report.findings.iter_mut().filter(|it| !it.allowed) {
         let is_unknown = finding.effect == Effect::Unknown && !finding.removes_helmfence;
-        finding.allowed = options.allowed.iter().any(|it| finding.answers_to(it))
+        finding.allowed = options.allowed.iter().any(|pattern| names(pattern, finding))
             || (options.allows_unknown && is_unknown);
         if finding.allowed && finding.effect.destroys() && finding.refused != Some(false) {
             refused.push(finding.key.clone());
         }
     }
     for pattern in options.allowed {
-        if !report.findings.iter().any(|it| it.answers_to(pattern)) {
+        if !report.findings.iter().any(|finding| names(pattern, finding)) {
             report.notes.push(format!("--allow {pattern} matches no finding."));
         }
     }

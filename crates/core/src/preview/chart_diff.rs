@@ -113,7 +113,7 @@ impl<'a> Diff<'a> {
             }
             _ if leaves_claims
                 || !object.is_at_stake(policy)
-                || !data::holds_data(object, policy) =>
+                || !data::is_data_kind(object, policy) =>
             {
                 return self.renamed_workload(object, successor?);
             }
@@ -182,7 +182,7 @@ impl<'a> Diff<'a> {
     fn replaced(&self, hook: &Resource) -> Option<Finding> {
         let (key, policy) = (&hook.key, self.sides.policy);
         let is_lost = hook.is_at_stake(policy)
-            && data::holds_data(hook, policy)
+            && data::is_data_kind(hook, policy)
             && !stateful_sets::leaves_claims(hook);
         if !is_lost {
             return None;

@@ -28,7 +28,7 @@ pub(super) fn of_release(
                 data.extend(below.into_iter().flatten());
             }
             Kind::Kustomization => is_known &= applies_no_data(sides, &object.key),
-            _ if holds_data(object, sides.policy) => {
+            _ if is_data_kind(object, sides.policy) => {
                 data.extend(of_object(object, is_swept(&object.key)));
             }
             _ => {}
@@ -68,11 +68,11 @@ fn applies_no_data(sides: &Sides, kustomization: &ObjectId) -> bool {
         tree.nodes.values().filter(|it| tree.ancestry(it).any(|node| node.key() == kustomization));
     tree.nodes.contains_key(kustomization)
         && below
-            .all(|it| it.build.is_ok() && !it.resources().any(|it| holds_data(it, sides.policy)))
+            .all(|it| it.build.is_ok() && !it.resources().any(|it| is_data_kind(it, sides.policy)))
 }
 
 /// Whether it has data, or may have.
-pub(super) fn holds_data(object: &Resource, policy: &Policy) -> bool {
+pub(super) fn is_data_kind(object: &Resource, policy: &Policy) -> bool {
     let is_labelled = object.object.protect_label() == Some(true);
     let is_empty_set = stateful_sets::has_no_claims(object) && !is_labelled;
     (object.is_at_stake(policy) && !is_empty_set) || object.asks_for_storage
@@ -82,7 +82,7 @@ pub(super) fn holds_data(object: &Resource, policy: &Policy) -> bool {
 pub(super) fn has_data(contents: &Contents, policy: &Policy) -> bool {
     let is_container = |it: &Resource| [Kind::Namespace, Kind::Crd].contains(&it.key.kind);
     contents.lasting().any(|object| {
-        (holds_data(object, policy) && !is_container(object))
+        (is_data_kind(object, policy) && !is_container(object))
             || !mounts::named_claims(object).is_empty()
     })
 }
@@ -101,7 +101,7 @@ pub(super) fn of_container(
     policy: &Policy,
 ) -> Option<Vec<ObjectId>> {
     let ids = world.edges(&container.object, policy).into_iter().map(|(_, id)| id);
-    let data = Vec::from_iter(ids.filter(|it| policy.holds_state(&it.kind)).sorted().dedup());
+    let data = Vec::from_iter(ids.filter(|it| policy.is_stateful_kind(&it.kind)).sorted().dedup());
     (!data.is_empty()).then_some(data)
 }
 

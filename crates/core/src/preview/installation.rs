@@ -6,7 +6,7 @@ use super::charts::{Contents, Release};
 use super::deletions::Deletions;
 use super::resource::{DEPLOYMENT, FLUX_INSTANCE, Resource, text, type_of};
 use super::tree::{Index, Node};
-use super::{Effect, Finding, Live, PreviewReport, Sides, installed, mounts};
+use super::{Effect, Live, PreviewReport, Sides, installed, mounts};
 use crate::chart;
 use crate::policy::{Mode, Profile};
 use crate::prelude::*;
@@ -191,9 +191,4 @@ fn has_left_git(sides: &Sides, owner: &Node, installer: &Resource) -> bool {
         Some(new) => contents(sides, new, &sides.new).is_some(),
         None => !sides.new.contains_key(&installer.key),
     }
-}
-
-/// Whether an entry of `allow-delete`, or a pattern of `--allow`, accepts helmfence's removal.
-pub fn is_named_exactly(finding: &Finding, pattern: &str) -> bool {
-    !pattern.contains(['*', '?']) && finding.key.answers_to(pattern)
 }

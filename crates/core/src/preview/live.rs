@@ -51,7 +51,7 @@ pub fn add(findings: &mut [Finding], cluster: &Graph, policy: &Policy) {
             holds: suspended
                 .map(|it| format!("{:#} is suspended by {}", it.id, it.describe_holders()))
                 .collect(),
-            protection: cluster.protection(object, policy).map(|why| why.to_string()),
+            protection: cluster.standing(object, policy).protection().map(|why| why.to_string()),
         });
     }
 }

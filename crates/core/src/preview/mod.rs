@@ -45,7 +45,7 @@ pub use ways::Way;
 
 use crate::graph::Graph;
 use crate::prelude::*;
-use crate::rules::refuses_delete;
+use crate::rules::{Actor, ServerView, assess_delete};
 
 #[derive(Default)]
 pub struct Options<'a> {
@@ -149,7 +149,10 @@ impl<'a> Sides<'a> {
     }
 
     fn refuses_delete(&self, object: &Object, world: &Graph) -> bool {
-        self.policies().all(|policy| refuses_delete(object, policy, Some(world)))
+        // Git does not say when anything was created, so the time cannot matter.
+        let (view, now) = (ServerView::of(world), Timestamp::MIN);
+        self.policies()
+            .all(|policy| assess_delete(object, Actor::Flux, now, &view, policy).is_refused())
     }
 
     /// The HelmRelease that stands for the same Helm release as one that leaves Git.

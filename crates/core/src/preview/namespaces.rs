@@ -71,7 +71,7 @@ impl Namespaces {
             return;
         };
         data.extend(mounts::named_claims(object));
-        if key.kind != Kind::HelmRelease && data::holds_data(object, policy) {
+        if key.kind != Kind::HelmRelease && data::is_data_kind(object, policy) {
             data.extend(data::of_object(object, true));
         }
     }

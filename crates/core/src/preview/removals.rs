@@ -83,7 +83,7 @@ fn data_of(
     let is_created_again = stateful_sets::leaves_claims(resource)
         && !is_swept(key)
         && sides.updates_of(resource).next().is_some_and(|new| new.body == resource.body);
-    match data::holds_data(resource, sides.policy) && !is_created_again {
+    match data::is_data_kind(resource, sides.policy) && !is_created_again {
         true => Some(data::of_object(resource, is_swept(key))),
         false => Some(Vec::new()),
     }
@@ -117,7 +117,9 @@ fn heals(
     }
     // Git need not show the objects of a CRD's kind. The server refuses its delete while there are any.
     let is_protected_in_use = |crd: &Object| {
-        sides.policies().all(|policy| policy.protects(crd) && world.waiver(crd, policy).is_none())
+        let Some(kind) = crd.defined_kind() else { return false };
+        let in_use = world.with(vec![ObjectId::new(kind, "", "any").into()]);
+        sides.refuses_delete(crd, &in_use)
     };
     !admitted.contains_key(key)
         || (key.kind == Kind::Crd && world.get(key).is_some_and(is_protected_in_use))

@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 
-use super::installation;
 use super::tree::{Node, Tree};
 use super::ways::Way;
-use crate::object::ALLOW_DELETE;
+use crate::object::{ALLOW_DELETE, AllowDelete, AllowEntry};
 use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
@@ -102,7 +101,7 @@ impl Acceptance {
             };
         };
         // The annotation replaces the one that is there.
-        let present = kustomization.allowed_deletes().map(String::from);
+        let present = AllowDelete::of(kustomization).entries.into_iter().map(|it| it.to_string());
         let entries = present.chain(losses.iter().map(ObjectId::as_pattern)).unique().join(", ");
         Self {
             instruction: format!("give {:#} this annotation in Git:", kustomization.id),
@@ -226,11 +225,11 @@ impl Finding {
         }
     }
 
-    /// Whether a pattern of `--allow` names it, or the release whose upgrade does it.
-    pub(super) fn answers_to(&self, pattern: &str) -> bool {
+    /// Whether an entry of `allow-delete` or `--allow` names it, or the release whose upgrade does it.
+    pub(super) fn is_named_by(&self, entry: &AllowEntry) -> bool {
         if self.removes_helmfence {
-            return installation::is_named_exactly(self, pattern);
+            return entry.is_exact() && entry.names(&self.key);
         }
-        self.release.iter().chain([&self.key]).any(|it| it.answers_to(pattern))
+        self.release.iter().chain([&self.key]).any(|it| entry.names(it))
     }
 }

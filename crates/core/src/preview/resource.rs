@@ -124,7 +124,7 @@ impl Resource {
     pub fn is_at_stake(&self, policy: &Policy) -> bool {
         let is_labelled =
             self.object.protect_label() == Some(true) && self.key.kind != Kind::Kustomization;
-        self.key.kind == Kind::HelmRelease || policy.holds_state(&self.key.kind) || is_labelled
+        self.key.kind == Kind::HelmRelease || policy.is_stateful_kind(&self.key.kind) || is_labelled
     }
 
     /// A Kustomization's or a HelmChart's source.
@@ -192,7 +192,7 @@ fn body_of(key: &ObjectId, document: &Value, policy: &Policy) -> Option<Value> {
         }
         STATEFUL_SET => stateful_sets::with_defaults(spec),
         _ if key.kind == Kind::VolumeClaim => stateful_sets::claim_with_defaults(spec),
-        _ if policy.holds_state(&key.kind) => spec.clone(),
+        _ if policy.is_stateful_kind(&key.kind) => spec.clone(),
         DEPLOYMENT | DAEMON_SET => mounts::trimmed(spec),
         FLUX_INSTANCE => json!({"distribution": spec["distribution"]}),
         _ => return None,

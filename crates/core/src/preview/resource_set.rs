@@ -27,7 +27,7 @@ pub fn may_generate_anything_at_stake(spec: &Value, policy: &Policy) -> bool {
         !is_plain
             || [Kind::HelmRelease, Kind::Kustomization, Kind::OciRepository].contains(&known)
             || known.group() == SET.0
-            || policy.holds_state(&known)
+            || policy.is_stateful_kind(&known)
     };
     !is_readable || types.is_empty() || types.iter().any(is_at_stake)
 }

@@ -1,17 +1,14 @@
 //! Reads an AdmissionReview into the narrow view.
 
-mod trim;
-
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use trim::trim;
 
 use crate::chart::PROBE_NAME;
 use crate::flux::helmrelease::chart::ChartSource;
-use crate::object::{Inventory, MetadataOnly};
+use crate::object::{AllowDelete, MetadataOnly};
 use crate::prelude::*;
 use crate::rules::{Identity, Write, odd_label};
 use crate::text::without_values;
@@ -125,17 +122,10 @@ fn request<'a, O: Deserialize<'a>>(body: &'a [u8]) -> Result<Request<O>, String>
 
 impl Review {
     pub fn read(body: &[u8]) -> Result<Self, Error> {
-        let trimmed = trim(body);
-        let mut request = match request::<Box<Object>>(&trimmed.json) {
-            Ok(request) => request,
-            Err(cause) => return Self::of_metadata(body, cause),
-        };
-        if let (Some(old), Some(inventory)) = (&mut request.old_object, trimmed.inventory)
-            && RECONCILED.iter().any(|it| it.group() == request.kind.group)
-        {
-            old.status.inventory = Some(Inventory::unparsed(inventory));
+        match request::<Box<Object>>(body) {
+            Ok(request) => Self::of(request, body, Some),
+            Err(cause) => Self::of_metadata(body, cause),
         }
-        Self::of(request, body, Some)
     }
 
     /// For a review whose objects are not shaped like the view, which only Flux's own kinds must be.
@@ -211,14 +201,21 @@ impl Review {
         }
     }
 
-    /// About a protection label that this write sets. It breaks no rule, so it leaves no record.
-    pub fn label_warning(&self) -> Option<String> {
+    /// About a label or an `allow-delete` that this write sets, and that does not mean what it seems to.
+    /// It breaks no rule.
+    pub fn typing_warnings(&self) -> Vec<String> {
+        let mistakes = |object: &Object| {
+            let complaint = AllowDelete::of(object).complaint(&object.id);
+            Vec::from_iter(odd_label(object).into_iter().chain(complaint))
+        };
         match &self.subject {
-            Subject::Create(new) => odd_label(new),
+            Subject::Create(new) => mistakes(new),
             Subject::Update { old, new, .. } => {
-                odd_label(new).filter(|it| odd_label(old).as_ref() != Some(it))
+                let (known, mut found) = (mistakes(old), mistakes(new));
+                found.retain(|mistake| !known.contains(mistake));
+                found
             }
-            _ => None,
+            _ => Vec::new(),
         }
     }
 

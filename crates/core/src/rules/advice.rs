@@ -56,8 +56,8 @@ pub fn unprotect(id: &ObjectId) -> Advice {
 }
 
 /// The words that follow "If the loss is meant,".
-pub fn allow_delete(allowed: &[&ObjectId], kustomization: &ObjectId) -> String {
-    let entries = allowed.iter().map(|it| it.as_pattern()).join(", ");
+pub fn allow_delete(entries: &[String], kustomization: &ObjectId) -> String {
+    let entries = entries.join(", ");
     format!(
         "give {kustomization:#} this annotation in Git: {}: \"{entries}\"",
         crate::object::ALLOW_DELETE

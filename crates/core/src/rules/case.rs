@@ -153,27 +153,34 @@ impl<'a> Case<'a> {
         impersonated.is_some_and(|it| it.is(user)) || self.policy.is_helm_controller(user)
     }
 
-    /// What keeps this writer from deleting the object.
+    /// What protects the object itself from this writer.
     pub(super) fn protection(&self) -> Option<Protection> {
-        let object = Some(self.write.object()).filter(|it| self.policy.protects(it))?;
-        self.known_graph().protection(object, self.policy).filter(|why| {
-            *why == Protection::Labelled
-                || (self.undone_release(object).is_none()
-                    && (self.is_by_flux() || !why.is_only_from_flux()))
-        })
+        let object = self.write.object();
+        if !object.has_something_to_lose() {
+            return None;
+        }
+        let why = self.known_graph().standing(object, self.policy).protection()?;
+        if why == Protection::Labelled {
+            return Some(why);
+        }
+        if why.is_only_from_flux() && !self.is_by_flux() {
+            return None;
+        }
+        if self.takes_back(object) {
+            return None;
+        }
+        Some(why)
     }
 
-    /// The release whose failed attempt created the object, if Flux is the writer. Otherwise no rollback could finish.
-    pub(super) fn undone_release(&self, object: &Object) -> Option<&'a Object> {
-        let release = self.graph?.get(&object.installed_by()?)?;
-        (self.write.is_delete()
+    /// Whether this is a delete with which Flux takes back the change that created `object`.
+    pub(super) fn takes_back(&self, object: &Object) -> bool {
+        self.write.is_delete()
             && self.is_by_flux()
-            && release.failed_after_creating(object, self.now))
-        .then_some(release)
+            && self.known_graph().is_taken_back(object, self.policy, self.now)
     }
 
     /// A sentence, after a space, on how to undo the change in Git, and how to go on with it.
-    pub(super) fn in_git(&self, allowed: &[&ObjectId]) -> String {
+    pub(super) fn in_git(&self, allowed: &[String]) -> String {
         let object = self.write.object();
         let Some(parent) = object.parent() else { return String::new() };
         let mut words = match parent.kind {
@@ -201,7 +208,10 @@ impl<'a> Case<'a> {
         let mut above = self.known_graph().lineage(applier);
         match above.find(|it| !it.is_release() && !it.is_terminating()) {
             Some(by) => {
-                format!(" If that is meant, {}.", advice::allow_delete(&[&object.id], &by.id))
+                format!(
+                    " If that is meant, {}.",
+                    advice::allow_delete(&[object.id.as_pattern()], &by.id)
+                )
             }
             None => String::new(),
         }
@@ -219,7 +229,7 @@ impl<'a> Case<'a> {
 
     /// What an uninstall takes, as words that follow the Helm release's name.
     pub(super) fn with_its_state(&self, release: &Object) -> String {
-        let state = release.entries().filter(|it| self.policy.holds_state(&it.kind));
+        let state = release.entries().filter(|it| self.policy.is_stateful_kind(&it.kind));
         let (crds, rest): (Vec<_>, Vec<_>) = state.partition(|it| it.kind == Kind::Crd);
         let part = |ids: &[ObjectId], before, after| match ids {
             [] => String::new(),

@@ -13,7 +13,8 @@ fn check(case: &Case) -> Option<Finding> {
         // Flux retries by itself, so it can afford to wait for a label that may win over this one.
         Kind::Namespace | Kind::Crd => case.is_by_flux() || old.protect_label() != Some(false),
         _ => {
-            let is_by_policy = case.policy.protection(old).is_some_and(|it| it.is_only_from_flux());
+            let is_by_policy =
+                case.policy.reason_to_protect(old).is_some_and(|it| it.is_only_from_flux());
             case.is_by_flux() && is_by_policy
         }
     };

@@ -5,7 +5,7 @@
 use jiff::SignedDuration;
 
 use super::advice::{self, Advice};
-use super::{Case, Finding, RELEASES, Rule, Severity, refuses_delete};
+use super::{Actor, Case, Finding, RELEASES, Rule, ServerView, Severity, assess_delete};
 use crate::chart::{ENTRY_SUFFIX, REMOVE_ANYWAY_UNTIL};
 use crate::graph::Graph;
 use crate::prelude::*;
@@ -38,7 +38,7 @@ pub fn objection_to_removal(
     if until.is_some_and(|until| now < until) {
         return None;
     }
-    let pending = graph.objects().flat_map(|parent| pending_deletes(parent, graph, policy));
+    let pending = graph.objects().flat_map(|parent| pending_deletes(parent, graph, policy, now));
     let pending = Vec::from_iter(pending.sorted().dedup());
     if pending.is_empty() {
         return None;
@@ -55,7 +55,12 @@ pub fn objection_to_removal(
 }
 
 /// What this Kustomization or HelmRelease will delete once helmfence has gone, apart from helmfence.
-fn pending_deletes(parent: &Object, graph: &Graph, policy: &Policy) -> Vec<ObjectId> {
+fn pending_deletes(
+    parent: &Object,
+    graph: &Graph,
+    policy: &Policy,
+    now: Timestamp,
+) -> Vec<ObjectId> {
     let is_helmfence = |id: &ObjectId| {
         *id == ObjectId::of_namespace(&policy.namespace)
             || graph.get(id).is_some_and(|it| it.installs_helmfence())
@@ -63,7 +68,14 @@ fn pending_deletes(parent: &Object, graph: &Graph, policy: &Policy) -> Vec<Objec
     let is_refused = |id: &ObjectId| {
         id.is_local()
             && !is_helmfence(id)
-            && refuses_delete(&graph.get_or_bare(id), policy, Some(graph))
+            && assess_delete(
+                &graph.get_or_bare(id),
+                Actor::Flux,
+                now,
+                &ServerView::of(graph),
+                policy,
+            )
+            .is_refused()
     };
     // In these two states it does not say what has failed, so it could be any of them.
     if (parent.is_being_removed() && parent.has_contents_to_remove()) || parent.is_retrying_prune()

@@ -57,7 +57,6 @@ fn is_guarded(case: &Case, release: &Object) -> bool {
 }
 
 fn reinstall(case: &Case, release: &Object) -> Option<Finding> {
-    // The change comes first, because an ordinary update must not have to parse the inventory.
     target_changed::check(case).or_else(|| resumed_into_reinstall::check(case))?;
     is_guarded(case, release).then(|| Finding {
         stake: format!(

@@ -9,6 +9,7 @@
 //! [`Question`], and the caller judges again with the answer among the [`ClusterState`](crate::forecast::ClusterState).
 
 pub mod advice;
+mod assessment;
 mod case;
 mod contents_unknown;
 mod crd_deleted;
@@ -51,9 +52,10 @@ mod uninstall_skipped;
 mod verdict;
 
 use advice::Advice;
+pub use assessment::{Actor, DeleteVerdict, ServerView, assess_delete};
 pub use case::{Case, Identity, Question, Write};
 pub use deletes_pending::objection_to_removal;
-pub use judgement::{Judgement, Phase, judge, refuses_delete, refuses_persons_delete};
+pub use judgement::{Judgement, Phase, judge};
 pub use message::OVERRIDDEN;
 pub use orphaned::RECREATED_IN_GIT;
 pub use overrides::{override_value, requested_override};

@@ -1,7 +1,7 @@
 //! Deletes a protected object.
 
 use super::advice::{self, Advice};
-use super::{Case, Finding, Rule, Severity};
+use super::{Case, Finding, Rule, Severity, Write};
 use crate::policy::Protection;
 use crate::prelude::*;
 
@@ -10,8 +10,8 @@ pub const RULE: Rule = Rule::new("protected-deleted", super::ANY_KIND, Severity:
     .failing_closed(include_str!("protected_deleted.cel"));
 
 fn check(case: &Case) -> Option<Finding> {
-    // Protection goes by the inventory, which an ordinary update must not have to parse.
-    let (old, why) = (case.write.object(), case.write.is_delete().then(|| case.protection())??);
+    let Write::Delete(old) = case.write else { return None };
+    let why = case.protection()?;
     let id = &old.id;
     let loss = match id.kind {
         Kind::HelmRelease if old.is_suspended() => {
@@ -39,7 +39,7 @@ fn check(case: &Case) -> Option<Finding> {
         },
     ];
     let may_be_allowed = why != Protection::Labelled && case.shared().is_none();
-    let in_git = case.in_git(may_be_allowed.then_some(id).as_slice());
+    let in_git = case.in_git(may_be_allowed.then(|| id.as_pattern()).as_slice());
     Some(Finding {
         stake: format!("is protected, because {why}. Deleting it would {loss}.{in_git}"),
         advice: advice.into_iter().flatten().collect(),

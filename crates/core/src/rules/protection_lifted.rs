@@ -7,11 +7,11 @@ pub const RULE: Rule = Rule::new("protection-lifted", super::ANY_KIND, Severity:
 
 fn check(case: &Case) -> Option<Finding> {
     let Write::Update { old, new, .. } = case.write else { return None };
-    if old.protect_label() == new.protect_label() || case.policy.protection(old).is_none() {
+    if old.protect_label() == new.protect_label() || case.policy.reason_to_protect(old).is_none() {
         return None;
     }
     let after = Object { labels: new.labels.clone(), ..old.clone() };
-    case.policy.protection(&after).is_none().then(|| Finding {
+    case.policy.reason_to_protect(&after).is_none().then(|| Finding {
         stake: "is no longer protected, so a delete or a prune will go through.".to_owned(),
         advice: vec![advice::protect(&old.id)],
     })

@@ -1,7 +1,7 @@
 //! Deletes an unprotected stateful release, or something that prunes or uninstalls one.
 
-use super::{Case, Finding, Rule, Severity, advice};
-use crate::graph::removes_contents;
+use super::{Case, Finding, Rule, Severity, Write, advice};
+use crate::graph::{Standing, removes_contents};
 use crate::prelude::*;
 
 pub const RULE: Rule = Rule::new("stateful-deleted", super::ANY_KIND, Severity::Warn, check)
@@ -16,7 +16,7 @@ fn check(case: &Case) -> Option<Finding> {
     let old =
         case.delete().filter(|old| case.protection().is_none() && removes_contents(old, policy))?;
     let mut sentences = Vec::new();
-    if old.is_release() && policy.is_stateful(old) {
+    if old.is_release() && policy.installs_state(old) {
         sentences.push(format!("Flux uninstalls {}{}.", old.contents(), case.with_its_state(old)));
     }
     if let Some(impact) = case.impact() {
@@ -34,12 +34,11 @@ fn check(case: &Case) -> Option<Finding> {
 
 /// The record of a removal on purpose.
 fn waived(case: &Case) -> Option<Finding> {
-    let old = Some(case.write.object())
-        .filter(|it| case.write.is_delete() && case.policy.protects(it))?;
-    let why = case
-        .graph?
-        .waiver(old, case.policy)
-        .filter(|_| case.is_by_flux() && case.protection().is_none())?;
+    let Write::Delete(old) = case.write else { return None };
+    if old.is_terminating() || !case.is_by_flux() {
+        return None;
+    }
+    let Standing::Waived(why) = case.graph?.standing(old, case.policy) else { return None };
     Some(Finding {
         stake: format!("is not protected, because {why}. It goes, with its data."),
         advice: Vec::new(),

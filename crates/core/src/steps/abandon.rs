@@ -12,7 +12,7 @@ pub fn step(release: &Object, policy: &Policy, reason: &str) -> Option<Edit> {
     let edit = if !is_held(release) {
         let note = HoldNote { reason: Some(reason.to_owned()), ..HoldNote::default() };
         holds::take(release, HOLD, &note)?
-    } else if policy.protects(release) {
+    } else if policy.would_protect(release) {
         // Only now: without the hold, a pending prune would uninstall it.
         protect::step(release, false)?
     } else if !release.is_terminating() {

@@ -126,9 +126,10 @@ impl Terms {
 
 /// A held delete still has everything to lose.
 pub fn bars_uninstall(release: &Object, policy: &Policy) -> bool {
-    let is_held =
-        release.is_suspended() && release.is_installed() && policy.protection(release).is_some();
-    is_held || policy.protects(release)
+    let is_held = release.is_suspended()
+        && release.is_installed()
+        && policy.reason_to_protect(release).is_some();
+    is_held || policy.would_protect(release)
 }
 
 fn by_itself(release: &Object, policy: &Policy) -> Forecast {
@@ -149,7 +150,7 @@ pub fn now_installed(target: &HelmTarget) -> String {
 fn removal(object: &Object, policy: &Policy) -> Option<Edit> {
     if object.is_terminating() {
         None
-    } else if policy.protects(object) {
+    } else if policy.would_protect(object) {
         protect::step(object, false)
     } else if object.means_to_prune() {
         Some(Edit::patch(object, |wanted| {

@@ -92,6 +92,10 @@ impl Exception {
     }
 }
 
+pub(crate) fn opts_out_of_keeping(labels: &std::collections::BTreeMap<String, String>) -> bool {
+    labels.get(KEEP_LABEL).is_some_and(|value| value.eq_ignore_ascii_case("false"))
+}
+
 pub(crate) fn keep_label(metadata: &ObjectMeta) -> Option<bool> {
     Some(!metadata.labels.as_ref()?.get(KEEP_LABEL)?.eq_ignore_ascii_case("false"))
 }

@@ -32,8 +32,8 @@ mod step;
 mod surroundings;
 
 pub use disk::Disks;
-pub(crate) use exceptions::keep_label;
 pub use exceptions::{Exception, KEEP_LABEL, Origin};
+pub(crate) use exceptions::{keep_label, opts_out_of_keeping};
 pub use listing::{KeptVolume, State, describe_lack_of_room, may_lack_room};
 pub use member::{Member, StatefulSetView, operator_among, owner_id, stateful_set_kind};
 pub use objects::{Claim, ClaimExt, MetadataExt, Volume, VolumeExt};

@@ -7,12 +7,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use serde::{Deserialize, Serialize};
 
 use super::{Claim, Member, NoLoss, Volume, marks};
+use crate::object::RESTORED_FROM;
 use crate::prelude::*;
 
 const VERSION: u32 = 1;
 const MOST_BYTES: usize = 32 << 10;
-/// On a claim that `restore` or `move` has made: the claim whose volume it got.
-const RESTORED_FROM: &str = "helmfence.dev/restored-from";
 /// On a claim: when a person confirmed the `uninstall` or the `teardown` that deletes it.
 pub const REMOVAL_ACCEPTED: &str = "helmfence.dev/removal-accepted";
 /// Some storage drivers find a node's claims by this.

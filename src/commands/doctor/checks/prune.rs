@@ -2,7 +2,6 @@
 
 use helmfence_core::graph::goes_with;
 use helmfence_core::object::OnFailure;
-use helmfence_core::rules::refuses_delete;
 
 use super::{Evidence, Outcome};
 use crate::prelude::*;
@@ -32,7 +31,9 @@ pub fn exposure(object: &Object, graph: &Graph, policy: &Policy) -> Option<Expos
         true => object.parent()?,
         false => object.applying_kustomization()?,
     };
-    if !goes_with(object, &by) || refuses_delete(object, policy, Some(graph)) {
+    let verdict =
+        assess_delete(object, Actor::Flux, Timestamp::now(), &ServerView::of(graph), policy);
+    if !goes_with(object, &by) || verdict.is_refused() {
         return None;
     }
     Some(match id.kind {

@@ -25,7 +25,8 @@ pub(super) fn check(evidence: &Evidence) -> Outcome {
         if !secrets.reads_all() {
             Outcome::note(
                 "deleted Secrets are not kept, so a restored volume may lack its password or key; \
-                 earlier copies do not expire",
+                 earlier copies do not expire; a labelled Secret does not stop its namespace's \
+                 delete; objects that Flux did not apply do not keep their CRD",
                 "set the chart value readAll to true",
             )
         } else if !evidence.keeps_volumes {

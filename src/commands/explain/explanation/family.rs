@@ -9,6 +9,7 @@ use super::causes::{LONGEST_MESSAGE, cause};
 use super::{Cause, Subject};
 use crate::cli::remedy::{Remedy, describe_risk};
 use crate::prelude::*;
+use helmfence_core::graph::Standing;
 
 /// A Kustomization or a parent chart above an object.
 #[derive(Clone, Debug)]
@@ -22,7 +23,7 @@ impl Subject<'_> {
         let mut causes = Vec::from_iter(self.git().into_iter().chain(self.refused_apply()));
         causes
             .extend(self.upstream().filter_map(|(object, place)| self.obstruction(object, &place)));
-        causes.extend(self.protection());
+        causes.extend(self.causes_in_protection());
         causes.extend(
             self.awaited_children()
                 .map(|words| cause("waits-for-child", format!("Its delete waits for {words}."))),
@@ -109,7 +110,7 @@ impl Subject<'_> {
             })
     }
 
-    fn protection(&self) -> Vec<Cause> {
+    fn causes_in_protection(&self) -> Vec<Cause> {
         let own = self.summary.protected.map(|why| format!("It is protected, because {why}."));
         let (protected, mut causes) = (self.context.protected(), Vec::new());
         causes.extend(own.map(|text| cause("protected", text)));
@@ -144,7 +145,11 @@ impl Subject<'_> {
             .iter()
             .map(Arc::as_ref)
             .filter(|_| self.release.is_being_removed());
-        children.filter(|child| child.is_terminating() || self.graph().protects(child, self.policy))
+        let (view, now) = (ServerView::of(self.graph()), Timestamp::now());
+        children.filter(move |child| {
+            child.is_terminating()
+                || assess_delete(child, Actor::Flux, now, &view, self.policy).is_refused()
+        })
     }
 
     pub fn awaited_children(&self) -> Option<String> {
@@ -192,9 +197,7 @@ impl Subject<'_> {
 
 /// Why the policy does not protect an object that it otherwise would.
 pub fn waiver(object: &Object, policy: &Policy, graph: &Graph) -> Option<Cause> {
-    let is_lifted =
-        policy.protection(object).is_some() && graph.protection(object, policy).is_none();
-    let waiver = graph.waiver(object, policy).filter(|_| is_lifted)?;
+    let Standing::Waived(waiver) = graph.standing(object, policy) else { return None };
     Some(cause("protection-waived", format!("It is not protected, because {waiver}.")))
 }
 

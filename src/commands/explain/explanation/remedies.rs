@@ -68,7 +68,10 @@ impl Subject<'_> {
             remedies = Remedy::resumes(object, "it");
         }
         if self.summary.detached.is_some() {
-            remedies.extend(remedies_outside_git(&object.id, self.policy.protects(object)));
+            remedies.extend(remedies_outside_git(
+                &object.id,
+                self.graph().protects(object, self.policy),
+            ));
         } else if object.is_terminating() && object.has_flux_finalizer() {
             let effect = "Keeps whatever it has not pruned yet, with no owner.";
             remedies.push(Remedy::of(advice::abandon(&object.id), effect));

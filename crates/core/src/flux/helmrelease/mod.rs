@@ -27,6 +27,13 @@ impl Object {
         self.parent_chart().filter(|_| self.is_written_by(CHART_MANAGER))
     }
 
+    /// As helm-controller leaves what a chart has.
+    pub fn mark_as_installed_by(&mut self, release: &ObjectId) {
+        self.labels.insert(storage::NAMESPACE_LABEL.to_owned(), release.namespace.clone());
+        self.labels.insert(storage::NAME_LABEL.to_owned(), release.name.clone());
+        self.managers.push(crate::object::ManagerEntry::new(CHART_MANAGER, true));
+    }
+
     /// Whether it has installed helmfence on this cluster, alone or as a subchart.
     pub fn installs_helmfence(&self) -> bool {
         if !self.is_release() || self.spec.kube_config.is_some() {

@@ -5,10 +5,9 @@ mod tests;
 
 use super::message::{self, Fired};
 use super::{
-    Case, Finding, ForKustomizations, Identity, Question, REPAIRS, RULES, RepairNote, Rule,
-    Severity, Verdict, Write, overrides,
+    Case, Finding, ForKustomizations, Question, REPAIRS, RULES, RepairNote, Rule, Severity,
+    Verdict, Write, overrides,
 };
-use crate::graph::Graph;
 use crate::policy::{GARBAGE_COLLECTOR, Level, Mode, NAMESPACE_CONTROLLER};
 use crate::prelude::*;
 
@@ -46,27 +45,13 @@ pub fn judge(phase: Phase, case: &Case) -> Judgement {
     }
 }
 
-/// Whether Flux would be refused the delete. For a HelmRelease, a Kustomization or a namespace, so is everybody.
-pub fn refuses_delete(object: &Object, policy: &Policy, graph: Option<&Graph>) -> bool {
-    let namespace = policy.helm_controllers.first().map_or("", |it| &it.namespace);
-    is_refused(
-        &format!("system:serviceaccount:{namespace}:kustomize-controller"),
-        object,
-        policy,
-        graph,
-    )
-}
-
-pub fn refuses_persons_delete(object: &Object, policy: &Policy, graph: Option<&Graph>) -> bool {
-    is_refused("", object, policy, graph)
-}
-
-fn is_refused(user: &str, object: &Object, policy: &Policy, graph: Option<&Graph>) -> bool {
-    let writer = Identity { user, field_manager: None };
-    // With this time, neither an override nor a failed attempt counts.
-    let case = Case { graph, ..Case::new(policy, Write::Delete(object), writer, Timestamp::MIN) };
-    let refuses = |rule| level(rule, &case) == Level::Deny && (rule.check)(&case).is_some();
-    policy.mode == Mode::Enforce && rules_for(&case).any(refuses)
+/// The rules that refuse a write, for a writer who has no override. [`validate`] refuses for the same.
+pub(super) fn refusing_rules(case: &Case) -> Vec<&'static Rule> {
+    if case.policy.mode == Mode::Observe || WayOut::of(case).passes() {
+        return Vec::new();
+    }
+    let refuses = |rule: &&Rule| level(rule, case) == Level::Deny && (rule.check)(case).is_some();
+    rules_for(case).filter(refuses).collect()
 }
 
 /// Writes that pass the repairs are recorded when they are validated, so that each has one record.

@@ -15,7 +15,7 @@ struct User {
 
 impl User {
     async fn with(release: impl Fn(&str) -> HelmRelease) -> Self {
-        let it = Self { fleet: Fleet::by_default().await, checkout: Checkout::empty() };
+        let it = Self { fleet: Fleet::new().await, checkout: Checkout::empty() };
         it.checkout.shell("git init -q").await.ok();
         it.checkout.put("root/root.yaml", &[it.fleet.ks("root"), helm_repository()]);
         it.deploy(release(it.ns())).await;

@@ -186,3 +186,47 @@ async fn a_volume_that_never_expires_gets_an_expiry_only_from_the_command_that_t
     let annotations = kept(&it, &data).await["metadata"]["annotations"].take();
     assert!(*text(&annotations["helmfence.dev/keep-until"]) > *in_seconds(6 * 24 * 3600));
 }
+
+#[tokio::test]
+async fn a_volume_that_the_provisioner_fails_to_erase_is_shown() {
+    let it = shared().await;
+    let data = lose(&it, &claim(&it, "data", helmfence_harness::Provisioner::CLASS)).await;
+    let nobodys = json!({"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": "example.com/gone"}}});
+    it.admin.patch_object(&object_of(&data), &nobodys).await.ok();
+    annotate(&it, &data, "keep-until", in_seconds(0)).await;
+    until(&it, &data, "has expired", |volume| policy(volume) == "Delete").await;
+    assert_eq!(it.run("volume list -o json").await.ok().json()["unerased"], json!([]));
+
+    let volume = until(&it, &data, "is there", |_| true).await;
+    assert!(volume["metadata"]["annotations"]["helmfence.dev/erasing-since"].is_string());
+    annotate(&it, &data, "erasing-since", in_seconds(-3600)).await;
+
+    assert_ends(
+        &it.run("volume list").await,
+        0,
+        &[&format!("failed to erase volume {}", data.volume)],
+    );
+    assert_ends(&it.admin.shell("helmfence doctor").await, 1, &["expired and not erased"]);
+    crate::secrets::fixture::until_metric(it.guard, "unerased_volumes", 1.0).await;
+    annotate(&it, &data, "erasing-since", Value::Null).await;
+}
+
+#[tokio::test]
+async fn a_folder_that_is_named_after_its_claim_is_not_erased_while_another_volume_has_it() {
+    let it = shared().await;
+    let name = it.plane.unique("by-claim");
+    let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name}, "provisioner": "example.com/folders", "parameters": {"pathPattern": "{{ .PVC.Name }}"}});
+    it.plane.apply_all(std::slice::from_ref(&class)).await;
+    let claim = claim(&it, "data", &name);
+    let data = fill(&it, &claim).await;
+    let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": "none", "hostPath": {"path": data.folder()}});
+    let moved = json!({"metadata": {"name": it.plane.unique("moved")}, "spec": spec});
+    it.plane.apply_all(&[with(object_of(&data), moved)]).await;
+
+    delete(&it, &claim).await;
+
+    let spared =
+        until(&it, &data, "is released", |volume| volume["status"]["phase"] == "Released").await;
+    assert!(policy(&spared) == "Retain" && data.survives());
+    it.admin.delete_object(&class).await.ok();
+}

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::fixture::*;
 
 #[tokio::test]
-async fn a_person_may_not_delete_the_object_of_a_bound_or_kept_volume_and_a_driver_may() {
+async fn nobody_may_delete_the_object_of_a_kept_volume_and_only_a_driver_that_of_a_bound_one() {
     let it = shared().await;
     let (bound, kept) = (
         fill(&it, &claim(&it, "bound", "standard")).await,
@@ -14,9 +14,10 @@ async fn a_person_may_not_delete_the_object_of_a_bound_or_kept_volume_and_a_driv
     let driver = it.plane.service_account(&it.ns, "driver").await;
     it.plane.grant_cluster_role(&driver, "cluster-admin").await;
 
+    driver.delete_object(&object_of(&bound)).dry_run().await.ok();
+    assert!(driver.delete_object(&object_of(&kept)).await.refused().contains("leak its disk"));
     let mut refusal = String::new();
     for data in [&bound, &kept] {
-        driver.delete_object(&object_of(data)).dry_run().await.ok();
         refusal = it.admin.delete_object(&object_of(data)).await.refused();
         assert!(refusal.contains(&format!("helmfence volume purge {}/", it.ns)), "{refusal}");
     }

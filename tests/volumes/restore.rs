@@ -195,6 +195,14 @@ async fn a_claim_that_an_upgrade_renamed_and_raised_gets_its_volume() {
     app.until_kept(&before).await;
     app.contents(&["db-main"], "db-auth").await;
 
+    let describe = ["describe", "helmrelease", "db", "-n", &app.it().ns];
+    let command = format!("`helmfence restore db -n {}`", app.it().ns);
+    eventually("the Event", || async {
+        let shown = app.it().admin.kubectl(&describe).await.stdout;
+        shown.contains("VolumeLost") && shown.contains(&command)
+    })
+    .await;
+
     let plan = app.follow_advice().await.stdout;
 
     assert!(

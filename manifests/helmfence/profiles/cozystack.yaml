@@ -105,4 +105,10 @@ keepVolumes:
   atLeast: 1h
   atMost: 7d
   exceptClasses: []
+  scratchOwners:
+    - PipelineRun.tekton.dev
+    - TaskRun.tekton.dev
+    - Workflow.argoproj.io
+    - DataUpload.velero.io
+    - ReplicationSource.volsync.backube
 rules: {}

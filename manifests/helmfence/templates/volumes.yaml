@@ -66,12 +66,13 @@ may change this policy: with the server down, that would erase the volumes that 
         This volume's claim was deleted, and the reclaim policy Delete would erase its data. Give it Retain in Git, or
         restore or purge it. To find it: helmfence volume list -A
 
-{{- /* Storage drivers clean up by deleting the object, so service accounts pass. */}}
+{{- /* Storage drivers clean up by deleting the object, so service accounts pass unless it is kept. */}}
 {{- template "helmfence.volumePolicy" (list . "helmfence-volume-deletes" "persistentvolumes" "DELETE") }}
   matchConditions:
-    - name: by-a-person
+    - name: by-a-person-or-kept
       expression: |
-        !request.userInfo.username.matches('^system:(serviceaccount:|node:|kube-controller-manager$)')
+        (!request.userInfo.username.matches('^system:(serviceaccount:|node:|kube-controller-manager$)')
+          || {{ template "helmfence.cel.isKept" "oldObject" }} && oldObject.spec.persistentVolumeReclaimPolicy == 'Retain')
         && !{{ include "helmfence.cel.writerIn" $policy.exempt | indent 8 | trim }}
     - name: provisioned
       expression: oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].hasValue()
@@ -100,7 +101,7 @@ may change this policy: with the server down, that would erase the volumes that 
       expression: request.userInfo.username in ['system:serviceaccount:{{ .Release.Namespace }}:helmfence', 'system:serviceaccount:{{ .Release.Namespace }}:helmfence-removal']
   variables:
     - name: marks
-      expression: "['helmfence.dev/kept', 'helmfence.dev/keep-until', 'helmfence.dev/claim', 'helmfence.dev/restore', 'helmfence.dev/let-go']"
+      expression: "['helmfence.dev/kept', 'helmfence.dev/keep-until', 'helmfence.dev/claim', 'helmfence.dev/restore', 'helmfence.dev/let-go', 'helmfence.dev/erasing-since']"
     - name: both
       expression: "[[dyn(oldObject), dyn(object)], [dyn(object), dyn(oldObject)]]"
     - name: policies

@@ -9,7 +9,7 @@ use helmfence_core::chart::{
     KEEP_VOLUMES_POLICY, NAME, OWN_SECRET, SECRET_WATCH, webhook_configuration,
 };
 use helmfence_core::policy::{Mode, ServiceAccount};
-use helmfence_core::volumes::{Exception, State};
+use helmfence_core::volumes::{Exception, State, marks};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::core::v1::Secret;
@@ -128,12 +128,10 @@ async fn secrets(cluster: &Cluster, namespace: &str) -> Result<Secrets, Error> {
 }
 
 async fn volumes(cluster: &Cluster, policy: &Policy) -> Result<Volumes, Error> {
-    let (waiting, mut kept): (Vec<_>, Vec<_>) = cluster
-        .volume_listing(None)
-        .await?
-        .unclaimed()
-        .into_iter()
-        .partition(|it| it.state == State::Waiting);
+    let listing = cluster.volume_listing(None).await?;
+    let unerased = listing.volumes.iter().filter(|it| marks::is_unerased(it, Timestamp::now()));
+    let (waiting, mut kept): (Vec<_>, Vec<_>) =
+        listing.unclaimed().into_iter().partition(|it| it.state == State::Waiting);
     kept.retain(|it| it.state != State::Retained);
     let mut still_waiting = Vec::new();
     if !waiting.is_empty() {
@@ -149,6 +147,7 @@ async fn volumes(cluster: &Cluster, policy: &Policy) -> Result<Volumes, Error> {
     Ok(Volumes {
         are_held_back: cluster.holds_back_volumes().await?,
         waiting: still_waiting.iter().map(|it| it.claim_id().to_string()).collect(),
+        unerased: unerased.map(|it| it.name().to_owned()).collect(),
         kept: kept.len(),
         never_expiring: kept.iter().filter(|it| it.never_expires()).count(),
         excepted_classes: cluster.list_typed(&Scope::default(), excepted).await?,

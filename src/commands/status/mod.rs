@@ -163,6 +163,7 @@ pub async fn run(args: Args) -> Result<Exit> {
 }
 
 fn print(listing: &StatusReport, policy: &Policy, now: Timestamp) -> io::Result<()> {
+    listing.volumes.lines().into_iter().for_each(output::note);
     for (kind, summaries) in
         [(Kind::HelmRelease, &listing.releases), (Kind::Kustomization, &listing.kustomizations)]
     {

@@ -8,7 +8,6 @@ use crate::cli::remedy::{describe_risk, remedies_outside_git};
 use crate::prelude::*;
 
 pub fn print(listing: &StatusReport, policy: &Policy) {
-    listing.volumes.lines().into_iter().for_each(note);
     listing.unused_allowances.iter().for_each(note);
     for object in
         listing.objects.iter().filter(|it| it.protected.is_some() && !it.remedies.is_empty())

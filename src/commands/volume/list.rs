@@ -6,7 +6,7 @@ use std::io;
 use helmfence_cluster::LossReader;
 use helmfence_core::loss::{Losses, LostSecret};
 use helmfence_core::secrets::LostVolume;
-use helmfence_core::volumes::marks::KeepUntil;
+use helmfence_core::volumes::marks::{self, KeepUntil};
 use helmfence_core::volumes::{KeptVolume, State, quantity};
 use serde_json::json;
 
@@ -39,6 +39,8 @@ pub struct Listing {
     pub in_use: BTreeSet<String>,
     /// The applications that have a live claim.
     pub with_claims: BTreeSet<ObjectId>,
+    /// The volumes whose disks the provisioner has failed to erase.
+    pub unerased: Vec<String>,
     /// Of the whole cluster, each with its name.
     pub lost_volumes: Vec<(String, LostVolume)>,
 }
@@ -58,6 +60,12 @@ pub async fn read(cluster: &Cluster, home: &str, namespace: Option<&str>) -> Res
         lost_volumes: lost.collect(),
         ..Listing::default()
     };
+    let is_here = |id: ObjectId| namespace.is_none_or(|name| name == id.namespace);
+    let unerased = reader.volumes().iter().filter(|it| marks::is_unerased(it, Timestamp::now()));
+    listing.unerased = unerased
+        .filter(|it| it.claim_id().is_some_and(is_here))
+        .map(|it| it.name().to_owned())
+        .collect();
     for state in concurrently(&names, |name| reader.state(name)).await {
         let state = state.context("cannot list claims")?;
         let Losses { claims, secrets } = Losses::of(&state);
@@ -91,7 +99,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         })
     });
     let secrets = listing.sees_secrets.then(|| Vec::from_iter(secrets));
-    let report = json!({"volumes": volumes, "totalBytes": total_bytes, "secrets": secrets});
+    let report = json!({"volumes": volumes, "totalBytes": total_bytes, "secrets": secrets, "unerased": listing.unerased});
     args.common.output.print(&report, |_| {
         print(volumes)?;
         print_secrets(&listing)?;
@@ -102,6 +110,9 @@ pub async fn run(args: Args) -> Result<Exit> {
         });
         if !listing.sees_secrets {
             output::note("An administrator can also see the Secrets that are kept.");
+        }
+        for volume in &listing.unerased {
+            output::note(format!("The provisioner has failed to erase volume {volume}. To see why: kubectl describe pv {volume}"));
         }
         print_how_to_expire(volumes);
         Ok(())

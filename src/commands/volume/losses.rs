@@ -1,5 +1,4 @@
-//! What `status` and `explain` say of losses. Somebody who may not read volumes is told nothing, and
-//! so is promised nothing.
+//! What `status` and `explain` say of losses.
 
 use std::collections::HashSet;
 
@@ -7,7 +6,7 @@ use helmfence_cluster::{Error, LossReader};
 use helmfence_core::loss::{Losses, LostClaim, NamespaceState, restore_command};
 use helmfence_core::restore::finalizer;
 use helmfence_core::volumes::{
-    KeptVolume, NoLoss, State, describe_lack_of_room, marks, may_lack_room,
+    KeptVolume, NoLoss, State, describe_lack_of_room, marks, may_lack_room, quantity,
 };
 use serde::Serialize;
 
@@ -43,9 +42,11 @@ impl LossReport {
     /// `home` is helmfence's namespace.
     pub async fn read(cluster: &Cluster, home: &str, namespace: Option<&str>) -> Self {
         Self::try_read(cluster, home, namespace).await.unwrap_or_else(|error| {
-            let remark =
-                (!error.is_forbidden()).then(|| format!("Not checked: what is kept ({error})"));
-            Self { remarks: Vec::from_iter(remark), ..Self::default() }
+            let remark = match error.is_forbidden() {
+                true => "You may not list volumes, so losses are not shown. An administrator's status shows them.".to_owned(),
+                false => format!("Not checked: what is kept ({error})"),
+            };
+            Self { remarks: vec![remark], ..Self::default() }
         })
     }
 
@@ -56,6 +57,11 @@ impl LossReport {
     ) -> Result<Self, Error> {
         let mut report = Self::default();
         let Some(reader) = LossReader::open_if_any(cluster, home).await? else { return Ok(report) };
+        if !reader.sees_secrets() {
+            report
+                .remarks
+                .push("You may not read kept Secrets, so lost Secrets are not shown.".to_owned());
+        }
         let mut names = reader.namespaces();
         if let Some(namespace) = namespace {
             // A release may install elsewhere.
@@ -120,6 +126,17 @@ impl LossReport {
         lines.extend(
             (more > 0).then(|| format!("To see {more} more losses: helmfence volume list -A")),
         );
+        let others =
+            Vec::from_iter(self.kept_volumes.iter().filter(|it| it.no_loss.is_some()).cloned());
+        if !others.is_empty() {
+            let (count, size) = (
+                counted(others.len(), "volume"),
+                quantity::format(KeptVolume::total_bytes(&others)),
+            );
+            lines.push(format!(
+                "Kept, and no loss: {count}, {size}. To see why: helmfence volume list -A"
+            ));
+        }
         lines.extend(self.remarks.iter().take(MOST_NAMED).cloned());
         lines
     }

@@ -194,7 +194,7 @@ async fn purge(
             );
         }
         let new = match volume.phase() {
-            "Released" => marks::handed_back(&volume),
+            "Released" => marks::erasing(&volume, Timestamp::now()),
             _ if volume.is_exposed() => marks::let_go(&volume),
             _ => {
                 progress.wait_for(format!("Kubernetes to release volume {name}")).await?;

@@ -9,6 +9,7 @@
 //! ```
 
 mod choice;
+mod notice;
 mod renamed;
 mod secrets;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use std::collections::BTreeSet;
 
 pub use choice::{Ambiguity, Loss, Wish};
 use jiff::SignedDuration;
+pub use notice::{Notice, Told};
 pub use renamed::Unpaired;
 pub use secrets::{LiveSecret, LostSecret};
 

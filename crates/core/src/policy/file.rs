@@ -60,6 +60,7 @@ struct KeepVolumesFile {
     #[serde(deserialize_with = "optional_duration")]
     at_most: Option<Duration>,
     except_classes: Option<Vec<String>>,
+    scratch_owners: Option<Vec<String>>,
 }
 
 impl Policy {
@@ -90,6 +91,7 @@ impl Policy {
             at_least: given.at_least.unwrap_or(volumes.at_least),
             at_most: given.at_most.unwrap_or(volumes.at_most),
             except_classes: given.except_classes.unwrap_or(volumes.except_classes),
+            scratch_owners: given.scratch_owners.unwrap_or(volumes.scratch_owners),
         };
         self.rules.extend(file.rules.unwrap_or_default());
         self.validate(known_rules)?;

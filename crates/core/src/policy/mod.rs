@@ -135,6 +135,8 @@ pub struct KeepVolumes {
     /// It wins over `at_least`, and zero turns keeping off.
     pub at_most: Duration,
     pub except_classes: Vec<String>,
+    /// Each is `KIND.GROUP`. What these own is not kept.
+    pub scratch_owners: Vec<String>,
 }
 
 impl KeepVolumes {
@@ -142,10 +144,10 @@ impl KeepVolumes {
         self.at_most.is_zero()
     }
 
-    /// For as long as the volume had existed, so that scratch volumes cost little.
+    /// What had existed for under an hour is probably scratch, and is kept only briefly.
     pub fn keep_until(&self, created: Option<Timestamp>, now: Timestamp) -> Timestamp {
-        let age = created.and_then(|it| now.duration_since(it).try_into().ok());
-        let time = age.unwrap_or(self.at_most).max(self.at_least).min(self.at_most);
+        let is_young = created.is_some_and(|it| now.duration_since(it).as_hours() < 1);
+        let time = if is_young { self.at_least.min(self.at_most) } else { self.at_most };
         now.checked_add(time).unwrap_or(Timestamp::MAX)
     }
 }

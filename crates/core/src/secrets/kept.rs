@@ -134,7 +134,7 @@ mod tests {
                 "labels": {"helmfence.dev/kept-from": "apps"},
                 "annotations": {
                     "helmfence.dev/secret": saved,
-                    "helmfence.dev/keep-until": "2027-01-16T08:00:00Z",
+                    "helmfence.dev/keep-until": "2027-01-22T08:00:00Z",
                     "helmfence.dev/bytes": "23",
                 },
             },

@@ -5,8 +5,19 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::Volume;
+use k8s_openapi::api::core::v1::CSIPersistentVolumeSource;
+
+use super::{Volume, marks};
 use crate::prelude::*;
+
+/// The drivers whose classes can name a folder after the claim. Two handles then differ only after
+/// this many of their fields, which `#` separates.
+const FOLDER_FIELDS: [(&str, usize); 4] = [
+    ("nfs.csi.k8s.io", 3),
+    ("smb.csi.k8s.io", 2),
+    ("file.csi.azure.com", 3),
+    ("blob.csi.azure.com", 3),
+];
 
 /// Those of all the cluster's volumes.
 pub struct Disks(pub Vec<Disk>);
@@ -27,7 +38,7 @@ impl Disks {
         let place = if let Some(path) = local {
             format!("node/{path}")
         } else if let Some(csi) = &spec.csi {
-            format!("csi/{}/{}", csi.driver, csi.volume_handle)
+            format!("csi/{}/{}", csi.driver, folder_of(csi, volume))
         } else if let Some(nfs) = &spec.nfs {
             format!("nfs/{}/{}", nfs.server, nfs.path)
         } else {
@@ -61,6 +72,23 @@ impl Disks {
     }
 }
 
+fn folder_of(csi: &CSIPersistentVolumeSource, volume: &Volume) -> String {
+    let handle = &csi.volume_handle;
+    // An EFS handle is `FILESYSTEM::ACCESSPOINT`, and says nothing of the folder. That may be named
+    // after the claim for which the volume was made.
+    if let Some((file_system, _)) =
+        handle.split_once("::").filter(|_| csi.driver == "efs.csi.aws.com")
+    {
+        let moved_from = marks::restored(volume).map(|record| record.from);
+        let claim = moved_from.or(volume.claim_id().map(|id| id.to_string()));
+        return claim.map_or(handle.clone(), |claim| format!("{file_system}/{claim}"));
+    }
+    match FOLDER_FIELDS.iter().find(|(driver, _)| *driver == csi.driver) {
+        Some((_, fields)) => handle.split('#').take(*fields).join("/"),
+        None => handle.clone(),
+    }
+}
+
 #[cfg(test)]
 #[test]
 #[rustfmt::skip]
@@ -70,12 +98,18 @@ fn a_disk_is_shared_by_its_handle_or_by_its_node_and_path() {
         json!({"local": {"path": path}, "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [test]}]}}})
     };
     let csi = |driver: &str, handle: &str| json!({"csi": {"driver": driver, "volumeHandle": handle}});
+    let efs = |handle: &str, claim: &str| json!({"csi": csi("efs.csi.aws.com", handle)["csi"], "claimRef": {"namespace": "apps", "name": claim}});
     let nfs = |path: &str| json!({"nfs": {"server": "nas", "path": path}});
     let ebs = |id: &str| json!({"awsElasticBlockStore": {"volumeID": id}});
     for (own, other, is_shared) in [
         (csi("a", "1"), csi("a", "1"), true),
         (csi("a", "1"), csi("a", "10"), false),
         (csi("a", "1"), csi("b", "1"), false),
+        (csi("nfs.csi.k8s.io", "nas#share#apps/db#pv-1#"), csi("nfs.csi.k8s.io", "nas#share#apps/db#pv-2#"), true),
+        (csi("nfs.csi.k8s.io", "nas#share#pv-1##"), csi("nfs.csi.k8s.io", "nas#share#pv-2##"), false),
+        (csi("file.csi.azure.com", "rg#account#db##pv-1#apps"), csi("file.csi.azure.com", "rg#account#db##pv-2#apps"), true),
+        (efs("fs-1::ap-1", "db"), efs("fs-1::ap-2", "db"), true),
+        (efs("fs-1::ap-1", "db"), efs("fs-1::ap-2", "web"), false),
         (on("a", "/data/db"), on("a", "/data/db/"), true),
         (on("a", "/data/db"), on("b", "/data/db"), false),
         (on("a", "/data/db"), json!({"hostPath": {"path": "/data//db"}}), true),

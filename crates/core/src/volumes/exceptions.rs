@@ -19,8 +19,8 @@ pub enum Exception {
     NamespaceOptsOut,
     #[display("it is a pod's ephemeral volume")]
     Ephemeral,
-    #[display("it is a backup's scratch copy")]
-    BackupCopy,
+    #[display("the policy lists its owner in keepVolumes.scratchOwners")]
+    Scratch,
     #[display("the policy lists its class in keepVolumes.exceptClasses")]
     ExceptedClass,
     #[display("its class gives the next claim of that name the same folder")]
@@ -41,7 +41,10 @@ pub struct Origin<'a> {
 
 impl Exception {
     pub fn of(volume: &Volume, origin: Origin, policy: &KeepVolumes) -> Option<Self> {
-        Self::of_volume(volume, origin).or(Self::of_policy(volume.class(), policy))
+        let is_scratch = origin.claim.is_some_and(|claim| is_scratch(claim, policy));
+        (Self::of_volume(volume, origin))
+            .or(is_scratch.then_some(Self::Scratch))
+            .or(Self::of_policy(volume.class(), policy))
     }
 
     pub fn of_class(
@@ -64,9 +67,6 @@ impl Exception {
     pub fn of_volume(volume: &Volume, origin: Origin) -> Option<Self> {
         let own_label = origin.claim.and_then(|claim| keep_label(&claim.metadata));
         let inherited = origin.namespace.and_then(|namespace| keep_label(&namespace.metadata));
-        let is_owned = |test: fn(&Claim, &OwnerReference) -> bool| {
-            origin.claim.is_some_and(|it| it.owners().iter().any(|by| test(it, by)))
-        };
         let by_class = Self::of_parameters(origin.class);
         match own_label {
             _ if volume.is_terminating() => Some(Self::Deleted),
@@ -74,8 +74,7 @@ impl Exception {
             Some(true) => None,
             Some(false) => Some(Self::ClaimOptsOut),
             None if inherited == Some(false) => Some(Self::NamespaceOptsOut),
-            None if is_owned(is_ephemeral) => Some(Self::Ephemeral),
-            None => is_owned(is_backup_copy).then_some(Self::BackupCopy),
+            None => origin.claim.is_some_and(is_ephemeral).then_some(Self::Ephemeral),
         }
     }
 
@@ -101,17 +100,21 @@ pub(crate) fn keep_label(metadata: &ObjectMeta) -> Option<bool> {
 }
 
 /// A StatefulSet that scales down also gives its claims to their pods, but names them `TEMPLATE-POD`.
-fn is_ephemeral(claim: &Claim, owner: &OwnerReference) -> bool {
-    let (name, pod) = (claim.name(), &owner.name);
-    (&*owner.api_version, &*owner.kind) == ("v1", "Pod")
-        && name.starts_with(&format!("{pod}-"))
-        && !name.ends_with(&format!("-{pod}"))
+fn is_ephemeral(claim: &Claim) -> bool {
+    claim.owners().iter().any(|owner| {
+        let (name, pod) = (claim.name(), &owner.name);
+        (&*owner.api_version, &*owner.kind) == ("v1", "Pod")
+            && name.starts_with(&format!("{pod}-"))
+            && !name.ends_with(&format!("-{pod}"))
+    })
 }
 
-fn is_backup_copy(_: &Claim, owner: &OwnerReference) -> bool {
-    let group = owner.api_version.split('/').next().unwrap_or_default();
-    [("velero.io", "DataUpload"), ("volsync.backube", "ReplicationSource")]
-        .contains(&(group, &owner.kind))
+fn is_scratch(claim: &Claim, policy: &KeepVolumes) -> bool {
+    let is_listed = |owner: &OwnerReference| {
+        let kind = Kind::of_manifest(&owner.api_version, &owner.kind).resource();
+        policy.scratch_owners.iter().any(|listed| listed.eq_ignore_ascii_case(&kind))
+    };
+    keep_label(&claim.metadata).is_none() && claim.owners().iter().any(is_listed)
 }
 
 #[cfg(test)]
@@ -139,8 +142,10 @@ fn only_what_was_opted_out_or_is_known_to_be_scratch_is_let_go() {
         (owned("data-web-0", "v1", "Pod"), none(), none(), None),
         (owned("web-0-data-web-0", "v1", "Pod"), none(), none(), None),
         (owned("web-0-data", "apps/v1", "StatefulSet"), none(), none(), None),
-        (owned("copy", "velero.io/v2alpha1", "DataUpload"), none(), none(), Some(BackupCopy)),
-        (owned("copy", "volsync.backube/v1alpha1", "ReplicationSource"), none(), none(), Some(BackupCopy)),
+        (owned("work", "tekton.dev/v1", "PipelineRun"), none(), none(), Some(Scratch)),
+        (owned("work", "example.com/v1", "PipelineRun"), none(), none(), None),
+        (owned("copy", "velero.io/v2alpha1", "DataUpload"), none(), none(), Some(Scratch)),
+        (owned("copy", "volsync.backube/v1alpha1", "ReplicationSource"), none(), none(), Some(Scratch)),
         (owned("copy", "volsync.backube/v1alpha1", "ReplicationDestination"), none(), none(), None),
         (none(), none(), json!({"pathPattern": "{{ .PVC.Namespace }}/{{ .PVC.Name }}"}), Some(ReusedFolder)),
         (none(), none(), json!({"pathPattern": "{{ .PVC.Name }}-{{ .PVName }}"}), None),

@@ -1,6 +1,6 @@
 //! Volumes and claims for the tables and the model.
 
-use std::time::Duration;
+use std::sync::LazyLock;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::marks::{self, KeepUntil, Reservation};
 use super::{Claim, SavedClaim, StatefulSetView, Volume, stateful_set_kind};
 use crate::object::ObjectId;
-use crate::policy::KeepVolumes;
+use crate::policy::{KeepVolumes, Policy, Profile};
 
 /// 2027-01-15T08:00:00Z
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -24,8 +24,8 @@ pub fn edited<T>(mut value: T, edit: impl FnOnce(&mut T)) -> T {
 }
 
 pub fn policy() -> KeepVolumes {
-    let (at_least, at_most) = (Duration::from_hours(1), Duration::from_hours(7 * 24));
-    KeepVolumes { at_least, at_most, except_classes: Vec::new() }
+    static SHIPPED: LazyLock<Policy> = LazyLock::new(|| Policy::of(Profile::Flux));
+    SHIPPED.keep_volumes.clone()
 }
 
 /// A day old, with `Delete`, and bound to the claim `apps/data` of this uid.

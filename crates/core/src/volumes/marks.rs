@@ -13,6 +13,8 @@ pub const KEPT_LABEL: &str = "helmfence.dev/kept";
 pub const KEEP_UNTIL: &str = "helmfence.dev/keep-until";
 pub const CLAIM: &str = "helmfence.dev/claim";
 pub const RESTORE: &str = "helmfence.dev/restore";
+/// On a volume that has got `Delete` back. Unlike the label, it lets the provisioner delete the object.
+const ERASING_SINCE: &str = "helmfence.dev/erasing-since";
 /// The one mark that stays on a volume in use.
 const RESTORED: &str = "helmfence.dev/restored";
 /// The uid of a claim whose volume the admission policy lets Kubernetes release.
@@ -142,7 +144,7 @@ pub fn let_go(volume: &Volume) -> Volume {
 
 /// Leaves the reclaim policy as it is.
 pub fn unmarked(volume: &Volume) -> Volume {
-    let mut volume = without(volume, &[KEEP_UNTIL, CLAIM, RESTORE, LET_GO]);
+    let mut volume = without(volume, &[KEEP_UNTIL, CLAIM, RESTORE, LET_GO, ERASING_SINCE]);
     volume.labels_mut().remove(KEPT_LABEL);
     volume
 }
@@ -154,6 +156,26 @@ pub fn handed_back(volume: &Volume) -> Volume {
         set_policy(&mut plain, "Delete");
     }
     plain
+}
+
+/// For a kept volume that is `Released`. The provisioner then erases the disk.
+pub fn erasing(volume: &Volume, now: Timestamp) -> Volume {
+    let mut volume = handed_back(volume);
+    volume.annotations_mut().insert(ERASING_SINCE.into(), format!("{now:.0}"));
+    volume
+}
+
+/// From when on the provisioner has failed, if the volume is still there.
+pub fn erase_overdue_at(volume: &Volume) -> Option<Timestamp> {
+    const PATIENCE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
+    if !volume.is_erased_on_release() || volume.phase() == "Bound" {
+        return None;
+    }
+    volume.annotation(ERASING_SINCE)?.parse::<Timestamp>().ok()?.checked_add(PATIENCE).ok()
+}
+
+pub fn is_unerased(volume: &Volume, now: Timestamp) -> bool {
+    erase_overdue_at(volume).is_some_and(|time| time <= now)
 }
 
 /// `from` is the claim that has or had the volume.

@@ -49,6 +49,8 @@ pub struct SavedClaim {
     pub peers: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub no_loss: Option<NoLoss>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub told: Option<crate::loss::Told>,
     /// While keeping is off, no other volume expires.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub kept_while_off: bool,

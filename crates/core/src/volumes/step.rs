@@ -70,7 +70,7 @@ pub enum Step {
     Nothing,
     WaitUntil(Timestamp),
     Write(Task, Box<Volume>),
-    /// Its time is over: look at the other volumes' disks, and call [`expire`].
+    /// Its time is over, or its folder may be another's too: look at the other volumes' disks, and call [`expire`].
     Expire,
 }
 
@@ -86,6 +86,8 @@ pub enum Task {
     Unreserve,
     /// Saves what has become certain, such as that its replica was rebuilt.
     Settle,
+    /// Saves that people have been told of the loss.
+    Tell,
     /// Takes an abandoned restore's finalizer off a claim.
     FreeClaim,
 }
@@ -130,6 +132,7 @@ pub fn next_step(it: &Situation) -> Step {
             };
             match exception {
                 _ if marks::is_let_go(volume) => Step::Nothing,
+                Some(Exception::ReusedFolder) => Step::Expire,
                 Some(_) => let_go(volume),
                 None => write(Task::Keep, kept(it, last_seen)),
             }
@@ -159,11 +162,12 @@ pub fn next_step(it: &Situation) -> Step {
     }
 }
 
-/// For a kept volume that is `Released`.
-pub fn expire(volume: &Volume, disks: &Disks) -> (Task, Volume) {
+/// For a volume at [`Step::Expire`].
+pub fn expire(volume: &Volume, disks: &Disks, now: Timestamp) -> (Task, Volume) {
     match disks.sharer_of(volume) {
-        Some(_) => (Task::Spare, marks::unmarked(volume)),
-        None => (Task::Expire, marks::handed_back(volume)),
+        Some(_) => (Task::Spare, marks::retained_for_ever(volume)),
+        None if volume.is_exposed() => (Task::LetGo, marks::let_go(volume)),
+        None => (Task::Expire, marks::erasing(volume, now)),
     }
 }
 
@@ -256,7 +260,7 @@ fn each_state_of_a_volume_has_one_next_step() {
     let going = edited(own.clone(), |it| it.metadata.deletion_timestamp = typed(serde_json::json!(NOW)));
     for (name, volume, claim, hours, expected) in [
         ("in use", aged(48), Some(&own), 0, "Nothing"),
-        ("as long as it existed", aged(48), None, 0, "Keep Retain 2027-01-17T08:00:00Z"),
+        ("an hour old", aged(1), None, 0, "Keep Retain 2027-01-22T08:00:00Z"),
         ("at least", aged(0), None, 0, "Keep Retain 2027-01-15T09:00:00Z"),
         ("at most", aged(9000), None, 0, "Keep Retain 2027-01-22T08:00:00Z"),
         ("its claim is bound elsewhere", aged(48), Some(&elsewhere), 0, "LetGo Delete never"),
@@ -266,7 +270,7 @@ fn each_state_of_a_volume_has_one_next_step() {
         ("its time is over", released(), None, 24, "Expire"),
         ("the same, before it is released", edited(released(), |it| set_phase(it, "Bound")), None, 24, "Nothing"),
         ("a time that does not parse", until("next week"), None, 9000, "Nothing"),
-        ("a command has deleted its claim", until("pending"), None, 0, "Keep Retain 2027-01-16T08:00:00Z"),
+        ("a command has deleted its claim", until("pending"), None, 0, "Keep Retain 2027-01-22T08:00:00Z"),
         ("a command is about to", retained(), Some(&own), 0, "Wait"),
         ("it never did", retained(), Some(&own), 1, "Unreserve Delete never"),
         ("it did, and a pod holds the claim", retained(), Some(&going), 9000, "Nothing"),
@@ -274,7 +278,7 @@ fn each_state_of_a_volume_has_one_next_step() {
         ("without its label", edited(released(), |it| it.labels_mut().clear()), None, 9000, "Nothing"),
         ("bound again", rebound("Bound"), Some(&next), 0, "HandBack Delete never"),
         ("not yet bound again", rebound("Released"), Some(&next), 0, "Nothing"),
-        ("bound again and lost again", rebound("Released"), None, 48, "Keep Retain 2027-01-20T08:00:00Z"),
+        ("bound again and lost again", rebound("Released"), None, 48, "Keep Retain 2027-01-24T08:00:00Z"),
         ("reserved", reserved(), None, 0, "Wait"),
         ("reserved, and not taken", reserved(), None, 1, "Unreserve Retain 2027-01-22T09:00:00Z"),
         ("reserved by hand", edited(released(), |it| { set_claim_uid(it, None); set_phase(it, "Available") }), None, 9000, "Nothing"),

@@ -11,6 +11,8 @@ pub struct Volumes {
     pub are_held_back: bool,
     /// The claims of the volumes that were waiting, and still are a few seconds later.
     pub waiting: Vec<String>,
+    /// The volumes whose disks the provisioner has failed to erase.
+    pub unerased: Vec<String>,
     pub kept: usize,
     /// Of those that are kept.
     pub never_expiring: usize,
@@ -19,7 +21,8 @@ pub struct Volumes {
 
 pub(super) fn check(evidence: &Evidence) -> Outcome {
     Outcome::of(&evidence.volumes, |volumes| {
-        let Volumes { are_held_back, waiting, kept, never_expiring, excepted_classes } = volumes;
+        let Volumes { are_held_back, waiting, unerased, kept, never_expiring, excepted_classes } =
+            volumes;
         let policy = format!("the ValidatingAdmissionPolicy {KEEP_VOLUMES_POLICY}");
         if let Some(first) = waiting.first() {
             let detail = format!(
@@ -28,6 +31,12 @@ pub(super) fn check(evidence: &Evidence) -> Outcome {
             );
             let fix = "get a replica running, with its rights. Do not remove the admission policy: that erases them";
             Outcome::fail(detail, fix)
+        } else if let Some(first) = unerased.first() {
+            let detail = format!("{} expired and not erased, such as {first}", unerased.len());
+            Outcome::fail(
+                detail,
+                format!("see why the provisioner fails: kubectl describe pv {first}"),
+            )
         } else if !evidence.keeps_volumes {
             let fix = "enforce, with policy.keepVolumes.atMost above 0s";
             Outcome::note(

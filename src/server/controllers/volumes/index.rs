@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use helmfence_core::loss::{Losses, NamespaceState};
+use helmfence_core::loss::{Losses, NamespaceState, Told};
 use helmfence_core::restore::finalizer;
 use helmfence_core::volumes::{
     Claim, KeptVolume, NoLoss, SavedClaim, StatefulSetView, Surroundings, TOGETHER, Volume, marks,
@@ -53,6 +53,9 @@ struct VolumeRow {
     claim: ClaimName,
     /// What becomes of its namespace's claims decides whether it is a loss.
     is_unsettled: bool,
+    /// For one that may be a loss: what people were told, when its claim went, and when it expires.
+    notice: Option<(Option<Told>, Option<Timestamp>, Option<Timestamp>)>,
+    erase_overdue_at: Option<Timestamp>,
 }
 
 /// A namespace and a name.
@@ -102,7 +105,15 @@ impl Index {
             volume.metadata.managed_fields = None;
             let saved = SavedClaim::last_of(&volume);
             let has_peers = saved.peers.as_ref().is_some_and(|peers| !peers.is_empty());
+            let may_be_loss =
+                marks::is_kept(&volume) && saved.no_loss.is_none() && saved.replaced_by.is_none();
+            let expires_at = match marks::keep_until(&volume) {
+                marks::KeepUntil::Time(end) => Some(end),
+                _ => None,
+            };
             VolumeRow {
+                notice: may_be_loss.then_some((saved.told, saved.deleted_at, expires_at)),
+                erase_overdue_at: marks::erase_overdue_at(&volume),
                 is_unsettled: saved.no_loss.map_or(has_peers, |reason| reason == NoLoss::Accepted),
                 claim: (saved.namespace.into(), saved.name.into()),
                 claim_uid: volume.claim_uid().map(Into::into),
@@ -371,14 +382,33 @@ impl Index {
             .iter()
             .filter(|(name, row)| self.is_filled() && self.needs_attention(name, row));
         let namespaces = HashSet::<&str>::from_iter(rows.map(|(_, row)| &*row.claim.0));
-        let lost = namespaces.into_iter().flat_map(|name| {
-            let mut now = self.bare_surroundings(name);
-            self.add_neighbours(&mut now, name, None);
-            Losses::of(&NamespaceState { name: name.to_owned(), now, ..NamespaceState::default() })
-                .claims
-        });
+        let lost = namespaces.into_iter().flat_map(|name| Losses::of(&self.state(name)).claims);
         lost.map(|lost| lost.kept)
             .filter(|kept| kept.state != helmfence_core::volumes::State::Retained)
+    }
+
+    fn state(&self, namespace: &str) -> NamespaceState {
+        let mut now = self.bare_surroundings(namespace);
+        self.add_neighbours(&mut now, namespace, None);
+        NamespaceState { name: namespace.to_owned(), now, ..NamespaceState::default() }
+    }
+
+    /// The namespaces of which people may have to be told something.
+    pub fn states_to_tell_of(&self, now: Timestamp) -> Vec<NamespaceState> {
+        let is_due = |row: &&VolumeRow| {
+            row.notice
+                .is_some_and(|(told, deleted_at, end)| told < Some(Told::due(deleted_at, end, now)))
+        };
+        let rows = self.volumes.rows.values().filter(|_| self.is_filled()).filter(is_due);
+        rows.map(|row| &*row.claim.0).unique().map(|namespace| self.state(namespace)).collect()
+    }
+
+    pub fn count_unerased(&self, now: Timestamp) -> usize {
+        self.volumes
+            .rows
+            .values()
+            .filter(|row| row.erase_overdue_at.is_some_and(|it| it <= now))
+            .count()
     }
 
     /// The claims that are short of room, each once until it changes.

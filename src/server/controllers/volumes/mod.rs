@@ -4,6 +4,7 @@
 
 mod allowed;
 mod index;
+mod notices;
 mod table;
 
 use std::pin::pin;
@@ -13,7 +14,7 @@ use std::time::Duration;
 use allowed::AllowedRemovals;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
-use helmfence_cluster::{Error, Typed};
+use helmfence_cluster::{Cache, Error, Typed};
 use helmfence_core::policy::KeepVolumes;
 use helmfence_core::restore::finalizer;
 use helmfence_core::volumes::{
@@ -45,6 +46,7 @@ struct VolumeController {
     policy: KeepVolumes,
     records: Arc<Records>,
     index: Arc<Mutex<Index>>,
+    cache: Cache,
     allowed: AllowedRemovals,
     changed: Notify,
     /// Wakes the one task that expires volumes, which lists all of them first.
@@ -65,6 +67,7 @@ pub fn start(context: &Arc<Context>, registry: &mut Registry) -> BoxFuture<'stat
         policy,
         records,
         index,
+        cache: context.cache.clone(),
         allowed: AllowedRemovals::new(context.cache.clone()),
         changed,
         expiring,
@@ -101,7 +104,7 @@ impl VolumeController {
         while is_leader.wait_for(|leads| *leads).await.is_ok() {
             self.index.lock().look_at_all();
             tokio::select! {
-                _ = async { tokio::join!(self.work(), self.expire(), self.announce(), self.free_claims()) } => {}
+                _ = async { tokio::join!(self.work(), self.expire(), self.announce(), self.free_claims(), self.tell()) } => {}
                 _ = is_leader.wait_for(|leads| !leads) => {}
             }
         }
@@ -209,7 +212,7 @@ impl VolumeController {
                 else {
                     continue;
                 };
-                let (task, new) = volumes::expire(&volume, disks);
+                let (task, new) = volumes::expire(&volume, disks, Timestamp::now());
                 _ = self
                     .write(task, &volume, &new)
                     .await
@@ -303,6 +306,11 @@ fn gauges(index: &Index) -> Vec<Gauge> {
             old.len() as i64,
         ),
         ("expiring_old_volumes", "Those of them that expire within a day.", expiring as i64),
+        (
+            "unerased_volumes",
+            "Volumes that have expired, and that the provisioner fails to erase.",
+            index.count_unerased(Timestamp::now()) as i64,
+        ),
         (
             "waiting_volumes",
             "Volumes whose claim is gone, and that are not kept yet.",

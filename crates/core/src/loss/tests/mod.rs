@@ -291,3 +291,32 @@ fn a_claim_comes_back_as_it_was_before_the_accident() {
         );
     }
 }
+
+#[test]
+fn a_loss_is_told_once_and_again_a_day_before_it_expires_and_a_rebuilt_replica_never() {
+    let (mut world, _) = with_set::<2>();
+    let tell = |world: &mut World, seconds| {
+        world.wait(seconds);
+        let losses = world.losses();
+        let notices = losses.notices(world.now);
+        for (notice, lost) in
+            notices.iter().flat_map(|it| it.claims.iter().map(move |lost| (it, lost)))
+        {
+            let mut saved = lost.saved.clone();
+            saved.told = Some(notice.told);
+            let volume = world.here.volumes.get_mut(&lost.kept.volume).unwrap();
+            *volume = marks::with_saved_claim(volume, &saved);
+        }
+        Vec::from_iter(notices.iter().map(|it| (it.reason(), it.claims.len())))
+    };
+    world.delete_claim("data-db-0");
+    assert_eq!(tell(&mut world, 5), []);
+    start_members::<1>(&mut world);
+    assert_eq!(tell(&mut world, 5), []);
+
+    world.delete_all_claims();
+    assert_eq!(tell(&mut world, 5), [("VolumeLost", 2)]);
+    assert_eq!(tell(&mut world, 363 * 24 * HOUR), []);
+    assert_eq!(tell(&mut world, 25 * HOUR), [("VolumeExpiring", 2)]);
+    assert_eq!(tell(&mut world, HOUR), []);
+}

@@ -40,7 +40,7 @@ pub fn of_db() -> Value {
 
 fn for_a_year() -> KeepVolumes {
     let year = Duration::from_hours(365 * 24);
-    KeepVolumes { at_least: year, at_most: year, except_classes: Vec::new() }
+    KeepVolumes { at_least: year, at_most: year, ..KeepVolumes::default() }
 }
 
 impl World {

@@ -255,7 +255,7 @@ impl Cluster {
                 ..Situation::alone(volume, claim, &policy(), state.now())
             }) {
                 Step::Write(_, new) => Some(Some((*new).into())),
-                Step::Expire => Some(Some(expire(volume, &Disks(Vec::new())).1.into())),
+                Step::Expire => Some(Some(expire(volume, &Disks(Vec::new()), NOW).1.into())),
                 Step::WaitUntil(_) => Some(None),
                 Step::Nothing => None,
             }

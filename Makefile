@@ -13,7 +13,7 @@ ifdef HELM_CONTROLLER
 export HELM_CONTROLLER_VERSION ?= 1.5.5
 endif
 
-BENCHES ?= webhook namespaces hook keeper volumes secrets status plan preview
+BENCHES ?= webhook namespaces hook keeper volumes secrets restore status plan preview
 FUZZ_SECONDS ?= 600
 
 # CONDA may name the program. GitHub's runners set it to an installation's folder.
@@ -56,6 +56,7 @@ soak: tools-current tools-flux
 	HELMFENCE_TEST_CHANGES=100 cargo test --locked --test integration -- --nocapture random_changes
 	HELMFENCE_TEST_TREES=30 cargo test --locked --test integration -- random_trees
 	HELMFENCE_TEST_SCENES=24 cargo test --locked --test integration -- random_namespaces
+	HELMFENCE_TEST_ROUTINES=24 cargo test --locked --test integration -- routine_work_tells_nobody
 	HELMFENCE_TEST_EVERY_ACCIDENT=1 cargo test --locked --test integration -- volumes::accidents
 	cargo bench --locked --bench soak
 
@@ -91,7 +92,7 @@ check-image check-install:
 
 tools: tools-current tools-oldest tools-flux .tools/promtool
 
-# Flux's three controllers with their CRDs, and a provisioner. A CI cache keeps contents, and not times.
+# Flux's four controllers with their CRDs, and a provisioner. A CI cache keeps contents, and not times.
 GO_SOURCES := tests/tools/flux/go.mod tests/tools/flux/provisioner/main.go
 tools-flux: tools-go
 	@cat $(GO_SOURCES) | cmp -s - .tools/flux/sources || { \

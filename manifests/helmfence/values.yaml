@@ -3,13 +3,19 @@ profile: flux
 
 # Laid over the profile: lists replace, and rules and keepVolumes merge by key. The keys are mode,
 # helmControllers, fences, exempt, neverRefused, fenceSuspensions, evictUnreachableAfter, protect,
-# statefulKinds, keepVolumes and rules. A change rolls the pods.
+# statefulKinds, keepVolumes, gkeAutopilot and rules. A change rolls the pods.
 policy: {}
 
 # The server may list every resource and watch Secrets, which lets it keep deleted Secrets and see what
 # a namespace or a CRD holds. With false it may read no Secret but its own, and `helmfence doctor`
 # says what is then not covered.
 readAll: true
+
+# The server posts each loss to Flux's notification-controller, so that your Alerts pass it on.
+notifications:
+  enabled: true
+  # http://HOST:PORT. If empty, the Service notification-controller in Flux's namespace, where there is one.
+  url: ""
 
 # What to call this cluster in audit records, for logs that several clusters share.
 cluster: ""

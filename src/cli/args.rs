@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -47,11 +48,20 @@ where
 
 /// As kubectl does, and each only once. They are how a writer learns that the server stood down.
 pub fn showing_warnings(cluster: &Cluster) -> Cluster {
-    let shown = Mutex::new(HashSet::new());
+    // A command overrides, unprotects and deletes only what it was asked to, so these would be noise.
+    const EXPECTED: [&str; 3] = [
+        helmfence_core::rules::OVERRIDDEN,
+        "helmfence: [protection-lifted]",
+        "helmfence: [stateful-deleted]",
+    ];
+    let (shown, is_expected) = (Mutex::new(HashSet::new()), AtomicBool::new(false));
     cluster.with_warnings(move |warning| {
-        // A command overrides only what its plan has shown, so the rules' names would be noise.
-        let is_expected = warning.starts_with(helmfence_core::rules::OVERRIDDEN);
-        if !is_expected && shown.lock().is_ok_and(|mut shown| shown.insert(warning.to_owned())) {
+        // The server's advice follows the warning that it belongs to.
+        if !warning.starts_with("To ") {
+            is_expected.store(EXPECTED.iter().any(|it| warning.starts_with(it)), Ordering::Relaxed);
+        }
+        let is_new = || shown.lock().is_ok_and(|mut shown| shown.insert(warning.to_owned()));
+        if !is_expected.load(Ordering::Relaxed) && is_new() {
             output::note(format!("Warning: {warning}"));
         }
     })

@@ -73,7 +73,7 @@ async fn abandon_one(args: &Args, writer: &Writer, plan: &Plan) -> Result<bool> 
         Outcome::StillActing => ("timed-out", still_acting(release, &writer.policy, *timeout)),
     };
     decision.report(release, outcome, &message, &report.finalizers)?;
-    if is_installed && report.outcome == Outcome::Abandoned {
+    if is_installed && report.outcome == Outcome::Abandoned && plan.state.claimant().is_none() {
         decision.say("A HelmRelease with these in its spec adopts the workloads again:");
         target.fields().iter().for_each(|field| decision.say(&format!("  {field}")));
     }
@@ -92,6 +92,8 @@ fn kept(Plan { release, state, forecast, .. }: &Plan) -> String {
         format!(
             "Namespace {namespace} is being deleted, and destroys the workloads and volume claims of Helm release {target} in it all the same."
         )
+    } else if let Some(other) = state.claimant() {
+        format!("Helm release {target} stays, and HelmRelease {other} goes on managing it.")
     } else if release.is_terminating() && !release.is_suspended() && !release.flux_finished_delete()
     {
         format!(

@@ -15,7 +15,7 @@ build_images() {
     cc -static -Wall -Werror -o "$work/$program" "tests/e2e/$program.c"
     pack_program "$work/$program" latest
   done
-  for program in source-controller kustomize-controller helm-controller; do
+  for program in source-controller kustomize-controller helm-controller notification-controller; do
     pack_program ".tools/flux/$program" latest
   done
   pack_operator

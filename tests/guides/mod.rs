@@ -7,7 +7,7 @@ use helmfence_harness::{Actor, Data, HelmRelease, Run, eventually, repository};
 use page::Page;
 use serde_json::{Value, json};
 
-use crate::flux::fixture::{Fixture, assert_ends, default_guard};
+use crate::flux::fixture::{Fixture, assert_ends, guard};
 use crate::flux::kustomize::fleet::{Fleet, Tree, with};
 use crate::volumes::fixture::{erased, kept};
 

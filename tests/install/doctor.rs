@@ -16,8 +16,9 @@ async fn doctor_names_each_fault_and_changes_nothing() {
     let doctor = plane.user("doctor");
     plane.grant_cluster_role(&doctor, "cluster-admin").await;
     let absent = Report::of(&doctor, &[]).await;
-    absent.assert("policy", "detail", "missing");
-    absent.assert(ENTRIES[0], "detail", "not registered");
+    absent.assert("policy", "detail", "not installed");
+    absent.assert("policy", "fix", "helm install helmfence");
+    assert_eq!(doctor.run(HELMFENCE, &["doctor"]).await.stdout.lines().count(), 4);
 
     let guard = Guard::start(&plane, HELMFENCE, json!({}), &[]).await;
     Report::finding(&doctor, &[]).await;

@@ -2,6 +2,7 @@
 
 mod action;
 mod alerts;
+mod autopilot;
 mod chart;
 mod doctor;
 mod generated;

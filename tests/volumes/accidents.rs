@@ -66,7 +66,7 @@ async fn the_file_survives_each_accident_and_restore_brings_it_back() {
 
 #[tokio::test]
 async fn so_it_does_with_every_replica_down_and_nothing_waits_for_helmfence() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::labelled().await;
     cluster.guard.terminate().await;
     let suffer = async |case| {
         let app = App::deploy(Fixture::on(&cluster.guard).await, case).await;

@@ -7,8 +7,8 @@ use super::fixture::*;
 use crate::flux::kustomize::fleet::{Fleet, is_ready, with};
 use crate::secrets::fixture::{assert_no_value, copy_of, until_metric};
 
-pub struct App {
-    pub fleet: Fleet<'static>,
+pub struct App<'a> {
+    pub fleet: Fleet<'a>,
 }
 
 /// What the application needs in order to be itself.
@@ -20,14 +20,19 @@ pub struct Contents {
 
 pub const SET_OF_THREE: [&str; 3] = ["data-db-0", "data-db-1", "data-db-2"];
 
-impl App {
+impl App<'static> {
     pub async fn new() -> Self {
-        let it = shared().await;
+        Self::on(shared().await).await
+    }
+}
+
+impl<'a> App<'a> {
+    pub async fn on(it: Fixture<'a>) -> Self {
         until_metric(it.guard, "secret_watch_up", 1.0).await;
         Self { fleet: Fleet::on(it).await }
     }
 
-    pub fn it(&self) -> &Fixture<'static> {
+    pub fn it(&self) -> &Fixture<'a> {
         &self.fleet.it
     }
 

@@ -1,7 +1,8 @@
 //! A guarded cluster with two provisioners, and what the tests do to claims.
 
 use helmfence_harness::{
-    ControlPlane, Data, Guard, Options, Provisioner, eventually, labelled_only, volume_claim,
+    ControlPlane, Data, Guard, NotificationController, Options, Port, Provisioner, eventually,
+    labelled_only, volume_claim,
 };
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -13,31 +14,44 @@ pub const CLASSES: [&str; 2] = ["standard", Provisioner::CLASS];
 
 pub struct Cluster {
     pub guard: Guard,
+    /// Where the server posts its notices. Only the shared cluster has a notification-controller there.
+    pub events: Port,
     _provisioner: Provisioner,
 }
 
 impl Cluster {
     /// Only the label protects, so that Flux can delete while the server is down.
-    pub async fn start() -> Self {
-        Self::with(labelled_only).await
+    pub async fn labelled() -> Self {
+        Self::with(labelled_only(json!({}))).await
     }
 
-    async fn with(change: fn(Value) -> Value) -> Self {
+    pub async fn with(mut values: Value) -> Self {
         let crds = vec![super::operator::crd()];
         let plane = ControlPlane::start_with(Options { crds, ..Options::like_production() });
-        let values = json!({"policy": {"keepVolumes": {"exceptClasses": ["scratch"]}}});
+        values["policy"]["keepVolumes"] = json!({"exceptClasses": ["scratch"]});
+        let events = Port::reserve();
+        let args = ["--events-addr", &format!("http://{}/", events.address())];
         let (guard, _provisioner) = tokio::join!(
-            Guard::start(&plane, HELMFENCE, change(values), &[]),
+            Guard::start(&plane, HELMFENCE, values, &args),
             Provisioner::start(&plane)
         );
-        Self { guard, _provisioner }
+        Self { guard, events, _provisioner }
+    }
+
+    pub async fn start_notifications(&self) -> NotificationController {
+        NotificationController::start(self.guard.plane(), &self.events).await
     }
 }
 
 /// Under the shipped policy, apart from one excepted class.
 pub async fn shared() -> Fixture<'static> {
-    static CLUSTER: OnceCell<Cluster> = OnceCell::const_new();
-    Fixture::on(&CLUSTER.get_or_init(|| Cluster::with(|values| values)).await.guard).await
+    static CLUSTER: OnceCell<(Cluster, NotificationController)> = OnceCell::const_new();
+    let start = async || {
+        let cluster = Cluster::with(json!({})).await;
+        let notifications = cluster.start_notifications().await;
+        (cluster, notifications)
+    };
+    Fixture::on(&CLUSTER.get_or_init(start).await.0.guard).await
 }
 
 /// Lifts the protection of all that is in the fixture's namespace, or with `None` gives it back.
@@ -115,7 +129,10 @@ pub fn policy(volume: &Value) -> &str {
 pub fn has_marks(volume: &Value) -> bool {
     let maps = ["labels", "annotations"].map(|it| volume["metadata"][it].as_object());
     let mut keys = maps.into_iter().flatten().flat_map(|map| map.keys());
-    keys.any(|key| key.starts_with("helmfence.dev/") && key != "helmfence.dev/restored")
+    keys.any(|key| {
+        key.starts_with("velero.io/")
+            || key.starts_with("helmfence.dev/") && key != "helmfence.dev/restored"
+    })
 }
 
 /// Makes a volume's reservation years old.

@@ -6,6 +6,8 @@ mod commands;
 pub mod fixture;
 mod lifetime;
 mod move_release;
+mod neighbours;
+mod notices;
 pub mod operator;
 mod policies;
 mod reruns;

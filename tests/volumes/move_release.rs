@@ -14,7 +14,7 @@ fn values() -> Value {
     json!({"replicas": 2, "claims": ["files"]})
 }
 
-async fn assert_moved(app: &App, before: &Contents) {
+async fn assert_moved(app: &App<'_>, before: &Contents) {
     app.deploy(&[app.release("pg", with(values(), json!({"revision": 2})))]).await;
     assert_eq!(app.contents(&NEW, "pg-auth").await, *before);
     assert_eq!(app.secret("pg-auth").await["data"]["host"], "cGc=");

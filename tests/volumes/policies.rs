@@ -78,7 +78,7 @@ async fn the_server_can_neither_take_a_volume_nor_erase_one_that_it_has_not_kept
 
 #[tokio::test]
 async fn no_change_of_the_policy_erases_a_volume_that_waits_for_the_server() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::labelled().await;
     let (guard, it) = (&cluster.guard, Fixture::on(&cluster.guard).await);
     let in_days = |days: i64| jiff::Timestamp::now() + jiff::SignedDuration::from_hours(days * 24);
     for (name, policy) in [

@@ -195,14 +195,6 @@ async fn a_claim_that_an_upgrade_renamed_and_raised_gets_its_volume() {
     app.until_kept(&before).await;
     app.contents(&["db-main"], "db-auth").await;
 
-    let describe = ["describe", "helmrelease", "db", "-n", &app.it().ns];
-    let command = format!("`helmfence restore db -n {}`", app.it().ns);
-    eventually("the Event", || async {
-        let shown = app.it().admin.kubectl(&describe).await.stdout;
-        shown.contains("VolumeLost") && shown.contains(&command)
-    })
-    .await;
-
     let plan = app.follow_advice().await.stdout;
 
     assert!(
@@ -234,12 +226,12 @@ async fn a_stateful_set_whose_template_has_grown_is_created_again_so_that_it_fin
 }
 
 /// A Database whose operator gives its claims random names, with the names that they have.
-async fn deploy_database(app: &App) -> Vec<String> {
+async fn deploy_database(app: &App<'_>) -> Vec<String> {
     app.deploy(&[database(&app.it().ns, operator::RANDOM_NAMES)]).await;
     claims_of_database(app).await
 }
 
-async fn claims_of_database(app: &App) -> Vec<String> {
+async fn claims_of_database(app: &App<'_>) -> Vec<String> {
     eventually("the Database has two claims", || async {
         let claims = operator::claims(&app.it().admin, &app.it().ns).await;
         let owned = claims.iter().filter(|it| it["metadata"]["ownerReferences"].is_array());
@@ -249,7 +241,7 @@ async fn claims_of_database(app: &App) -> Vec<String> {
     .await
 }
 
-async fn contents_of(app: &App, claims: &[String]) -> super::application::Contents {
+async fn contents_of(app: &App<'_>, claims: &[String]) -> super::application::Contents {
     app.contents(&Vec::from_iter(claims.iter().map(String::as_str)), "db-app").await
 }
 

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use helmfence_core::prelude::*;
-use helmfence_core::volumes::Exception;
-use k8s_openapi::api::storage::v1::StorageClass;
+use helmfence_core::volumes::Classes;
 
 use crate::{ApiKind, ApiKinds, Cluster, Error, Scope};
 
@@ -61,11 +60,7 @@ impl Cluster {
             .unwrap_or_default())
     }
 
-    /// Whether the volume of a deleted claim is kept in every StorageClass.
-    pub async fn keeps_every_class(&self, policy: &Policy) -> Result<bool, Error> {
-        let exception = |class: StorageClass| {
-            Exception::of_class(class.name(), Some(&class), &policy.keeping())
-        };
-        Ok(self.list_typed(&Scope::default(), exception).await?.is_empty())
+    pub async fn list_classes(&self) -> Result<Classes, Error> {
+        Ok(Classes::of(self.list_typed(&Scope::default(), Some).await?))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::try_join_all;
 use helmfence_core::loss::{LiveSecret, NamespaceState};
 use helmfence_core::prelude::*;
 use helmfence_core::secrets::{KeptSecret, Secret};
@@ -10,7 +11,7 @@ use helmfence_core::volumes::{Claim, StatefulSetView, Surroundings, Volume};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use tokio::sync::OnceCell;
 
-use crate::{Cluster, Error, Scope, concurrently};
+use crate::{CONCURRENCY, Cluster, Error, Scope};
 
 /// One listing of what is kept, from which the state of any namespace can be read.
 pub struct LossReader<'a> {
@@ -93,43 +94,57 @@ impl<'a> LossReader<'a> {
             stateful_sets: if_allowed(sets)?.unwrap_or_default(),
         };
         let copies = self.copies.iter().flatten().filter(|copy| copy.saved.namespace == name);
-        let copies =
-            concurrently(copies, async |copy| Ok((copy.clone(), self.compare(copy).await?)));
         Ok(NamespaceState {
             name: name.to_owned(),
             now,
             releases: self.releases_in(name).await?,
-            copies: copies.await.into_iter().collect::<Result<_, Error>>()?,
-        })
-    }
-
-    async fn compare(&self, copy: &KeptSecret) -> Result<LiveSecret, Error> {
-        if copy.no_loss.is_some() {
-            return Ok(LiveSecret::NotCompared);
-        }
-        let live = self.cluster.get::<Secret>(Some(&copy.saved.namespace), &copy.saved.name).await;
-        let Some(live) = if_allowed(live)? else { return Ok(LiveSecret::NotCompared) };
-        let Some(live) = live else { return Ok(LiveSecret::Missing) };
-        Ok(match if_allowed(self.cluster.kept_secret_data(self.home, copy).await)?.flatten() {
-            None => LiveSecret::NotCompared,
-            Some(data) if data.differing_keys(&live).is_empty() => LiveSecret::Same,
-            Some(_) => LiveSecret::Differs,
+            copies: cluster.compare_with_live(self.home, copies).await?,
         })
     }
 
     async fn releases_in(&self, namespace: &str) -> Result<Vec<Object>, Error> {
         let list = async || if_allowed(self.cluster.releases(&Scope::default()).await);
-        let installs_here = |release: &&Object| {
-            release.spec.kube_config.is_none()
-                && (release.target().target_namespace == namespace
-                    || release.entries().any(|entry| entry.namespace == namespace))
-        };
+        let installs_here = |release: &&Object| NamespaceState::has_objects_of(namespace, release);
         Ok(match self.releases.get_or_try_init(list).await? {
             Some(all) => all.iter().filter(installs_here).cloned().collect(),
             None => {
                 let own = self.cluster.releases(&Scope::namespace(Some(namespace))).await;
                 if_allowed(own)?.iter().flatten().filter(installs_here).cloned().collect()
             }
+        })
+    }
+}
+
+impl Cluster {
+    /// Each copy, with how the live Secret of its name compares. `home` is helmfence's namespace.
+    pub async fn compare_with_live(
+        &self,
+        home: &str,
+        copies: impl IntoIterator<Item = &KeptSecret>,
+    ) -> Result<Vec<(KeptSecret, LiveSecret)>, Error> {
+        let mut compared = Vec::new();
+        for batch in Vec::from_iter(copies).chunks(CONCURRENCY) {
+            let answers = try_join_all(batch.iter().map(|copy| self.compare(home, copy))).await?;
+            compared.extend(batch.iter().copied().cloned().zip(answers));
+        }
+        Ok(compared)
+    }
+
+    async fn compare(&self, home: &str, copy: &KeptSecret) -> Result<LiveSecret, Error> {
+        if copy.no_loss.is_some() {
+            return Ok(LiveSecret::NotCompared);
+        }
+        // A listing, because the server may not get a Secret.
+        let named = Scope::namespace(Some(&copy.saved.namespace))
+            .with_fields(format!("metadata.name={}", copy.saved.name));
+        let Some(mut listed) = if_allowed(self.list_typed::<Secret, _>(&named, Some).await)? else {
+            return Ok(LiveSecret::NotCompared);
+        };
+        let Some(live) = listed.pop() else { return Ok(LiveSecret::Missing) };
+        Ok(match if_allowed(self.kept_secret_data(home, copy).await)?.flatten() {
+            None => LiveSecret::NotCompared,
+            Some(data) if data.differing_keys(&live).is_empty() => LiveSecret::Same,
+            Some(_) => LiveSecret::Differs,
         })
     }
 }

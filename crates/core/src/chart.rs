@@ -16,6 +16,8 @@ pub const POLICY_KEY: &str = "policy.yaml";
 pub const OWN_SECRET: &str = "helmfence-tls";
 /// The ConfigMap that says how far the watch of Secrets has come.
 pub const SECRET_WATCH: &str = "helmfence-secret-watch";
+/// Flux's, to which the server posts losses.
+pub const NOTIFICATION_SERVICE: &str = "notification-controller";
 pub const KEEPER_LEASE: &str = "helmfence-keeper";
 /// The admission policy that makes the volume of a deleted claim wait, and its binding.
 pub const KEEP_VOLUMES_POLICY: &str = "helmfence-keep-volumes";

@@ -145,14 +145,14 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: An application has lost a volume that was over a day old.
+          summary: An application has lost a volume.
           description: helmfence keeps the data for now. Run `helmfence status -A`.
       - alert: HelmfenceVolumeExpiring
         expr: max(helmfence_expiring_old_volumes) > 0
         labels:
           severity: critical
         annotations:
-          summary: A kept volume that was over a day old will be erased within a day.
+          summary: A lost volume will be erased within a day.
           description: Restore it, keep it or dismiss the loss. Run `helmfence status -A`.
       - alert: HelmfenceSecretsNotKept
         expr: sum(increase(helmfence_secrets_dropped_total[15m])) > 0 or sum(increase(helmfence_secret_failures_total[15m])) > 10

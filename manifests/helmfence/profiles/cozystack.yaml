@@ -111,4 +111,5 @@ keepVolumes:
     - Workflow.argoproj.io
     - DataUpload.velero.io
     - ReplicationSource.volsync.backube
+gkeAutopilot: false
 rules: {}

@@ -103,4 +103,5 @@ keepVolumes:
     - Workflow.argoproj.io
     - DataUpload.velero.io
     - ReplicationSource.volsync.backube
+gkeAutopilot: false
 rules: {}

@@ -120,7 +120,12 @@ of what is installed, and the end of an ordinary uninstall, are left out.
 ({{ template "helmfence.cel.isContainer" }}
 || {{ template "helmfence.cel.isFluxKind" }} && {{ template "helmfence.cel.installed" }}
 || {{ template "helmfence.cel.protected" . }}
-|| {{ template "helmfence.cel.fluxDeletesData" . }})
+|| {{ template "helmfence.cel.fluxDeletesData" . }}
+{{- if ne .protect "labelled" }}
+// Whether its volume can be kept. It fails open: an upgrade goes on while no replica answers, and the volume waits.
+|| request.kind.kind == 'PersistentVolumeClaim' && !{{ template "helmfence.cel.protectLabel" "oldObject" }}.hasValue()
+  && {{ template "helmfence.cel.writtenBy" "helm-controller" }} && {{ template "helmfence.cel.byFlux" . }}
+{{- end }})
 {{- end }}
 
 {{/* A change that a repair could answer. On a deleted release, only from who must not be refused. */}}

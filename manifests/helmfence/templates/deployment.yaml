@@ -73,6 +73,14 @@ spec:
             {{- with .Values.cluster }}
             - {{ print "--cluster-name=" . | replace "$" "$$" | quote }}
             {{- end }}
+            {{- /* --reuse-values leaves it unset. */}}
+            {{- with .Values.notifications }}
+            {{- if eq (toString .enabled) "false" }}
+            - --no-notifications
+            {{- else if .url }}
+            - {{ print "--events-addr=" .url | quote }}
+            {{- end }}
+            {{- end }}
             {{- if $tlsSecret }}
             - --tls-cert=/etc/helmfence/tls/tls.crt
             - --tls-key=/etc/helmfence/tls/tls.key

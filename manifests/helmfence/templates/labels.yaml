@@ -20,9 +20,10 @@ spec:
         # commonMetadata must not block helmfence's own removal, or the emergency way out.
         - {key: app.kubernetes.io/name, operator: NotIn, values: [helmfence]}
     resourceRules:
-      - apiGroups: ["*"]
+      {{- /* GKE Autopilot rejects a wildcard for both groups and resources. */}}
+      - apiGroups: {{ $policy.gkeAutopilot | ternary `["", apps]` `["*"]` }}
         apiVersions: ["*"]
-        resources: ["*"]
+        resources: {{ $policy.gkeAutopilot | ternary `[secrets, configmaps, services, statefulsets, deployments]` `["*"]` }}
         operations: [DELETE]
         scope: "*"
   matchConditions:

@@ -28,6 +28,11 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # Where to post a loss.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [notification-controller]
+    verbs: [get]
   # The keeper.
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
@@ -65,7 +70,7 @@ rules:
   # The admission policy helmfence-volume-writes confines these patches.
   - apiGroups: [""]
     resources: [persistentvolumes]
-    verbs: [watch, patch]
+    verbs: [watch{{ if not (include "helmfence.policy" . | fromYaml).gkeAutopilot }}, patch{{ end }}]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
@@ -125,7 +130,7 @@ rules:
   # The copies of deleted Secrets, and how far the watch has come.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, create, delete]
+    verbs: [get, create, patch, delete]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [helmfence-secret-watch]

@@ -37,6 +37,13 @@ spec:
 
 {{- $policy := include "helmfence.policy" . | fromYaml }}
 
+{{- /* GKE Autopilot rejects these policies. Anywhere else, dropping them could erase a waiting volume. */}}
+{{- if $policy.gkeAutopilot }}
+{{- if lookup "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "" "helmfence-keep-volumes" }}
+{{- fail "policy.gkeAutopilot: this cluster keeps volumes, so it is not GKE Autopilot" }}
+{{- end }}
+{{- else }}
+
 {{- /*
 A provisioner erases the disk of a volume that is Released and has Delete. This makes it wait. No value
 may change this policy: with the server down, that would erase the volumes that are waiting.
@@ -101,7 +108,8 @@ may change this policy: with the server down, that would erase the volumes that 
       expression: request.userInfo.username in ['system:serviceaccount:{{ .Release.Namespace }}:helmfence', 'system:serviceaccount:{{ .Release.Namespace }}:helmfence-removal']
   variables:
     - name: marks
-      expression: "['helmfence.dev/kept', 'helmfence.dev/keep-until', 'helmfence.dev/claim', 'helmfence.dev/restore', 'helmfence.dev/let-go', 'helmfence.dev/erasing-since']"
+      expression: "['helmfence.dev/kept', 'helmfence.dev/keep-until', 'helmfence.dev/claim', 'helmfence.dev/restore', 'helmfence.dev/let-go', 'helmfence.dev/erasing-since',
+        'helmfence.dev/excluded-from-backup', 'velero.io/exclude-from-backup']"
     - name: both
       expression: "[[dyn(oldObject), dyn(object)], [dyn(object), dyn(oldObject)]]"
     - name: policies
@@ -134,3 +142,4 @@ may change this policy: with the server down, that would erase the volumes that 
         || object.metadata.?annotations[?'helmfence.dev/restore'] == oldObject.metadata.?annotations[?'helmfence.dev/restore']
       reason: Forbidden
       message: Only a person's command may reserve a volume.
+{{- end }}

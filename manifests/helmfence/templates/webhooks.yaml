@@ -46,6 +46,9 @@ rules:
 {{- $builtIn := list "persistentvolumeclaim" "persistentvolume" "statefulset" "namespace" "customresourcedefinition" }}
 {{- if not (or (contains "." .) (has (lower .) $builtIn)) }}{{ $groups = list "*" }}{{ end }}
 {{- end }}
+{{- if and (first .).gkeAutopilot (has "*" $groups) }}
+{{- fail "policy.statefulKinds: on GKE Autopilot, write each kind with its group" }}
+{{- end }}
 {{- with $groups }}
 - apiGroups: {{ toJson . }}
   apiVersions: ["*"]
@@ -70,7 +73,7 @@ webhooks:
     {{- include "helmfence.entry" (list . "/validate/strict" (ternary .Values.webhook.failurePolicy "Ignore" $enforces) "[CREATE, UPDATE, DELETE]") | nindent 4 }}
       - apiGroups: [""]
         apiVersions: [v1]
-        resources: [namespaces, persistentvolumeclaims, persistentvolumes]
+        resources: [namespaces, persistentvolumeclaims{{ if not $policy.gkeAutopilot }}, persistentvolumes{{ end }}]
         operations: [DELETE]
         scope: "*"
       {{- include "helmfence.operatorRules" (list $policy "[DELETE]") | nindent 6 }}
@@ -89,11 +92,13 @@ webhooks:
         resources: [namespaces, persistentvolumeclaims]
         operations: [CREATE, UPDATE, DELETE]
         scope: "*"
+      {{- if not $policy.gkeAutopilot }}
       - apiGroups: [""]
         apiVersions: [v1]
         resources: [persistentvolumes]
         operations: [UPDATE, DELETE]
         scope: Cluster
+      {{- end }}
       {{- include "helmfence.operatorRules" (list $policy "[UPDATE, DELETE]") | nindent 6 }}
       {{- include "helmfence.fluxRules" . | trim | nindent 6 }}
       {{- if ne (get $policy.rules "target-changed") "off" }}

@@ -25,7 +25,7 @@ pub struct RecordPrinter {
 
 impl RecordPrinter {
     pub fn new(args: &Args, filter: Filter) -> Self {
-        let titles = ["TIME", "VERDICT", "RULES", "RELEASE", "USER", "REASON"];
+        let titles = ["TIME", "VERDICT", "RULES", "OBJECT", "USER", "REASON"];
         let table = Table::new(&titles, &["REASON", "USER", "RULES"]);
         let (is_json, summary) = (args.output.is_json(), args.summary.then(Summary::default));
         Self { filter, complete_since: None, is_json, summary, table, matched: 0 }
@@ -101,8 +101,8 @@ fn print_summary(
         );
     }
     let mut table = Table::new(
-        &["RULE", "USER", "VERDICT", "COUNT", "LAST", "LAST RELEASE"],
-        &["LAST RELEASE", "LAST", "USER"],
+        &["RULE", "USER", "VERDICT", "COUNT", "LAST", "LAST OBJECT"],
+        &["LAST OBJECT", "LAST", "USER"],
     );
     for group in groups {
         table.add([

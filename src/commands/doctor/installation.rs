@@ -92,6 +92,7 @@ pub async fn evidence(
         entries,
         exposures: seen(exposures(cluster, policy)).await,
         keeps_volumes: policy.keeps_volumes(),
+        is_autopilot: policy.gke_autopilot,
         volumes: seen(volumes(cluster, policy)).await,
         secrets,
         certificate: secret.and_then(|secret| Some(secret.data?.remove("tls.crt")?.0)),
@@ -141,8 +142,7 @@ async fn volumes(cluster: &Cluster, policy: &Policy) -> Result<Volumes, Error> {
         still_waiting.retain(|it| waiting.contains(it));
     }
     let excepted = |class: StorageClass| {
-        let name = class.metadata.name.clone()?;
-        Exception::of_class(&name, Some(&class), &policy.keep_volumes).map(|why| (name, why))
+        Exception::of_class(&class, &policy.keep_volumes).map(|why| (class.name().to_owned(), why))
     };
     Ok(Volumes {
         are_held_back: cluster.holds_back_volumes().await?,

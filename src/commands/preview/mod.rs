@@ -189,7 +189,8 @@ async fn policy_and_cluster(args: &Args) -> Result<(Policy, Option<Live>)> {
     let installed = args.installed_policy.installed(&cluster).await.ok().flatten();
     let is_enforcing = installed.is_some_and(|it| it.mode == Mode::Enforce);
     let flux_images = flux_images(&cluster).await.unwrap_or_default();
-    Ok((policy, Some(Live { objects, is_enforcing, flux_images })))
+    let classes = cluster.list_classes().await.unwrap_or_default();
+    Ok((policy, Some(Live { objects, classes, is_enforcing, flux_images })))
 }
 
 async fn flux_images(cluster: &Cluster) -> Result<Vec<String>> {

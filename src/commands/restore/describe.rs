@@ -50,6 +50,7 @@ pub async fn plan(
         ));
     }
     lines.extend(secrets(job));
+    lines.extend(job.named_secrets.iter().map(|secret| secret.describe()));
     lines.extend(objects(job));
     for pod in seen.pods_using(&old_claims) {
         let is_uninstalled = job.wanted.uninstall.is_some() && pod.id.namespace == source.name;

@@ -10,6 +10,7 @@ use kube::api::PropagationPolicy;
 
 use super::Session;
 use super::holds::Holds;
+use super::named_secrets::NamedSecret;
 use crate::prelude::*;
 
 /// What a command wants done.
@@ -41,6 +42,7 @@ pub struct Job {
     pub holds: Holds,
     /// The namespace that gets the claims, where it has to be created.
     pub missing_namespace: Option<String>,
+    pub named_secrets: Vec<NamedSecret>,
     /// The plan in words.
     pub lines: Vec<String>,
 }
@@ -122,7 +124,9 @@ impl Job {
 
         let holds = Holds::find(session, &wanted, &plan, &seen).await?;
         let missing_namespace = namespace.is_none().then(|| target.name.clone());
-        let mut job = Self { wanted, plan, seen, holds, missing_namespace, lines: Vec::new() };
+        let named_secrets = NamedSecret::read_all(cluster, &plan, &seen).await?;
+        let mut job =
+            Self { wanted, plan, seen, holds, missing_namespace, named_secrets, lines: Vec::new() };
         job.check_objects(session).await?;
         job.check_claims(cluster).await?;
         job.check_secrets(session).await?;

@@ -10,6 +10,7 @@ mod finish;
 mod holds;
 mod job;
 pub mod move_release;
+mod named_secrets;
 mod report;
 mod run;
 mod session;

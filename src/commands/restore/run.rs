@@ -43,6 +43,9 @@ impl Job {
         if let Some(name) = &self.missing_namespace {
             create_namespace(cluster, name, &mut progress).await?;
         }
+        for secret in &self.named_secrets {
+            secret.protect(&session.writer).await?;
+        }
         let mut memory = Memory::default();
         if self.holds.are_from_earlier_run() {
             memory.stale_pods = self.other_pods_using(|_| true, &self.seen);

@@ -11,6 +11,7 @@ use helmfence_cluster::{Cache, Candidacy, Events, FluxPresence};
 use helmfence_core::chart;
 use helmfence_core::policy::parse_duration;
 use helmfence_core::steps::keeper::Task;
+use http::Uri;
 use life::Life;
 use prometheus_client::registry::Registry;
 use strum::VariantNames;
@@ -25,6 +26,7 @@ use crate::server::controllers::{CONTROLLERS, Context, Writes};
 use crate::server::http::{Rejections, Server, Shutdown};
 use crate::server::journal::Journal;
 use crate::server::metrics::register;
+use crate::server::notifier::{Destination, Notifier};
 use crate::server::records::Records;
 use crate::server::tls::{Serving, dev};
 use crate::server::webhook::{self, Admission, routes};
@@ -51,6 +53,12 @@ pub struct Args {
     /// What to call this cluster in audit records
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
+    /// Where to post losses [default: the Service notification-controller in Flux's namespace, if there is one]
+    #[arg(long, value_name = "URL", value_parser = http_url)]
+    events_addr: Option<Uri>,
+    /// Post nothing to notification-controller
+    #[arg(long, conflicts_with = "events_addr")]
+    no_notifications: bool,
     /// How to write logs
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: logging::Format,
@@ -60,6 +68,11 @@ pub struct Args {
     policy: PolicyArgs,
     #[command(flatten)]
     tls: TlsArgs,
+}
+
+fn http_url(text: &str) -> Result<Uri, &'static str> {
+    let url = text.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("http"));
+    url.ok_or("expected the likes of http://notification-controller.flux-system")
 }
 
 /// A review takes microseconds, so more threads than this would only cost memory.
@@ -137,6 +150,8 @@ async fn serve(args: &Args, mut registry: Registry) -> Result<Exit> {
         flux: flux.clone(),
         cache: cache.clone(),
         records: records.clone(),
+        notifier: Notifier::new(args.destination(&policy), &cluster, &mut registry),
+        with_changed_copies: Default::default(),
         is_leader,
         keeper_writes: Writes::register(&mut registry, "keeper", Task::VARIANTS),
     });
@@ -176,6 +191,17 @@ async fn serve(args: &Args, mut registry: Registry) -> Result<Exit> {
 }
 
 impl Args {
+    fn destination(&self, policy: &Policy) -> Destination {
+        if self.no_notifications {
+            return Destination::Nowhere;
+        }
+        if let Some(url) = &self.events_addr {
+            return Destination::Url(url.clone());
+        }
+        let namespaces = policy.helm_controllers.iter().map(|account| account.namespace.clone());
+        Destination::ServiceIn(namespaces.unique().collect())
+    }
+
     /// Those to try, in order. IPv6's wildcard takes IPv4 too, but not every kernel has it.
     fn addresses(&self, given: Option<SocketAddr>, port: u16) -> Vec<SocketAddr> {
         let hosts: &[IpAddr] = match given {

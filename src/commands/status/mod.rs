@@ -154,7 +154,10 @@ pub async fn run(args: Args) -> Result<Exit> {
     // The table can then use the memory that the objects had.
     drop((everything, reader));
     args.common.output.print(&listing, |listing| {
-        if listing.releases.is_empty() && named.is_empty() {
+        let has_no_rows = listing.releases.is_empty()
+            && listing.kustomizations.is_empty()
+            && listing.objects.is_empty();
+        if has_no_rows && named.is_empty() && listing.volumes.losses.is_empty() {
             output::note(nothing_found(&args, &scope));
         }
         print(listing, &policy, now)

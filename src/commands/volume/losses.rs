@@ -1,13 +1,9 @@
 //! What `status` and `explain` say of losses.
 
-use std::collections::HashSet;
-
 use helmfence_cluster::{Error, LossReader};
 use helmfence_core::loss::{Losses, LostClaim, NamespaceState, restore_command};
 use helmfence_core::restore::finalizer;
-use helmfence_core::volumes::{
-    KeptVolume, NoLoss, State, describe_lack_of_room, marks, may_lack_room, quantity,
-};
+use helmfence_core::volumes::{KeptVolume, NoLoss, PendingClaim, State, marks, quantity};
 use serde::Serialize;
 
 use crate::prelude::*;
@@ -19,14 +15,14 @@ const MOST_NAMED: usize = 10;
 #[serde(rename_all = "camelCase")]
 pub struct LossReport {
     kept_volumes: Vec<KeptVolume>,
-    losses: Vec<LossSummary>,
+    pub losses: Vec<LossSummary>,
     #[serde(skip)]
     remarks: Vec<String>,
 }
 
 /// An application for which a restore is advised.
 #[derive(Serialize)]
-struct LossSummary {
+pub struct LossSummary {
     #[serde(serialize_with = "ObjectId::serialize_parts")]
     application: ObjectId,
     claims: Vec<ObjectId>,
@@ -71,13 +67,11 @@ impl LossReport {
         for state in concurrently(&names, |name| reader.state(name)).await {
             report.add(&state?, namespace);
         }
-        let kept = reader.volumes().iter().filter(|volume| marks::is_kept(volume));
-        let classes = HashSet::from_iter(kept.map(|volume| volume.class().to_owned()));
-        let claims =
-            if classes.is_empty() { Vec::new() } else { cluster.claims(namespace).await? };
+        let kept = Vec::from_iter(reader.volumes().iter().filter(|it| marks::is_kept(it)).cloned());
+        let claims = if kept.is_empty() { Vec::new() } else { cluster.claims(namespace).await? };
         let pending =
-            claims.iter().filter(|claim| may_lack_room(claim, &classes, Timestamp::now()));
-        report.remarks.extend(pending.map(describe_lack_of_room));
+            claims.iter().filter_map(|claim| PendingClaim::of(claim, &kept, Timestamp::now()));
+        report.remarks.extend(pending.map(|pending| pending.text));
         Ok(report)
     }
 

@@ -1,4 +1,4 @@
-//! Lets a deleted Kustomization go whose prune is stuck on a protected object.
+//! Reports a deleted Kustomization whose prune is stuck on a protected object, and lets it go.
 //!
 //! It only ever retries that prune, and its parent cannot create it anew meanwhile. So a revert in
 //! Git would heal nothing, and its namespace or its CRD would never go.
@@ -26,6 +26,9 @@ const BETWEEN_READS: Duration = Duration::from_secs(5);
 /// A prune that takes longer may be stuck on a labelled object that the server cannot see, such as a Secret.
 const LONGEST_PRUNE: jiff::SignedDuration = jiff::SignedDuration::from_secs(30);
 
+/// The commit that deletes a Kustomization may also allow its prune, or hand its objects to another.
+const PATIENCE: jiff::SignedDuration = jiff::SignedDuration::from_secs(10);
+
 /// Since when each waiting Kustomization has been found in its parent's inventory, by uid.
 #[derive(Default)]
 struct RecreatedInGit(Mutex<HashMap<String, Instant>>);
@@ -40,13 +43,41 @@ impl RecreatedInGit {
     }
 }
 
-/// Whether protection refuses the delete of something that it still has to prune.
-fn is_stuck(kustomization: &Object, graph: &Graph, policy: &Policy) -> bool {
+/// The Kustomizations that notification-controller has been told of, by uid.
+type Reported = Mutex<HashMap<String, ObjectId>>;
+
+/// Those of the objects that it still has to prune whose delete protection refuses.
+fn refused_prunes(kustomization: &Object, graph: &Graph, policy: &Policy) -> Vec<ObjectId> {
     let (view, now) = (ServerView::of(graph), Timestamp::now());
-    let is_refused = |id: &ObjectId| {
-        assess_delete(&graph.get_or_bare(id), Actor::Flux, now, &view, policy).is_refused()
-    };
-    graph.contents(kustomization).iter().filter(|id| id.is_local()).any(is_refused)
+    let mut contents = graph.contents(kustomization);
+    contents.retain(|id| {
+        id.is_local()
+            && assess_delete(&graph.get_or_bare(id), Actor::Flux, now, &view, policy).is_refused()
+    });
+    contents
+}
+
+fn is_stuck(kustomization: &Object, graph: &Graph, policy: &Policy) -> bool {
+    !refused_prunes(kustomization, graph, policy).is_empty()
+}
+
+/// Flux leaves its last conditions on a deleted Kustomization, so `flux get` shows it as Ready.
+async fn report(context: &Context, object: &Object, refused: &[ObjectId], reported: &Reported) {
+    const REASON: &str = "PruneRefused";
+    let text = format!(
+        "{:#} has been deleted, and waits because helmfence refuses to let it prune {}. Nothing is lost. \
+         If this was an accident, revert the commit. For the other ways, run `{}`.",
+        object.id,
+        some_of_any_kind(refused),
+        advice::explain(&object.id).command
+    );
+    context.records.events.post(object, REASON, "Prune", &text);
+    let is_new = !reported.lock().contains_key(&object.uid);
+    if is_new && context.notifier.post(object, REASON, &text).await {
+        let mut reported = reported.lock();
+        reported.retain(|uid, id| context.cache.get(id).is_some_and(|it| it.uid == *uid));
+        reported.insert(object.uid.clone(), object.id.clone());
+    }
 }
 
 /// A suspended parent would not create it again, and one whose own prune of it fails does not want to.
@@ -58,11 +89,11 @@ fn is_wanted_by(kustomization: &Object, parent: &Object) -> bool {
 }
 
 pub fn start(context: &Arc<Context>, _: &mut Registry) -> BoxFuture<'static, ()> {
-    let recreated = Arc::new(RecreatedInGit::default());
+    let memory = Arc::new((RecreatedInGit::default(), Reported::default()));
     // One that waits is looked at every few seconds, so it needs no other trigger.
     context.control(Kind::Kustomization, futures::stream::empty(), move |context, object| {
-        let recreated = recreated.clone();
-        async move { reconcile(&context, &object, &recreated).await }
+        let memory = memory.clone();
+        async move { reconcile(&context, &object, &memory.0, &memory.1).await }
     })
 }
 
@@ -70,6 +101,7 @@ async fn reconcile(
     context: &Context,
     object: &Object,
     recreated: &RecreatedInGit,
+    reported: &Reported,
 ) -> Result<Action, actions::Error> {
     let (cluster, policy) = (&context.writer.cluster, &context.writer.policy);
     if !object.is_being_removed() || !object.means_to_prune() || policy.mode == Mode::Observe {
@@ -78,9 +110,14 @@ async fn reconcile(
     let again = Action::requeue(BETWEEN_READS);
     let is_overdue = object.spec.kube_config.is_none()
         && object.deleted_at.is_some_and(|it| Timestamp::now().duration_since(it) > LONGEST_PRUNE);
-    let seems_stuck = is_stuck(object, &context.cache.graph(), policy);
+    let refused = refused_prunes(object, &context.cache.graph(), policy);
+    let seems_stuck = !refused.is_empty();
     if !seems_stuck && !is_overdue {
         return Ok(again);
+    }
+    let waited = object.deleted_at.map(|time| Timestamp::now().duration_since(time));
+    if seems_stuck && waited > Some(PATIENCE) {
+        report(context, object, &refused, reported).await;
     }
     let let_go = Edit::patch(object, |wanted| wanted.remove_finalizer(FLUX_FINALIZER));
     if seems_stuck && cluster.is_namespace_or_crd_terminating(&object.id).await? {

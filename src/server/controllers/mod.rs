@@ -9,7 +9,7 @@ mod roots;
 mod secrets;
 mod volumes;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 
+use super::notifier::Notifier;
 use super::records::Records;
 use crate::prelude::*;
 
@@ -52,6 +53,9 @@ pub struct Context {
     pub flux: Arc<FluxPresence>,
     pub cache: Cache,
     pub records: Arc<Records>,
+    pub notifier: Notifier,
+    /// Namespaces, from the controller that keeps Secrets to the one that tells of losses.
+    pub with_changed_copies: Mutex<BTreeSet<String>>,
     pub is_leader: watch::Receiver<bool>,
     pub keeper_writes: Writes,
 }

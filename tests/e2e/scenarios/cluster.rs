@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use crate::tree::Tree;
 
 /// Where pods reach the servers that a test starts on loopback.
-const NODE: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 1);
+pub const NODE: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 1);
 
 /// The `kustomization.yaml` of the entry folder.
 pub const ENTRY: &str = "cluster/kustomization.yaml";
@@ -122,8 +122,7 @@ impl Cluster {
 
     /// What `flux install` would apply, with the pinned controllers and their CRDs.
     async fn flux_components(&self) -> Vec<Value> {
-        let components = "--components=source-controller,helm-controller,kustomize-controller";
-        let exported = self.admin.flux(&["install", "--export", components]).await.ok().stdout;
+        let exported = self.admin.flux(&["install", "--export"]).await.ok().stdout;
         let mut objects = yaml_documents(&exported);
         objects.retain(|object| object["kind"] != "CustomResourceDefinition");
         let crds = fs::read_to_string(repository().join(".tools/flux/crds.yaml")).unwrap();
@@ -208,6 +207,29 @@ impl Cluster {
         let run = self.admin.shell(line).await;
         println!("$ {line}\n{}{}", run.stdout, run.stderr);
         run
+    }
+
+    /// Runs the one command that `status` advises, and gives its output. Afterwards nothing is advised.
+    pub async fn follow_status(&self) -> Run {
+        let command = eventually("status advises one command", || async {
+            match &self.advised().await[..] {
+                [only] => Ok(only.clone()),
+                all => Err(format!("{all:?}")),
+            }
+        })
+        .await;
+        self.type_in("helmfence status -A").await;
+        let run = self.type_in(&format!("{command} --yes")).await.ok();
+        assert_eq!(self.advised().await, [""; 0]);
+        run
+    }
+
+    /// The restores that `status` advises.
+    pub async fn advised(&self) -> Vec<String> {
+        let status = self.admin.shell("helmfence status -A").await.ok().stderr;
+        let commands =
+            status.lines().filter_map(|line| line.split_once("If this was an accident: "));
+        commands.map(|(_, command)| command.to_owned()).collect()
     }
 
     /// Repeats a line until its output has these words.

@@ -4,6 +4,9 @@
 mod accidents;
 mod cluster;
 mod notes;
+mod postgres;
 mod removal;
+mod restore_chart;
+mod restore_operator;
 mod tree;
 mod upgrade;

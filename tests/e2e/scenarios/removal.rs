@@ -31,7 +31,10 @@ async fn helmfence_goes_only_once_no_data_waits_for_it() {
     let log = cluster.type_in("kubectl -n helmfence-system logs job/helmfence-removal").await.ok();
     assert!(log.stdout.contains("HelmRelease apps/notes"), "{log}");
     cluster.probe().await.expect("helmfence answers");
-    cluster.type_in("helm rollback helmfence 1 -n helmfence-system --wait").await.ok();
+    cluster
+        .type_in("helm rollback helmfence 1 -n helmfence-system --wait --force-conflicts")
+        .await
+        .ok();
     cluster.type_in("helmfence doctor").await.ok();
 
     cluster.type_in(advice(&log.stdout, "give up that data")).await.ok();

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::fleet::{Fleet, namespace, retries_prunes, with};
-use crate::flux::fixture::{Fixture, HELMFENCE, assert_ends, default_guard, text};
+use crate::flux::fixture::{Fixture, HELMFENCE, assert_ends, guard, text};
 
 #[tokio::test]
 async fn nothing_is_lost_while_the_server_is_away_blind_or_starting() {

@@ -48,7 +48,7 @@ impl Scene {
             chart: charts[number % charts.len()],
             allowed: dice.choice(entries).unwrap(),
             has_git_data: number % 4 != 1,
-            is_claim_restored: number % 4 == 0,
+            is_claim_restored: number.is_multiple_of(4),
             has_stray_claim: number % 4 == 1 || dice.bool(),
             has_widget: dice.bool(),
         }

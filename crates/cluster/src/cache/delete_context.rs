@@ -36,11 +36,11 @@ impl Cache {
             _ => Graph::new(None::<Object>),
         };
         let wanted = cached.look_ups_for(deleted, &self.policy, Timestamp::now());
-        let (parents, sample, contents, keeps_every_class) = tokio::join!(
+        let (parents, sample, contents, classes) = tokio::join!(
             read_if(wanted.parents, self.read_parents(deleted)),
             read_if(id.kind.is_container(), self.read_sample(id)),
             read_if(!wanted.reached.is_empty(), self.read_contents(id, &wanted.reached)),
-            read_if(wanted.classes, self.cluster.keeps_every_class(&self.policy)),
+            read_if(wanted.classes, self.cluster.list_classes()),
         );
 
         let error = parents.as_ref().err().or(sample.as_ref().err()).or(contents.as_ref().err());
@@ -51,9 +51,7 @@ impl Cache {
         }
         let Fresh { objects, listings } = contents.unwrap_or_default();
         let fresh = [parents.unwrap_or_default(), sample.unwrap_or_default(), objects].concat();
-        let graph = cached
-            .updated(fresh, listings)
-            .keeping_every_class(keeps_every_class.unwrap_or_default());
+        let graph = cached.updated(fresh, listings).with_classes(classes.unwrap_or_default());
         DeleteContext { graph, doubt }
     }
 

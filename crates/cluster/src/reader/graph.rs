@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use helmfence_core::forecast::Lookup;
 use helmfence_core::graph::{Graph, Impact, Standing};
 use helmfence_core::prelude::*;
+use helmfence_core::volumes::Classes;
 
 use super::ClusterReader;
 use crate::{ApiKind, Error, Scope};
@@ -67,13 +68,13 @@ impl ClusterReader<'_> {
         }
         // So that listing takes a tenth of the time at most.
         let expires = Instant::now() + SHORTEST_REUSE.max(began.elapsed() * 10);
-        let keeps_every_class = match self.policy {
-            Some(policy) => self.cluster.keeps_every_class(policy).await.unwrap_or_default(),
-            None => false,
+        let classes = match self.policy {
+            Some(_) => self.cluster.list_classes().await.unwrap_or_default(),
+            None => Classes::default(),
         };
         let graph = objects.map(|objects| {
             let graph = Graph::new(objects).updated(Vec::new(), listings);
-            Arc::new(graph.keeping_every_class(keeps_every_class))
+            Arc::new(graph.with_classes(classes))
         });
         graphs.insert(limit, (expires, graph.clone()));
         graph

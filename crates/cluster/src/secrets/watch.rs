@@ -26,6 +26,7 @@ pub struct Change {
     pub resource_version: String,
     /// In its final state.
     pub deleted: Option<Secret>,
+    pub created: Option<ObjectId>,
 }
 
 impl Cluster {
@@ -136,11 +137,15 @@ impl Cluster {
 
 fn change(event: WatchEvent<Secret>) -> Result<Change, Error> {
     let version = |secret: &Secret| kube::ResourceExt::resource_version(secret).unwrap_or_default();
+    let created = match &event {
+        WatchEvent::Added(secret) => Some(secret.id()),
+        _ => None,
+    };
     let (resource_version, deleted) = match event {
         WatchEvent::Added(secret) | WatchEvent::Modified(secret) => (version(&secret), None),
         WatchEvent::Deleted(secret) => (version(&secret), Some(secret)),
         WatchEvent::Bookmark(bookmark) => (bookmark.metadata.resource_version, None),
         WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
     };
-    Ok(Change { resource_version, deleted })
+    Ok(Change { resource_version, deleted, created })
 }

@@ -9,7 +9,7 @@ pub struct LookUps {
     pub parents: bool,
     /// The namespaces, CRDs and data that the delete reaches, whose data is to be listed.
     pub reached: Vec<ObjectId>,
-    /// Whether every StorageClass keeps its volumes.
+    /// The StorageClasses, which decide whether a volume is kept.
     pub classes: bool,
 }
 
@@ -18,7 +18,9 @@ impl Graph {
     pub fn look_ups_for(&self, deleted: &Object, policy: &Policy, now: Timestamp) -> LookUps {
         let (id, impact) = (&deleted.id, self.impact_once_resumed(deleted, policy));
         let is_by_policy = deleted.protect_label().is_none() && policy.would_protect(deleted);
+        let is_chart_claim = policy.may_protect_chart_claim(deleted);
         let parents = id.kind.is_container()
+            || is_chart_claim
             || is_by_policy
             || !impact.protected().is_empty()
             || deleted.installs_helmfence()
@@ -35,7 +37,8 @@ impl Graph {
             id.is_local() && (id.kind.is_container() || policy.is_data_kind(&id.kind))
         });
         let is_young = deleted.created_at.is_some_and(|it| now.duration_since(it).as_hours() < 24);
-        let classes = is_by_policy && is_young && deleted.applying_kustomization().is_some();
-        LookUps { parents, reached, classes }
+        let may_be_reverted =
+            is_by_policy && is_young && deleted.applying_kustomization().is_some();
+        LookUps { parents, reached, classes: may_be_reverted || is_chart_claim }
     }
 }

@@ -31,6 +31,7 @@ pub use protection::{Standing, Waiver};
 pub use shared::Shared;
 
 use crate::prelude::*;
+use crate::volumes::Classes;
 
 /// Each index is built when it is first needed, because most deletes need few of them.
 #[derive(Debug)]
@@ -39,8 +40,7 @@ pub struct Graph {
     objects: Vec<Arc<Object>>,
     /// Besides Flux's own kinds, what was read in full.
     listings: BTreeSet<Listing>,
-    /// Whether a deleted claim's volume is known to be kept, whatever its StorageClass.
-    keeps_every_class: bool,
+    classes: Classes,
     family: OnceLock<family::Family>,
     listers: OnceLock<BTreeMap<Kind, Listers>>,
     owned: OnceLock<Index<ObjectId>>,
@@ -80,7 +80,7 @@ impl Graph {
         Self {
             objects,
             listings: BTreeSet::new(),
-            keeps_every_class: false,
+            classes: Classes::default(),
             family,
             listers,
             owned,
@@ -102,18 +102,25 @@ impl Graph {
             return Self { listings, ..self };
         }
         let objects = fresh.into_iter().map(Arc::new).chain(self.objects);
-        Self { listings, keeps_every_class: self.keeps_every_class, ..Self::new(objects) }
+        Self { listings, classes: self.classes, ..Self::new(objects) }
     }
 
     /// A copy that has these objects too.
     pub fn with(&self, more: Vec<Object>) -> Self {
         let objects = self.objects.iter().cloned().chain(more.into_iter().map(Arc::new));
-        let (listings, keeps_every_class) = (self.listings.clone(), self.keeps_every_class);
-        Self { listings, keeps_every_class, ..Self::new(objects) }
+        Self {
+            listings: self.listings.clone(),
+            classes: self.classes.clone(),
+            ..Self::new(objects)
+        }
     }
 
-    pub fn keeping_every_class(self, keeps_every_class: bool) -> Self {
-        Self { keeps_every_class, ..self }
+    pub fn with_classes(self, classes: Classes) -> Self {
+        Self { classes, ..self }
+    }
+
+    pub fn classes(&self) -> &Classes {
+        &self.classes
     }
 
     fn has_listed(&self, kind: &Kind, namespace: &str) -> bool {

@@ -6,6 +6,7 @@ use super::{Edge, Graph};
 use crate::object::ALLOW_DELETE;
 use crate::policy::{Protect, Protection};
 use crate::prelude::*;
+use crate::volumes::opts_out_of_keeping;
 
 /// What protection says of one object. Whether somebody's delete is refused is for
 /// [`assess_delete`](crate::rules::assess_delete) to say, which also asks who deletes it and what it holds.
@@ -45,6 +46,9 @@ impl Standing {
 
 impl Graph {
     pub fn standing(&self, object: &Object, policy: &Policy) -> Standing {
+        if let Some(release) = self.release_that_would_lose(object, policy) {
+            return self.standing_in_chart(&object.id, release, policy, Protection::NotKept);
+        }
         let Some(why) = policy.reason_to_protect(object) else { return Standing::Unprotected };
         if why == Protection::Labelled {
             return Standing::Protected(why);
@@ -61,6 +65,18 @@ impl Graph {
             }
             _ => Standing::unless(why, self.waiver(object, policy)),
         }
+    }
+
+    /// The release of a chart's own claim whose volume cannot be kept.
+    fn release_that_would_lose(&self, claim: &Object, policy: &Policy) -> Option<&Object> {
+        if !policy.may_protect_chart_claim(claim) || !self.classes.erases_at_once(claim, policy) {
+            return None;
+        }
+        let namespace = self.namespace_of(&claim.id);
+        if namespace.is_some_and(|namespace| opts_out_of_keeping(&namespace.labels)) {
+            return None;
+        }
+        self.installer_of(claim)
     }
 
     /// Whether it is protected, and its delete is still to come.
@@ -179,7 +195,7 @@ impl Graph {
         match self.standing(object, policy).protection() {
             None => false,
             // It goes with its release, whose own protection is asked.
-            Some(Protection::Installed) => false,
+            Some(Protection::Installed | Protection::NotKept) => false,
             // The garbage collector is not Flux, so it is not refused.
             Some(Protection::Applied) => edge != Edge::Owns,
             // An uninstall leaves the CRDs in a chart's `crds/`.
@@ -286,6 +302,32 @@ mod tests {
             ("whose release is being uninstalled", pg(), vec![db().deleted()], false),
         ] {
             assert_eq!(is_protected(&object, &Graph::new(others)), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_charts_claim_is_protected_only_where_its_volume_cannot_be_kept() {
+        let class = serde_json::json!({"metadata": {"name": "nfs"}, "provisioner": "nfs.csi.k8s.io", "parameters": {"subDir": "${pvc.metadata.name}"}});
+        let classes = crate::volumes::Classes::of(vec![serde_json::from_value(class).unwrap()]);
+        let on = |class: &str| {
+            let mut claim = claim().in_chart_of("db");
+            claim.spec.storage_class_name = Some(class.into());
+            claim
+        };
+        let db = || installed().stateful().applied_from("apps");
+        let scratch = bare(Kind::Namespace, "", "apps").labelled("helmfence.dev/keep", "false");
+        for (name, claim, others, expected) in [
+            ("its folder has its name", on("nfs"), vec![db()], true),
+            ("another class", on("standard"), vec![db()], false),
+            ("a hook", on("nfs").annotated("helm.sh/hook", "pre-upgrade"), vec![db()], false),
+            ("opted out", on("nfs").labelled("helmfence.dev/keep", "false"), vec![db()], false),
+            ("with its namespace", on("nfs"), vec![db(), scratch], false),
+            ("labelled false", on("nfs").unprotected(), vec![db()], false),
+            ("allowed", on("nfs"), vec![db(), kustomization("apps", &[]).allowing("pvc/apps/data")], false),
+            ("of an unprotected release", on("nfs"), vec![db().unprotected()], false),
+            ("of one that is being uninstalled", on("nfs"), vec![db().deleted()], false),
+        ] {
+            assert_eq!(is_protected(&claim, &Graph::new(others).with_classes(classes.clone())), expected, "{name}");
         }
     }
 

@@ -27,7 +27,7 @@ impl Graph {
 
     /// Whether all that would be lost with it is in volumes that will be kept.
     fn keeps_all_data_of(&self, object: &Object, policy: &Policy) -> bool {
-        if !policy.keeps_volumes() || !self.keeps_every_class {
+        if !policy.keeps_volumes() || !self.classes.are_all_kept(policy) {
             return false;
         }
         let is_kept = |id: &ObjectId| {
@@ -55,6 +55,7 @@ impl Graph {
 fn a_revert_may_delete_what_a_refused_rename_created_if_its_volumes_are_kept() {
     use crate::fixture::*;
     use crate::policy::Profile;
+    use crate::volumes::Classes;
 
     let ago = |hours| Some(NOW - jiff::SignedDuration::from_hours(hours));
     let new = |object: Object| Object { created_at: ago(1), ..object.applied_from("apps") };
@@ -68,9 +69,10 @@ fn a_revert_may_delete_what_a_refused_rename_created_if_its_volumes_are_kept() {
     healthy.status.last_prune_failed = false;
     let scratch = bare(Kind::Namespace, "", "apps").labelled("helmfence.dev/keep", "false");
     let bucket = bare(Kind::of("s3.aws.upbound.io", "Bucket"), "", "logs");
-    let is_taken_back = |object: &Object, others: Vec<Object>, policy: &str, keeps_every_class| {
+    let is_taken_back = |object: &Object, others: Vec<Object>, policy: &str, knows_classes: bool| {
         let policy = Policy::of(Profile::Flux).overlaid(policy, &[]).unwrap();
-        Graph::new(others).keeping_every_class(keeps_every_class).is_taken_back(object, &policy, NOW)
+        let classes = if knows_classes { Classes::of(Vec::new()) } else { Classes::default() };
+        Graph::new(others).with_classes(classes).is_taken_back(object, &policy, NOW)
     };
     for (name, object, others, expected) in [
         ("a release", release(), vec![stuck(ago(2))], true),

@@ -128,6 +128,13 @@ fn was_long_in_use(from: Option<Timestamp>, until: Option<Timestamp>) -> bool {
 }
 
 impl NamespaceState {
+    /// Whether a release belongs in the `releases` of that namespace.
+    pub fn has_objects_of(namespace: &str, release: &Object) -> bool {
+        release.spec.kube_config.is_none()
+            && (release.target().target_namespace == namespace
+                || release.entries().any(|entry| entry.namespace == namespace))
+    }
+
     fn lost_claims(&self) -> Vec<LostClaim> {
         let find = |id: &ObjectId| self.now.claims.get(&id.name).filter(|it| it.id() == *id);
         let lost = self.now.volumes.values().filter_map(|volume| {

@@ -37,6 +37,13 @@ impl LostSecret {
         owner_references.iter().any(|owner| owner_id(namespace, owner) == *id)
     }
 
+    /// Whether that claim is a loss of the same application.
+    pub(super) fn is_lost_with(&self, claim: &LostClaim) -> bool {
+        claim.is_loss()
+            && (*claim.application() == self.application
+                || self.application.kind == Kind::Namespace)
+    }
+
     pub fn needs_putting_back(&self) -> bool {
         self.live != LiveSecret::Same && self.kept.saved.supplier().is_none()
     }
@@ -53,11 +60,7 @@ pub(super) fn judge(state: &NamespaceState, claims: &[LostClaim]) -> Vec<LostSec
     // Only the oldest of each name can be the data. If that one is back, the others are not missed.
     let candidates = secrets.iter_mut().filter(|lost| lost.no_loss.is_none());
     for lost in candidates.unique_by(|lost| lost.kept.saved.name.clone()) {
-        let has_lost_claims = claims.iter().any(|claim| {
-            claim.is_loss()
-                && (*claim.application() == lost.application
-                    || lost.application.kind == Kind::Namespace)
-        });
+        let has_lost_claims = claims.iter().any(|claim| lost.is_lost_with(claim));
         let was_dropped =
             lost.kept.saved.cause == Cause::Upgrade && state.release(&lost.application).is_some();
         lost.is_advised = lost.needs_putting_back()

@@ -27,6 +27,8 @@ pub struct Spec {
     pub prune: bool,
     pub deletion_policy: Option<DeletionPolicy>,
     pub source_ref: Option<Box<SourceRef>>,
+    /// Of a claim.
+    pub storage_class_name: Option<Box<str>>,
     /// Of a CRD.
     pub names: Option<Box<TypeAndName>>,
 }

@@ -49,6 +49,7 @@ struct PolicyFile {
     protect: Option<Protect>,
     stateful_kinds: Option<Vec<StatefulKind>>,
     keep_volumes: Option<KeepVolumesFile>,
+    gke_autopilot: Option<bool>,
     rules: Option<BTreeMap<String, Level>>,
 }
 
@@ -93,6 +94,7 @@ impl Policy {
             except_classes: given.except_classes.unwrap_or(volumes.except_classes),
             scratch_owners: given.scratch_owners.unwrap_or(volumes.scratch_owners),
         };
+        self.gke_autopilot = file.gke_autopilot.unwrap_or(self.gke_autopilot);
         self.rules.extend(file.rules.unwrap_or_default());
         self.validate(known_rules)?;
         Ok(self)

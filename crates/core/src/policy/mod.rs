@@ -32,6 +32,8 @@ pub struct Policy {
     pub protect: Protect,
     pub stateful_kinds: Vec<StatefulKind>,
     pub keep_volumes: KeepVolumes,
+    /// The cluster rejects admission checks on volumes, so none can be kept.
+    pub gke_autopilot: bool,
     /// Only the rules that the operator has set.
     pub rules: BTreeMap<String, Level>,
 }
@@ -75,6 +77,12 @@ pub struct ManagedFence {
 impl Policy {
     pub fn is_helm_controller(&self, user: &str) -> bool {
         self.helm_controllers.iter().any(|account| account.is(user))
+    }
+
+    /// Whether it is the account of helmfence's own server.
+    pub fn is_server(&self, user: &str) -> bool {
+        ServiceAccount { namespace: self.namespace.clone(), name: crate::chart::NAME.into() }
+            .is(user)
     }
 
     /// Whether Flux cannot run without it.
@@ -157,11 +165,11 @@ impl Policy {
         !self.keeping().is_off()
     }
 
-    /// `keepVolumes` as it applies: observe mode turns it off.
+    /// `keepVolumes` as it applies: observe mode and GKE Autopilot turn it off.
     pub fn keeping(&self) -> KeepVolumes {
-        match self.mode {
-            Mode::Enforce => self.keep_volumes.clone(),
-            Mode::Observe => KeepVolumes::default(),
+        if self.mode == Mode::Observe || self.gke_autopilot {
+            return KeepVolumes::default();
         }
+        self.keep_volumes.clone()
     }
 }

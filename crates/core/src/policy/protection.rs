@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Policy;
 use crate::prelude::*;
+use crate::volumes::opts_out_of_keeping;
 
 /// What is protected without the label.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -40,12 +41,16 @@ pub enum Protection {
     Installed,
     #[display("its kind is in use")]
     InUse,
+    #[display(
+        "it belongs to a protected release, and helmfence cannot keep the volumes of its class"
+    )]
+    NotKept,
 }
 
 impl Protection {
     /// A person who deletes such an object has typed its name, and Kubernetes only follows owners.
     pub fn is_only_from_flux(self) -> bool {
-        matches!(self, Self::Applied | Self::Installed | Self::InUse)
+        matches!(self, Self::Applied | Self::Installed | Self::InUse | Self::NotKept)
     }
 }
 
@@ -128,6 +133,16 @@ impl Policy {
             return Some(Protection::Installed);
         }
         None
+    }
+
+    /// Whether it is a chart's own claim, which is protected if its class rules out keeping its volume.
+    pub(crate) fn may_protect_chart_claim(&self, object: &Object) -> bool {
+        object.id.kind == Kind::VolumeClaim
+            && self.protect != Protect::Labelled
+            && object.installed_by().is_some()
+            && object.protect_label().is_none()
+            && object.annotation("helm.sh/hook").is_none()
+            && !opts_out_of_keeping(&object.labels)
     }
 
     fn reason_to_protect_release(&self, release: &Object) -> Option<Protection> {

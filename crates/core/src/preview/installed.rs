@@ -3,15 +3,16 @@
 
 use serde_json::json;
 
-use super::Sides;
 use super::charts::Release;
-use super::resource::{Resource, parsed};
+use super::resource::{Resource, STORAGE_CLASS, parsed, type_of};
 use super::tree::{Index, Node};
+use super::{Live, Sides};
 use crate::flux::helmrelease::chart::ChartSource;
 use crate::forecast::{ClusterState, Event, Forecast, Lookup, Outcome, forecast};
 use crate::graph::Graph;
 use crate::object::{ALLOW_DELETE, Snapshot};
 use crate::prelude::*;
+use crate::volumes::Classes;
 
 pub fn kustomization(node: &Node) -> Object {
     let mut object = node.definition.object.clone();
@@ -54,7 +55,8 @@ pub fn chart_source(release: &Resource, side: &Index) -> Option<(ObjectId, Looku
 
 /// The states that the cluster may be in: its own if that was read. Otherwise one for each thing that a
 /// release's inventory may be where its chart was not rendered: absent, stateless or stateful.
-pub fn worlds(sides: &Sides, cluster: Option<&[Object]>) -> Vec<Graph> {
+pub fn worlds(sides: &Sides, cluster: Option<&Live>) -> Vec<Graph> {
+    let classes = cluster.map_or_else(|| classes_in_git(sides), |live| live.classes.clone());
     // The releases that the change adds are applied before anything is pruned.
     let added = sides.added().filter(|it| it.key.kind == Kind::HelmRelease).map(|it| {
         let mut object = it.object.clone();
@@ -65,10 +67,11 @@ pub fn worlds(sides: &Sides, cluster: Option<&[Object]>) -> Vec<Graph> {
     // A refused prune is tried again, and by then the change's own labels and annotations are there.
     let world = |objects: Vec<Object>| {
         Graph::new(objects.into_iter().map(|it| with_new_waivers(it, sides)).chain(added.clone()))
+            .with_classes(classes.clone())
     };
     match cluster {
         // Only Flux's own kinds, namespaces and claims were read.
-        Some(objects) => vec![world(
+        Some(Live { objects, .. }) => vec![world(
             objects
                 .iter()
                 .cloned()
@@ -79,6 +82,13 @@ pub fn worlds(sides: &Sides, cluster: Option<&[Object]>) -> Vec<Graph> {
             .map(|contents| world(assumed(sides, contents).collect()))
             .into(),
     }
+}
+
+fn classes_in_git(sides: &Sides) -> Classes {
+    let classes = sides
+        .old_objects()
+        .filter(|(_, it)| type_of(&it.key) == STORAGE_CLASS && it.key.is_local());
+    Classes::of(classes.filter_map(|(_, class)| parsed(&class.body)).collect())
 }
 
 fn with_new_waivers(mut object: Object, sides: &Sides) -> Object {

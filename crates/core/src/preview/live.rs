@@ -7,11 +7,13 @@ use super::report::LiveState;
 use super::{Effect, Finding};
 use crate::graph::Graph;
 use crate::prelude::*;
+use crate::volumes::Classes;
 
 /// What `--live` has read.
 pub struct Live {
     /// The HelmReleases, Kustomizations, namespaces and claims.
     pub objects: Vec<Object>,
+    pub classes: Classes,
     /// helmfence is installed, and not only to observe.
     pub is_enforcing: bool,
     /// Those of Flux's controllers, as far as they may be read.

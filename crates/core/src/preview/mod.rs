@@ -46,6 +46,7 @@ pub use ways::Way;
 use crate::graph::Graph;
 use crate::prelude::*;
 use crate::rules::{Actor, ServerView, assess_delete};
+use crate::volumes::Exception;
 
 #[derive(Default)]
 pub struct Options<'a> {
@@ -69,7 +70,7 @@ pub fn compare(
     let sides = Sides::new(rendering, charts, policy);
     let deletions = Deletions::of(&sides);
     let in_git = installed::worlds(&sides, None);
-    let live = options.live.map(|live| installed::worlds(&sides, Some(&live.objects)));
+    let live = options.live.map(|live| installed::worlds(&sides, Some(live)));
     let worlds = live.as_ref().unwrap_or(&in_git);
     let mut report = gaps::find(&sides, &deletions);
     report.findings.extend(removals::find(&sides, &deletions, worlds));
@@ -112,7 +113,15 @@ fn fit_ways(report: &mut PreviewReport, sides: &Sides, world: &Graph, options: &
             && acceptance::keeps_volumes(&world.get_or_bare(id))
     };
     for finding in &mut report.findings {
-        let are_kept = finding.data.iter().flatten().chain([&finding.key]).all(is_kept);
+        let at_stake = || finding.data.iter().flatten().chain([&finding.key]);
+        let by_class = at_stake().filter(|id| id.kind == Kind::VolumeClaim).find_map(|id| {
+            let why = world.classes().exception_for(world.get(id)?, sides.policy)?;
+            (why != Exception::KeepingIsOff).then(|| (id.clone(), why))
+        });
+        let are_kept = by_class.is_none() && at_stake().all(is_kept);
+        if let Some((claim, why)) = by_class.filter(|_| finding.effect.destroys()) {
+            finding.cause += &format!(" The volume of claim {claim} is not kept, because {why}.");
+        }
         let keeping = if are_kept { in_cluster } else { Keeping::No };
         let is_revert = options.is_revert || finding.is_revert;
         finding.ways = ways::fit(std::mem::take(&mut finding.ways), keeping, is_revert);

@@ -19,6 +19,7 @@ pub const SECRET: (&str, &str) = ("", "Secret");
 pub const DEPLOYMENT: (&str, &str) = ("apps", "Deployment");
 pub const DAEMON_SET: (&str, &str) = ("apps", "DaemonSet");
 pub const FLUX_INSTANCE: (&str, &str) = (SET.0, "FluxInstance");
+pub const STORAGE_CLASS: (&str, &str) = ("storage.k8s.io", "StorageClass");
 pub const STATEFUL_SET: (&str, &str) = ("apps", "StatefulSet");
 
 /// What the flux CLI prints for a value that SOPS has encrypted.
@@ -103,6 +104,10 @@ impl Resource {
         })?;
         if is_reconciled || key.kind == Kind::Crd {
             object.spec = spec_of(&key, &document["spec"])?;
+        }
+        if key.kind == Kind::VolumeClaim {
+            object.spec.storage_class_name =
+                document["spec"]["storageClassName"].as_str().map(Into::into);
         }
         object.id = key.clone();
         let body = body.unwrap_or_default().into();
@@ -194,6 +199,7 @@ fn body_of(key: &ObjectId, document: &Value, policy: &Policy) -> Option<Value> {
         _ if key.kind == Kind::VolumeClaim => stateful_sets::claim_with_defaults(spec),
         _ if policy.is_stateful_kind(&key.kind) => spec.clone(),
         DEPLOYMENT | DAEMON_SET => mounts::trimmed(spec),
+        STORAGE_CLASS => document.clone(),
         FLUX_INSTANCE => json!({"distribution": spec["distribution"]}),
         _ => return None,
     })

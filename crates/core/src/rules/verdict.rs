@@ -28,7 +28,7 @@ pub enum Verdict {
     StoodDown,
     WouldDeny,
     WouldRepair,
-    /// No rule objected. Only a change to a hold, to protection or to a kept volume has such a record.
+    /// Nothing to object to: a change to a hold, to protection or to a kept volume, or the keeper's write after a revert.
     Admitted,
 }
 

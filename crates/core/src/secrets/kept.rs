@@ -5,9 +5,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{Cause, LostVolume, SavedSecret, Secret};
 use crate::flux::helmrelease::storage::Strings;
+use crate::loss::Told;
 use crate::policy::KeepVolumes;
 use crate::prelude::*;
-use crate::volumes::marks::{KEEP_UNTIL, KeepUntil};
+use crate::volumes::marks::{EXCLUDE_FROM_BACKUP, KEEP_UNTIL, KeepUntil};
 
 /// With its own type and none of the original's labels, no controller takes a copy for the original.
 pub const TYPE: &str = "helmfence.dev/kept-secret";
@@ -15,6 +16,7 @@ pub const TYPE: &str = "helmfence.dev/kept-secret";
 pub const NAMESPACE_LABEL: &str = "helmfence.dev/kept-from";
 const SAVED: &str = "helmfence.dev/secret";
 const NO_LOSS: &str = "helmfence.dev/no-loss";
+const TOLD: &str = "helmfence.dev/told";
 /// The size of the data, which a listing of metadata would not show.
 const BYTES: &str = "helmfence.dev/bytes";
 
@@ -30,6 +32,7 @@ pub struct KeptSecret {
     pub keep_until: KeepUntil,
     /// A command's word for why it is no loss, or no longer one.
     pub no_loss: Option<String>,
+    pub told: Option<Told>,
     data_bytes: usize,
 }
 
@@ -52,7 +55,15 @@ impl KeptSecret {
             false => KeepUntil::Time(policy.keep_until(saved.created_at, now)),
         };
         let data_bytes = secret.data_bytes();
-        Self { name, resource_version: None, saved, keep_until, no_loss: None, data_bytes }
+        Self {
+            name,
+            resource_version: None,
+            saved,
+            keep_until,
+            no_loss: None,
+            told: None,
+            data_bytes,
+        }
     }
 
     /// `None` also for a later format.
@@ -66,6 +77,7 @@ impl KeptSecret {
             saved: saved.filter(SavedSecret::is_known_format)?,
             keep_until: end.map_or(KeepUntil::Never, KeepUntil::Time),
             no_loss: annotation(NO_LOSS).map(str::to_owned),
+            told: annotation(TOLD).map(|it| it.parse().unwrap_or(Told::Expiring)),
             data_bytes: annotation(BYTES).and_then(|it| it.parse().ok()).unwrap_or_default(),
         })
     }
@@ -76,7 +88,10 @@ impl KeptSecret {
             metadata: ObjectMeta {
                 namespace: Some(home.to_owned()),
                 name: Some(self.name.clone()),
-                labels: Some([(NAMESPACE_LABEL.into(), self.saved.namespace.clone())].into()),
+                labels: Some(Strings::from([
+                    (NAMESPACE_LABEL.into(), self.saved.namespace.clone()),
+                    (EXCLUDE_FROM_BACKUP.into(), "true".into()),
+                ])),
                 annotations: Some(self.annotations()),
                 ..ObjectMeta::default()
             },
@@ -88,11 +103,12 @@ impl KeptSecret {
     }
 
     /// Each of the copy's annotations, with `None` for one that it should not have.
-    pub fn marks(&self) -> [(&'static str, Option<String>); 4] {
+    pub fn marks(&self) -> [(&'static str, Option<String>); 5] {
         [
             (SAVED, serde_json::to_string(&self.saved).ok()),
             (KEEP_UNTIL, Some(self.keep_until.to_string())),
             (NO_LOSS, self.no_loss.clone()),
+            (TOLD, self.told.map(|told| told.to_string())),
             (BYTES, Some(self.data_bytes.to_string())),
         ]
     }
@@ -104,6 +120,13 @@ impl KeptSecret {
     /// What it counts for against the bounds.
     pub fn bytes(&self) -> usize {
         self.data_bytes.saturating_add(self.annotations().values().map(String::len).sum())
+    }
+
+    /// What people have not been told yet, should it be a loss.
+    pub fn notice_due(&self, now: Timestamp) -> Option<Told> {
+        let due = Told::due(Some(self.saved.deleted_at), self.keep_until.time(), now);
+        let may_be_loss = self.no_loss.is_none() && self.saved.cause.is_with_application();
+        (may_be_loss && self.told < Some(due)).then_some(due)
     }
 
     pub fn is_needed_by(&self, volume: &LostVolume) -> bool {
@@ -131,7 +154,7 @@ mod tests {
             "metadata": {
                 "namespace": "helmfence-system",
                 "name": "kept-u1",
-                "labels": {"helmfence.dev/kept-from": "apps"},
+                "labels": {"helmfence.dev/kept-from": "apps", "velero.io/exclude-from-backup": "true"},
                 "annotations": {
                     "helmfence.dev/secret": saved,
                     "helmfence.dev/keep-until": "2027-01-22T08:00:00Z",

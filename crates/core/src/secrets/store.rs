@@ -112,6 +112,10 @@ impl Store {
         }
     }
 
+    pub fn has_copy_of(&self, secret: &ObjectId) -> bool {
+        self.0.get(&secret.namespace).into_iter().flatten().any(|it| it.original == secret.name)
+    }
+
     pub fn has(&self, kept: &KeptSecret) -> bool {
         self.entries(&kept.saved.namespace).iter().any(|entry| entry.name == kept.name)
     }

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
+use super::classes::reuses_folders;
 use super::{Claim, Volume};
 use crate::policy::KeepVolumes;
 use crate::prelude::*;
@@ -47,12 +48,11 @@ impl Exception {
             .or(Self::of_policy(volume.class(), policy))
     }
 
-    pub fn of_class(
-        name: &str,
-        class: Option<&StorageClass>,
-        policy: &KeepVolumes,
-    ) -> Option<Self> {
-        Self::of_parameters(class).or(Self::of_policy(name, policy))
+    pub fn of_class(class: &StorageClass, policy: &KeepVolumes) -> Option<Self> {
+        if reuses_folders(class) {
+            return Some(Self::ReusedFolder);
+        }
+        Self::of_policy(class.name(), policy)
     }
 
     /// Those that come from helmfence's own settings.
@@ -67,27 +67,14 @@ impl Exception {
     pub fn of_volume(volume: &Volume, origin: Origin) -> Option<Self> {
         let own_label = origin.claim.and_then(|claim| keep_label(&claim.metadata));
         let inherited = origin.namespace.and_then(|namespace| keep_label(&namespace.metadata));
-        let by_class = Self::of_parameters(origin.class);
         match own_label {
             _ if volume.is_terminating() => Some(Self::Deleted),
-            _ if by_class.is_some() => by_class,
+            _ if origin.class.is_some_and(reuses_folders) => Some(Self::ReusedFolder),
             Some(true) => None,
             Some(false) => Some(Self::ClaimOptsOut),
             None if inherited == Some(false) => Some(Self::NamespaceOptsOut),
             None => origin.claim.is_some_and(is_ephemeral).then_some(Self::Ephemeral),
         }
-    }
-
-    fn of_parameters(class: Option<&StorageClass>) -> Option<Self> {
-        // `subDir` is what the NFS and SMB drivers call it.
-        let unique = ["pvname", "pv.name", "pv.metadata.name", ".uid"];
-        let mut parameters = class.and_then(|it| it.parameters.as_ref()).into_iter().flatten();
-        let reuses = parameters.any(|(key, pattern)| {
-            ["pathpattern", "subdir"].contains(&&*key.to_lowercase())
-                && !pattern.is_empty()
-                && !unique.iter().any(|it| pattern.to_lowercase().contains(it))
-        });
-        reuses.then_some(Self::ReusedFolder)
     }
 }
 

@@ -1,7 +1,5 @@
 //! A volume without a claim, as `volume list`, `status` and `explain` show it.
 
-use std::collections::HashSet;
-
 use serde::Serialize;
 
 use super::marks::{self, KeepUntil};
@@ -110,10 +108,10 @@ impl KeptVolume {
             && (volume.is_exposed() || marks::is_kept(volume) && !volume.is_erased_on_release())
     }
 
-    /// Whether it is a loss that had existed for over a day, and somebody should look at it before it expires.
+    /// Whether it is a loss that had existed for an hour, and somebody should look at it before it expires.
     pub fn is_worth_an_alert(&self) -> bool {
         let life = self.created_at.zip(self.deleted_at).map(|(from, to)| to.duration_since(from));
-        life.is_some_and(|it| it.as_hours() >= 24)
+        life.is_some_and(|it| it.as_hours() >= 1)
             && self.expires_at.is_some()
             && self.no_loss.is_none()
     }
@@ -134,23 +132,4 @@ impl KeptVolume {
             _ => "kept".to_owned(),
         }
     }
-}
-
-/// Whether kept volumes may be why it has no volume. `classes` are those that have any.
-pub fn may_lack_room(claim: &Claim, classes: &HashSet<String>, now: Timestamp) -> bool {
-    // Every claim is Pending for a moment.
-    const PATIENCE_SECONDS: i64 = 10;
-    let created = claim.metadata.creation_timestamp.as_ref();
-    claim.volume_name().is_none()
-        && classes.contains(claim.class())
-        && created.is_some_and(|it| now.duration_since(it.0).as_secs() >= PATIENCE_SECONDS)
-}
-
-pub fn describe_lack_of_room(claim: &Claim) -> String {
-    format!(
-        "Claim {} is Pending, and kept volumes of its class {} may take the room that it needs. \
-         See them with `helmfence volume list -A`, and free one with `helmfence volume purge CLAIM`.",
-        claim.id(),
-        claim.class()
-    )
 }

@@ -19,6 +19,10 @@ const ERASING_SINCE: &str = "helmfence.dev/erasing-since";
 const RESTORED: &str = "helmfence.dev/restored";
 /// The uid of a claim whose volume the admission policy lets Kubernetes release.
 pub const LET_GO: &str = "helmfence.dev/let-go";
+/// Restored from a backup, a kept volume would be reserved for its claim's name and win over the snapshot.
+pub const EXCLUDE_FROM_BACKUP: &str = "velero.io/exclude-from-backup";
+/// Says that helmfence has set that label, and so takes it off again.
+const EXCLUDED: &str = "helmfence.dev/excluded-from-backup";
 /// With this, the binder would offer the volume to any claim if the reserved one bound elsewhere.
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 
@@ -32,6 +36,15 @@ pub enum KeepUntil {
     /// Also whatever does not parse.
     #[display("never")]
     Never,
+}
+
+impl KeepUntil {
+    pub fn time(self) -> Option<Timestamp> {
+        match self {
+            Self::Time(end) => Some(end),
+            Self::Pending | Self::Never => None,
+        }
+    }
 }
 
 /// The claim that a `restore` or a `move` has begun to bind the volume to.
@@ -129,6 +142,28 @@ pub fn with_keep_until(volume: &Volume, until: KeepUntil) -> Volume {
     if is_kept(&volume) {
         volume.annotations_mut().insert(KEEP_UNTIL.into(), until.to_string());
     }
+    // Only while the server is sure to see it bound again: a volume in use must be backed up.
+    match until {
+        KeepUntil::Time(_) if is_kept(&volume) && reservation(&volume).is_none() => {
+            excluded_from_backups(volume)
+        }
+        _ => included_in_backups(volume),
+    }
+}
+
+fn excluded_from_backups(mut volume: Volume) -> Volume {
+    if volume.label(EXCLUDE_FROM_BACKUP).is_none() {
+        volume.labels_mut().insert(EXCLUDE_FROM_BACKUP.into(), "true".into());
+        volume.annotations_mut().insert(EXCLUDED.into(), "true".into());
+    }
+    volume
+}
+
+fn included_in_backups(mut volume: Volume) -> Volume {
+    if volume.annotation(EXCLUDED).is_some() {
+        volume.annotations_mut().remove(EXCLUDED);
+        volume.labels_mut().remove(EXCLUDE_FROM_BACKUP);
+    }
     volume
 }
 
@@ -146,7 +181,7 @@ pub fn let_go(volume: &Volume) -> Volume {
 pub fn unmarked(volume: &Volume) -> Volume {
     let mut volume = without(volume, &[KEEP_UNTIL, CLAIM, RESTORE, LET_GO, ERASING_SINCE]);
     volume.labels_mut().remove(KEPT_LABEL);
-    volume
+    included_in_backups(volume)
 }
 
 /// As it was before helmfence kept it. On a `Released` volume, that erases the disk.
@@ -186,7 +221,7 @@ pub fn with_reservation(volume: &Volume, reservation: &Reservation, from: &Objec
         at: reservation.since,
         command: reservation.command.clone(),
     };
-    let mut volume = volume.clone();
+    let mut volume = included_in_backups(volume.clone());
     volume.annotations_mut().insert(RESTORE.into(), json(reservation));
     volume.annotations_mut().insert(RESTORED.into(), json(&record));
     volume

@@ -18,6 +18,7 @@
 //! the same name must not get the old volume: people delete a claim to get an empty one.
 
 pub mod changes;
+mod classes;
 mod disk;
 mod exceptions;
 #[cfg(test)]
@@ -26,17 +27,20 @@ mod listing;
 pub mod marks;
 mod member;
 mod objects;
+mod pending;
 pub mod quantity;
 mod saved_claim;
 mod step;
 mod surroundings;
 
+pub use classes::Classes;
 pub use disk::Disks;
 pub use exceptions::{Exception, KEEP_LABEL, Origin};
 pub(crate) use exceptions::{keep_label, opts_out_of_keeping};
-pub use listing::{KeptVolume, State, describe_lack_of_room, may_lack_room};
+pub use listing::{KeptVolume, State};
 pub use member::{Member, StatefulSetView, operator_among, owner_id, stateful_set_kind};
 pub use objects::{Claim, ClaimExt, MetadataExt, Volume, VolumeExt};
+pub use pending::PendingClaim;
 pub use saved_claim::{REMOVAL_ACCEPTED, Replacement, SavedClaim, without_bindings};
 pub use step::{ClaimState, RESERVATION_TIME, Situation, Step, Task, expire, next_step};
 pub use surroundings::{NoLoss, Surroundings, TOGETHER, applier_of};

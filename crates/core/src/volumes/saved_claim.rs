@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use serde::{Deserialize, Serialize};
 
 use super::{Claim, Member, NoLoss, Volume, marks};
+use crate::loss::Told;
 use crate::object::RESTORED_FROM;
 use crate::prelude::*;
 
@@ -50,7 +51,10 @@ pub struct SavedClaim {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub no_loss: Option<NoLoss>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub told: Option<crate::loss::Told>,
+    pub told: Option<Told>,
+    /// The Kustomization that got the notice, as `NAMESPACE/NAME`. A week later nothing else leads there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub told_to: Option<String>,
     /// While keeping is off, no other volume expires.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub kept_while_off: bool,

@@ -128,7 +128,8 @@ pub fn next_step(it: &Situation) -> Step {
             let exception = match last_seen {
                 Some(_) => Exception::of(volume, it.origin, it.policy),
                 // It was waiting when this server started, so its claim went under an earlier policy.
-                None => Exception::of_volume(volume, it.origin),
+                // Nobody could refuse that delete either, so it is kept whatever its class.
+                None => Exception::of_volume(volume, Origin { class: None, ..it.origin }),
             };
             match exception {
                 _ if marks::is_let_go(volume) => Step::Nothing,
@@ -149,7 +150,12 @@ pub fn next_step(it: &Situation) -> Step {
             }
             (Some(mut saved), None) => match marks::keep_until(volume) {
                 KeepUntil::Never => Step::Nothing,
-                KeepUntil::Time(end) if it.now < end => Step::WaitUntil(end),
+                until @ KeepUntil::Time(end) if it.now < end => {
+                    match volume.label(marks::EXCLUDE_FROM_BACKUP) {
+                        Some(_) => Step::WaitUntil(end),
+                        None => write(Task::Settle, marks::with_keep_until(volume, until)),
+                    }
+                }
                 KeepUntil::Time(_) if it.policy.is_off() && !saved.kept_while_off => Step::Nothing,
                 KeepUntil::Time(_) => Step::Expire,
                 KeepUntil::Pending => {

@@ -1,11 +1,13 @@
 //! What the server must be allowed to do. A test holds this list against the chart's roles.
 
 use helmfence_core::audit::journal::ShardId;
-use helmfence_core::chart::{KEEPER_LEASE, NAME, OWN_SECRET, SECRET_WATCH};
+use helmfence_core::chart::{KEEPER_LEASE, NAME, NOTIFICATION_SERVICE, OWN_SECRET, SECRET_WATCH};
 use helmfence_core::kind::{HELM_GROUP, KUSTOMIZE_GROUP, SOURCE_GROUP};
 
 use super::{Evidence, Outcome, REINSTALL};
 use crate::prelude::*;
+
+const MOST_NAMED: usize = 5;
 
 /// An empty namespace or name stands for all.
 pub type Permission = k8s_openapi::api::authorization::v1::ResourceAttributes;
@@ -30,7 +32,14 @@ pub fn permissions(
         ("get list watch patch override", KUSTOMIZE_GROUP, "kustomizations", "", ""),
         ("get list watch patch", "", "persistentvolumeclaims", "", ""),
         ("list watch", "apps", "statefulsets", "", ""),
-        ("list watch patch", "", "persistentvolumes", "", ""),
+        (
+            if policy.gke_autopilot { "list watch" } else { "list watch patch" },
+            "",
+            "persistentvolumes",
+            "",
+            "",
+        ),
+        ("get", "", "services", "", NOTIFICATION_SERVICE),
         ("list watch", "storage.k8s.io", "storageclasses", "", ""),
         ("get list watch", "", "namespaces", "", ""),
         ("create", "coordination.k8s.io", "leases", namespace, ""),
@@ -44,7 +53,7 @@ pub fn permissions(
         rules.extend([
             ("list", "*", "*", "", ""),
             ("watch", "", "secrets", "", ""),
-            ("get create delete", "", "secrets", namespace, ""),
+            ("get create patch delete", "", "secrets", namespace, ""),
             ("get patch", "", "configmaps", namespace, SECRET_WATCH),
         ]);
     }
@@ -72,9 +81,13 @@ pub(super) fn check(evidence: &Evidence) -> Outcome {
         if denied.is_empty() {
             return Outcome::ok(format!("{account} may do what it needs"));
         }
-        let by_object = denied.chunk_by(|a, b| (&a.resource, &a.name) == (&b.resource, &b.name));
+        let by_object = denied
+            .chunk_by(|a, b| (&a.group, &a.resource, &a.name) == (&b.group, &b.resource, &b.name));
         let phrases: Vec<_> = by_object.map(phrase).collect();
-        Outcome::fail(format!("{account} may not {}", phrases.join("; ")), REINSTALL)
+        let (first, rest) = phrases.split_at(phrases.len().min(MOST_NAMED));
+        let more =
+            if rest.is_empty() { String::new() } else { format!("; and {} more", rest.len()) };
+        Outcome::fail(format!("{account} may not {}{more}", first.join("; ")), REINSTALL)
     })
 }
 
@@ -82,6 +95,10 @@ pub(super) fn check(evidence: &Evidence) -> Outcome {
 fn phrase(on_one_object: &[Permission]) -> String {
     let verbs: Vec<_> = on_one_object.iter().filter_map(|it| it.verb.as_deref()).collect();
     let first = on_one_object[0].clone();
-    let [resource, name] = [first.resource, first.name].map(Option::unwrap_or_default);
+    let [group, mut resource, name] =
+        [first.group, first.resource, first.name].map(Option::unwrap_or_default);
+    if resource == "*" {
+        resource = format!("*.{group}");
+    }
     format!("{} {resource}/{name}", verbs.join(",")).trim_end_matches('/').to_owned()
 }

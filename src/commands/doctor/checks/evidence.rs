@@ -33,6 +33,7 @@ pub struct Evidence {
     pub probe: Probe,
     pub exposures: Fetched<Vec<Exposure>>,
     pub keeps_volumes: bool,
+    pub is_autopilot: bool,
     pub volumes: Fetched<Volumes>,
     pub secrets: Fetched<Secrets>,
 }
@@ -71,6 +72,13 @@ impl Evidence {
         };
         let is_silent = |entry: &Entry| !self.probe.was_answered_by(&entry.name);
         self.workload.iter().flatten().any(is_fresh) && self.entries().any(is_silent)
+    }
+
+    /// Whether it has no policy, no webhook entry and no Deployment.
+    pub(super) fn shows_no_installation(&self) -> bool {
+        matches!(self.installed_mode, Ok(None))
+            && matches!(self.workload, Ok(None))
+            && self.entries.as_ref().is_ok_and(Vec::is_empty)
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {

@@ -87,13 +87,23 @@ pub fn examine(evidence: &Evidence, now: Timestamp) -> Vec<Check> {
     let mut outcomes = vec![
         ("kubernetes", kubernetes(&evidence.kubernetes)),
         ("flux", Outcome::of(&evidence.helmrelease_version, |version| flux(version.as_deref()))),
+    ];
+    if evidence.shows_no_installation() {
+        let install = format!(
+            "helm install helmfence manifests/helmfence -n {} --create-namespace --wait --set image.repository=IMAGE",
+            shell_word(&evidence.namespace)
+        );
+        outcomes.push(("policy", Outcome::fail("helmfence is not installed", install)));
+        return named(outcomes);
+    }
+    outcomes.extend([
         ("policy", policy(evidence)),
         ("accounts", accounts::helm_controllers(evidence)),
         ("fences", Outcome::of(&evidence.ownerless, |fenced| accounts::fences(fenced))),
         ("rbac", access::check(evidence)),
         ("server", server(evidence)),
         ("ca", trust::check(evidence, now)),
-    ];
+    ]);
     outcomes.extend(ENTRIES.map(|entry| (entry, probe::check(evidence, entry))));
     outcomes.extend([
         ("cache", cache(evidence)),
@@ -104,6 +114,10 @@ pub fn examine(evidence: &Evidence, now: Timestamp) -> Vec<Check> {
         ("mode", mode(evidence)),
         ("prune", prune::check(evidence)),
     ]);
+    named(outcomes)
+}
+
+fn named(outcomes: Vec<(&'static str, Outcome)>) -> Vec<Check> {
     outcomes.into_iter().map(|(name, outcome)| Check { name, outcome }).collect()
 }
 
@@ -184,7 +198,8 @@ fn kinds(evidence: &Evidence) -> Outcome {
             }
             _ => RECONCILED.to_vec(),
         };
-        let plurals = wanted.iter().map(Kind::plural);
+        let is_possible = |kind: &&Kind| **kind != Kind::Volume || !evidence.is_autopilot;
+        let plurals = wanted.iter().filter(is_possible).map(Kind::plural);
         let lacking =
             Vec::from_iter(plurals.filter(|plural| !entry.resources.iter().any(|it| it == plural)));
         (!lacking.is_empty()).then(|| format!("{} gets no {}", entry.name, lacking.join(", ")))

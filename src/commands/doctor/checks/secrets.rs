@@ -29,6 +29,11 @@ pub(super) fn check(evidence: &Evidence) -> Outcome {
                  delete; objects that Flux did not apply do not keep their CRD",
                 "set the chart value readAll to true",
             )
+        } else if evidence.is_autopilot {
+            Outcome::note(
+                "on GKE Autopilot deleted Secrets are not kept",
+                "keep passwords in Git or in an external store",
+            )
         } else if !evidence.keeps_volumes {
             Outcome::note(
                 "deleted Secrets are not kept; earlier copies do not expire",

@@ -56,6 +56,7 @@ fn healthy() -> Evidence {
         entries: Ok(ENTRIES.map(entry).into()),
         certificate: Some(certificate),
         keeps_volumes: true,
+        is_autopilot: false,
         exposures: Ok(Vec::new()),
         volumes: Ok(Volumes { are_held_back: true, ..Volumes::default() }),
         secrets: Ok(Secrets { may_watch: true, can_resume: true, kept: Some(0) }),

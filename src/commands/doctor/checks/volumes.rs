@@ -20,6 +20,13 @@ pub struct Volumes {
 }
 
 pub(super) fn check(evidence: &Evidence) -> Outcome {
+    if evidence.is_autopilot {
+        return Outcome::note(
+            "on GKE Autopilot a deleted claim's volume is erased, no Secret is kept, and the label \
+             protects only Flux's kinds, data, namespaces, CRDs, Secrets, ConfigMaps, Services and workloads",
+            "give the classes that hold your data the reclaim policy Retain",
+        );
+    }
     Outcome::of(&evidence.volumes, |volumes| {
         let Volumes { are_held_back, waiting, unerased, kept, never_expiring, excepted_classes } =
             volumes;

@@ -1,7 +1,7 @@
 //! What the Secret controller holds in memory: the copies' metadata, and where each volume's Secrets can
 //! be. It has no Secret's data, and nothing of live Secrets.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use helmfence_core::secrets::{
     Entry, KeptSecret, LostVolume, NAMESPACE_LABEL, Reach, Secret, Store,
@@ -23,6 +23,8 @@ pub struct Index {
     /// What a listing has found so far.
     listed_copies: Store,
     listed_volumes: Volumes,
+    /// The namespaces in which a copy may have become a loss since the last sweep.
+    pub changed: BTreeSet<String>,
     has_copies: bool,
     has_volumes: bool,
 }
@@ -52,8 +54,18 @@ impl Index {
                 self.store = std::mem::take(&mut self.listed_copies);
                 self.has_copies = true;
             }
-            Event::Apply(copy) => insert(&mut self.store, copy),
+            Event::Apply(copy) => {
+                self.changed.extend(copy.labels().get(NAMESPACE_LABEL).cloned());
+                insert(&mut self.store, copy);
+            }
             Event::Delete(copy) => remove(&mut self.store, &copy),
+        }
+    }
+
+    /// A reinstall that draws a new value makes the old one a loss.
+    pub fn note_created(&mut self, secret: &ObjectId) {
+        if self.store.has_copy_of(secret) {
+            self.changed.insert(secret.namespace.clone());
         }
     }
 

@@ -8,6 +8,7 @@ mod keep;
 mod metrics;
 mod watch;
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -59,6 +60,7 @@ impl SecretController {
                 () = self.follow(self.cluster.watch_kept_secrets(self.home()), Index::follow_copies) => {}
                 () = self.follow(self.cluster.watch_typed(), Index::follow_volumes) => {}
                 () = self.sweep() => {}
+                () = self.pass_on_changes() => {}
                 () = self.watch_until_forbidden() => {}
             }
             self.index.send_replace(Index::default());
@@ -81,6 +83,26 @@ impl SecretController {
         let mut events = pin!(events);
         while let Some(event) = events.next().await {
             self.index.send_modify(|index| note(index, event));
+        }
+    }
+
+    /// Names the namespaces in which the volume controller should look for a lost Secret to tell of. A new
+    /// leader names them all, and so does each hour, for the reminders.
+    async fn pass_on_changes(&self) {
+        let mut all_named_at: Option<Instant> = None;
+        loop {
+            sleep(Duration::from_secs(2)).await;
+            let mut changed = BTreeSet::new();
+            self.index.send_modify(|index| changed = std::mem::take(&mut index.changed));
+            if !*self.context.is_leader.borrow() || !self.index.borrow().is_filled() {
+                all_named_at = None;
+                continue;
+            }
+            if all_named_at.is_none_or(|time| time.elapsed() > Duration::from_hours(1)) {
+                changed.extend(self.index.borrow().store.namespaces().map(str::to_owned));
+                all_named_at = Some(Instant::now());
+            }
+            self.context.with_changed_copies.lock().extend(changed);
         }
     }
 

@@ -120,7 +120,10 @@ impl SecretController {
             let (mut deleted, mut failure) = (Vec::new(), None);
             for change in gather(first, &mut changes).await {
                 match change {
-                    Ok(Change { resource_version, deleted: secret }) => {
+                    Ok(Change { resource_version, deleted: secret, created }) => {
+                        if let Some(id) = created {
+                            self.index.send_modify(|index| index.note_created(&id));
+                        }
                         position = Position { resource_version, time: Timestamp::now() };
                         deleted.extend(secret);
                     }

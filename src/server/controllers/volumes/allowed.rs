@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use futures::StreamExt;
 use helmfence_cluster::Cache;
+use helmfence_core::object::AllowDelete;
 use helmfence_core::volumes::{SavedClaim, Surroundings, TOGETHER};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -51,8 +52,10 @@ impl AllowedRemovals {
         let Some(set) = surroundings.member_of(claim).map(|it| it.set(&claim.namespace)) else {
             return false;
         };
-        let names_it = |entry: &str| !entry.contains('*') && set.answers_to(entry);
-        self.cache.all(&Kind::Kustomization).iter().any(|it| it.allowed_deletes().any(names_it))
+        let names_it = |kustomization: &Object| {
+            AllowDelete::of(kustomization).entries.iter().any(|it| it.is_exact() && it.names(&set))
+        };
+        self.cache.all(&Kind::Kustomization).iter().any(|it| names_it(it))
     }
 
     fn is_being_retired(&self, release: &Object) -> bool {
@@ -62,6 +65,6 @@ impl AllowedRemovals {
     fn allows(&self, object: &Object) -> bool {
         let first = object.parent().and_then(|id| self.cache.get(&id));
         let above = std::iter::successors(first, |it| self.cache.get(&it.parent()?));
-        above.take(DEEPEST).any(|it| it.allowed_deletes().any(|entry| object.id.answers_to(entry)))
+        above.take(DEEPEST).any(|it| AllowDelete::of(&it).names(&object.id))
     }
 }

@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 use helmfence_core::loss::{Losses, NamespaceState, Told};
 use helmfence_core::restore::finalizer;
 use helmfence_core::volumes::{
-    Claim, KeptVolume, NoLoss, SavedClaim, StatefulSetView, Surroundings, TOGETHER, Volume, marks,
-    without_bindings,
+    Claim, KeptVolume, NoLoss, PendingClaim, SavedClaim, StatefulSetView, Surroundings, TOGETHER,
+    Volume, marks, without_bindings,
 };
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Namespace;
@@ -66,6 +66,7 @@ struct ClaimRow {
     volume: Option<Box<str>>,
     name: ClaimName,
     is_announced: bool,
+    is_bound: bool,
     is_terminating: bool,
     is_protected: bool,
     /// When it lost the label that protects it.
@@ -107,10 +108,7 @@ impl Index {
             let has_peers = saved.peers.as_ref().is_some_and(|peers| !peers.is_empty());
             let may_be_loss =
                 marks::is_kept(&volume) && saved.no_loss.is_none() && saved.replaced_by.is_none();
-            let expires_at = match marks::keep_until(&volume) {
-                marks::KeepUntil::Time(end) => Some(end),
-                _ => None,
-            };
+            let expires_at = marks::keep_until(&volume).time();
             VolumeRow {
                 notice: may_be_loss.then_some((saved.told, saved.deleted_at, expires_at)),
                 erase_overdue_at: marks::erase_overdue_at(&volume),
@@ -147,6 +145,7 @@ impl Index {
                 volume: claim.volume_name().map(Into::into),
                 name: (id.namespace.into(), id.name.into()),
                 is_announced: false,
+                is_bound: claim.is_bound(),
                 is_terminating: claim.is_terminating(),
                 is_protected: claim.is_protected(),
                 unprotected_at: unprotected_at.filter(|_| !claim.is_protected()),
@@ -387,20 +386,20 @@ impl Index {
             .filter(|kept| kept.state != helmfence_core::volumes::State::Retained)
     }
 
-    fn state(&self, namespace: &str) -> NamespaceState {
+    pub fn state(&self, namespace: &str) -> NamespaceState {
         let mut now = self.bare_surroundings(namespace);
         self.add_neighbours(&mut now, namespace, None);
         NamespaceState { name: namespace.to_owned(), now, ..NamespaceState::default() }
     }
 
     /// The namespaces of which people may have to be told something.
-    pub fn states_to_tell_of(&self, now: Timestamp) -> Vec<NamespaceState> {
+    pub fn namespaces_to_tell_of(&self, now: Timestamp) -> Vec<String> {
         let is_due = |row: &&VolumeRow| {
             row.notice
                 .is_some_and(|(told, deleted_at, end)| told < Some(Told::due(deleted_at, end, now)))
         };
-        let rows = self.volumes.rows.values().filter(|_| self.is_filled()).filter(is_due);
-        rows.map(|row| &*row.claim.0).unique().map(|namespace| self.state(namespace)).collect()
+        let rows = self.volumes.rows.values().filter(is_due);
+        rows.map(|row| &*row.claim.0).unique().map(str::to_owned).collect()
     }
 
     pub fn count_unerased(&self, now: Timestamp) -> usize {
@@ -411,23 +410,30 @@ impl Index {
             .count()
     }
 
-    /// The claims that are short of room, each once until it changes.
-    pub fn announce_pending(&mut self, now: Timestamp) -> Vec<Claim> {
-        let is_new = |row: &ClaimRow| row.volume.is_none() && !row.is_announced;
+    /// The claims that are Pending because of kept volumes, each once until it changes.
+    pub fn announce_pending(&mut self, now: Timestamp) -> Vec<(Claim, PendingClaim)> {
+        let is_new = |row: &ClaimRow| !row.is_bound && !row.is_announced;
         if !self.claims.rows.values().any(is_new) {
             return Vec::new();
         }
-        let marked = self.volumes.rows.values().filter(|row| row.is_marked);
-        let classes = HashSet::from_iter(
-            marked.filter_map(|row| Some(row.json.unpack()?.class().to_owned())),
+        // One volume of each class is enough to tell, apart from those that claims ask for.
+        let asked_for = HashSet::<_>::from_iter(
+            self.claims
+                .rows
+                .values()
+                .filter(|row| is_new(row))
+                .filter_map(|row| row.volume.clone()),
         );
+        let mut classes = HashSet::new();
+        let marked = self.volumes.rows.values().filter(|row| row.is_marked);
+        let kept = Vec::from_iter(marked.filter_map(|row| row.json.unpack()).filter(|volume| {
+            classes.insert(volume.class().to_owned()) || asked_for.contains(volume.name())
+        }));
         let pending = self.claims.rows.values_mut().filter(|row| is_new(row)).filter_map(|row| {
-            let claim = row
-                .json
-                .unpack()
-                .filter(|it| helmfence_core::volumes::may_lack_room(it, &classes, now))?;
+            let claim = row.json.unpack()?;
+            let why = PendingClaim::of(&claim, &kept, now)?;
             row.is_announced = true;
-            Some(claim)
+            Some((claim, why))
         });
         pending.collect()
     }

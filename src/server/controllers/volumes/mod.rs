@@ -5,6 +5,7 @@
 mod allowed;
 mod index;
 mod notices;
+mod recipients;
 mod table;
 
 use std::pin::pin;
@@ -14,18 +15,19 @@ use std::time::Duration;
 use allowed::AllowedRemovals;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
-use helmfence_cluster::{Cache, Error, Typed};
+use helmfence_cluster::{Error, Typed};
 use helmfence_core::policy::KeepVolumes;
 use helmfence_core::restore::finalizer;
 use helmfence_core::volumes::{
-    self, ClaimState, Exception, KeptVolume, Origin, SavedClaim, Situation, State, Step, Task,
-    Volume,
+    self, ClaimState, Exception, KeptVolume, Origin, PendingClaim, SavedClaim, Situation, State,
+    Step, Task, Volume,
 };
 use index::{Entry, Index};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
+use recipients::Recipients;
 use strum::VariantNames;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -33,7 +35,6 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::{Context, Writes};
 use crate::prelude::*;
 use crate::server::metrics::{Gauge, register_gauges};
-use crate::server::records::Records;
 
 const CONCURRENCY: usize = 16;
 const CALL_TIME: Duration = Duration::from_secs(10);
@@ -44,10 +45,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 struct VolumeController {
     cluster: Cluster,
     policy: KeepVolumes,
-    records: Arc<Records>,
+    context: Arc<Context>,
     index: Arc<Mutex<Index>>,
-    cache: Cache,
     allowed: AllowedRemovals,
+    recipients: Recipients,
     changed: Notify,
     /// Wakes the one task that expires volumes, which lists all of them first.
     expiring: Mutex<Vec<Volume>>,
@@ -59,15 +60,18 @@ pub fn start(context: &Arc<Context>, registry: &mut Registry) -> BoxFuture<'stat
     let (index, changed, expiring, has_expiring): (Arc<Mutex<Index>>, _, _, _) = Default::default();
     let (cluster, policy) =
         (context.writer.cluster.with_timeout(CALL_TIME), context.writer.policy.keeping());
-    let (counted, records) = (index.clone(), context.records.clone());
+    let counted = index.clone();
     register_gauges(registry, move || gauges(&counted.lock()));
     let metrics = Writes::register(registry, "volume", Task::VARIANTS);
+    if context.writer.policy.gke_autopilot {
+        return std::future::pending().boxed();
+    }
     let controller = VolumeController {
         cluster,
         policy,
-        records,
+        context: context.clone(),
         index,
-        cache: context.cache.clone(),
+        recipients: Recipients::new(context.cache.clone()),
         allowed: AllowedRemovals::new(context.cache.clone()),
         changed,
         expiring,
@@ -87,6 +91,7 @@ impl VolumeController {
             self.follow(Index::follow_classes),
             self.follow(Index::follow_stateful_sets),
             self.allowed.follow(),
+            self.recipients.follow(),
             self.forget(),
             self.lead(is_leader),
         );
@@ -230,7 +235,7 @@ impl VolumeController {
         if let Some(mut change) = volumes::changes::between(old, new) {
             change.reason +=
                 if task == Task::Spare { " Another volume has the same disk." } else { "" };
-            self.records.of_volume(change, None);
+            self.context.records.of_volume(change, None);
         }
         Ok(())
     }
@@ -278,11 +283,10 @@ impl VolumeController {
         loop {
             sleep(RETRY).await;
             let pending = self.index.lock().announce_pending(Timestamp::now());
-            for claim in pending {
+            for (claim, PendingClaim { reason, text }) in pending {
                 let object =
                     Object { id: claim.id(), uid: claim.own_uid().into(), ..Object::default() };
-                let note = volumes::describe_lack_of_room(&claim);
-                self.records.events.post(&object, "KeptVolumesTakeRoom", "Provision", &note);
+                self.context.records.events.post(&object, reason, "Provision", &text);
             }
         }
     }
@@ -302,7 +306,7 @@ fn gauges(index: &Index) -> Vec<Gauge> {
         ("kept_volume_bytes", "Their capacity.", bytes.try_into().unwrap_or(i64::MAX)),
         (
             "kept_old_volumes",
-            "Those that are a loss, had existed for over a day, and will expire.",
+            "Those that are a loss, had existed for an hour, and will expire.",
             old.len() as i64,
         ),
         ("expiring_old_volumes", "Those of them that expire within a day.", expiring as i64),

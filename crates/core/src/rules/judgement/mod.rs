@@ -5,8 +5,8 @@ mod tests;
 
 use super::message::{self, Fired};
 use super::{
-    Case, Finding, ForKustomizations, Question, REPAIRS, RULES, RepairNote, Rule, Severity,
-    Verdict, Write, overrides,
+    Case, Finding, ForKustomizations, Question, RECREATED_IN_GIT, REPAIRS, RULES, RepairNote, Rule,
+    Severity, Verdict, Write, overrides,
 };
 use crate::policy::{GARBAGE_COLLECTOR, Level, Mode, NAMESPACE_CONTROLLER};
 use crate::prelude::*;
@@ -108,7 +108,11 @@ fn validate(case: &Case) -> Judgement {
         // kustomize-controller has the verb and retries, so any override would free a pending prune.
         WayOut::Override(_) if is_protected && case.write.is_delete() => fired.retain(protects),
         WayOut::Override(reason) => {
-            return message::passed(case, Verdict::Overridden, &fired, Some(reason));
+            // The keeper completes a revert, which nobody needs to be alerted of.
+            let is_revert =
+                reason.starts_with(RECREATED_IN_GIT) && case.policy.is_server(case.writer.user);
+            let verdict = if is_revert { Verdict::Admitted } else { Verdict::Overridden };
+            return message::passed(case, verdict, &fired, Some(reason));
         }
         WayOut::OverrideUnconfirmed | WayOut::OverrideRefused | WayOut::None => {}
     }

@@ -16,7 +16,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   podSelector:
@@ -39,7 +39,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   hard:
@@ -59,7 +59,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   maxUnavailable: 1
@@ -77,7 +77,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 # The server fills it. It has no data here, so that an upgrade leaves the keys and removal takes them.
@@ -89,7 +89,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 type: Opaque
 ---
@@ -102,7 +102,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -116,7 +116,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -130,7 +130,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -144,7 +144,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -158,7 +158,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -172,7 +172,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -186,7 +186,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -200,7 +200,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -214,7 +214,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -228,7 +228,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -242,7 +242,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -256,7 +256,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -270,7 +270,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -284,7 +284,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -298,7 +298,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -312,7 +312,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
   annotations:
     helm.sh/resource-policy: keep
@@ -325,7 +325,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 data:
   policy.yaml: |
@@ -337,12 +337,19 @@ data:
       manager: flux-plunger
       owners:
       - system:serviceaccount:cozy-fluxcd:flux-plunger
+    gkeAutopilot: false
     helmControllers:
     - system:serviceaccount:flux-system:helm-controller
     keepVolumes:
       atLeast: 1h
       atMost: 7d
       exceptClasses: []
+      scratchOwners:
+      - PipelineRun.tekton.dev
+      - TaskRun.tekton.dev
+      - Workflow.argoproj.io
+      - DataUpload.velero.io
+      - ReplicationSource.volsync.backube
     mode: enforce
     neverRefused:
     - system:serviceaccount:flux-system:flux-operator
@@ -381,6 +388,26 @@ data:
     - ObjectBucketClaim.objectbucket.io
     - Volume.longhorn.io
     - Tenant.minio.min.io
+    - PerconaServerMySQL.ps.percona.com
+    - ScyllaCluster.scylla.scylladb.com
+    - TidbCluster.pingcap.com
+    - DataVolume.cdi.kubevirt.io
+    - VirtualMachine.kubevirt.io
+    - Database.k8s.mariadb.com
+    - Vhost.rabbitmq.com
+    - Queue.rabbitmq.com
+    - Stream.jetstream.nats.io
+    - KeyValue.jetstream.nats.io
+    - ObjectStore.jetstream.nats.io
+    - CephObjectZone.ceph.rook.io
+    - CephFilesystemSubVolumeGroup.ceph.rook.io
+    - Cluster.cluster.x-k8s.io
+    - Terraform.infra.contrib.fluxcd.io
+    - CompositeResourceDefinition.apiextensions.crossplane.io
+    - SQLInstance.sql.cnrm.cloud.google.com
+    - SQLDatabase.sql.cnrm.cloud.google.com
+    - StorageBucket.storage.cnrm.cloud.google.com
+    - FlexibleServer.dbforpostgresql.azure.com
     - Instance.rds.aws.upbound.io
     - Cluster.rds.aws.upbound.io
     - Bucket.s3.aws.upbound.io
@@ -404,6 +431,19 @@ data:
     - Bucket.s3.services.k8s.aws
     - Table.dynamodb.services.k8s.aws
 ---
+# How far the watch of Secrets has come. The server fills it. The copies themselves are none of the
+# chart's objects, so an uninstall leaves them.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmfence-secret-watch
+  namespace: "helmfence-system"
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.3.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -411,7 +451,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
@@ -429,7 +469,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   # Whether a writer may override, and whether Flux still has its rights.
@@ -447,6 +487,11 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # Where to post a loss.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [notification-controller]
+    verbs: [get]
   # The keeper.
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
@@ -454,15 +499,27 @@ rules:
   - apiGroups: [kustomize.toolkit.fluxcd.io]
     resources: [kustomizations]
     verbs: [get, list, watch, patch, override]
-  # Protected claims, and those whose volumes are kept.
+  # Protected claims, and those whose volumes are kept. The admission policy helmfence-claim-writes
+  # confines the patch to ending a restore that was abandoned.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
+  # Which release a claim belongs to.
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list, watch]
+  # The value readAll. A wildcard get would include nodes/proxy, which runs commands in pods.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [watch]
   # What a namespace, a CRD or a release holds. The server asks only for metadata.
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [list]
-  - apiGroups: ["postgresql.cnpg.io","postgres-operator.crunchydata.com","acid.zalan.do","k8s.mariadb.com","mysql.oracle.com","pxc.percona.com","psmdb.percona.com","mongodbcommunity.mongodb.com","databases.spotahome.com","elasticsearch.k8s.elastic.co","clickhouse.altinity.com","kafka.strimzi.io","rabbitmq.com","operator.victoriametrics.com","ceph.rook.io","objectbucket.io","longhorn.io","minio.min.io","rds.aws.upbound.io","s3.aws.upbound.io","dynamodb.aws.upbound.io","sql.gcp.upbound.io","storage.gcp.upbound.io","dbforpostgresql.azure.upbound.io","dbformysql.azure.upbound.io","storage.azure.upbound.io","rds.aws.m.upbound.io","s3.aws.m.upbound.io","dynamodb.aws.m.upbound.io","sql.gcp.m.upbound.io","storage.gcp.m.upbound.io","dbforpostgresql.azure.m.upbound.io","dbformysql.azure.m.upbound.io","storage.azure.m.upbound.io","rds.services.k8s.aws","s3.services.k8s.aws","dynamodb.services.k8s.aws"]
+  - apiGroups: ["postgresql.cnpg.io","postgres-operator.crunchydata.com","acid.zalan.do","k8s.mariadb.com","mysql.oracle.com","pxc.percona.com","psmdb.percona.com","mongodbcommunity.mongodb.com","databases.spotahome.com","elasticsearch.k8s.elastic.co","clickhouse.altinity.com","kafka.strimzi.io","rabbitmq.com","operator.victoriametrics.com","ceph.rook.io","objectbucket.io","longhorn.io","minio.min.io","ps.percona.com","scylla.scylladb.com","pingcap.com","cdi.kubevirt.io","kubevirt.io","jetstream.nats.io","cluster.x-k8s.io","infra.contrib.fluxcd.io","apiextensions.crossplane.io","sql.cnrm.cloud.google.com","storage.cnrm.cloud.google.com","dbforpostgresql.azure.com","rds.aws.upbound.io","s3.aws.upbound.io","dynamodb.aws.upbound.io","sql.gcp.upbound.io","storage.gcp.upbound.io","dbforpostgresql.azure.upbound.io","dbformysql.azure.upbound.io","storage.azure.upbound.io","rds.aws.m.upbound.io","s3.aws.m.upbound.io","dynamodb.aws.m.upbound.io","sql.gcp.m.upbound.io","storage.gcp.m.upbound.io","dbforpostgresql.azure.m.upbound.io","dbformysql.azure.m.upbound.io","storage.azure.m.upbound.io","rds.services.k8s.aws","s3.services.k8s.aws","dynamodb.services.k8s.aws"]
     resources: ["*"]
     verbs: [list]
   # The admission policy helmfence-volume-writes confines these patches.
@@ -493,7 +550,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -513,7 +570,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   - apiGroups: [""]
@@ -529,7 +586,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   # RBAC cannot narrow a create by name.
@@ -560,6 +617,14 @@ rules:
       - helmfence-journal-changes-6
       - helmfence-journal-changes-7
     verbs: [get, update]
+  # The copies of deleted Secrets, and how far the watch has come.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [helmfence-secret-watch]
+    verbs: [get, patch]
   # Makes its Secret again if somebody deletes it.
   - apiGroups: [""]
     resources: [secrets]
@@ -577,7 +642,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -596,7 +661,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -615,7 +680,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
     app.kubernetes.io/component: server
 spec:
@@ -639,7 +704,7 @@ metadata:
     app.kubernetes.io/component: server
     app.kubernetes.io/instance: helmfence
     app.kubernetes.io/name: helmfence
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   replicas: 2
@@ -659,11 +724,11 @@ spec:
         app.kubernetes.io/component: server
         app.kubernetes.io/instance: helmfence
         app.kubernetes.io/name: helmfence
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
         kustomize.toolkit.fluxcd.io/prune: disabled
       annotations:
         # The server reads its policy once, so a change must roll the pods.
-        checksum/policy: "f3067b2f0fd9bef93edc4e2a2b4c4542e8f148e2db1f82552cc4fd27e1fa973f"
+        checksum/policy: "795f20bc56e3fcc0bfa1035a404077e7858d50a72f1fbe4029133a372ada756c"
     spec:
       serviceAccountName: helmfence
       enableServiceLinks: false
@@ -693,7 +758,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: helmfence
-          image: "helmfence:0.2.0"
+          image: "helmfence:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -745,7 +810,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 webhooks:
   - name: mutating.helmfence.dev
@@ -809,7 +874,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 webhooks:
   - name: strict.helmfence.dev
@@ -844,7 +909,7 @@ webhooks:
         resources: [customresourcedefinitions]
         operations: [DELETE]
         scope: Cluster
-      - apiGroups: ["postgresql.cnpg.io","postgres-operator.crunchydata.com","acid.zalan.do","k8s.mariadb.com","mysql.oracle.com","pxc.percona.com","psmdb.percona.com","mongodbcommunity.mongodb.com","databases.spotahome.com","elasticsearch.k8s.elastic.co","clickhouse.altinity.com","kafka.strimzi.io","rabbitmq.com","operator.victoriametrics.com","ceph.rook.io","objectbucket.io","longhorn.io","minio.min.io","rds.aws.upbound.io","s3.aws.upbound.io","dynamodb.aws.upbound.io","sql.gcp.upbound.io","storage.gcp.upbound.io","dbforpostgresql.azure.upbound.io","dbformysql.azure.upbound.io","storage.azure.upbound.io","rds.aws.m.upbound.io","s3.aws.m.upbound.io","dynamodb.aws.m.upbound.io","sql.gcp.m.upbound.io","storage.gcp.m.upbound.io","dbforpostgresql.azure.m.upbound.io","dbformysql.azure.m.upbound.io","storage.azure.m.upbound.io","rds.services.k8s.aws","s3.services.k8s.aws","dynamodb.services.k8s.aws"]
+      - apiGroups: ["postgresql.cnpg.io","postgres-operator.crunchydata.com","acid.zalan.do","k8s.mariadb.com","mysql.oracle.com","pxc.percona.com","psmdb.percona.com","mongodbcommunity.mongodb.com","databases.spotahome.com","elasticsearch.k8s.elastic.co","clickhouse.altinity.com","kafka.strimzi.io","rabbitmq.com","operator.victoriametrics.com","ceph.rook.io","objectbucket.io","longhorn.io","minio.min.io","ps.percona.com","scylla.scylladb.com","pingcap.com","cdi.kubevirt.io","kubevirt.io","jetstream.nats.io","cluster.x-k8s.io","infra.contrib.fluxcd.io","apiextensions.crossplane.io","sql.cnrm.cloud.google.com","storage.cnrm.cloud.google.com","dbforpostgresql.azure.com","rds.aws.upbound.io","s3.aws.upbound.io","dynamodb.aws.upbound.io","sql.gcp.upbound.io","storage.gcp.upbound.io","dbforpostgresql.azure.upbound.io","dbformysql.azure.upbound.io","storage.azure.upbound.io","rds.aws.m.upbound.io","s3.aws.m.upbound.io","dynamodb.aws.m.upbound.io","sql.gcp.m.upbound.io","storage.gcp.m.upbound.io","dbforpostgresql.azure.m.upbound.io","dbformysql.azure.m.upbound.io","storage.azure.m.upbound.io","rds.services.k8s.aws","s3.services.k8s.aws","dynamodb.services.k8s.aws"]
         apiVersions: ["*"]
         resources: ["*"]
         operations: [DELETE]
@@ -886,7 +951,7 @@ webhooks:
           (((request.kind.group + '/' + request.kind.kind) in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization']) || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'])
             || ((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
             && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
-              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))) &&
+              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","perconaservermysql.ps.percona.com","scyllacluster.scylla.scylladb.com","tidbcluster.pingcap.com","datavolume.cdi.kubevirt.io","virtualmachine.kubevirt.io","database.k8s.mariadb.com","vhost.rabbitmq.com","queue.rabbitmq.com","stream.jetstream.nats.io","keyvalue.jetstream.nats.io","objectstore.jetstream.nats.io","cephobjectzone.ceph.rook.io","cephfilesystemsubvolumegroup.ceph.rook.io","cluster.cluster.x-k8s.io","terraform.infra.contrib.fluxcd.io","compositeresourcedefinition.apiextensions.crossplane.io","sqlinstance.sql.cnrm.cloud.google.com","sqldatabase.sql.cnrm.cloud.google.com","storagebucket.storage.cnrm.cloud.google.com","flexibleserver.dbforpostgresql.azure.com","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))) &&
           ((!has(oldObject.metadata.deletionTimestamp) && (false
             // protected-deleted
             || (request.operation == 'DELETE'
@@ -914,8 +979,8 @@ webhooks:
           ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : request.kind.kind == 'HelmRelease'
             && (!oldObject.?status.?inventory.hasValue() || [oldObject.status.inventory.?entries.orValue([])].exists(entries,
               size(entries) > 1000 || entries.exists(e,
-                e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster","postgrescluster","postgresql","mariadb","innodbcluster","perconaxtradbcluster","perconaservermongodb","mongodbcommunity","redisfailover","elasticsearch","clickhouseinstallation","kafka","rabbitmqcluster","database","kafkanodepool","kafkatopic","vmsingle","vmcluster","vlsingle","vlcluster","cephcluster","cephblockpool","cephfilesystem","cephobjectstore","objectbucketclaim","volume","tenant","instance","bucket","table","databaseinstance","flexibleserver","account","dbinstance","dbcluster"]
-                && ["_persistentvolumeclaim","_persistentvolume","_statefulset","_namespace","_customresourcedefinition","_postgresql.cnpg.io_cluster","_postgres-operator.crunchydata.com_postgrescluster","_acid.zalan.do_postgresql","_k8s.mariadb.com_mariadb","_mysql.oracle.com_innodbcluster","_pxc.percona.com_perconaxtradbcluster","_psmdb.percona.com_perconaservermongodb","_mongodbcommunity.mongodb.com_mongodbcommunity","_databases.spotahome.com_redisfailover","_elasticsearch.k8s.elastic.co_elasticsearch","_clickhouse.altinity.com_clickhouseinstallation","_kafka.strimzi.io_kafka","_rabbitmq.com_rabbitmqcluster","_postgresql.cnpg.io_database","_kafka.strimzi.io_kafkanodepool","_kafka.strimzi.io_kafkatopic","_operator.victoriametrics.com_vmsingle","_operator.victoriametrics.com_vmcluster","_operator.victoriametrics.com_vlsingle","_operator.victoriametrics.com_vlcluster","_ceph.rook.io_cephcluster","_ceph.rook.io_cephblockpool","_ceph.rook.io_cephfilesystem","_ceph.rook.io_cephobjectstore","_objectbucket.io_objectbucketclaim","_longhorn.io_volume","_minio.min.io_tenant","_rds.aws.upbound.io_instance","_rds.aws.upbound.io_cluster","_s3.aws.upbound.io_bucket","_dynamodb.aws.upbound.io_table","_sql.gcp.upbound.io_databaseinstance","_storage.gcp.upbound.io_bucket","_dbforpostgresql.azure.upbound.io_flexibleserver","_dbformysql.azure.upbound.io_flexibleserver","_storage.azure.upbound.io_account","_rds.aws.m.upbound.io_instance","_rds.aws.m.upbound.io_cluster","_s3.aws.m.upbound.io_bucket","_dynamodb.aws.m.upbound.io_table","_sql.gcp.m.upbound.io_databaseinstance","_storage.gcp.m.upbound.io_bucket","_dbforpostgresql.azure.m.upbound.io_flexibleserver","_dbformysql.azure.m.upbound.io_flexibleserver","_storage.azure.m.upbound.io_account","_rds.services.k8s.aws_dbinstance","_rds.services.k8s.aws_dbcluster","_s3.services.k8s.aws_bucket","_dynamodb.services.k8s.aws_table"].exists(suffix, e.id.lowerAscii().endsWith(suffix))))))
+                e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster","postgrescluster","postgresql","mariadb","innodbcluster","perconaxtradbcluster","perconaservermongodb","mongodbcommunity","redisfailover","elasticsearch","clickhouseinstallation","kafka","rabbitmqcluster","database","kafkanodepool","kafkatopic","vmsingle","vmcluster","vlsingle","vlcluster","cephcluster","cephblockpool","cephfilesystem","cephobjectstore","objectbucketclaim","volume","tenant","perconaservermysql","scyllacluster","tidbcluster","datavolume","virtualmachine","vhost","queue","stream","keyvalue","objectstore","cephobjectzone","cephfilesystemsubvolumegroup","terraform","compositeresourcedefinition","sqlinstance","sqldatabase","storagebucket","flexibleserver","instance","bucket","table","databaseinstance","account","dbinstance","dbcluster"]
+                && ["_persistentvolumeclaim","_persistentvolume","_statefulset","_namespace","_customresourcedefinition","_postgresql.cnpg.io_cluster","_postgres-operator.crunchydata.com_postgrescluster","_acid.zalan.do_postgresql","_k8s.mariadb.com_mariadb","_mysql.oracle.com_innodbcluster","_pxc.percona.com_perconaxtradbcluster","_psmdb.percona.com_perconaservermongodb","_mongodbcommunity.mongodb.com_mongodbcommunity","_databases.spotahome.com_redisfailover","_elasticsearch.k8s.elastic.co_elasticsearch","_clickhouse.altinity.com_clickhouseinstallation","_kafka.strimzi.io_kafka","_rabbitmq.com_rabbitmqcluster","_postgresql.cnpg.io_database","_kafka.strimzi.io_kafkanodepool","_kafka.strimzi.io_kafkatopic","_operator.victoriametrics.com_vmsingle","_operator.victoriametrics.com_vmcluster","_operator.victoriametrics.com_vlsingle","_operator.victoriametrics.com_vlcluster","_ceph.rook.io_cephcluster","_ceph.rook.io_cephblockpool","_ceph.rook.io_cephfilesystem","_ceph.rook.io_cephobjectstore","_objectbucket.io_objectbucketclaim","_longhorn.io_volume","_minio.min.io_tenant","_ps.percona.com_perconaservermysql","_scylla.scylladb.com_scyllacluster","_pingcap.com_tidbcluster","_cdi.kubevirt.io_datavolume","_kubevirt.io_virtualmachine","_k8s.mariadb.com_database","_rabbitmq.com_vhost","_rabbitmq.com_queue","_jetstream.nats.io_stream","_jetstream.nats.io_keyvalue","_jetstream.nats.io_objectstore","_ceph.rook.io_cephobjectzone","_ceph.rook.io_cephfilesystemsubvolumegroup","_cluster.x-k8s.io_cluster","_infra.contrib.fluxcd.io_terraform","_apiextensions.crossplane.io_compositeresourcedefinition","_sql.cnrm.cloud.google.com_sqlinstance","_sql.cnrm.cloud.google.com_sqldatabase","_storage.cnrm.cloud.google.com_storagebucket","_dbforpostgresql.azure.com_flexibleserver","_rds.aws.upbound.io_instance","_rds.aws.upbound.io_cluster","_s3.aws.upbound.io_bucket","_dynamodb.aws.upbound.io_table","_sql.gcp.upbound.io_databaseinstance","_storage.gcp.upbound.io_bucket","_dbforpostgresql.azure.upbound.io_flexibleserver","_dbformysql.azure.upbound.io_flexibleserver","_storage.azure.upbound.io_account","_rds.aws.m.upbound.io_instance","_rds.aws.m.upbound.io_cluster","_s3.aws.m.upbound.io_bucket","_dynamodb.aws.m.upbound.io_table","_sql.gcp.m.upbound.io_databaseinstance","_storage.gcp.m.upbound.io_bucket","_dbforpostgresql.azure.m.upbound.io_flexibleserver","_dbformysql.azure.m.upbound.io_flexibleserver","_storage.azure.m.upbound.io_account","_rds.services.k8s.aws_dbinstance","_rds.services.k8s.aws_dbcluster","_s3.services.k8s.aws_bucket","_dynamodb.services.k8s.aws_table"].exists(suffix, e.id.lowerAscii().endsWith(suffix))))))
           && !(false))
           || request.operation == 'DELETE' && (!has(oldObject.metadata.deletionTimestamp) && (false
             || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition']) && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
@@ -926,10 +991,12 @@ webhooks:
             && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
             && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
               oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
-            && (((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) && oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller")
+            && (((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) && (oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller")
+                || oldObject.metadata.?annotations[?'helmfence.dev/restored-from'].hasValue()
+                  && oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/name'].hasValue())
               || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
             && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
-              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))
+              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","perconaservermysql.ps.percona.com","scyllacluster.scylla.scylladb.com","tidbcluster.pingcap.com","datavolume.cdi.kubevirt.io","virtualmachine.kubevirt.io","database.k8s.mariadb.com","vhost.rabbitmq.com","queue.rabbitmq.com","stream.jetstream.nats.io","keyvalue.jetstream.nats.io","objectstore.jetstream.nats.io","cephobjectzone.ceph.rook.io","cephfilesystemsubvolumegroup.ceph.rook.io","cluster.cluster.x-k8s.io","terraform.infra.contrib.fluxcd.io","compositeresourcedefinition.apiextensions.crossplane.io","sqlinstance.sql.cnrm.cloud.google.com","sqldatabase.sql.cnrm.cloud.google.com","storagebucket.storage.cnrm.cloud.google.com","flexibleserver.dbforpostgresql.azure.com","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))
                 && (oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller") || oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "helm-controller")))))
           && !(false))
           || request.kind.kind == 'HelmRelease' && request.operation == 'UPDATE' && ((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
@@ -1078,7 +1145,7 @@ webhooks:
         resources: [customresourcedefinitions]
         operations: [UPDATE, DELETE]
         scope: Cluster
-      - apiGroups: ["postgresql.cnpg.io","postgres-operator.crunchydata.com","acid.zalan.do","k8s.mariadb.com","mysql.oracle.com","pxc.percona.com","psmdb.percona.com","mongodbcommunity.mongodb.com","databases.spotahome.com","elasticsearch.k8s.elastic.co","clickhouse.altinity.com","kafka.strimzi.io","rabbitmq.com","operator.victoriametrics.com","ceph.rook.io","objectbucket.io","longhorn.io","minio.min.io","rds.aws.upbound.io","s3.aws.upbound.io","dynamodb.aws.upbound.io","sql.gcp.upbound.io","storage.gcp.upbound.io","dbforpostgresql.azure.upbound.io","dbformysql.azure.upbound.io","storage.azure.upbound.io","rds.aws.m.upbound.io","s3.aws.m.upbound.io","dynamodb.aws.m.upbound.io","sql.gcp.m.upbound.io","storage.gcp.m.upbound.io","dbforpostgresql.azure.m.upbound.io","dbformysql.azure.m.upbound.io","storage.azure.m.upbound.io","rds.services.k8s.aws","s3.services.k8s.aws","dynamodb.services.k8s.aws"]
+      - apiGroups: ["postgresql.cnpg.io","postgres-operator.crunchydata.com","acid.zalan.do","k8s.mariadb.com","mysql.oracle.com","pxc.percona.com","psmdb.percona.com","mongodbcommunity.mongodb.com","databases.spotahome.com","elasticsearch.k8s.elastic.co","clickhouse.altinity.com","kafka.strimzi.io","rabbitmq.com","operator.victoriametrics.com","ceph.rook.io","objectbucket.io","longhorn.io","minio.min.io","ps.percona.com","scylla.scylladb.com","pingcap.com","cdi.kubevirt.io","kubevirt.io","jetstream.nats.io","cluster.x-k8s.io","infra.contrib.fluxcd.io","apiextensions.crossplane.io","sql.cnrm.cloud.google.com","storage.cnrm.cloud.google.com","dbforpostgresql.azure.com","rds.aws.upbound.io","s3.aws.upbound.io","dynamodb.aws.upbound.io","sql.gcp.upbound.io","storage.gcp.upbound.io","dbforpostgresql.azure.upbound.io","dbformysql.azure.upbound.io","storage.azure.upbound.io","rds.aws.m.upbound.io","s3.aws.m.upbound.io","dynamodb.aws.m.upbound.io","sql.gcp.m.upbound.io","storage.gcp.m.upbound.io","dbforpostgresql.azure.m.upbound.io","dbformysql.azure.m.upbound.io","storage.azure.m.upbound.io","rds.services.k8s.aws","s3.services.k8s.aws","dynamodb.services.k8s.aws"]
         apiVersions: ["*"]
         resources: ["*"]
         operations: [UPDATE, DELETE]
@@ -1131,11 +1198,12 @@ webhooks:
               || oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue())
             && ['url', 'chart', 'sourceRef'].exists(field, object.?spec[?field] != oldObject.?spec[?field])) :
           request.operation == 'CREATE' ? request.?dryRun.orValue(false) && request.?name.orValue('') == 'helmfence-probe'
-            || !(object.metadata.?labels[?'helmfence.dev/protect'].orValue('true').lowerAscii() in ['true', 'false']) :
+            || !(object.metadata.?labels[?'helmfence.dev/protect'].orValue('true').lowerAscii() in ['true', 'false'])
+            || request.kind.kind == 'Kustomization' && object.metadata.?annotations[?'helmfence.dev/allow-delete'].hasValue() :
           !(((request.kind.group + '/' + request.kind.kind) in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization']) || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'])
             || ((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
             && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
-              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))) ?
+              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","perconaservermysql.ps.percona.com","scyllacluster.scylla.scylladb.com","tidbcluster.pingcap.com","datavolume.cdi.kubevirt.io","virtualmachine.kubevirt.io","database.k8s.mariadb.com","vhost.rabbitmq.com","queue.rabbitmq.com","stream.jetstream.nats.io","keyvalue.jetstream.nats.io","objectstore.jetstream.nats.io","cephobjectzone.ceph.rook.io","cephfilesystemsubvolumegroup.ceph.rook.io","cluster.cluster.x-k8s.io","terraform.infra.contrib.fluxcd.io","compositeresourcedefinition.apiextensions.crossplane.io","sqlinstance.sql.cnrm.cloud.google.com","sqldatabase.sql.cnrm.cloud.google.com","storagebucket.storage.cnrm.cloud.google.com","flexibleserver.dbforpostgresql.azure.com","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))) ?
             (request.operation == 'DELETE' && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
               && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
               && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
@@ -1162,18 +1230,28 @@ webhooks:
             ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : request.kind.kind == 'HelmRelease'
               && (!oldObject.?status.?inventory.hasValue() || [oldObject.status.inventory.?entries.orValue([])].exists(entries,
                 size(entries) > 1000 || entries.exists(e,
-                  e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster","postgrescluster","postgresql","mariadb","innodbcluster","perconaxtradbcluster","perconaservermongodb","mongodbcommunity","redisfailover","elasticsearch","clickhouseinstallation","kafka","rabbitmqcluster","database","kafkanodepool","kafkatopic","vmsingle","vmcluster","vlsingle","vlcluster","cephcluster","cephblockpool","cephfilesystem","cephobjectstore","objectbucketclaim","volume","tenant","instance","bucket","table","databaseinstance","flexibleserver","account","dbinstance","dbcluster"]
-                  && ["_persistentvolumeclaim","_persistentvolume","_statefulset","_namespace","_customresourcedefinition","_postgresql.cnpg.io_cluster","_postgres-operator.crunchydata.com_postgrescluster","_acid.zalan.do_postgresql","_k8s.mariadb.com_mariadb","_mysql.oracle.com_innodbcluster","_pxc.percona.com_perconaxtradbcluster","_psmdb.percona.com_perconaservermongodb","_mongodbcommunity.mongodb.com_mongodbcommunity","_databases.spotahome.com_redisfailover","_elasticsearch.k8s.elastic.co_elasticsearch","_clickhouse.altinity.com_clickhouseinstallation","_kafka.strimzi.io_kafka","_rabbitmq.com_rabbitmqcluster","_postgresql.cnpg.io_database","_kafka.strimzi.io_kafkanodepool","_kafka.strimzi.io_kafkatopic","_operator.victoriametrics.com_vmsingle","_operator.victoriametrics.com_vmcluster","_operator.victoriametrics.com_vlsingle","_operator.victoriametrics.com_vlcluster","_ceph.rook.io_cephcluster","_ceph.rook.io_cephblockpool","_ceph.rook.io_cephfilesystem","_ceph.rook.io_cephobjectstore","_objectbucket.io_objectbucketclaim","_longhorn.io_volume","_minio.min.io_tenant","_rds.aws.upbound.io_instance","_rds.aws.upbound.io_cluster","_s3.aws.upbound.io_bucket","_dynamodb.aws.upbound.io_table","_sql.gcp.upbound.io_databaseinstance","_storage.gcp.upbound.io_bucket","_dbforpostgresql.azure.upbound.io_flexibleserver","_dbformysql.azure.upbound.io_flexibleserver","_storage.azure.upbound.io_account","_rds.aws.m.upbound.io_instance","_rds.aws.m.upbound.io_cluster","_s3.aws.m.upbound.io_bucket","_dynamodb.aws.m.upbound.io_table","_sql.gcp.m.upbound.io_databaseinstance","_storage.gcp.m.upbound.io_bucket","_dbforpostgresql.azure.m.upbound.io_flexibleserver","_dbformysql.azure.m.upbound.io_flexibleserver","_storage.azure.m.upbound.io_account","_rds.services.k8s.aws_dbinstance","_rds.services.k8s.aws_dbcluster","_s3.services.k8s.aws_bucket","_dynamodb.services.k8s.aws_table"].exists(suffix, e.id.lowerAscii().endsWith(suffix))))))
+                  e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster","postgrescluster","postgresql","mariadb","innodbcluster","perconaxtradbcluster","perconaservermongodb","mongodbcommunity","redisfailover","elasticsearch","clickhouseinstallation","kafka","rabbitmqcluster","database","kafkanodepool","kafkatopic","vmsingle","vmcluster","vlsingle","vlcluster","cephcluster","cephblockpool","cephfilesystem","cephobjectstore","objectbucketclaim","volume","tenant","perconaservermysql","scyllacluster","tidbcluster","datavolume","virtualmachine","vhost","queue","stream","keyvalue","objectstore","cephobjectzone","cephfilesystemsubvolumegroup","terraform","compositeresourcedefinition","sqlinstance","sqldatabase","storagebucket","flexibleserver","instance","bucket","table","databaseinstance","account","dbinstance","dbcluster"]
+                  && ["_persistentvolumeclaim","_persistentvolume","_statefulset","_namespace","_customresourcedefinition","_postgresql.cnpg.io_cluster","_postgres-operator.crunchydata.com_postgrescluster","_acid.zalan.do_postgresql","_k8s.mariadb.com_mariadb","_mysql.oracle.com_innodbcluster","_pxc.percona.com_perconaxtradbcluster","_psmdb.percona.com_perconaservermongodb","_mongodbcommunity.mongodb.com_mongodbcommunity","_databases.spotahome.com_redisfailover","_elasticsearch.k8s.elastic.co_elasticsearch","_clickhouse.altinity.com_clickhouseinstallation","_kafka.strimzi.io_kafka","_rabbitmq.com_rabbitmqcluster","_postgresql.cnpg.io_database","_kafka.strimzi.io_kafkanodepool","_kafka.strimzi.io_kafkatopic","_operator.victoriametrics.com_vmsingle","_operator.victoriametrics.com_vmcluster","_operator.victoriametrics.com_vlsingle","_operator.victoriametrics.com_vlcluster","_ceph.rook.io_cephcluster","_ceph.rook.io_cephblockpool","_ceph.rook.io_cephfilesystem","_ceph.rook.io_cephobjectstore","_objectbucket.io_objectbucketclaim","_longhorn.io_volume","_minio.min.io_tenant","_ps.percona.com_perconaservermysql","_scylla.scylladb.com_scyllacluster","_pingcap.com_tidbcluster","_cdi.kubevirt.io_datavolume","_kubevirt.io_virtualmachine","_k8s.mariadb.com_database","_rabbitmq.com_vhost","_rabbitmq.com_queue","_jetstream.nats.io_stream","_jetstream.nats.io_keyvalue","_jetstream.nats.io_objectstore","_ceph.rook.io_cephobjectzone","_ceph.rook.io_cephfilesystemsubvolumegroup","_cluster.x-k8s.io_cluster","_infra.contrib.fluxcd.io_terraform","_apiextensions.crossplane.io_compositeresourcedefinition","_sql.cnrm.cloud.google.com_sqlinstance","_sql.cnrm.cloud.google.com_sqldatabase","_storage.cnrm.cloud.google.com_storagebucket","_dbforpostgresql.azure.com_flexibleserver","_rds.aws.upbound.io_instance","_rds.aws.upbound.io_cluster","_s3.aws.upbound.io_bucket","_dynamodb.aws.upbound.io_table","_sql.gcp.upbound.io_databaseinstance","_storage.gcp.upbound.io_bucket","_dbforpostgresql.azure.upbound.io_flexibleserver","_dbformysql.azure.upbound.io_flexibleserver","_storage.azure.upbound.io_account","_rds.aws.m.upbound.io_instance","_rds.aws.m.upbound.io_cluster","_s3.aws.m.upbound.io_bucket","_dynamodb.aws.m.upbound.io_table","_sql.gcp.m.upbound.io_databaseinstance","_storage.gcp.m.upbound.io_bucket","_dbforpostgresql.azure.m.upbound.io_flexibleserver","_dbformysql.azure.m.upbound.io_flexibleserver","_storage.azure.m.upbound.io_account","_rds.services.k8s.aws_dbinstance","_rds.services.k8s.aws_dbcluster","_s3.services.k8s.aws_bucket","_dynamodb.services.k8s.aws_table"].exists(suffix, e.id.lowerAscii().endsWith(suffix))))))
             || (!oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue() && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
               && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
               && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
                 oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
-              && (((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) && oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller")
+              && (((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) && (oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller")
+                  || oldObject.metadata.?annotations[?'helmfence.dev/restored-from'].hasValue()
+                    && oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/name'].hasValue())
                 || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
               && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
-                entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))
-                  && (oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller") || oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "helm-controller"))))) :
+                entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","perconaservermysql.ps.percona.com","scyllacluster.scylla.scylladb.com","tidbcluster.pingcap.com","datavolume.cdi.kubevirt.io","virtualmachine.kubevirt.io","database.k8s.mariadb.com","vhost.rabbitmq.com","queue.rabbitmq.com","stream.jetstream.nats.io","keyvalue.jetstream.nats.io","objectstore.jetstream.nats.io","cephobjectzone.ceph.rook.io","cephfilesystemsubvolumegroup.ceph.rook.io","cluster.cluster.x-k8s.io","terraform.infra.contrib.fluxcd.io","compositeresourcedefinition.apiextensions.crossplane.io","sqlinstance.sql.cnrm.cloud.google.com","sqldatabase.sql.cnrm.cloud.google.com","storagebucket.storage.cnrm.cloud.google.com","flexibleserver.dbforpostgresql.azure.com","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))
+                  && (oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller") || oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "helm-controller"))))
+            // Whether its volume can be kept. It fails open: an upgrade goes on while no replica answers, and the volume waits.
+            || request.kind.kind == 'PersistentVolumeClaim' && !oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
+              && oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "helm-controller") && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
+              && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
+              && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
+                oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))) :
           object.metadata.?labels[?'helmfence.dev/protect'] != oldObject.metadata.?labels[?'helmfence.dev/protect']
+          || request.kind.kind == 'Kustomization'
+            && object.metadata.?annotations[?'helmfence.dev/allow-delete'] != oldObject.metadata.?annotations[?'helmfence.dev/allow-delete']
           || request.kind.kind == 'PersistentVolume' &&
             (request.userInfo.username != 'system:serviceaccount:helmfence-system:helmfence'
             && (object.metadata.?labels[?'helmfence.dev/kept'] != oldObject.metadata.?labels[?'helmfence.dev/kept']
@@ -1271,8 +1349,8 @@ webhooks:
           ? oldObject.metadata.labels['helmfence.dev/protect'].lowerAscii() != 'false' : request.kind.kind == 'HelmRelease'
             && (!oldObject.?status.?inventory.hasValue() || [oldObject.status.inventory.?entries.orValue([])].exists(entries,
               size(entries) > 1000 || entries.exists(e,
-                e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster","postgrescluster","postgresql","mariadb","innodbcluster","perconaxtradbcluster","perconaservermongodb","mongodbcommunity","redisfailover","elasticsearch","clickhouseinstallation","kafka","rabbitmqcluster","database","kafkanodepool","kafkatopic","vmsingle","vmcluster","vlsingle","vlcluster","cephcluster","cephblockpool","cephfilesystem","cephobjectstore","objectbucketclaim","volume","tenant","instance","bucket","table","databaseinstance","flexibleserver","account","dbinstance","dbcluster"]
-                && ["_persistentvolumeclaim","_persistentvolume","_statefulset","_namespace","_customresourcedefinition","_postgresql.cnpg.io_cluster","_postgres-operator.crunchydata.com_postgrescluster","_acid.zalan.do_postgresql","_k8s.mariadb.com_mariadb","_mysql.oracle.com_innodbcluster","_pxc.percona.com_perconaxtradbcluster","_psmdb.percona.com_perconaservermongodb","_mongodbcommunity.mongodb.com_mongodbcommunity","_databases.spotahome.com_redisfailover","_elasticsearch.k8s.elastic.co_elasticsearch","_clickhouse.altinity.com_clickhouseinstallation","_kafka.strimzi.io_kafka","_rabbitmq.com_rabbitmqcluster","_postgresql.cnpg.io_database","_kafka.strimzi.io_kafkanodepool","_kafka.strimzi.io_kafkatopic","_operator.victoriametrics.com_vmsingle","_operator.victoriametrics.com_vmcluster","_operator.victoriametrics.com_vlsingle","_operator.victoriametrics.com_vlcluster","_ceph.rook.io_cephcluster","_ceph.rook.io_cephblockpool","_ceph.rook.io_cephfilesystem","_ceph.rook.io_cephobjectstore","_objectbucket.io_objectbucketclaim","_longhorn.io_volume","_minio.min.io_tenant","_rds.aws.upbound.io_instance","_rds.aws.upbound.io_cluster","_s3.aws.upbound.io_bucket","_dynamodb.aws.upbound.io_table","_sql.gcp.upbound.io_databaseinstance","_storage.gcp.upbound.io_bucket","_dbforpostgresql.azure.upbound.io_flexibleserver","_dbformysql.azure.upbound.io_flexibleserver","_storage.azure.upbound.io_account","_rds.aws.m.upbound.io_instance","_rds.aws.m.upbound.io_cluster","_s3.aws.m.upbound.io_bucket","_dynamodb.aws.m.upbound.io_table","_sql.gcp.m.upbound.io_databaseinstance","_storage.gcp.m.upbound.io_bucket","_dbforpostgresql.azure.m.upbound.io_flexibleserver","_dbformysql.azure.m.upbound.io_flexibleserver","_storage.azure.m.upbound.io_account","_rds.services.k8s.aws_dbinstance","_rds.services.k8s.aws_dbcluster","_s3.services.k8s.aws_bucket","_dynamodb.services.k8s.aws_table"].exists(suffix, e.id.lowerAscii().endsWith(suffix))))))
+                e.id.substring(e.id.lastIndexOf('_') + 1).lowerAscii() in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster","postgrescluster","postgresql","mariadb","innodbcluster","perconaxtradbcluster","perconaservermongodb","mongodbcommunity","redisfailover","elasticsearch","clickhouseinstallation","kafka","rabbitmqcluster","database","kafkanodepool","kafkatopic","vmsingle","vmcluster","vlsingle","vlcluster","cephcluster","cephblockpool","cephfilesystem","cephobjectstore","objectbucketclaim","volume","tenant","perconaservermysql","scyllacluster","tidbcluster","datavolume","virtualmachine","vhost","queue","stream","keyvalue","objectstore","cephobjectzone","cephfilesystemsubvolumegroup","terraform","compositeresourcedefinition","sqlinstance","sqldatabase","storagebucket","flexibleserver","instance","bucket","table","databaseinstance","account","dbinstance","dbcluster"]
+                && ["_persistentvolumeclaim","_persistentvolume","_statefulset","_namespace","_customresourcedefinition","_postgresql.cnpg.io_cluster","_postgres-operator.crunchydata.com_postgrescluster","_acid.zalan.do_postgresql","_k8s.mariadb.com_mariadb","_mysql.oracle.com_innodbcluster","_pxc.percona.com_perconaxtradbcluster","_psmdb.percona.com_perconaservermongodb","_mongodbcommunity.mongodb.com_mongodbcommunity","_databases.spotahome.com_redisfailover","_elasticsearch.k8s.elastic.co_elasticsearch","_clickhouse.altinity.com_clickhouseinstallation","_kafka.strimzi.io_kafka","_rabbitmq.com_rabbitmqcluster","_postgresql.cnpg.io_database","_kafka.strimzi.io_kafkanodepool","_kafka.strimzi.io_kafkatopic","_operator.victoriametrics.com_vmsingle","_operator.victoriametrics.com_vmcluster","_operator.victoriametrics.com_vlsingle","_operator.victoriametrics.com_vlcluster","_ceph.rook.io_cephcluster","_ceph.rook.io_cephblockpool","_ceph.rook.io_cephfilesystem","_ceph.rook.io_cephobjectstore","_objectbucket.io_objectbucketclaim","_longhorn.io_volume","_minio.min.io_tenant","_ps.percona.com_perconaservermysql","_scylla.scylladb.com_scyllacluster","_pingcap.com_tidbcluster","_cdi.kubevirt.io_datavolume","_kubevirt.io_virtualmachine","_k8s.mariadb.com_database","_rabbitmq.com_vhost","_rabbitmq.com_queue","_jetstream.nats.io_stream","_jetstream.nats.io_keyvalue","_jetstream.nats.io_objectstore","_ceph.rook.io_cephobjectzone","_ceph.rook.io_cephfilesystemsubvolumegroup","_cluster.x-k8s.io_cluster","_infra.contrib.fluxcd.io_terraform","_apiextensions.crossplane.io_compositeresourcedefinition","_sql.cnrm.cloud.google.com_sqlinstance","_sql.cnrm.cloud.google.com_sqldatabase","_storage.cnrm.cloud.google.com_storagebucket","_dbforpostgresql.azure.com_flexibleserver","_rds.aws.upbound.io_instance","_rds.aws.upbound.io_cluster","_s3.aws.upbound.io_bucket","_dynamodb.aws.upbound.io_table","_sql.gcp.upbound.io_databaseinstance","_storage.gcp.upbound.io_bucket","_dbforpostgresql.azure.upbound.io_flexibleserver","_dbformysql.azure.upbound.io_flexibleserver","_storage.azure.upbound.io_account","_rds.aws.m.upbound.io_instance","_rds.aws.m.upbound.io_cluster","_s3.aws.m.upbound.io_bucket","_dynamodb.aws.m.upbound.io_table","_sql.gcp.m.upbound.io_databaseinstance","_storage.gcp.m.upbound.io_bucket","_dbforpostgresql.azure.m.upbound.io_flexibleserver","_dbformysql.azure.m.upbound.io_flexibleserver","_storage.azure.m.upbound.io_account","_rds.services.k8s.aws_dbinstance","_rds.services.k8s.aws_dbcluster","_s3.services.k8s.aws_bucket","_dynamodb.services.k8s.aws_table"].exists(suffix, e.id.lowerAscii().endsWith(suffix))))))
           && !(false))
           || request.operation == 'DELETE' && (!has(oldObject.metadata.deletionTimestamp) && (false
             || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition']) && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
@@ -1283,10 +1361,12 @@ webhooks:
             && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
             && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
               oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))
-            && (((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) && oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller")
+            && (((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) && (oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller")
+                || oldObject.metadata.?annotations[?'helmfence.dev/restored-from'].hasValue()
+                  && oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/name'].hasValue())
               || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
             && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
-              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))
+              entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","perconaservermysql.ps.percona.com","scyllacluster.scylla.scylladb.com","tidbcluster.pingcap.com","datavolume.cdi.kubevirt.io","virtualmachine.kubevirt.io","database.k8s.mariadb.com","vhost.rabbitmq.com","queue.rabbitmq.com","stream.jetstream.nats.io","keyvalue.jetstream.nats.io","objectstore.jetstream.nats.io","cephobjectzone.ceph.rook.io","cephfilesystemsubvolumegroup.ceph.rook.io","cluster.cluster.x-k8s.io","terraform.infra.contrib.fluxcd.io","compositeresourcedefinition.apiextensions.crossplane.io","sqlinstance.sql.cnrm.cloud.google.com","sqldatabase.sql.cnrm.cloud.google.com","storagebucket.storage.cnrm.cloud.google.com","flexibleserver.dbforpostgresql.azure.com","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))
                 && (oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller") || oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "helm-controller")))))
           && !(false))
           || request.kind.kind == 'HelmRelease' && request.operation == 'UPDATE' && ((has(oldObject.metadata.deletionTimestamp) && !(has(oldObject.metadata.deletionTimestamp)
@@ -1401,6 +1481,46 @@ webhooks:
                 && entries.exists(e, e.id == '_helmfence_admissionregistration.k8s.io_ValidatingWebhookConfiguration')))))
           && !has(oldObject.metadata.deletionTimestamp) && !(false))
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helmfence-claim-writes
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.3.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: [""]
+        scope: "*"
+        apiVersions: [v1]
+        resources: [persistentvolumeclaims]
+        operations: [UPDATE]
+  matchConditions:
+    - name: by-helmfence
+      expression: request.userInfo.username in ['system:serviceaccount:helmfence-system:helmfence', 'system:serviceaccount:helmfence-system:helmfence-removal']
+  variables:
+    - name: before
+      expression: dyn(oldObject).metadata
+    - name: after
+      expression: dyn(object).metadata
+  validations:
+    - expression: |
+        dyn(object).spec == dyn(oldObject).spec
+        && ['labels', 'ownerReferences'].all(field, variables.after[?field] == variables.before[?field])
+        && variables.after.?finalizers.orValue([]).all(it, it in variables.before.?finalizers.orValue([]))
+        && variables.before.?finalizers.orValue([]).all(it, it == 'helmfence.dev/restore' || it in variables.after.?finalizers.orValue([]))
+        && variables.after.?annotations.orValue({}).all(key, variables.after.annotations[?key] == variables.before.?annotations[?key])
+        && variables.before.?annotations.orValue({}).all(key, key == 'helmfence.dev/restore-since' || variables.after.?annotations[?key].hasValue())
+      reason: Forbidden
+      message: helmfence may only take a restore's finalizer and annotation off a claim.
+---
 # Enforces the label helmfence.dev/protect on the kinds that the server does not get, so that no Secret reaches it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1409,7 +1529,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
@@ -1433,12 +1553,12 @@ spec:
         !(((request.kind.group + '/' + request.kind.kind) in ['helm.toolkit.fluxcd.io/HelmRelease', 'kustomize.toolkit.fluxcd.io/Kustomization']) || ((request.kind.group + '/' + request.kind.kind) in ['/Namespace', 'apiextensions.k8s.io/CustomResourceDefinition'])
           || ((request.kind.group + '/' + request.kind.kind) in ['/PersistentVolumeClaim', '/PersistentVolume']) || (request.kind.group.contains('.') && !(request.kind.kind in ['Namespace', 'StatefulSet', 'CustomResourceDefinition'])
           && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
-            entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"]))))
-    # Pods inherit labels from their controllers, and Endpoints from their Services.
+            entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","perconaservermysql.ps.percona.com","scyllacluster.scylla.scylladb.com","tidbcluster.pingcap.com","datavolume.cdi.kubevirt.io","virtualmachine.kubevirt.io","database.k8s.mariadb.com","vhost.rabbitmq.com","queue.rabbitmq.com","stream.jetstream.nats.io","keyvalue.jetstream.nats.io","objectstore.jetstream.nats.io","cephobjectzone.ceph.rook.io","cephfilesystemsubvolumegroup.ceph.rook.io","cluster.cluster.x-k8s.io","terraform.infra.contrib.fluxcd.io","compositeresourcedefinition.apiextensions.crossplane.io","sqlinstance.sql.cnrm.cloud.google.com","sqldatabase.sql.cnrm.cloud.google.com","storagebucket.storage.cnrm.cloud.google.com","flexibleserver.dbforpostgresql.azure.com","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"]))))
+    # Operators copy labels to what they own, and Services to their Endpoints.
     - name: not-inherited
       expression: |
         (request.kind.group + '/' + request.kind.kind) != '/Endpoints'
-        && !oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+        && size(oldObject.metadata.?ownerReferences.orValue([])) == 0
     - name: may-be-refused
       expression: |
         !has(oldObject.metadata.deletionTimestamp)
@@ -1462,7 +1582,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
@@ -1493,7 +1613,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
@@ -1526,7 +1646,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
@@ -1541,9 +1661,10 @@ spec:
         resources: [persistentvolumes]
         operations: [DELETE]
   matchConditions:
-    - name: by-a-person
+    - name: by-a-person-or-kept
       expression: |
-        !request.userInfo.username.matches('^system:(serviceaccount:|node:|kube-controller-manager$)')
+        (!request.userInfo.username.matches('^system:(serviceaccount:|node:|kube-controller-manager$)')
+          || (oldObject.metadata.?labels[?'helmfence.dev/kept'].orValue('') == 'true') && oldObject.spec.persistentVolumeReclaimPolicy == 'Retain')
         && !(false)
     - name: provisioned
       expression: oldObject.metadata.?annotations[?'pv.kubernetes.io/provisioned-by'].hasValue()
@@ -1570,7 +1691,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   failurePolicy: Fail
@@ -1589,7 +1710,8 @@ spec:
       expression: request.userInfo.username in ['system:serviceaccount:helmfence-system:helmfence', 'system:serviceaccount:helmfence-system:helmfence-removal']
   variables:
     - name: marks
-      expression: "['helmfence.dev/kept', 'helmfence.dev/keep-until', 'helmfence.dev/claim', 'helmfence.dev/restore', 'helmfence.dev/let-go']"
+      expression: "['helmfence.dev/kept', 'helmfence.dev/keep-until', 'helmfence.dev/claim', 'helmfence.dev/restore', 'helmfence.dev/let-go', 'helmfence.dev/erasing-since',
+        'helmfence.dev/excluded-from-backup', 'velero.io/exclude-from-backup']"
     - name: both
       expression: "[[dyn(oldObject), dyn(object)], [dyn(object), dyn(oldObject)]]"
     - name: policies
@@ -1626,11 +1748,24 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  name: helmfence-claim-writes
+  labels:
+    app.kubernetes.io/name: helmfence
+    app.kubernetes.io/instance: "helmfence"
+    app.kubernetes.io/version: "0.3.0"
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  policyName: helmfence-claim-writes
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
   name: helmfence-protect-label
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: helmfence-protect-label
@@ -1643,7 +1778,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: helmfence-keep-volumes
@@ -1656,7 +1791,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: helmfence-volume-drift
@@ -1669,7 +1804,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: helmfence-volume-deletes
@@ -1682,7 +1817,7 @@ metadata:
   labels:
     app.kubernetes.io/name: helmfence
     app.kubernetes.io/instance: "helmfence"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: helmfence-volume-writes

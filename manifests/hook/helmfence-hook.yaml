@@ -3,7 +3,7 @@ helmfence's pre-delete hook. Copy this file into the templates/ of the chart who
 the fence, and give that chart these values:
 
   hook:
-    image: REGISTRY/helmfence:0.2.0
+    image: REGISTRY/helmfence:0.3.0
     fence: example.com/uninstall-fence
     manager: my-controller
     deployment: my-namespace/my-controller

@@ -7,7 +7,7 @@ use crate::flux::fixture::*;
 
 #[tokio::test]
 async fn a_release_is_not_uninstalled_where_helm_may_delete_a_claim_that_another_lists() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     it.install(it.db()).await;
     it.install(HelmRelease::new(&it.ns, "second").claim("data")).await;
     let claim = it.claim().await;
@@ -34,7 +34,7 @@ async fn a_release_is_not_uninstalled_where_helm_may_delete_a_claim_that_another
 
 #[tokio::test]
 async fn a_protected_claim_outlives_an_uninstall_only_where_its_template_says_so() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let release = |annotations| {
         let mut claim = helmfence_harness::volume_claim("data");
         claim["metadata"]["labels"] = json!({"helmfence.dev/protect": "true"});
@@ -73,7 +73,7 @@ async fn a_failure_that_flux_reports_after_it_has_uninstalled_is_waited_out() {
     for (cause, command) in
         [("rollback", "uninstall db"), ("rollback", "teardown"), ("hook", "uninstall db")]
     {
-        let it = Fixture::new().await;
+        let it = Fixture::labelled().await;
         let db = if cause == "rollback" {
             let db = it.install(it.db()).await;
             it.admin.helm(&["rollback", "db", "1", "-n", &it.ns]).await.ok();
@@ -98,7 +98,7 @@ async fn a_failure_that_flux_reports_after_it_has_uninstalled_is_waited_out() {
 
 #[tokio::test]
 async fn an_uninstall_that_keeps_failing_says_what_is_still_there() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     it.flux.set_helm_error(&it.install(it.db()).await, Some("etcd is slow"));
     let _flux = it.flux.run(&it.ns).await;
     let run = it.run("uninstall db --yes").await;
@@ -107,7 +107,7 @@ async fn an_uninstall_that_keeps_failing_says_what_is_still_there() {
 
 #[tokio::test]
 async fn a_success_that_left_objects_is_not_called_one() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let db = it.install(it.db()).await;
     let process = Process::spawn(it.admin.command(HELMFENCE).args([
         "uninstall",

@@ -38,10 +38,10 @@ impl Fixture<'static> {
         Self::on(GUARD.get_or_init(|| guard(labelled_only(json!({})))).await).await
     }
 
-    /// On a cluster where `target-changed` refuses.
+    /// On a cluster where `target-changed` refuses, and so not only for protected releases.
     pub async fn strict() -> Self {
         static GUARD: OnceCell<Guard> = OnceCell::const_new();
-        let values = json!({"policy": {"rules": {"target-changed": "deny"}}});
+        let values = labelled_only(json!({"policy": {"rules": {"target-changed": "deny"}}}));
         Self::on(GUARD.get_or_init(|| guard(values)).await).await
     }
 }

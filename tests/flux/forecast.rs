@@ -74,7 +74,7 @@ async fn the_forecast_of_a_failed_or_unfinished_action_is_what_flux_does() {
 
 async fn check(rows: &[Row]) {
     for &(state, event, outcome, fate) in rows {
-        let mut it = Fixture::new().await;
+        let mut it = Fixture::labelled().await;
         if state.contains("cut off") {
             it = it.with_private_flux().await;
         }

@@ -69,7 +69,7 @@ async fn an_orphan_whose_record_is_stuck_can_be_adopted_by_the_way_that_is_given
         ("pre-upgrade", "pending-upgrade"),
         ("pre-delete", "uninstalling"),
     ] {
-        let it = Fixture::new().await.with_private_flux().await;
+        let it = Fixture::labelled().await.with_private_flux().await;
         cut_off(&it, event).await;
         let claim = it.claim().await;
         it.run("abandon db --reason test --yes --no-wait").await.ok();
@@ -90,7 +90,7 @@ async fn an_orphan_whose_record_is_stuck_can_be_adopted_by_the_way_that_is_given
 
 #[tokio::test]
 async fn a_live_release_whose_record_is_stuck_uninstalling_is_mended_by_the_way_that_is_given() {
-    let it = Fixture::new().await.with_private_flux().await;
+    let it = Fixture::labelled().await.with_private_flux().await;
     let db = cut_off(&it, "pre-delete").await;
     let claim = it.claim().await;
     it.set(&db, json!({"releaseName": "db"})).await;
@@ -113,7 +113,7 @@ async fn a_live_release_whose_record_is_stuck_uninstalling_is_mended_by_the_way_
 
 #[tokio::test]
 async fn the_warning_and_explain_say_that_a_namespace_takes_its_volumes() {
-    let (it, only_target) = (Fixture::new().await, Fixture::new().await);
+    let (it, only_target) = (Fixture::labelled().await, Fixture::labelled().await);
     it.install(it.db().finalizer("example.com/other")).await;
     it.install(HelmRelease::new(&it.ns, "web").spec("targetNamespace", &*only_target.ns)).await;
     it.hold().await;

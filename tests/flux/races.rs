@@ -47,7 +47,7 @@ async fn a_new_holder_during_the_prompt_stops_the_command() {
     for (line, is_held_before) in
         [("uninstall db", false), ("uninstall db", true), ("teardown --suspended=uninstall", true)]
     {
-        let it = Fixture::new().await;
+        let it = Fixture::labelled().await;
         it.install(it.db()).await;
         if is_held_before {
             it.hold().await;
@@ -61,7 +61,7 @@ async fn a_new_holder_during_the_prompt_stops_the_command() {
 #[tokio::test]
 async fn an_adopter_during_the_prompt_stops_the_command() {
     for line in ["uninstall db", "teardown"] {
-        let it = Fixture::new().await;
+        let it = Fixture::labelled().await;
         it.install(it.db()).await;
         assert_ends(&confirm_after(&it, line, adopt_elsewhere(&it)).await, 1, &["/adopter claims"]);
         assert!(it.claim().await.is_some());
@@ -70,7 +70,7 @@ async fn an_adopter_during_the_prompt_stops_the_command() {
 
 #[tokio::test]
 async fn a_new_holder_or_an_adopter_during_an_earlier_wave_stops_a_teardown() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let db = it.install(it.db()).await;
     it.hold().await;
     let hold = it.run("suspend db --hold incident");
@@ -78,7 +78,7 @@ async fn a_new_holder_or_an_adopter_during_an_earlier_wave_stops_a_teardown() {
     assert_ends(&run, 1, &["hold incident"]);
     assert!(it.claim().await.is_some());
 
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let db = it.install(it.db()).await;
     assert_ends(
         &teardown_around(&it, &db, "", adopt_elsewhere(&it)).await,
@@ -100,7 +100,7 @@ async fn a_teardown_abandons_what_it_planned_to_although_the_hold_has_ended() {
 
 #[tokio::test]
 async fn uninstall_of_nothing_stops_when_flux_adopts_an_orphan_during_the_prompt() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     it.install(it.db()).await;
     it.run("abandon db --reason=test --yes --no-wait").await.ok();
     let db = it.create(it.db()).await;
@@ -111,7 +111,7 @@ async fn uninstall_of_nothing_stops_when_flux_adopts_an_orphan_during_the_prompt
 
 #[tokio::test]
 async fn abandon_wins_over_an_uninstall_that_waits_for_flux() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let db = it.install(it.db()).await;
     let uninstall = Process::spawn(&it.command("uninstall db --yes"));
     wait_until_deleted(&it, &db).await;
@@ -126,7 +126,7 @@ async fn abandon_wins_over_an_uninstall_that_waits_for_flux() {
 
 #[tokio::test]
 async fn abandon_says_so_when_flux_has_uninstalled_before_its_first_write() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let db = it.install(it.db()).await;
     it.admin.delete(&db).await.ok();
     let run = confirm_after(&it, "abandon db --reason=mistake", it.settle(&db)).await;

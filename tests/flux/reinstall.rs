@@ -96,7 +96,7 @@ async fn another_chart_is_refused_through_the_source_in_use_and_no_other_change_
 
 #[tokio::test]
 async fn a_release_that_was_renamed_behind_a_hold_stays_held_until_it_is_changed_back() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let db = it.install(it.db()).await;
     let claim = it.claim().await;
     it.hold().await;
@@ -126,7 +126,7 @@ async fn a_release_that_was_renamed_behind_a_hold_stays_held_until_it_is_changed
 #[tokio::test]
 async fn with_the_flag_or_by_a_plain_resume_the_reinstall_happens_with_a_warning() {
     for line in ["resume db --hold freeze --reinstall", "rollout --hold freeze --reinstall", ""] {
-        let it = Fixture::new().await;
+        let it = Fixture::labelled().await;
         it.plane.apply_all(&[oci_repository(&it.ns, "chart", "app")]).await;
         let db = it.install(it.db().chart_ref("OCIRepository", "chart")).await;
         let claim = it.claim().await;
@@ -156,7 +156,7 @@ async fn with_the_flag_or_by_a_plain_resume_the_reinstall_happens_with_a_warning
 
 #[tokio::test]
 async fn nothing_is_uninstalled_in_the_new_target_namespace_until_it_is_changed_back() {
-    let (it, there) = (Fixture::new().await, Fixture::new().await);
+    let (it, there) = (Fixture::labelled().await, Fixture::labelled().await);
     let db = it.install(it.db()).await;
     there.install(HelmRelease::new(&there.ns, "other").claim("data")).await;
     let others = there.claim().await;
@@ -190,7 +190,7 @@ async fn nothing_is_uninstalled_in_the_new_target_namespace_until_it_is_changed_
 
 #[tokio::test]
 async fn what_a_change_of_the_target_namespace_leaves_behind_is_an_orphan() {
-    let (it, there) = (Fixture::new().await, Fixture::new().await);
+    let (it, there) = (Fixture::labelled().await, Fixture::labelled().await);
     let db = it.install(it.db()).await;
     it.set(&db, json!({"targetNamespace": there.ns})).await;
     assert!(it.admin.delete(&db).dry_run().await.warns("[uninstall-misdirected]"));

@@ -1,5 +1,6 @@
 //! flux-operator, and a Flux that is removed or is not where the policy says.
 
+use helmfence_harness::labelled_only;
 use helmfence_harness::{Actor, eventually, finalizers};
 use serde_json::{Value, json};
 
@@ -36,7 +37,7 @@ async fn flux_operator_lifts_no_hold_and_is_not_refused() {
 #[tokio::test]
 async fn flux_operator_removes_flux_as_itself_and_through_its_cli() {
     for is_cli in [false, true] {
-        let guard = guard(json!({})).await;
+        let guard = guard(labelled_only(json!({}))).await;
         let (held, uninstalling) = (Fixture::on(&guard).await, Fixture::on(&guard).await);
         let releases =
             [held.install(held.db()).await, uninstalling.install(uninstalling.db()).await];

@@ -1,5 +1,6 @@
 //! Actions that Flux has begun, which no suspension stops.
 
+use helmfence_harness::labelled_only;
 use helmfence_harness::{Background, HelmRelease, Process, eventually};
 use serde_json::{Value, json};
 
@@ -89,7 +90,7 @@ async fn abandon_waits_for_the_retry_of_an_uninstall_and_succeeds_only_if_that_f
     for (succeeds, code, words) in
         [(false, 0, "Abandoned"), (true, 1, "removed PersistentVolumeClaim")]
     {
-        let it = Fixture::new().await;
+        let it = Fixture::labelled().await;
         let (db, _flux) = retrying_an_uninstall(&it).await;
         let claim = it.claim().await;
 
@@ -105,7 +106,7 @@ async fn abandon_waits_for_the_retry_of_an_uninstall_and_succeeds_only_if_that_f
 
 #[tokio::test]
 async fn abandon_gives_up_on_an_attempt_that_goes_on_and_finishes_after_a_restart() {
-    let it = Fixture::new().await.with_private_flux().await;
+    let it = Fixture::labelled().await.with_private_flux().await;
     let (db, flux) = retrying_an_uninstall(&it).await;
     let claim = it.claim().await;
 
@@ -121,7 +122,7 @@ async fn abandon_gives_up_on_an_attempt_that_goes_on_and_finishes_after_a_restar
 
 #[tokio::test]
 async fn abandon_works_while_flux_is_down() {
-    let guard = guard(json!({})).await;
+    let guard = guard(labelled_only(json!({}))).await;
     let lapsed = json!({
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
@@ -152,7 +153,7 @@ async fn abandon_works_while_flux_is_down() {
 #[tokio::test]
 async fn a_parent_chart_that_resumes_a_held_and_deleted_child_upgrades_and_keeps_its_volume() {
     for account in [None, Some("tenant")] {
-        let it = Fixture::new().await;
+        let it = Fixture::labelled().await;
         let parent = |suspend: Option<bool>| {
             let child = suspend.iter().fold(it.db(), |child, suspend| child.suspend(*suspend));
             let parent = HelmRelease::new(&it.ns, "parent").claim("own").object(child.build());

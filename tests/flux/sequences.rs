@@ -61,7 +61,7 @@ struct Sequence {
 
 impl Sequence {
     async fn new(seed: u64) -> Self {
-        let it = Fixture::new().await.with_private_flux().await;
+        let it = Fixture::labelled().await.with_private_flux().await;
         let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed.to_le_bytes(); 4].concat());
         let mut dice = TestRunner::new_with_rng(Default::default(), rng);
         let other_ns = it.plane.namespace("data").await;

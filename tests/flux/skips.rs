@@ -31,7 +31,7 @@ async fn a_first_install_that_stored_nothing_is_explained_and_goes_without_a_rec
 #[tokio::test]
 async fn a_failed_adoption_is_an_orphan_with_a_record_whatever_keeps_it() {
     for keeper in ["Flux's finalizer", "a foreign finalizer", "a hold"] {
-        let it = Fixture::new().await;
+        let it = Fixture::labelled().await;
         it.install(HelmRelease::new(&it.ns, "old").spec("releaseName", "db").claim("data")).await;
         it.run("abandon old --reason test --yes").await.ok();
         let (db, claim) = (failing_to_render(&it).await, it.claim().await);
@@ -64,7 +64,7 @@ async fn a_failed_adoption_is_an_orphan_with_a_record_whatever_keeps_it() {
 
 #[tokio::test]
 async fn a_first_install_that_a_restart_cut_off_is_an_orphan_with_a_record() {
-    let it = Fixture::new().await.with_private_flux().await;
+    let it = Fixture::labelled().await.with_private_flux().await;
     let db = it.create(it.db().hook("post-install")).await;
     let flux = it.flux.run(&it.ns).await;
     it.hook("post-install").await;
@@ -107,7 +107,7 @@ async fn no_guard_lapses_while_an_upgrade_has_emptied_the_history() {
 
 #[tokio::test]
 async fn a_delete_whose_service_account_is_gone_gets_a_warning() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let db = it.install(it.db().spec("serviceAccountName", "tenant")).await;
     let deleted = it.admin.delete(&db).dry_run().await;
     assert!(
@@ -123,7 +123,7 @@ async fn a_delete_whose_service_account_is_gone_gets_a_warning() {
 async fn a_review_of_an_outdated_version_records_no_orphan_where_flux_has_uninstalled() {
     // A hold that is taken during the uninstall does not stop it.
     for is_held in [false, true] {
-        let it = Fixture::new().await;
+        let it = Fixture::labelled().await;
         it.plane.service_account(&it.ns, "tenant").await;
         let db = it.install(it.db().spec("serviceAccountName", "tenant")).await;
         let mut outdated = it.admin.delete(&db).await.ok();

@@ -2,7 +2,6 @@
 
 use helmfence_harness::{
     Actor, ControlPlane, Guard, HelmController, HelmRelease, Options, Reply, Run, finalizers,
-    labelled_only,
 };
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -28,12 +27,6 @@ impl Fixture<'static> {
     /// On the cluster that all tests share, with the default policy.
     pub async fn shared() -> Self {
         Self::on(shared().await).await
-    }
-
-    /// Only the label protects: for a test of what protection would refuse first.
-    pub async fn labelled() -> Self {
-        static GUARD: OnceCell<Guard> = OnceCell::const_new();
-        Self::on(GUARD.get_or_init(|| private(labelled_only(json!({})))).await).await
     }
 
     /// With the default policy, for a test that counts records.

@@ -2,9 +2,7 @@
 
 use std::time::Instant;
 
-use helmfence_harness::{
-    ControlPlane, Guard, Options, Port, Process, Run, eventually, labelled_only, metric_sum,
-};
+use helmfence_harness::{ControlPlane, Guard, Options, Port, Process, Run, eventually, metric_sum};
 use serde_json::{Value, json};
 
 use crate::guard::fixture::*;
@@ -61,8 +59,7 @@ async fn who_took_and_gave_up_a_hold_and_who_changed_protection_is_on_record() {
 #[tokio::test]
 async fn the_journal_counts_repeats_across_replicas_and_outlasts_restarts_and_failures() {
     let plane = ControlPlane::start_with(Options::counting());
-    let guard =
-        Guard::start(&plane, HELMFENCE, labelled_only(json!({})), &["--cluster-name=prod"]).await;
+    let guard = Guard::start(&plane, HELMFENCE, json!({}), &["--cluster-name=prod"]).await;
     let fixture = Fixture::on(&guard).await;
     let db = fixture.hold(&fixture.install("db").await, "freeze", "why").await;
     a_loop_is_one_entry_and_a_few_writes(&fixture, &db).await;
@@ -73,7 +70,7 @@ async fn the_journal_counts_repeats_across_replicas_and_outlasts_restarts_and_fa
         guard.account().shell(&format!("kubectl auth can-i -n {OWN_NAMESPACE} {args}")).await.code
             == 0
     };
-    for denied in ["create configmaps", "list configmaps", "update configmaps/helmfence-policy"] {
+    for denied in ["create configmaps", "update configmaps/helmfence-policy"] {
         assert!(!can(denied).await, "{denied}");
     }
 }

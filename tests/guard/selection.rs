@@ -258,7 +258,8 @@ async fn add_witnesses(fixture: &Fixture<'_>) {
 
 #[tokio::test]
 async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
-    let fired = hold_the_chart_against_the_rules(json!({}), 100).await;
+    // Protection would refuse the deletes that lead to most rules.
+    let fired = hold_the_chart_against_the_rules(json!({"protect": "labelled"}), 100).await;
     let needs_other_objects = [
         // flux::kustomize::removals holds these three against the chart.
         "helmfence-removed",
@@ -293,11 +294,17 @@ async fn every_write_on_which_a_rule_or_repair_fires_is_selected_once() {
     assert!(missed.is_empty(), "no write fired {missed:?}");
 }
 
+/// Its strict entry also gets the writes to releases in which only the server sees nothing to lose.
+#[tokio::test]
+async fn so_it_is_under_the_shipped_policy() {
+    let fired = hold_the_chart_against_the_rules(json!({}), 30).await;
+    assert!(fired.contains("HelmRelease protected-deleted"), "{fired:?}");
+}
+
 #[tokio::test]
 async fn so_it_is_where_the_policy_sets_other_levels() {
     let rules = json!({"target-changed": "deny", "suspension-shared": "off", "fence-removed": "warn", "deleted-while-suspended": "deny", "protection-lifted": "deny", "flux-finalizer-removed": "deny"});
-    let fired =
-        hold_the_chart_against_the_rules(json!({"protect": "stateful", "rules": rules}), 30).await;
+    let fired = hold_the_chart_against_the_rules(json!({"rules": rules}), 30).await;
     assert!(
         fired.contains("HelmRelease protected-deleted")
             && !fired.contains("HelmRelease suspension-shared"),
@@ -307,7 +314,8 @@ async fn so_it_is_where_the_policy_sets_other_levels() {
 
 /// Gives each kind with the rules that fired for it.
 async fn hold_the_chart_against_the_rules(policy: Value, count: usize) -> BTreeSet<String> {
-    let is_default = policy == json!({});
+    let (has_default_levels, is_labelled) =
+        (policy["rules"].is_null(), policy["protect"] == "labelled");
     let exempt = json!({"exempt": ["system:serviceaccount:tenant-?:*-cleanup"]});
     let guard = private_counting(json!({"policy": merged(&policy, &exempt)})).await;
     let fixture = Fixture::on(&guard).await;
@@ -398,14 +406,14 @@ async fn hold_the_chart_against_the_rules(policy: Value, count: usize) -> BTreeS
             let rules: Vec<String> = serde_json::from_str(selected[0]).unwrap();
             let may_fail_open = |id: &String| {
                 id != "protected-deleted"
-                    && (fails_open.contains(&&**id) || !is_unprivileged || !is_default)
+                    && (fails_open.contains(&&**id) || !is_unprivileged || !has_default_levels)
             };
             assert!(rules.iter().all(may_fail_open), "this should fail closed: {event}");
         }
     }
     let strict_calls = guard.calls().await.since(calls_before).strict;
     assert!(
-        strict_calls == strict_refusals || !is_default,
+        strict_calls == strict_refusals || !is_labelled,
         "the strict entry got a safe write: {strict_calls} calls, {strict_refusals} refusals"
     );
     fired

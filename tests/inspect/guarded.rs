@@ -1,6 +1,6 @@
 //! What needs helmfence installed: its stamps, its fence and its records.
 
-use helmfence_harness::{ControlPlane, Guard, Options, eventually, labelled_only};
+use helmfence_harness::{ControlPlane, Guard, Options, eventually};
 use serde_json::{Value, json};
 
 use crate::inspect::fixture::*;
@@ -8,7 +8,7 @@ use crate::inspect::fixture::*;
 #[tokio::test]
 async fn an_incident_under_the_guard_shows_in_status_explain_and_both_logs() {
     let plane = ControlPlane::start_with(Options::counting());
-    let guard = Guard::start(&plane, BINARY, labelled_only(json!({})), &[]).await;
+    let guard = Guard::start(&plane, BINARY, json!({}), &[]).await;
     let (fixture, alice, bob) = (Fixture::on(&plane).await, plane.user("alice"), plane.user("bob"));
     let db = fixture.install(fixture.release("db")).await;
     let web = fixture.install(fixture.release("web")).await;

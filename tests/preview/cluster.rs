@@ -19,7 +19,8 @@ pub struct GitOps {
     ns: String,
 }
 
-pub async fn guard() -> &'static Guard {
+/// Only the label protects: these tests watch what Flux deletes when nothing stops it.
+async fn guard() -> &'static Guard {
     static GUARD: OnceCell<Guard> = OnceCell::const_new();
     let start = async || {
         let plane = ControlPlane::start_with(Options::like_production());

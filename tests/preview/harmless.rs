@@ -68,7 +68,7 @@ async fn one_annotation_accepts_a_whole_retirement() {
     assert!(lines.len() == 1 && lines[0].contains("\"other/*, "), "{report}");
     annotate(&helmfence_core::yaml::parse(lines[0]).unwrap().unwrap());
     let run = it.preview("").await;
-    assert_ends(&run, 0, &["3 allowed; 1 harmless"]);
+    assert_ends(&run, 0, &["4 allowed"]);
     assert!(!run.stdout.contains("would refuse"), "{run}");
     annotate(&json!({"helmfence.dev/allow-delete": "apps/*"}));
     it.preview("").await.ok();
@@ -175,5 +175,32 @@ async fn no_advice_after_a_revert_puts_the_empty_volume_in_place() {
         it.put("apps/db.yaml", &[before.claim("data").build()]);
         let run = it.preview("").await;
         assert!(run.stdout.contains(back) && !run.stdout.contains("--into"), "{run}");
+    }
+}
+
+/// Flux lists the CRDs of `crds/` in the release's inventory, so the server takes it for stateful.
+#[tokio::test]
+async fn the_removal_of_a_chart_with_a_crds_folder_is_said_to_be_refused() {
+    let source =
+        json!({"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"});
+    let chart = json!({"spec": {"chart": "./charts/operator", "sourceRef": source}});
+    for has_crds in [false, true] {
+        let it = Checkout::new().await;
+        it.write("charts/operator/Chart.yaml", "{apiVersion: v2, name: operator, version: 1.0.0}");
+        if has_crds {
+            it.put(
+                "charts/operator/crds/widgets.yaml",
+                &[crate::volumes::operator::crd_of("example.com", "Widget")],
+            );
+        }
+        let mut operator = release("operator").build();
+        operator["spec"]["chart"] = chart.clone();
+        it.put("apps/operator.yaml", &[operator]);
+        it.commit().await;
+
+        it.remove("apps/operator.yaml");
+
+        let finding = findings(&it.preview("-o json").await).remove(0);
+        assert_eq!([&finding["refused"], &finding["fails"]], [has_crds; 2], "{finding}");
     }
 }

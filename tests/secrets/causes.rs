@@ -40,6 +40,7 @@ async fn a_secret_that_goes_with_its_release_names_that_release() {
     let (it, release) = installed(&["db"]).await;
     let original = live(&it, "db").await;
 
+    it.run("unprotect db").await.ok();
     it.admin.delete(&release).await.ok();
     it.settle(&release).await;
 

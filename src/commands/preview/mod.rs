@@ -149,39 +149,70 @@ async fn report(args: &Args) -> Result<PreviewReport> {
     let sources = args.source.iter().map(|(key, folder)| Ok((key.clone(), sides.folder(folder)?)));
     let sources = sources.collect::<Result<_>>()?;
     let (policy, live) = policy_and_cluster(args).await?;
+    let (cluster, mut live) = live.unzip();
     let settings = Settings { entry: sides.entry.clone(), sources, variables, policy: &policy };
     let renderer = Renderer::new(&settings, &sides)?;
     let helm =
         (!args.no_charts).then(|| Helm::new(&policy, &args.kube_version, &args.api_versions));
     let mut work = Work::start(renderer, helm, &policy, args.build_all).await?;
-    let options = Options {
-        live: live.as_ref(),
-        allowed: &args.allow,
-        allows_unknown: args.allow_unknown,
-        is_strict: args.strict,
-        is_revert: false,
-    };
-    let mut report = work.report(&options).await?;
+    let mut report = work.report(&args.options(live.as_ref())).await?;
+    if let Some((cluster, live)) = cluster.as_ref().zip(live.as_mut()) {
+        let contents = read_contents(cluster, &report, &policy).await?;
+        if !contents.is_empty() {
+            live.objects.extend(contents);
+            report = work.report(&args.options(Some(live))).await?;
+        }
+    }
     if report.advises_a_move() && sides.is_revert()? {
-        report = work.report(&Options { is_revert: true, ..options }).await?;
+        report = work.report(&Options { is_revert: true, ..args.options(live.as_ref()) }).await?;
     }
     report.notes.extend(sides.note.clone());
     Ok(report)
 }
 
-async fn policy_and_cluster(args: &Args) -> Result<(Policy, Option<Live>)> {
+impl Args {
+    fn options<'a>(&'a self, live: Option<&'a Live>) -> Options<'a> {
+        Options {
+            live,
+            allowed: &self.allow,
+            allows_unknown: self.allow_unknown,
+            is_strict: self.strict,
+            is_revert: false,
+        }
+    }
+}
+
+/// What the server too reads of the namespaces and CRDs that the change deletes.
+async fn read_contents(
+    cluster: &Cluster,
+    report: &PreviewReport,
+    policy: &Policy,
+) -> Result<Vec<Object>> {
+    let deleted = report.findings.iter().map(|finding| &finding.key);
+    let containers = Vec::from_iter(deleted.filter(|id| id.kind.is_container() && id.is_local()));
+    let mut contents = Vec::new();
+    if !containers.is_empty() {
+        let kinds = cluster.kinds().await.map_err(unreadable)?;
+        for id in containers {
+            contents.extend(cluster.list_contents(&kinds, id, policy).await.map_err(unreadable)?);
+        }
+    }
+    Ok(contents)
+}
+
+/// Exit 1 would pass for a finding.
+fn unreadable(error: helmfence_cluster::Error) -> anyhow::Error {
+    bad_input(format!("--live cannot read the cluster: {error}"))
+}
+
+async fn policy_and_cluster(args: &Args) -> Result<(Policy, Option<(Cluster, Live)>)> {
     if !args.live {
         return Ok((args.installed_policy.given.load()?, None));
     }
     let cluster = args.connection.open().await?;
-    // Exit 1 would pass for a finding.
     let (everywhere, mut objects) = (Scope::default(), Vec::new());
     for kind in CACHED {
-        let listed = cluster.select(kind, &everywhere, Some).await;
-        objects.extend(
-            listed
-                .map_err(|error| bad_input(format!("--live cannot read the cluster: {error}")))?,
-        );
+        objects.extend(cluster.select(kind, &everywhere, Some).await.map_err(unreadable)?);
     }
     let policy = args.installed_policy.load(&cluster).await;
     let policy = policy.map_err(|error| bad_input(format!("{error:#}")))?;
@@ -190,7 +221,7 @@ async fn policy_and_cluster(args: &Args) -> Result<(Policy, Option<Live>)> {
     let is_enforcing = installed.is_some_and(|it| it.mode == Mode::Enforce);
     let flux_images = flux_images(&cluster).await.unwrap_or_default();
     let classes = cluster.list_classes().await.unwrap_or_default();
-    Ok((policy, Some(Live { objects, classes, is_enforcing, flux_images })))
+    Ok((policy, Some((cluster, Live { objects, classes, is_enforcing, flux_images }))))
 }
 
 async fn flux_images(cluster: &Cluster) -> Result<Vec<String>> {

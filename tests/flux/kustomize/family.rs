@@ -88,7 +88,7 @@ async fn explain_follows_the_chain_up_to_what_keeps_git_away() {
 
 #[tokio::test]
 async fn a_delete_that_skips_a_prune_is_recorded_and_orphans_finds_what_it_left() {
-    let fleet = Fleet::new().await;
+    let fleet = Fleet::labelled().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let cases = [
         ("suspended", json!({}), true),

@@ -180,3 +180,43 @@ async fn status_says_what_it_could_not_tell_of_kustomizations_whose_passes_never
     // Otherwise every `status -A` on this cluster would wait too.
     it.admin.kubectl(&["delete", "kustomizations", "--all", "-n", &it.ns]).await.ok();
 }
+
+#[tokio::test]
+async fn status_agrees_with_the_server_on_a_crd_whose_databases_cannot_be_listed() {
+    let guard =
+        guard(json!({"readAll": false, "policy": {"statefulKinds": ["Database.example.com"]}}))
+            .await;
+    let fleet = Fleet::on(Fixture::on(&guard).await).await;
+    let (it, crd) = (&fleet.it, crd_of("example.com", "Database"));
+    fleet.deploy(&vec![("root", vec![crd.clone()])]).await;
+    let refused_for = async |actor: &helmfence_harness::Actor| {
+        let line = "helmfence status crd/databases.example.com -o json";
+        actor.shell(line).await.ok().json()["objects"][0]["deleteRefusedFor"].take()
+    };
+    assert!(fleet.delete_as_flux(&crd).await.is_ok());
+    assert_eq!(refused_for(&it.admin).await, "nobody");
+
+    // Its objects are stored as v1, and the conversion to the preferred version is down.
+    apply_once_served(it, &custom("example.com/v1", "Database", &it.ns, "db")).await;
+    let (mut versions, url) = (
+        vec![crd["spec"]["versions"][0].clone(); 2],
+        format!("https://{}/", helmfence_harness::Port::reserve().address()),
+    );
+    versions[1] = with(versions[1].take(), json!({"name": "v2", "storage": false}));
+    let conversion = json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": {"url": url}}});
+    it.admin
+        .patch_object(&crd, &json!({"spec": {"versions": versions, "conversion": conversion}}))
+        .await
+        .ok();
+    eventually("its kind cannot be listed", || async {
+        it.admin
+            .kubectl(&["get", "databases.v2.example.com", "-A"])
+            .await
+            .stderr
+            .contains("conversion webhook")
+    })
+    .await;
+
+    assert!(!fleet.delete_as_flux(&crd).await.is_ok());
+    assert_eq!(refused_for(&it.admin).await, "flux");
+}

@@ -38,7 +38,7 @@ async fn git_joins_and_leaves_a_suspension_during_a_hold() {
 
 #[tokio::test]
 async fn abandon_gives_the_order_that_keeps_the_volume_and_undoes_a_held_delete() {
-    let fleet = Fleet::new().await;
+    let fleet = Fleet::labelled().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let db = fleet.release("db").build();
     let (with_db, without) = (

@@ -40,7 +40,7 @@ impl GitOps {
 
 #[tokio::test]
 async fn what_a_suggested_command_writes_survives_a_reconcile_and_plain_kubectl_does_not() {
-    let it = Fixture::new().await.with_private_flux().await;
+    let it = Fixture::labelled().await.with_private_flux().await;
     let (gitops, db) = GitOps::start(&it, it.db().hook("pre-delete")).await;
     let manual = include_str!("../../../docs/guides/freeze.md")
         .lines()
@@ -98,7 +98,7 @@ async fn a_refused_dry_run_stops_the_kustomization_and_is_counted_and_explained(
 
 #[tokio::test]
 async fn a_held_release_that_git_drops_waits_for_a_decision_and_an_unheld_one_is_uninstalled() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let (gitops, db) = GitOps::start(&it, it.db()).await;
     let web = HelmRelease::new(&it.ns, "web").claim("web");
     gitops.commit(&[it.db().build(), web.clone().build()]).await;
@@ -116,7 +116,7 @@ async fn a_held_release_that_git_drops_waits_for_a_decision_and_an_unheld_one_is
 
 #[tokio::test]
 async fn a_decision_says_whether_the_kustomization_creates_the_release_again() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let (gitops, _) = GitOps::start(&it, it.db()).await;
     let says = async |words| {
         for line in ["uninstall db --dry-run", "abandon db --reason=why --dry-run"] {

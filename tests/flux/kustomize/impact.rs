@@ -34,7 +34,7 @@ async fn delete_says(it: &Fixture<'_>, object: &Value, words: &str) -> Reply {
 
 #[tokio::test]
 async fn a_protected_releases_state_is_not_taken_with_a_namespace_a_crd_or_an_operator() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let (ns, group) = (&it.ns, format!("{}.example.com", it.ns));
     let far = it.plane.namespace("far").await;
     let names =
@@ -63,7 +63,7 @@ async fn a_protected_releases_state_is_not_taken_with_a_namespace_a_crd_or_an_op
 
 #[tokio::test]
 async fn a_plan_names_the_claims_that_go_with_a_stateful_set() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     it.install(HelmRelease::new(&it.ns, "db").object(stateful_set(&it.ns))).await;
     let uid = it.admin.get_object(&stateful_set(&it.ns)).await.ok()["metadata"]["uid"].take();
     // As the StatefulSet controller marks a claim under `whenDeleted: Delete`.
@@ -81,7 +81,7 @@ async fn a_plan_names_the_claims_that_go_with_a_stateful_set() {
 
 #[tokio::test]
 async fn a_kustomization_is_judged_by_what_its_prune_would_delete() {
-    let fleet = Fleet::new().await;
+    let fleet = Fleet::labelled().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let claim = with(volume_claim("files"), json!({"metadata": {"namespace": ns}}));
     let keeping = with(fleet.ks("infra"), json!({"spec": {"prune": false}}));

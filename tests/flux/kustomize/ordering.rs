@@ -22,7 +22,7 @@ fn waves(run: &Run) -> String {
 
 #[tokio::test]
 async fn releases_inherit_their_order_and_their_dependents() {
-    let fleet = Fleet::new().await.with_stack().await;
+    let fleet = Fleet::labelled().await.with_stack().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let deleted = it.admin.delete((ns, "operator")).dry_run().await;
     assert!(
@@ -133,7 +133,7 @@ async fn a_kustomization_is_torn_down_in_order_with_what_flux_would_have_pruned(
 #[tokio::test]
 async fn a_parent_chart_goes_after_its_child_and_an_abandoned_one_leaves_it() {
     for is_abandoned in [false, true] {
-        let it = Fixture::new().await;
+        let it = Fixture::labelled().await;
         let (ns, _flux) = (&it.ns, it.flux.run(&it.ns).await);
         let child = it.db().build();
         it.install(HelmRelease::new(ns, "parent").object(child.clone())).await;

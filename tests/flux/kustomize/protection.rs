@@ -8,7 +8,7 @@ use crate::flux::fixture::*;
 
 #[tokio::test]
 async fn kubectl_deletes_no_protected_release_by_any_road() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let (ns, _flux) = (&it.ns, it.flux.run(&it.ns).await);
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": ns, "name": "owner"}});
     let uid = it.admin.apply(&owner, "test").await.ok()["metadata"]["uid"].take();
@@ -107,7 +107,7 @@ async fn a_labelled_claim_or_namespace_is_kept_and_only_those_reach_the_server()
 
 #[tokio::test]
 async fn protect_survives_a_reconcile_and_only_an_explicit_command_gets_past_it() {
-    let fleet = Fleet::new().await;
+    let fleet = Fleet::labelled().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let risky = fleet.release("db").remediation("upgrade", json!({"strategy": "uninstall"}));
     let others = ["queue", "cache", "search"].map(|name| fleet.release(name).build());
@@ -177,7 +177,7 @@ async fn protection_that_is_set_during_the_prompt_stops_an_uninstall() {
 
 #[tokio::test]
 async fn a_change_that_was_pending_before_protection_is_not_resumed_into() {
-    let it = Fixture::new().await;
+    let it = Fixture::labelled().await;
     let db = it.install(it.db()).await;
     it.admin.flux(&["suspend", "hr", "db", "-n", &it.ns]).await.ok();
     it.set(&db, json!({"releaseName": "pg"})).await;

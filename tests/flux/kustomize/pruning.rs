@@ -8,7 +8,7 @@ use crate::flux::fixture::*;
 
 #[tokio::test]
 async fn a_release_that_leaves_git_stays_until_git_has_it_again_or_lifts_the_label() {
-    let fleet = Fleet::new().await;
+    let fleet = Fleet::labelled().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let (both, neither) =
         (vec![("root", fleet.pair(|it, _| it))], vec![("root", vec![fleet.settings("apps")])]);
@@ -52,7 +52,7 @@ async fn a_release_that_leaves_git_stays_until_git_has_it_again_or_lifts_the_lab
 
 #[tokio::test]
 async fn a_rename_is_reverted_and_the_refusal_removes_what_it_created_without_harm() {
-    let fleet = Fleet::new().await;
+    let fleet = Fleet::labelled().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let before = vec![("root", fleet.pair(|it, _| it))];
     for kept in ["nothing", "releaseName", "the claim's name"] {
@@ -89,7 +89,7 @@ async fn a_rename_is_reverted_and_the_refusal_removes_what_it_created_without_ha
 
 #[tokio::test]
 async fn a_move_that_removes_the_namespace_too_keeps_both() {
-    let fleet = Fleet::new().await;
+    let fleet = Fleet::labelled().await;
     let [old, new, twin_old] = ["old", "new", "twin"].map(|prefix| fleet.it.plane.unique(prefix));
     let _flux =
         futures::future::join_all([&old, &new, &twin_old].map(|ns| fleet.it.flux.run(ns))).await;
@@ -116,7 +116,7 @@ async fn a_move_that_removes_the_namespace_too_keeps_both() {
 
 #[tokio::test]
 async fn a_deleted_renamed_or_bypassed_kustomization_heals_with_no_command() {
-    let fleet = Fleet::new().await;
+    let fleet = Fleet::labelled().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let under = |name: &'static str| {
         vec![("root", vec![fleet.ks(name), fleet.settings("root")]), (name, fleet.pair(|it, _| it))]
@@ -141,7 +141,7 @@ async fn a_deleted_renamed_or_bypassed_kustomization_heals_with_no_command() {
     assert_ends(&it.run("status").await, 0, &["pruning", "not in Git"]);
     fleet.deploy(&under("apps")).await;
     assert_eq!(fleet.state(ns, "db").await, db, "after the revert");
-    let record = fleet.record(ns, "apps", "flux-finalizer-removed", "overridden").await;
+    let record = fleet.record(ns, "apps", "flux-finalizer-removed", "admitted").await;
     assert!(
         text(&record["reason"]).starts_with("Git has it again")
             && record["rules"].as_array().unwrap().len() == 1,
@@ -206,7 +206,7 @@ async fn a_parents_slow_prune_is_not_taken_for_a_revert() {
 
 #[tokio::test]
 async fn a_change_that_would_reinstall_stops_the_kustomization_also_behind_a_hold() {
-    let fleet = Fleet::new().await;
+    let fleet = Fleet::labelled().await;
     let (it, ns) = (&fleet.it, &fleet.it.ns);
     let elsewhere = it.plane.namespace("elsewhere").await;
     let tree = |db, twin| {

@@ -13,6 +13,8 @@ async fn kustomize_controller_prunes_only_the_optional_parts_of_flux_with_the_se
     let exported =
         admin.flux(&["install", "--export", "--components-extra=image-reflector-controller"]);
     let mut objects = yaml_documents(&exported.await.ok().stdout);
+    // The pinned notification-controller has later CRDs than the flux CLI.
+    objects.retain(|it| it["spec"]["group"] != "notification.toolkit.fluxcd.io");
     let source = |name: &str| {
         let spec = json!({"interval": "1h", "url": "http://127.0.0.1/fleet"});
         json!({"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "GitRepository", "metadata": {"namespace": "flux-system", "name": name}, "spec": spec})

@@ -209,8 +209,13 @@ fn how_to_accept(findings: &mut [Finding], sides: &Sides, world: &Graph) -> Vec<
         losses.push(finding.key.clone());
         losses.extend(protected_children(finding, sides, world));
     }
+    // No wildcard covers helmfence itself.
+    let needs_exact_entries = findings.iter().any(|it| it.removes_helmfence);
     let acceptance = |(common, losses): (Vec<&Object>, Vec<ObjectId>)| {
-        Acceptance::of(common.first().copied(), losses.into_iter().unique().collect())
+        let namespaces =
+            losses.iter().filter(|id| id.kind == Kind::Namespace && !needs_exact_entries);
+        let namespaces = Vec::from_iter(namespaces.map(|id| id.name.clone()));
+        Acceptance::of(common.first().copied(), losses.into_iter().unique().collect(), &namespaces)
     };
     groups.into_values().map(acceptance).collect()
 }

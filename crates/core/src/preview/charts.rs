@@ -74,6 +74,8 @@ pub struct Contents {
     pub looks_up: bool,
     /// Other values may give it a claim.
     pub has_claim_template: bool,
+    /// It has a folder `crds`. Flux lists those CRDs in the inventory, which makes the release stateful.
+    pub has_crd_files: bool,
     /// It would not render with what the release has installed, so `lookup` found nothing.
     pub is_without_lookups: bool,
     /// The Secret in which it then missed a key.

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::charts::Release;
 use super::resource::{Resource, STORAGE_CLASS, parsed, type_of};
 use super::tree::{Index, Node};
-use super::{Live, Sides};
+use super::{Live, Sides, stateful_sets};
 use crate::flux::helmrelease::chart::ChartSource;
 use crate::forecast::{ClusterState, Event, Forecast, Lookup, Outcome, forecast};
 use crate::graph::Graph;
@@ -97,7 +97,7 @@ fn with_new_waivers(mut object: Object, sides: &Sides) -> Object {
             Kind::Kustomization => {
                 object.set_annotation(ALLOW_DELETE, new.object.annotation(ALLOW_DELETE))
             }
-            Kind::Namespace => {
+            Kind::Namespace | Kind::HelmRelease => {
                 new.object.protect_label().into_iter().for_each(|it| object.set_protect_label(it))
             }
             _ => {}
@@ -118,8 +118,15 @@ pub fn assumed(sides: &Sides, contents: Option<Kind>) -> impl Iterator<Item = Ob
         None if resource.key.kind == Kind::HelmRelease => {
             with_contents(sides, Release::in_git(resource, &sides.old), contents.as_ref())
         }
-        None => vec![resource.object.clone()],
+        None => with_claims(resource),
     })
+}
+
+/// A StatefulSet's claims are in no manifest, and stop Flux's delete of their namespace.
+fn with_claims(resource: &Resource) -> Vec<Object> {
+    let mut objects = stateful_sets::claim_objects(resource);
+    objects.push(resource.object.clone());
+    objects
 }
 
 fn with_contents(sides: &Sides, it: Release, assumed: Option<&Kind>) -> Vec<Object> {
@@ -133,12 +140,14 @@ fn with_contents(sides: &Sides, it: Release, assumed: Option<&Kind>) -> Vec<Obje
     };
     // Values that were not read may add anything.
     let unseen = unseen.filter(|_| install.is_some_and(|it| it.gap().is_some()));
-    object.status.inventory = Some(contents.objects.keys().chain(&unseen).collect());
+    let crds =
+        contents.has_crd_files.then(|| ObjectId::new(Kind::Crd, "", format!("{}.chart", id.name)));
+    object.status.inventory = Some(contents.objects.keys().chain(&unseen).chain(&crds).collect());
     let below = contents.objects.values().flat_map(|resource| {
         match (it.child(resource, contents), sides.old_node(&resource.key)) {
             (Some(child), _) => with_contents(sides, child, assumed),
             (None, Some(node)) => vec![kustomization(node)],
-            (None, None) => vec![resource.object.clone()],
+            (None, None) => with_claims(resource),
         }
     });
     below.chain([object]).collect()

@@ -91,7 +91,14 @@ pub struct Acceptance {
 
 impl Acceptance {
     /// Only flags can, where Git has no Kustomization above them.
-    pub(super) fn of(kustomization: Option<&Object>, losses: Vec<ObjectId>) -> Self {
+    ///
+    /// `namespaces` go with their data. The cluster may have claims there that Git does not show, so each
+    /// gets one entry for all that is in it.
+    pub(super) fn of(
+        kustomization: Option<&Object>,
+        losses: Vec<ObjectId>,
+        namespaces: &[String],
+    ) -> Self {
         let Some(kustomization) = kustomization else {
             let flags = losses.iter().map(|it| format!("--allow {}", shell_word(&it.as_pattern())));
             return Self {
@@ -102,7 +109,11 @@ impl Acceptance {
         };
         // The annotation replaces the one that is there.
         let present = AllowDelete::of(kustomization).entries.into_iter().map(|it| it.to_string());
-        let entries = present.chain(losses.iter().map(ObjectId::as_pattern)).unique().join(", ");
+        let entry = |id: &ObjectId| match namespaces.iter().find(|name| *name == id.place()) {
+            Some(namespace) => format!("{namespace}/*"),
+            None => id.as_pattern(),
+        };
+        let entries = present.chain(losses.iter().map(entry)).unique().join(", ");
         Self {
             instruction: format!("give {:#} this annotation in Git:", kustomization.id),
             code: format!("{ALLOW_DELETE}: {}", serde_json::json!(entries)),

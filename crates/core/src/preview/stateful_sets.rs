@@ -39,6 +39,20 @@ pub fn claims(set: &Resource) -> Vec<ObjectId> {
     named(set, templates(set), ordinals(set))
 }
 
+/// The same, each with its class.
+pub fn claim_objects(set: &Resource) -> Vec<Object> {
+    let mut objects = Vec::new();
+    for (name, template) in templates(set).zip(items(&set.body["volumeClaimTemplates"])) {
+        for id in named(set, [name].into_iter(), ordinals(set)) {
+            let mut claim = Object::from(id);
+            claim.spec.storage_class_name =
+                template["spec"]["storageClassName"].as_str().map(Into::into);
+            objects.push(claim);
+        }
+    }
+    objects
+}
+
 pub fn has_no_claims(object: &Resource) -> bool {
     type_of(&object.key) == STATEFUL_SET && templates(object).next().is_none()
 }

@@ -87,10 +87,7 @@ fn tree(side: &Side, policy: &Policy) -> Tree {
 }
 
 fn report(old: &Side, new: &Side, policy: &str) -> PreviewReport {
-    let policy = Policy::of(Profile::Flux)
-        .labelled_only()
-        .overlaid(policy, &crate::rules::rule_ids())
-        .unwrap();
+    let policy = Policy::of(Profile::Flux).overlaid(policy, &crate::rules::rule_ids()).unwrap();
     let before = tree(old, &policy);
     let interim =
         before.nodes.iter().map(|(key, it)| (key.clone(), build(new, &it.definition, &policy)));
@@ -251,11 +248,12 @@ fn refused_is_the_rules_answer_and_null_where_that_depends_on_the_chart() {
     let pg = |label| at_root([protected(hr("db", json!({"releaseName": "pg"})), label)]);
     let remote = || json!({"kubeConfig": {"secretRef": {"name": "far"}}});
     for (name, policy, old, new, expected) in [
-        ("plain", "{}", at_root([db()]), vec![], Some(false)),
+        ("only labels protect", "protect: labelled", at_root([db()]), vec![], Some(false)),
+        ("stateless", "{}", at_root([installing("db", [])]), vec![], Some(false)),
         ("labelled", "{}", at_root([safe()]), vec![], Some(true)),
         ("observed", "mode: observe", at_root([safe()]), vec![], Some(false)),
         ("by policy", "protect: all", at_root([db()]), vec![], Some(true)),
-        ("perhaps stateful", "protect: stateful", at_root([db()]), vec![], None),
+        ("perhaps stateful", "{}", at_root([db()]), vec![], None),
         ("its Kustomization is labelled", "{}", vec![(".", protected(ks("a", json!({})), "true")), ("a", db())], vec![], Some(true)),
         ("a neighbour holds the namespace", "{}", at_root([namespace("n"), db(), protected(hr("z", json!({})), "true")]), at_root([db()]), Some(true)),
         ("its claimant is labelled", "{}", at_root([db()]), at_root([protected(hr("pg", json!({"releaseName": "db"})), "true")]), Some(true)),
@@ -534,7 +532,7 @@ fn a_release_that_leaves_its_claim_fails_only_where_it_starts_again_without_it()
         ("reinstalled with another claim", at_root([named("pg")]), true),
         ("reinstalled with the same", at_root([named("db")]), false),
     ] {
-        assert_eq!(report(&at_root([installing("db", [kept("db")])]), &new, "{}").fails(), fails, "{name}");
+        assert_eq!(report(&at_root([installing("db", [kept("db")])]), &new, "protect: labelled").fails(), fails, "{name}");
     }
 }
 
@@ -543,4 +541,46 @@ fn no_move_is_advised_for_a_release_with_a_database_object() {
     let named = |name| at_root([installing(name, [database(json!({}))])]);
     let advice = report(&named("db"), &named("pg"), "{}").findings.remove(0).advice;
     assert!(advice.contains("releaseName: db") && !advice.contains("helmfence move"), "{advice}");
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_dropped_database_is_refused_as_the_server_would_with_the_labels_of_the_same_commit() {
+    let (with_db, without) = (|| installing("db", [database(json!({}))]), || installing("db", []));
+    let allowing = |entries: &str, release| {
+        let annotated = json!({"metadata": {"annotations": {"helmfence.dev/allow-delete": entries}}});
+        vec![(".", with(ks("a", json!({})), annotated)), ("a", release)]
+    };
+    for (name, old, new, expected) in [
+        ("plain", at_root([with_db()]), at_root([without()]), true),
+        ("labelled false at once", at_root([with_db()]), at_root([protected(without(), "false")]), false),
+        ("allowed", allowing("", with_db()), allowing("n/db", without()), false),
+        ("labelled true, and allowed", allowing("", protected(with_db(), "true")), allowing("n/db", protected(without(), "true")), true),
+    ] {
+        let finding = report(&old, &new, "{}").findings.remove(0);
+        assert_eq!((&*finding.key.name, finding.refused), ("pg", Some(expected)), "{name}");
+    }
+}
+
+#[test]
+fn one_entry_accepts_a_namespace_with_the_claims_that_git_does_not_show() {
+    let old = vec![
+        (".", ks("a", json!({}))),
+        ("a", namespace("n")),
+        ("a", installing("db", [set("db", json!({}))])),
+    ];
+    let refusals = |entries: &str| {
+        let annotated =
+            json!({"metadata": {"annotations": {"helmfence.dev/allow-delete": entries}}});
+        let report = report(
+            &old,
+            &vec![(".", with(ks("a", json!({})), annotated)), ("a", Value::Null)],
+            "{}",
+        );
+        let namespace = report.findings.iter().find(|it| it.key.kind == Kind::Namespace).unwrap();
+        (namespace.refused, report.acceptances.first().map(|it| it.code.clone()))
+    };
+    assert_eq!(refusals(""), (Some(true), Some(r#"helmfence.dev/allow-delete: "n/*""#.to_owned())));
+    assert_eq!(refusals("n/db").0, Some(true));
+    assert_eq!(refusals("n/*"), (Some(false), None));
 }

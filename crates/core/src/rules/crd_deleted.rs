@@ -32,6 +32,7 @@ fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn fluxs_crds_go_after_the_releases() {
     use super::testing::*;
+    use super::testing::labelled_only::delete;
 
     let crd = |name| delete(bare(Kind::Crd, "", name));
     table(&RULE, [

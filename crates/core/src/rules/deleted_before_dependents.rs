@@ -31,6 +31,7 @@ fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn a_dependency_goes_after_its_dependents() {
     use super::testing::*;
+    use super::testing::labelled_only::delete;
     table(&RULE, [
         ("needed", Warn, delete(installed()).needed_by("api").needed_by("web")),
         ("not needed", Off, delete(installed())),

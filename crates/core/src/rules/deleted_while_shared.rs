@@ -19,6 +19,7 @@ fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn an_uninstall_that_hits_another_release_is_refused_if_either_is_protected() {
     use super::testing::*;
+    use super::testing::labelled_only::delete;
 
     let db = || installed().stateful();
     let renamed = || db().called("postgres");

@@ -38,6 +38,7 @@ fn check(case: &Case) -> Option<Finding> {
 #[cfg(test)]
 mod tests {
     use crate::rules::Phase;
+    use crate::rules::testing::labelled_only::delete;
     use crate::rules::testing::*;
 
     #[test]

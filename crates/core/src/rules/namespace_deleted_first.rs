@@ -41,6 +41,7 @@ fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn a_namespace_goes_after_its_releases() {
     use super::testing::*;
+    use super::testing::labelled_only::{delete, delete_namespace};
     table(&RULE, [
         ("storage", Warn, delete_namespace("data").needed_by("db")),
         ("releases", Warn, delete_namespace("apps").needed_by("db")),

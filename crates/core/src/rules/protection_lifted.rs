@@ -29,6 +29,7 @@ pub fn odd_label(object: &Object) -> Option<String> {
 #[rustfmt::skip]
 fn lifting_protection_passes_with_a_warning() {
     use super::testing::*;
+    use super::testing::labelled_only::update;
 
     let db = || installed().stateful();
     let unlabelled = |object: Object| Object { labels: Default::default(), ..object };

@@ -31,6 +31,7 @@ pub(super) fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn a_resume_warns_of_the_uninstall_that_it_sets_off() {
     use super::testing::*;
+    use super::testing::labelled_only::update;
     let resume = |old: Object| update(old.suspended_by("flux"), Object::resumed);
     let oci = || resume(installed().with_chart_ref("OCIRepository", "chart"));
     table(&RULE, [

@@ -50,6 +50,7 @@ fn waived(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn a_delete_that_destroys_state_is_not_silent() {
     use super::testing::*;
+    use super::testing::labelled_only::delete;
 
     let db = || installed().stateful().applied_from("apps");
     let apps = || kustomization("apps", &[&db()]).applied_from("root");

@@ -95,6 +95,7 @@ pub fn source_change(release: &Object, old: &ChartSource, new: &ChartSource) -> 
 #[rustfmt::skip]
 fn only_a_change_of_the_effective_names_or_of_the_charts_name_counts() {
     use super::testing::*;
+    use super::testing::labelled_only::{update, update_source};
     use crate::object::Spec;
     use serde_json::json;
     let change = |edit: fn(&mut Spec)| update(installed(), |mut r| { edit(&mut r.spec); r });

@@ -28,7 +28,7 @@ pub struct Attempt {
 }
 
 pub fn delete(old: Object) -> Attempt {
-    let policy = Policy::of(Profile::Flux).labelled_only();
+    let policy = Policy::of(Profile::Flux);
     Attempt {
         policy,
         old,
@@ -168,4 +168,27 @@ pub fn snapshot(name: &str, judgement: &Judgement) {
     insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
         insta::assert_snapshot!(name, words);
     });
+}
+
+/// In place of the four above, for a rule about releases that nothing protects.
+pub mod labelled_only {
+    use super::{Attempt, Object};
+
+    const POLICY: &str = "protect: labelled";
+
+    pub fn delete(old: Object) -> Attempt {
+        super::delete(old).with_policy(POLICY)
+    }
+
+    pub fn update(old: Object, edit: impl FnOnce(Object) -> Object) -> Attempt {
+        super::update(old, edit).with_policy(POLICY)
+    }
+
+    pub fn delete_namespace(name: &'static str) -> Attempt {
+        super::delete_namespace(name).with_policy(POLICY)
+    }
+
+    pub fn update_source(from: &str, to: &str) -> Attempt {
+        super::update_source(from, to).with_policy(POLICY)
+    }
 }

@@ -22,6 +22,7 @@ fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn an_uninstall_in_the_wrong_namespace_warns() {
     use super::testing::*;
+    use super::testing::labelled_only::{delete, update};
     let moved = || installed().aimed_at("data");
     let held_delete = || moved().suspended_by("flux").deleted();
     table(&RULE, [

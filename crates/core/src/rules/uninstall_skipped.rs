@@ -44,6 +44,7 @@ fn check(case: &Case) -> Option<Finding> {
 #[rustfmt::skip]
 fn a_delete_that_flux_will_skip_warns() {
     use super::testing::*;
+    use super::testing::labelled_only::delete;
     use crate::forecast::Credential;
     let without_account = |release| {
         let mut attempt = delete(release);

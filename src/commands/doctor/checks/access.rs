@@ -7,8 +7,6 @@ use helmfence_core::kind::{HELM_GROUP, KUSTOMIZE_GROUP, SOURCE_GROUP};
 use super::{Evidence, Outcome, REINSTALL};
 use crate::prelude::*;
 
-const MOST_NAMED: usize = 5;
-
 /// An empty namespace or name stands for all.
 pub type Permission = k8s_openapi::api::authorization::v1::ResourceAttributes;
 
@@ -81,24 +79,16 @@ pub(super) fn check(evidence: &Evidence) -> Outcome {
         if denied.is_empty() {
             return Outcome::ok(format!("{account} may do what it needs"));
         }
-        let by_object = denied
-            .chunk_by(|a, b| (&a.group, &a.resource, &a.name) == (&b.group, &b.resource, &b.name));
+        let by_object = denied.chunk_by(|a, b| (&a.resource, &a.name) == (&b.resource, &b.name));
         let phrases: Vec<_> = by_object.map(phrase).collect();
-        let (first, rest) = phrases.split_at(phrases.len().min(MOST_NAMED));
-        let more =
-            if rest.is_empty() { String::new() } else { format!("; and {} more", rest.len()) };
-        Outcome::fail(format!("{account} may not {}{more}", first.join("; ")), REINSTALL)
+        Outcome::fail(format!("{account} may not {}", phrases.join("; ")), REINSTALL)
     })
 }
 
 /// Such as `get,patch leases/helmfence-keeper`.
 fn phrase(on_one_object: &[Permission]) -> String {
-    let verbs: Vec<_> = on_one_object.iter().filter_map(|it| it.verb.as_deref()).collect();
+    let verbs: Vec<_> = on_one_object.iter().filter_map(|it| it.verb.as_deref()).unique().collect();
     let first = on_one_object[0].clone();
-    let [group, mut resource, name] =
-        [first.group, first.resource, first.name].map(Option::unwrap_or_default);
-    if resource == "*" {
-        resource = format!("*.{group}");
-    }
+    let [resource, name] = [first.resource, first.name].map(Option::unwrap_or_default);
     format!("{} {resource}/{name}", verbs.join(",")).trim_end_matches('/').to_owned()
 }

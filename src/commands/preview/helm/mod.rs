@@ -214,6 +214,7 @@ impl<'a> Helm<'a> {
         let contents = install.read(documents, self.policy).map(|contents| Contents {
             looks_up: package.looks_up_more_than_secrets(),
             has_claim_template: package.has_claim_template(),
+            has_crd_files: package.has_crd_files(),
             is_without_lookups,
             incomplete_secret,
             ..contents

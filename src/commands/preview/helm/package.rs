@@ -72,6 +72,17 @@ impl Package {
         self.has_archive() || templates_in(&self.files).any(|(_, text)| has_one(text))
     }
 
+    pub fn has_crd_files(&self) -> bool {
+        let is_manifest = |name: &Path| {
+            name.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json")
+        };
+        self.files.keys().any(|name| {
+            is_manifest(name)
+                && !is_template(name)
+                && name.parent().is_some_and(|it| it.ends_with("crds"))
+        })
+    }
+
     pub fn mentions_flux(&self) -> bool {
         mentions_flux(&self.files)
     }

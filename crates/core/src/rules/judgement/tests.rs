@@ -71,7 +71,8 @@ fn a_delete_is_overridden_for_a_minute() {
     {
         let value = override_value("because", NOW - SignedDuration::from_secs(age));
         let release = installed().suspended_by("flux").annotated(OVERRIDE_ANNOTATION, &value);
-        let mut attempt = delete(release).with_policy("rules: {deleted-while-suspended: deny}");
+        let mut attempt =
+            delete(release.unprotected()).with_policy("rules: {deleted-while-suspended: deny}");
         attempt.state.may_override = Some(true);
         assert_eq!(outcome(&attempt).0, Some(expected), "{age} s old");
     }

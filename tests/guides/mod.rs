@@ -1,10 +1,11 @@
 //! Follows the manual's guides under the default policy. `install::lifecycle` follows those that run Helm.
 //! A guide that reads or acts on every namespace gets a cluster of its own.
 
+mod neighbours;
 pub mod page;
 
 use helmfence_harness::{Actor, Data, HelmRelease, Run, eventually, repository};
-use page::Page;
+use page::{Page, assert_shows};
 use serde_json::{Value, json};
 
 use crate::flux::fixture::{Fixture, assert_ends, guard};
@@ -91,7 +92,8 @@ async fn a_new_user_looks_around_and_gets_a_volume_back() {
     assert!(it.paste(start.take("status")).await.stdout.contains(&format!("{ns}/db")));
     let refusal =
         it.paste_as(admin, &start.take("kubectl delete")).await.stderr.replace(ns, "apps");
-    assert!(start.take("denied").split('…').all(|part| refusal.contains(part.trim())), "{refusal}");
+    assert_shows(&start.take("denied"), &refusal);
+    assert_shows(&Page::read("README.md").only("denied"), &refusal);
     it.paste(Page::guide("troubleshooting").take("explain")).await;
 
     let (mut tenants, alice) =
@@ -109,22 +111,22 @@ async fn a_new_user_looks_around_and_gets_a_volume_back() {
     let mut guide = Page::guide("restore");
     admin.kubectl(&["delete", "pvc", "db", "-n", ns]).await.ok();
     kept(&it.fleet.it, &it.data).await;
-    it.paste(guide.take("volume keep")).await;
-    it.paste(guide.take("volume restore")).await;
+    it.paste(guide.commands("volume keep")).await;
+    it.paste(guide.commands("volume restore")).await;
     assert_eq!(it.file_in("db").await.as_ref(), Some(&it.data));
 
     it.deploy([release(&it.fleet, "db", "2.0.0")]).await;
     kept(&it.fleet.it, &it.data).await;
     it.file_in("db-config").await.unwrap();
-    let block = guide.take("status");
-    let in_readme = Page::read("README.md").only(" restore ");
-    assert!(block.ends_with(&in_readme) || in_readme == "helmfence volume restore apps/db\n");
+    assert_ends(&it.paste(guide.commands("status")).await, 0, &["If this was an accident"]);
+    let block = guide.commands("helmfence restore");
+    assert_eq!(block, Page::read("README.md").only(" restore "));
     it.paste(block).await;
     assert_eq!(it.file_in("db-config").await.as_ref(), Some(&it.data));
 
     admin.kubectl(&["delete", "pvc", "db-config", "-n", ns]).await.ok();
     kept(&it.fleet.it, &it.data).await;
-    assert_ends(&it.paste(guide.take("--dismiss")).await, 0, &["Dismissed"]);
+    assert_ends(&it.paste(guide.commands("--dismiss")).await, 0, &["Dismissed"]);
 }
 
 #[tokio::test]
@@ -180,16 +182,16 @@ async fn an_administrator_freezes_the_cluster_and_retires_applications() {
     let mut freeze = Page::guide("freeze");
     assert_ends(&it.paste(freeze.take("suspend -A")).await, 0, &["incident 42"]);
     assert!(is_suspended(&db).await && is_suspended(&fleet.ks("root")).await);
-    for block in ["rollout", "--hold restore", "kubectl label"] {
+    for block in ["rollout", "--hold backup", "kubectl label"] {
         it.paste(freeze.take(block)).await;
     }
     assert!(!is_suspended(&db).await && !is_suspended(&fleet.ks("root")).await);
     it.paste(Page::guide("fences").take("helmfence release")).await;
 
-    let mut guide = Page::guide("retire");
-    it.paste(guide.take("leaving-git")).await;
+    let (mut guide, mut teardown) = (Page::guide("retire"), Page::guide("teardown"));
+    it.paste(teardown.take("leaving-git")).await;
     fleet.commit(&tree(fleet, fleet.ks("apps"), [])).await;
-    let abandoned = it.paste(guide.take("abandon")).await;
+    let abandoned = it.paste(teardown.take("abandon")).await;
     assert!(!abandoned.to_string().contains("overridden"), "{abandoned}");
     assert!(!fleet.exists(&db).await && it.file_in("db").await.as_ref() == Some(&it.data));
 
@@ -204,10 +206,10 @@ async fn an_administrator_freezes_the_cluster_and_retires_applications() {
 
     it.deploy([db.clone()]).await;
     let second = it.file_in("db").await.unwrap();
-    it.paste(guide.take("teardown")).await;
+    it.paste(teardown.take("teardown")).await;
     let without = vec![("root", vec![fleet.settings("root")])];
     fleet.push(&without).await;
-    it.paste(guide.take("resume")).await;
+    it.paste(teardown.take("resume")).await;
     fleet.deploy(&without).await;
     assert!(!fleet.exists(&db).await && second.survives());
     it.paste(guide.take("purge -A")).await;

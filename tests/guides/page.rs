@@ -30,6 +30,12 @@ impl Page {
         self.blocks.remove(place.unwrap_or_else(|| panic!("{} lacks {words:?}", self.path))).1
     }
 
+    /// The same among the blocks of commands, where a sample of output has those words too.
+    pub fn commands(&mut self, words: &str) -> String {
+        let place = self.blocks.iter().position(|it| it.0 == "sh" && it.1.contains(words));
+        self.blocks.remove(place.unwrap_or_else(|| panic!("{} lacks {words:?}", self.path))).1
+    }
+
     /// For a test that leaves the page's other blocks to another.
     pub fn only(mut self, words: &str) -> String {
         let block = self.take(words);
@@ -39,6 +45,17 @@ impl Page {
 
     pub fn yaml(&mut self, words: &str) -> Value {
         helmfence_core::yaml::parse(&self.take(words)).unwrap().unwrap()
+    }
+}
+
+/// Asserts that the output has all that the manual shows. A sample may wrap its lines, and `…` stands
+/// for what it leaves out.
+#[track_caller]
+pub fn assert_shows(sample: &str, output: &str) {
+    let in_one_line = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+    let output = in_one_line(output);
+    for part in sample.split('…').map(in_one_line) {
+        assert!(output.contains(&part), "{part:?} is not in {output:?}");
     }
 }
 

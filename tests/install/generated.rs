@@ -65,8 +65,8 @@ async fn the_charts_rules_and_the_plain_manifest_are_current() {
 
 #[test]
 fn every_rule_and_repair_has_its_row_in_the_manual() {
-    let manual = read("docs/rules.md");
+    let manual = ["docs/rules.md", "docs/suspensions.md"].map(read).concat();
     for id in [rule_ids(), repair_ids()].concat() {
-        assert!(manual.contains(&format!("\n| `{id}` |")), "docs/rules.md lacks {id}");
+        assert!(manual.contains(&format!("\n| `{id}` |")), "the manual lacks {id}");
     }
 }

@@ -7,7 +7,7 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled
     pod-security.kubernetes.io/enforce: restricted
 ---
-# Egress is left open: the server calls only the API server, which no portable peer can name.
+# Egress is left open: no portable peer can name the API server.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -1243,12 +1243,12 @@ webhooks:
               && [request.kind.kind.lowerAscii()].exists(kind, [kind, kind + '.' + request.kind.group, '*.' + request.kind.group].exists(entry,
                 entry in ["persistentvolumeclaim","persistentvolume","statefulset","namespace","customresourcedefinition","cluster.postgresql.cnpg.io","postgrescluster.postgres-operator.crunchydata.com","postgresql.acid.zalan.do","mariadb.k8s.mariadb.com","innodbcluster.mysql.oracle.com","perconaxtradbcluster.pxc.percona.com","perconaservermongodb.psmdb.percona.com","mongodbcommunity.mongodbcommunity.mongodb.com","redisfailover.databases.spotahome.com","elasticsearch.elasticsearch.k8s.elastic.co","clickhouseinstallation.clickhouse.altinity.com","kafka.kafka.strimzi.io","rabbitmqcluster.rabbitmq.com","database.postgresql.cnpg.io","kafkanodepool.kafka.strimzi.io","kafkatopic.kafka.strimzi.io","vmsingle.operator.victoriametrics.com","vmcluster.operator.victoriametrics.com","vlsingle.operator.victoriametrics.com","vlcluster.operator.victoriametrics.com","cephcluster.ceph.rook.io","cephblockpool.ceph.rook.io","cephfilesystem.ceph.rook.io","cephobjectstore.ceph.rook.io","objectbucketclaim.objectbucket.io","volume.longhorn.io","tenant.minio.min.io","perconaservermysql.ps.percona.com","scyllacluster.scylla.scylladb.com","tidbcluster.pingcap.com","datavolume.cdi.kubevirt.io","virtualmachine.kubevirt.io","database.k8s.mariadb.com","vhost.rabbitmq.com","queue.rabbitmq.com","stream.jetstream.nats.io","keyvalue.jetstream.nats.io","objectstore.jetstream.nats.io","cephobjectzone.ceph.rook.io","cephfilesystemsubvolumegroup.ceph.rook.io","cluster.cluster.x-k8s.io","terraform.infra.contrib.fluxcd.io","compositeresourcedefinition.apiextensions.crossplane.io","sqlinstance.sql.cnrm.cloud.google.com","sqldatabase.sql.cnrm.cloud.google.com","storagebucket.storage.cnrm.cloud.google.com","flexibleserver.dbforpostgresql.azure.com","instance.rds.aws.upbound.io","cluster.rds.aws.upbound.io","bucket.s3.aws.upbound.io","table.dynamodb.aws.upbound.io","databaseinstance.sql.gcp.upbound.io","bucket.storage.gcp.upbound.io","flexibleserver.dbforpostgresql.azure.upbound.io","flexibleserver.dbformysql.azure.upbound.io","account.storage.azure.upbound.io","instance.rds.aws.m.upbound.io","cluster.rds.aws.m.upbound.io","bucket.s3.aws.m.upbound.io","table.dynamodb.aws.m.upbound.io","databaseinstance.sql.gcp.m.upbound.io","bucket.storage.gcp.m.upbound.io","flexibleserver.dbforpostgresql.azure.m.upbound.io","flexibleserver.dbformysql.azure.m.upbound.io","account.storage.azure.m.upbound.io","dbinstance.rds.services.k8s.aws","dbcluster.rds.services.k8s.aws","bucket.s3.services.k8s.aws","table.dynamodb.services.k8s.aws"])))
                   && (oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "kustomize-controller") || oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "helm-controller"))))
-            // Whether its volume can be kept. It fails open: an upgrade goes on while no replica answers, and the volume waits.
-            || request.kind.kind == 'PersistentVolumeClaim' && !oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
+            || (request.kind.kind == 'PersistentVolumeClaim' && !oldObject.metadata.?labels[?'helmfence.dev/protect'].hasValue()
+              && !oldObject.metadata.?annotations[?'helm.sh/hook'].hasValue()
               && oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == "helm-controller") && ([request.userInfo.username.split(':')].exists(user, size(user) == 4 && user[0] == 'system' && user[1] == 'serviceaccount'
               && !(user[2] == 'kube-system' && user[3] in ['namespace-controller', 'generic-garbage-collector', 'persistent-volume-binder'])
               && (user[2] in ["flux-system"] || ['kustomize', 'helm'].exists(controller,
-                oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2]))))) :
+                oldObject.metadata.?labels[?(controller + '.toolkit.fluxcd.io/namespace')].orValue('') == user[2])))))) :
           object.metadata.?labels[?'helmfence.dev/protect'] != oldObject.metadata.?labels[?'helmfence.dev/protect']
           || request.kind.kind == 'Kustomization'
             && object.metadata.?annotations[?'helmfence.dev/allow-delete'] != oldObject.metadata.?annotations[?'helmfence.dev/allow-delete']

@@ -57,6 +57,12 @@ async fn doctor_says_what_is_not_covered_and_a_cluster_that_keeps_volumes_refuse
     let guard =
         Guard::start(&plane, HELMFENCE, json!({"policy": {"gkeAutopilot": true}}), &[]).await;
     Report::finding(&plane.admin(), &[]).await.assert("volumes", "detail", "volume is erased");
+    let mut claim = helmfence_harness::volume_claim("data");
+    claim["metadata"]["namespace"] = "default".into();
+    plane.admin().apply(&claim, "helm-controller").await.ok();
+    guard.kill().await;
+    let flux = plane.service_account("flux-system", "helm-controller").await;
+    assert!(flux.delete_object(&claim).await.message().contains("failed calling webhook"));
 
     guard.reconfigure(json!({})).await;
 

@@ -92,6 +92,7 @@ async fn an_upgrade_may_not_drop_a_claim_whose_class_cannot_keep_it() {
             .contains("cannot keep the volumes of its class")
     );
     assert!(data.survives());
+    fleet.says("status", "not-kept").await;
     fleet.allow(&format!("pvc/{}/db", it.ns)).await.ok();
     fleet.ready(&notes("2.0.0")).await;
     it.admin.delete_object(&dropped).await;

@@ -337,3 +337,57 @@ async fn the_keeper_frees_the_claims_of_an_abandoned_restore_and_the_set_still_c
     app.follow_advice().await;
     assert_eq!(app.contents(claims, "db-auth").await, before);
 }
+
+#[tokio::test]
+async fn a_stateful_set_that_has_backed_off_during_the_restore_gets_its_pods_at_once() {
+    let app = App::new().await;
+    let it = app.it();
+    app.deploy_db(json!({"replicas": 2, "whenDeleted": "Delete"})).await;
+    let before = app.contents(&SET_OF_THREE[..2], "db-auth").await;
+    app.prune_db().await;
+    app.until_kept(&before).await;
+    app.deploy_db(json!({"replicas": 2, "whenDeleted": "Delete"})).await;
+    app.contents(&SET_OF_THREE[..2], "db-auth").await;
+    let (slow, quick) = (app.object("Pod", "db-1"), app.object("Pod", "db-0"));
+    let finalizers = |names: Value| json!({"metadata": {"finalizers": names}});
+    app.fleet.until(&slow, "it is there", |it| it["spec"].is_object()).await;
+    it.admin.patch_object(&slow, &finalizers(json!(["example.com/slow"]))).await.ok();
+
+    let restore = helmfence_harness::Process::spawn(&it.command("restore db --yes --timeout 1m"));
+    app.fleet.gone(&quick).await;
+    // Each change makes it fail once more, and doubles its wait.
+    for round in 0..30 {
+        it.admin
+            .kubectl(&[
+                "annotate",
+                "statefulset",
+                "db",
+                "-n",
+                &it.ns,
+                &format!("example.com/{round}="),
+            ])
+            .await
+            .ok();
+    }
+    it.admin.patch_object(&slow, &finalizers(json!([]))).await.ok();
+
+    restore.finish().await.ok();
+    assert!(app.fleet.exists(&quick).await && app.fleet.exists(&slow).await);
+    assert_eq!(app.contents(&SET_OF_THREE[..2], "db-auth").await, before);
+}
+
+#[tokio::test]
+async fn a_restore_leaves_somebodys_own_hold_of_its_name_alone() {
+    let app = App::new().await;
+    app.deploy_db(json!({"claims": ["data"]})).await;
+    let before = app.contents(&["db-data"], "db-auth").await;
+    delete(app.it(), &app.object("PersistentVolumeClaim", "db-data")).await;
+    app.until_kept(&before).await;
+    app.run("suspend db --hold restore").await.ok();
+
+    let refused = app.run("restore db --yes").await;
+
+    assert_ends(&refused, 1, &["no restore has taken", "Nothing was changed"]);
+    app.it().admin.shell(refused.stderr.rsplit(": ").next().unwrap()).await.ok();
+    app.follow_advice().await;
+}

@@ -1,16 +1,21 @@
 //! The calls that only a restore makes.
 
+use helmfence_core::chart::FIELD_MANAGER;
 use helmfence_core::prelude::*;
 use helmfence_core::restore::{Plan, PodView, Snapshot};
 use helmfence_core::secrets::Secret;
-use helmfence_core::volumes::Volume;
+use helmfence_core::volumes::{StatefulSetView, Volume};
+use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, Preconditions, PropagationPolicy};
+use kube::api::{DeleteParams, Patch, Preconditions, PropagationPolicy};
 use serde::de::IgnoredAny;
+use serde_json::json;
 
 use crate::error::found;
-use crate::objects::requests;
+use crate::objects::{requests, under};
 use crate::{Cluster, Error, Scope, concurrently};
+
+const RESTORED_AT: &str = "helmfence.dev/restored-at";
 
 impl Cluster {
     /// In the order that [`Snapshot`] asks for.
@@ -64,6 +69,31 @@ impl Cluster {
         let only_this = Preconditions { uid: Some(pod.uid.clone()), resource_version: None };
         self.delete_at(requests::<Pod>(Some(&pod.id.namespace)), &pod.id.name, only_this, false)
             .await
+    }
+
+    /// Has each StatefulSet that makes one of these claims look at its pods now. It cannot create a pod while
+    /// the claim is being deleted, does not watch claims, and would wait up to 17 minutes to try again.
+    pub async fn wake_stateful_sets(&self, claims: &[ObjectId]) -> Result<(), Error> {
+        let patch =
+            Patch::Merge(json!({"metadata": {"annotations": {RESTORED_AT: Timestamp::now()}}}));
+        for namespace in claims.iter().map(|claim| &*claim.namespace).unique() {
+            let scope = Scope::namespace(Some(namespace));
+            for set in self.list_typed(&scope, |set: StatefulSet| StatefulSetView::of(&set)).await?
+            {
+                let is_its = |claim: &ObjectId| {
+                    claim.namespace == namespace && set.template_of(&claim.name).is_some()
+                };
+                if claims.iter().any(is_its) {
+                    let request = requests::<StatefulSet>(Some(namespace)).patch(
+                        &set.id.name,
+                        &under(FIELD_MANAGER),
+                        &patch,
+                    )?;
+                    found(self.call::<IgnoredAny>(request).await)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Of any kind, and only the object of this uid. One that is gone is no error.

@@ -39,6 +39,10 @@ rules in the binary.
 {{- end }}
 {{- if eq (get .rules "protected-deleted" | default "deny") "deny" }}
   || {{ template "helmfence.cel.fluxDeletesData" . }}
+{{- /* Anywhere else the upgrade can go on, because the claim's volume waits for the server. */}}
+{{- if .gkeAutopilot }}
+  || {{ template "helmfence.cel.fluxDeletesChartClaim" . }}
+{{- end }}
 {{- end }})
 && !{{ template "helmfence.cel.writerIn" .exempt }})
 {{- end }}
@@ -121,11 +125,7 @@ of what is installed, and the end of an ordinary uninstall, are left out.
 || {{ template "helmfence.cel.isFluxKind" }} && {{ template "helmfence.cel.installed" }}
 || {{ template "helmfence.cel.protected" . }}
 || {{ template "helmfence.cel.fluxDeletesData" . }}
-{{- if ne .protect "labelled" }}
-// Whether its volume can be kept. It fails open: an upgrade goes on while no replica answers, and the volume waits.
-|| request.kind.kind == 'PersistentVolumeClaim' && !{{ template "helmfence.cel.protectLabel" "oldObject" }}.hasValue()
-  && {{ template "helmfence.cel.writtenBy" "helm-controller" }} && {{ template "helmfence.cel.byFlux" . }}
-{{- end }})
+|| {{ template "helmfence.cel.fluxDeletesChartClaim" . }})
 {{- end }}
 
 {{/* A change that a repair could answer. On a deleted release, only from who must not be refused. */}}

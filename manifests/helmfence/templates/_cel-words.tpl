@@ -196,6 +196,15 @@ oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') =
 {{- end }}
 {{- end }}
 
+{{/* Takes the policy. Only the server knows whether the claim's volume can be kept. */}}
+{{- define "helmfence.cel.fluxDeletesChartClaim" -}}
+{{- if eq .protect "labelled" }}false{{ else -}}
+(request.kind.kind == 'PersistentVolumeClaim' && !{{ template "helmfence.cel.protectLabel" "oldObject" }}.hasValue()
+  && !oldObject.metadata.?annotations[?'helm.sh/hook'].hasValue()
+  && {{ template "helmfence.cel.writtenBy" "helm-controller" }} && {{ template "helmfence.cel.byFlux" . }})
+{{- end }}
+{{- end }}
+
 {{- define "helmfence.cel.fieldManager" }}request.?options.?fieldManager.orValue(''){{ end }}
 
 {{/* Takes a list of patterns, in which * stands for any text and ? for one character. */}}

@@ -1,5 +1,5 @@
 {{- if and .Values.networkPolicy.enabled (not .Values.webhook.url) }}
-# Egress is left open: the server calls only the API server, which no portable peer can name.
+# Egress is left open: no portable peer can name the API server.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -21,8 +21,15 @@ impl Job {
         let token = self.needs_upgrade().then(|| Timestamp::now().to_string());
         self.holds.end(&session.writer, token.as_deref()).await?;
 
-        // Whatever becomes of the wait, the Secrets are looked after.
         let mut remarks = Vec::new();
+        let claims = self.plan.bindings.iter().flat_map(|it| [it.from.id(), it.into.id()]);
+        if let Err(error) = cluster.wake_stateful_sets(&Vec::from_iter(claims)).await {
+            remarks.push(format!(
+                "A StatefulSet may take some minutes to create its pods again: {error}"
+            ));
+        }
+
+        // Whatever becomes of the wait, the Secrets are looked after.
         let reconciled =
             self.wait_for_flux(cluster, token.as_deref(), &mut remarks, progress).await;
         for back in &self.plan.secrets {

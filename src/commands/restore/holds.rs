@@ -21,7 +21,8 @@ pub struct Holds {
 
 /// The command that has this object held, if one has.
 fn held_by(object: &Object) -> Option<String> {
-    object.holds().find(|hold| hold.name == HOLD)?.note.reason
+    let reason = object.holds().find(|hold| hold.name == HOLD)?.note.reason;
+    reason.filter(|reason| reason.starts_with("helmfence "))
 }
 
 /// `restore -n NS` finishes every `restore` of its namespace.
@@ -75,6 +76,13 @@ impl Holds {
             }
             if object.is_terminating() {
                 bail!("{id:#} is being deleted\n{}", advice::explain(&id));
+            }
+            // Taking it and giving it up would end somebody's own hold.
+            if held_by(&object).is_none() && object.holds().any(|hold| hold.name == HOLD) {
+                bail!(
+                    "{id:#} has a hold named {HOLD} that no restore has taken\nWhen its holder is done: helmfence resume {} --hold {HOLD}",
+                    id.as_own_arguments()
+                );
             }
             if let Some(other) = held_by(&object).filter(|other| !finishes(&plan.command, other)) {
                 bail!(

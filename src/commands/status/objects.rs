@@ -113,7 +113,9 @@ pub fn of_interest(graph: &Graph, policy: &Policy) -> Vec<Arc<Object>> {
     };
     let read = graph.objects().filter(|it| {
         !RECONCILED.contains(&it.id.kind)
-            && (Graph::unknown().protects(it, policy) || is_delivered(it))
+            && (Graph::unknown().protects(it, policy)
+                || is_delivered(it)
+                || graph.standing(it, policy).protection() == Some(Protection::NotKept))
     });
     let unread =
         graph.objects().filter(|it| it.id.kind == Kind::Kustomization).flat_map(|parent| {

@@ -17,7 +17,7 @@ const SETTLING: Duration = Duration::from_secs(15);
 /// Check that the guard really works
 ///
 /// Checks the versions, the policy and its accounts, the server's RBAC and replicas, the CA and
-/// the mode, and sends a dry run through each webhook entry. Just after an install, it gives them 15 s
+/// the mode, and sends a dry run through each webhook entry. Just after an install or an upgrade, it gives them 15 s
 /// to answer. It changes nothing. Exit 1 means that
 /// a check failed or could not be made.
 #[derive(clap::Args)]

@@ -65,13 +65,19 @@ pub struct Entry {
 }
 
 impl Evidence {
-    /// Whether an entry may be silent only because the Service has no route to new pods yet.
+    /// Whether the Service may still lack a route to new pods, or have one to a pod that is stopping.
     pub fn may_be_settling(&self, now: Timestamp) -> bool {
         let is_fresh = |it: &Workload| {
             it.ready > 0 && it.changed_at.is_some_and(|at| now.duration_since(at) < FRESH)
         };
         let is_silent = |entry: &Entry| !self.probe.was_answered_by(&entry.name);
-        self.workload.iter().flatten().any(is_fresh) && self.entries().any(is_silent)
+        let installed = self.installed_mode.as_ref().ok().copied().flatten();
+        let is_from_before = self.probe.answers().any(|answer| {
+            installed.is_some_and(|mode| mode != answer.mode)
+                || answer.version != env!("CARGO_PKG_VERSION")
+        });
+        self.workload.iter().flatten().any(is_fresh)
+            && (is_from_before || self.entries().any(is_silent))
     }
 
     /// Whether it has no policy, no webhook entry and no Deployment.

@@ -154,3 +154,15 @@ fn only_a_fresh_install_with_a_silent_entry_is_waited_for() {
     silence_mutating(&mut evidence);
     assert!(evidence.may_be_settling(at("12:00:05")) && !evidence.may_be_settling(at("12:05:00")));
 }
+
+#[test]
+fn a_replica_from_before_a_fresh_upgrade_is_waited_out() {
+    let now: Timestamp = "2030-01-01T12:00:00Z".parse().unwrap();
+    for (version, mode) in [("0.1.0", "enforce"), (env!("CARGO_PKG_VERSION"), "observe")] {
+        let mut evidence = healthy();
+        evidence.probe.warnings = answers(version, mode);
+        assert!(!evidence.may_be_settling(now));
+        evidence.workload.as_mut().unwrap().as_mut().unwrap().changed_at = Some(now);
+        assert!(evidence.may_be_settling(now), "{version} {mode}");
+    }
+}

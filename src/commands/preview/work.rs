@@ -1,8 +1,10 @@
 //! Renders Kustomizations and charts in turn, until the comparison lacks nothing.
 
-use helmfence_core::preview::charts::{Chart, Charts};
+use std::collections::HashSet;
+
+use helmfence_core::preview::charts::{Chart, Charts, Install};
 use helmfence_core::preview::tree::Rendering;
-use helmfence_core::preview::{Options, PreviewReport, compare, nested};
+use helmfence_core::preview::{Comparison, Options, PreviewReport, compare, nested};
 
 use super::helm::Helm;
 use super::render::Renderer;
@@ -52,8 +54,9 @@ impl<'a> Work<'a> {
             if self.follow_charts().await? {
                 continue;
             }
-            let mut report = compare(&self.rendering, &self.charts, self.policy, options);
-            if self.render_missing().await? {
+            let Comparison { mut report, missing } =
+                compare(&self.rendering, &self.charts, self.policy, options);
+            if self.render(missing).await? {
                 continue;
             }
             // Any Kustomization may have what protects the object, or what goes with it.
@@ -73,7 +76,7 @@ impl<'a> Work<'a> {
             return Ok(false);
         }
         let found = nested::find(&self.rendering, &self.charts);
-        if self.render_missing().await? {
+        if self.render(found.missing).await? {
             return Ok(true);
         }
         if self.renderer.set_nested(found.old, found.new) {
@@ -109,8 +112,8 @@ impl<'a> Work<'a> {
         Ok(true)
     }
 
-    async fn render_missing(&mut self) -> Result<bool> {
-        let missing = self.charts.take_missing();
+    /// Says whether it has rendered any.
+    async fn render(&mut self, missing: HashSet<Install>) -> Result<bool> {
         let Some(helm) = self.helm.as_mut().filter(|_| !missing.is_empty()) else {
             return Ok(false);
         };

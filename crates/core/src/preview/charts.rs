@@ -101,33 +101,44 @@ pub enum Unrendered {
     Other(String),
 }
 
-/// The charts that have been rendered, and those that a comparison has asked for in vain.
+/// What is known of the charts so far.
 #[derive(Default)]
 pub struct Charts {
     pub rendered: HashMap<Install, Result<Contents, Unrendered>>,
     /// The charts whose files have been searched, and whether they have a HelmRelease or a Kustomization.
     pub searched: HashMap<Chart, bool>,
+}
+
+/// One pass over the [`Charts`]. It collects those that it lacks, for the pass to return.
+pub(super) struct ChartReader<'a> {
+    pub known: &'a Charts,
     missing: RefCell<HashSet<Install>>,
 }
 
-impl Charts {
-    pub fn take_missing(&mut self) -> HashSet<Install> {
-        self.missing.take()
+impl<'a> ChartReader<'a> {
+    pub fn of(known: &'a Charts) -> Self {
+        Self { known, missing: RefCell::default() }
+    }
+
+    pub fn into_missing(self) -> HashSet<Install> {
+        self.missing.into_inner()
     }
 
     /// `None` where it has yet to be rendered, or cannot be.
-    pub(super) fn contents(&self, install: Install) -> Option<&Contents> {
+    pub fn contents(&self, install: Install) -> Option<&'a Contents> {
         self.ask(install)?.as_ref().ok()
     }
 
     /// The same, without asking for it.
-    pub(super) fn at_hand(&self, install: &Install) -> Option<&Contents> {
-        self.rendered.get(install)?.as_ref().ok()
+    pub fn at_hand(&self, install: &Install) -> Option<&'a Contents> {
+        self.known.rendered.get(install)?.as_ref().ok()
     }
 
-    pub(super) fn ask(&self, install: Install) -> Option<&Result<Contents, Unrendered>> {
-        let found = self.rendered.get(&install);
-        self.missing.borrow_mut().extend(found.is_none().then_some(install));
+    pub fn ask(&self, install: Install) -> Option<&'a Result<Contents, Unrendered>> {
+        let found = self.known.rendered.get(&install);
+        if found.is_none() {
+            self.missing.borrow_mut().insert(install);
+        }
         found
     }
 }

@@ -39,7 +39,7 @@ fn is_helmfence(resource: &Resource, side: &Index) -> bool {
 
 /// What a release's chart has on that side, if it has been rendered.
 fn contents<'a>(sides: &Sides<'a>, release: &Resource, side: &Index) -> Option<&'a Contents> {
-    if release.key.kind != Kind::HelmRelease || sides.charts.rendered.is_empty() {
+    if release.key.kind != Kind::HelmRelease || sides.charts.known.rendered.is_empty() {
         return None;
     }
     let install = Release::in_git(release, side).install();

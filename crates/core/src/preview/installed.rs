@@ -133,7 +133,7 @@ fn with_contents(sides: &Sides, it: Release, assumed: Option<&Kind>) -> Vec<Obje
     let (mut object, id) = (release(it.resource, &sides.old), &it.resource.key);
     let unseen = assumed
         .map(|kind| ObjectId::new(kind.clone(), &id.namespace, format!("{}.chart", id.name)));
-    let install = (!sides.charts.rendered.is_empty()).then(|| it.install());
+    let install = (!sides.charts.known.rendered.is_empty()).then(|| it.install());
     let Some(contents) = install.as_ref().and_then(|it| sides.charts.at_hand(it)) else {
         object.status.inventory = unseen.map(|entry| [entry].into_iter().collect());
         return vec![object];

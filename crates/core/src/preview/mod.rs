@@ -34,7 +34,9 @@ mod ways;
 mod words;
 mod workloads;
 
-use charts::Charts;
+use std::collections::HashSet;
+
+use charts::{ChartReader, Charts, Install};
 use deletions::Deletions;
 pub use live::Live;
 pub use report::{Acceptance, Effect, Finding, Harmless, PreviewReport, UpgradeCounts};
@@ -60,10 +62,26 @@ pub struct Options<'a> {
     pub is_revert: bool,
 }
 
-/// `charts` notes those that it lacks: render them, and compare again.
+pub struct Comparison {
+    pub report: PreviewReport,
+    /// Render these, and compare again.
+    pub missing: HashSet<Install>,
+}
+
 pub fn compare(
     rendering: &Rendering,
     charts: &Charts,
+    policy: &Policy,
+    options: &Options,
+) -> Comparison {
+    let reader = ChartReader::of(charts);
+    let report = report(rendering, &reader, policy, options);
+    Comparison { report, missing: reader.into_missing() }
+}
+
+fn report(
+    rendering: &Rendering,
+    charts: &ChartReader,
     policy: &Policy,
     options: &Options,
 ) -> PreviewReport {
@@ -131,7 +149,7 @@ fn fit_ways(report: &mut PreviewReport, sides: &Sides, world: &Graph, options: &
 /// A rendering, with its objects looked up by name.
 struct Sides<'a> {
     rendering: &'a Rendering,
-    charts: &'a Charts,
+    charts: &'a ChartReader<'a>,
     policy: &'a Policy,
     /// Those with which the old and the new side install helmfence.
     installed_policies: [Option<Policy>; 2],
@@ -141,7 +159,7 @@ struct Sides<'a> {
 }
 
 impl<'a> Sides<'a> {
-    fn new(rendering: &'a Rendering, charts: &'a Charts, policy: &'a Policy) -> Self {
+    fn new(rendering: &'a Rendering, charts: &'a ChartReader<'a>, policy: &'a Policy) -> Self {
         let (old, new) = (rendering.old.index(), rendering.new.index());
         let releases = new.values().flatten().filter(|(_, it)| it.key.kind == Kind::HelmRelease);
         let new_releases = Graph::new(releases.map(|(_, it)| it.object.clone()));

@@ -1,9 +1,9 @@
 //! Follows the charts that install HelmReleases and Kustomizations. What those read from Git can
 //! change while the chart and its values stay the same.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::charts::{Chart, Charts, Contents, DEEPEST, Install, Release};
+use super::charts::{Chart, ChartReader, Charts, Contents, DEEPEST, Install, Release};
 use super::resource::{CONFIG_MAP, Resource, SECRET, type_of};
 use super::tree::{Index, Nested, Node, Rendering};
 use crate::kind::{HELM_GROUP, KUSTOMIZE_GROUP, SOURCE_GROUP};
@@ -16,6 +16,8 @@ pub struct Found {
     pub new: BTreeMap<ObjectId, Nested>,
     /// The charts of which nothing says yet whether they install any, each with one of its releases.
     pub unsearched: HashMap<Chart, ObjectId>,
+    /// Render these, and look again.
+    pub missing: HashSet<Install>,
 }
 
 /// Whether a template or a value may make a HelmRelease or a Kustomization.
@@ -25,19 +27,19 @@ pub fn mentions_flux(text: &str) -> bool {
 }
 
 /// Whether a release is known to be worth rendering although it does not change.
-pub(super) fn is_parent(install: &Install, charts: &Charts) -> bool {
+pub(super) fn is_parent(install: &Install, charts: &ChartReader) -> bool {
     if let Some(contents) = charts.at_hand(install) {
         return contents.objects.keys().any(|it| RECONCILED.contains(&it.kind));
     }
     let values = install.values.iter().flat_map(|values| values.texts());
-    charts.searched.get(&install.chart) == Some(&true)
+    charts.known.searched.get(&install.chart) == Some(&true)
         || values.into_iter().any(|(_, text)| mentions_flux(text))
 }
 
-/// `charts` notes those that it lacks: render them, and look again.
 pub fn find(rendering: &Rendering, charts: &Charts) -> Found {
     let sides = [rendering.old.index(), rendering.new.index()];
-    let mut search = Search { charts, sides: &sides, found: Found::default() };
+    let reader = ChartReader::of(charts);
+    let mut search = Search { charts: &reader, sides: &sides, found: Found::default() };
     let keys = sides.iter().flat_map(|side| side.keys()).filter(|it| it.kind == Kind::HelmRelease);
     for key in BTreeSet::from_iter(keys) {
         search.follow(sides.each_ref().map(|side| {
@@ -45,7 +47,8 @@ pub fn find(rendering: &Rendering, charts: &Charts) -> Found {
             Some(Place { release: Release::in_git(resource, side), top: &resource.key, owner })
         }));
     }
-    search.found
+    let found = search.found;
+    Found { missing: reader.into_missing(), ..found }
 }
 
 /// A release on one side, with the release in Git that it comes from, and the owner of that.
@@ -57,7 +60,7 @@ struct Place<'a> {
 }
 
 struct Search<'a> {
-    charts: &'a Charts,
+    charts: &'a ChartReader<'a>,
     sides: &'a [Index<'a>; 2],
     found: Found,
 }
@@ -72,8 +75,8 @@ impl<'a> Search<'a> {
         };
         let installs = || old.iter().chain(&new);
         if !installs().any(|install| is_parent(install, self.charts)) {
-            for install in installs().filter(|it| !self.charts.rendered.contains_key(*it)) {
-                if !self.charts.searched.contains_key(&install.chart) {
+            for install in installs().filter(|it| !self.charts.known.rendered.contains_key(*it)) {
+                if !self.charts.known.searched.contains_key(&install.chart) {
                     self.found.unsearched.insert(install.chart.clone(), install.release.clone());
                 }
             }

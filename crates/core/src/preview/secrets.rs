@@ -1,12 +1,12 @@
 //! The Secrets that a chart generates. A volume may open only with the values that they had at first.
 
-use super::charts::{Charts, Contents, Install};
+use super::charts::{ChartReader, Contents, Install};
 use super::resource::{Resource, SECRET, type_of};
 
 /// Those of `secrets` that differ from one render to the next. That takes one more render, so ask
 /// only about those that matter.
 pub(super) fn generated<'a>(
-    charts: &Charts,
+    charts: &ChartReader,
     install: &Install,
     secrets: Vec<&'a Resource>,
 ) -> Vec<&'a Resource> {

@@ -94,8 +94,9 @@ fn report(old: &Side, new: &Side, policy: &str) -> PreviewReport {
     let (interim, mut charts) = (BTreeMap::from_iter(interim), Charts::default());
     let rendering = Rendering { old: before, new: tree(new, &policy), interim };
     loop {
-        let report = compare(&rendering, &charts, &policy, &Options::default());
-        let missing = charts.take_missing().into_iter().filter_map(|install| {
+        let Comparison { report, missing } =
+            compare(&rendering, &charts, &policy, &Options::default());
+        let missing = missing.into_iter().filter_map(|install| {
             let documents = install.values.as_ref().ok()?.merged["objects"].as_array()?.clone();
             let contents = install.read(documents, &policy).unwrap();
             Some((install, Ok(contents)))

@@ -94,78 +94,109 @@ pub enum Task {
 
 pub fn next_step(it: &Situation) -> Step {
     let volume = it.volume;
-    let write = |task, new: Volume| Step::Write(task, new.into());
-    let (saved, reservation) = (marks::saved_claim(volume), marks::reservation(volume));
-    let has_saved_claim = saved.as_ref().map(|saved| Some(&*saved.uid) == volume.claim_uid());
     match it.claim {
-        // Under `Retain`, Kubernetes would offer it to any claim.
-        ClaimState::Live(claim) if claim.volume_name().is_some_and(|it| it != volume.name()) => {
-            if volume.is_exposed() {
-                let_go(volume)
-            } else {
-                Step::Nothing
-            }
-        }
-        ClaimState::Live(claim) => {
-            let is_in_use =
-                volume.phase() == "Bound" && claim.is_bound() && !claim.is_terminating();
-            if !is_in_use || !marks::is_kept(volume) && reservation.is_none() {
-                return Step::Nothing;
-            }
-            if has_saved_claim == Some(false) || volume.is_erased_on_release() {
-                return write(Task::HandBack, marks::handed_back(volume));
-            }
-            // A command has retained it, and has not deleted its claim.
-            let since = match (reservation, marks::keep_until(volume)) {
-                (Some(reservation), _) => Some(reservation.since),
-                (None, KeepUntil::Pending) => saved.and_then(|saved| saved.deleted_at),
-                (None, _) => None,
-            };
-            let undo = || write(Task::Unreserve, marks::handed_back(volume));
-            since.map_or(Step::Nothing, |since| once_abandoned(it, since, undo))
-        }
+        ClaimState::Live(claim) => with_live_claim(it, claim),
         ClaimState::Gone(last_seen) if volume.is_exposed() && volume.claim_uid().is_some() => {
-            let exception = match last_seen {
-                Some(_) => Exception::of(volume, it.origin, it.policy),
-                // It was waiting when this server started, so its claim went under an earlier policy.
-                // Nobody could refuse that delete either, so it is kept whatever its class.
-                None => Exception::of_volume(volume, Origin { class: None, ..it.origin }),
-            };
-            match exception {
-                _ if marks::is_let_go(volume) => Step::Nothing,
-                Some(Exception::ReusedFolder) => Step::Expire,
-                Some(_) => let_go(volume),
-                None => write(Task::Keep, kept(it, last_seen)),
-            }
+            keep_or_let_go(it, last_seen)
         }
         ClaimState::Gone(_) if volume.is_erased_on_release() => Step::Nothing,
-        ClaimState::Gone(last_seen) => match (saved, reservation) {
-            (Some(saved), Some(reservation)) => undo_if_abandoned(it, &saved, &reservation),
-            (None, _) => Step::Nothing,
-            _ if !marks::is_kept(volume) || volume.phase() != "Released" => Step::Nothing,
-            // Somebody bound it by hand, and that claim has gone too.
-            _ if has_saved_claim == Some(false) => write(Task::Keep, kept(it, last_seen)),
-            (Some(saved), None) if let Some(settled) = newly_settled(it, &saved) => {
-                write(Task::Settle, marks::with_saved_claim(volume, &settled))
-            }
-            (Some(mut saved), None) => match marks::keep_until(volume) {
-                KeepUntil::Never => Step::Nothing,
-                until @ KeepUntil::Time(end) if it.now < end => {
-                    match volume.label(marks::EXCLUDE_FROM_BACKUP) {
-                        Some(_) => Step::WaitUntil(end),
-                        None => write(Task::Settle, marks::with_keep_until(volume, until)),
-                    }
-                }
-                KeepUntil::Time(_) if it.policy.is_off() && !saved.kept_while_off => Step::Nothing,
-                KeepUntil::Time(_) => Step::Expire,
-                KeepUntil::Pending => {
-                    saved.deleted_at = Some(it.now);
-                    saved.kept_while_off = it.policy.is_off();
-                    write(Task::Keep, marks::retained(volume, &saved, keep_until(it)))
-                }
-            },
-        },
+        ClaimState::Gone(last_seen) => while_retained(it, last_seen),
     }
+}
+
+/// The claim in its `claimRef` exists.
+fn with_live_claim(it: &Situation, claim: &Claim) -> Step {
+    let volume = it.volume;
+    if claim.volume_name().is_some_and(|name| name != volume.name()) {
+        // Under `Retain`, Kubernetes would offer it to any claim.
+        return if volume.is_exposed() { let_go(volume) } else { Step::Nothing };
+    }
+    let reservation = marks::reservation(volume);
+    let is_in_use = volume.phase() == "Bound" && claim.is_bound() && !claim.is_terminating();
+    let is_marked = marks::is_kept(volume) || reservation.is_some();
+    if !is_in_use || !is_marked {
+        return Step::Nothing;
+    }
+    let saved = marks::saved_claim(volume);
+    let has_new_claim = saved.as_ref().is_some_and(|saved| !is_for_present_claim(saved, volume));
+    if has_new_claim || volume.is_erased_on_release() {
+        return write(Task::HandBack, marks::handed_back(volume));
+    }
+
+    // A command has retained it, and has not deleted its claim.
+    let since = match (reservation, marks::keep_until(volume)) {
+        (Some(reservation), _) => Some(reservation.since),
+        (None, KeepUntil::Pending) => saved.and_then(|saved| saved.deleted_at),
+        (None, _) => None,
+    };
+    let Some(since) = since else { return Step::Nothing };
+    once_abandoned(it, since, || write(Task::Unreserve, marks::handed_back(volume)))
+}
+
+/// Its claim has gone, and the admission policy makes it wait.
+fn keep_or_let_go(it: &Situation, last_seen: Option<&Claim>) -> Step {
+    let volume = it.volume;
+    if marks::is_let_go(volume) {
+        return Step::Nothing;
+    }
+    let exception = match last_seen {
+        Some(_) => Exception::of(volume, it.origin, it.policy),
+        // It was waiting when this server started, so its claim went under an earlier policy.
+        // Nobody could refuse that delete either, so it is kept whatever its class.
+        None => Exception::of_volume(volume, Origin { class: None, ..it.origin }),
+    };
+    match exception {
+        None => write(Task::Keep, kept(it, last_seen)),
+        Some(Exception::ReusedFolder) => Step::Expire,
+        Some(_) => let_go(volume),
+    }
+}
+
+/// Its claim has gone, and it has `Retain`.
+fn while_retained(it: &Situation, last_seen: Option<&Claim>) -> Step {
+    let volume = it.volume;
+    let Some(mut saved) = marks::saved_claim(volume) else { return Step::Nothing };
+    if let Some(reservation) = marks::reservation(volume) {
+        return undo_if_abandoned(it, &saved, &reservation);
+    }
+    if !marks::is_kept(volume) || volume.phase() != "Released" {
+        return Step::Nothing;
+    }
+    // Somebody bound it by hand, and that claim has gone too.
+    if !is_for_present_claim(&saved, volume) {
+        return write(Task::Keep, kept(it, last_seen));
+    }
+    if let Some(settled) = newly_settled(it, &saved) {
+        return write(Task::Settle, marks::with_saved_claim(volume, &settled));
+    }
+    match marks::keep_until(volume) {
+        KeepUntil::Never => Step::Nothing,
+        KeepUntil::Pending => {
+            saved.deleted_at = Some(it.now);
+            saved.kept_while_off = it.policy.is_off();
+            write(Task::Keep, marks::retained(volume, &saved, keep_until(it)))
+        }
+        KeepUntil::Time(end) => until_expiry(it, &saved, end),
+    }
+}
+
+fn until_expiry(it: &Situation, saved: &SavedClaim, end: Timestamp) -> Step {
+    if it.now >= end {
+        let is_suspended = it.policy.is_off() && !saved.kept_while_off;
+        return if is_suspended { Step::Nothing } else { Step::Expire };
+    }
+    if it.volume.label(marks::EXCLUDE_FROM_BACKUP).is_none() {
+        return write(Task::Settle, marks::with_keep_until(it.volume, KeepUntil::Time(end)));
+    }
+    Step::WaitUntil(end)
+}
+
+fn is_for_present_claim(saved: &SavedClaim, volume: &Volume) -> bool {
+    volume.claim_uid() == Some(&saved.uid)
+}
+
+fn write(task: Task, volume: Volume) -> Step {
+    Step::Write(task, volume.into())
 }
 
 /// For a volume at [`Step::Expire`].
@@ -180,7 +211,7 @@ pub fn expire(volume: &Volume, disks: &Disks, now: Timestamp) -> (Task, Volume) 
 fn let_go(volume: &Volume) -> Step {
     match marks::is_let_go(volume) {
         true => Step::Nothing,
-        false => Step::Write(Task::LetGo, marks::let_go(volume).into()),
+        false => write(Task::LetGo, marks::let_go(volume)),
     }
 }
 
@@ -228,7 +259,7 @@ fn undo_if_abandoned(it: &Situation, saved: &SavedClaim, reservation: &marks::Re
             (KeepUntil::Pending, Ok(week)) => KeepUntil::Time(week),
         };
         let undone = marks::with_keep_until(&marks::unreserved(volume, saved), until);
-        Step::Write(Task::Unreserve, undone.into())
+        write(Task::Unreserve, undone)
     })
 }
 
@@ -264,6 +295,13 @@ fn each_state_of_a_volume_has_one_next_step() {
     let reserved = || edited(marks::reserved(&noted(released()), own.id()), |it| set_phase(it, "Available"));
     let retained = || edited(until("pending"), |it| set_phase(it, "Bound"));
     let going = edited(own.clone(), |it| it.metadata.deletion_timestamp = typed(serde_json::json!(NOW)));
+    let with_reused_folder = |last_seen| {
+        let class = typed(serde_json::json!({"metadata": {}, "provisioner": "nfs", "parameters": {"subDir": "${pvc.metadata.name}"}}));
+        let (volume, policy, origin) = (aged(48), policy(), Origin { class: Some(&class), ..Origin::default() });
+        next_step(&Situation { origin, ..Situation::alone(&volume, ClaimState::Gone(last_seen), &policy, NOW) })
+    };
+    assert_eq!(with_reused_folder(Some(&own)), Step::Expire);
+    assert!(matches!(with_reused_folder(None), Step::Write(Task::Keep, _)));
     for (name, volume, claim, hours, expected) in [
         ("in use", aged(48), Some(&own), 0, "Nothing"),
         ("an hour old", aged(1), None, 0, "Keep Retain 2027-01-22T08:00:00Z"),

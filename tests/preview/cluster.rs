@@ -47,6 +47,8 @@ impl GitOps {
         it.merge(&fleet.resumed()).await;
         it.reconcile_releases(|_| true).await;
         it.merge(fleet).await;
+        // Those of a Kustomization that a chart has just installed.
+        it.reconcile_releases(|it| it["status"]["history"].is_null()).await;
         it
     }
 

@@ -108,8 +108,11 @@ async fn change(seed: u64) -> Vec<String> {
 
 /// What was said of one claim or Secret, and its fate. `None` where the two disagree.
 fn judge(name: &str, is_lost: bool, said: &[Value]) -> Option<String> {
-    let has_it =
-        |it: &&Value| it["data"].as_array().is_some_and(|data| data.iter().any(|it| it == name));
+    // A StatefulSet that leaves its claims behind stands for them.
+    let set = name.replace("PersistentVolumeClaim/", "StatefulSet/").replace("/data-", "/");
+    let set = set.rsplit_once('-').map_or("", |(set, _ordinal)| set);
+    let is_it = |it: &Value| it == name || it == set;
+    let has_it = |it: &&Value| it["data"].as_array().is_some_and(|data| data.iter().any(is_it));
     let named = Vec::from_iter(said.iter().filter(has_it));
     let stops = |it: &&Value| it["fails"] == true || it["allowed"] == true;
     let fate = if is_lost { "lost" } else { "kept" };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::report::{Acceptance, Harmless};
 use super::resource::text;
-use super::{Effect, Finding, Options, PreviewReport, Sides, Way};
+use super::{Effect, Finding, Options, PreviewReport, Sides, Way, forced};
 use crate::graph::{Graph, unused_allowance};
 use crate::object::{ALLOW_DELETE, AllowDelete, AllowEntry};
 use crate::prelude::*;
@@ -215,7 +215,13 @@ fn how_to_accept(findings: &mut [Finding], sides: &Sides, world: &Graph) -> Vec<
         let namespaces =
             losses.iter().filter(|id| id.kind == Kind::Namespace && !needs_exact_entries);
         let namespaces = Vec::from_iter(namespaces.map(|id| id.name.clone()));
-        Acceptance::of(common.first().copied(), losses.into_iter().unique().collect(), &namespaces)
+        let (lowest, losses) = (common.first().copied(), losses.into_iter().unique().collect());
+        let mut acceptance = Acceptance::of(lowest, losses, &namespaces);
+        if let Some(root) = lowest.filter(|it| forced::blocks_root(sides, &it.id)) {
+            acceptance.instruction =
+                format!("give {:#} this annotation in an earlier merge:", root.id);
+        }
+        acceptance
     };
     groups.into_values().map(acceptance).collect()
 }

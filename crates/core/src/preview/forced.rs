@@ -43,6 +43,16 @@ pub(super) fn rejection(sides: &Sides, owner: &Node, old: &Resource) -> Option<R
     lasting.chain([passing.map(|it| it.min(Rejection::IfOldSpecRuns))]).max()?
 }
 
+/// Flux makes such a delete before it applies anything. While that is refused, a root cannot apply its
+/// own new `allow-delete`.
+pub(super) fn blocks_root(sides: &Sides, kustomization: &ObjectId) -> bool {
+    let root = sides.old_node(kustomization).filter(|node| node.parent.is_none());
+    root.is_some_and(|root| {
+        let mut at_stake = root.resources().filter(|it| it.is_at_stake(sides.policy));
+        at_stake.any(|it| rejection(sides, root, it) == Some(Rejection::Certain))
+    })
+}
+
 fn of_update(old: &Resource, new: &Resource, policy: &Policy) -> Option<Rejection> {
     let (before, after) = (&*old.body, &*new.body);
     let differs_in = |fields: &str| fields.split(' ').any(|it| before[it] != after[it]);

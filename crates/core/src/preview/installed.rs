@@ -6,7 +6,7 @@ use serde_json::json;
 use super::charts::Release;
 use super::resource::{Resource, STORAGE_CLASS, parsed, type_of};
 use super::tree::{Index, Node};
-use super::{Live, Sides, stateful_sets};
+use super::{Live, Sides, forced, stateful_sets};
 use crate::flux::helmrelease::chart::ChartSource;
 use crate::forecast::{ClusterState, Event, Forecast, Lookup, Outcome, forecast};
 use crate::graph::Graph;
@@ -92,7 +92,8 @@ fn classes_in_git(sides: &Sides) -> Classes {
 }
 
 fn with_new_waivers(mut object: Object, sides: &Sides) -> Object {
-    if let Some((_, new)) = sides.new.get(&object.id).and_then(|it| it.first()) {
+    let side = if forced::blocks_root(sides, &object.id) { &sides.old } else { &sides.new };
+    if let Some((_, new)) = side.get(&object.id).and_then(|it| it.first()) {
         match object.id.kind {
             Kind::Kustomization => {
                 object.set_annotation(ALLOW_DELETE, new.object.annotation(ALLOW_DELETE))

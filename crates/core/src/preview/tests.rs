@@ -79,7 +79,8 @@ fn tree(side: &Side, policy: &Policy) -> Tree {
             definition,
             parent,
         };
-        let children = node.resources().filter(|it| it.key.kind == Kind::Kustomization);
+        let is_child = |it: &&Resource| it.key.kind == Kind::Kustomization && it.key != *node.key();
+        let children = node.resources().filter(is_child);
         pending.extend(children.map(|child| (child.clone(), Some(node.key().clone()))));
         tree.nodes.insert(node.key().clone(), node);
     }
@@ -584,4 +585,27 @@ fn one_entry_accepts_a_namespace_with_the_claims_that_git_does_not_show() {
     assert_eq!(refusals(""), (Some(true), Some(r#"helmfence.dev/allow-delete: "n/*""#.to_owned())));
     assert_eq!(refusals("n/db").0, Some(true));
     assert_eq!(refusals("n/*"), (Some(false), None));
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_root_accepts_a_forced_delete_only_in_an_earlier_merge() {
+    let root = |entry: &str, size: &str| {
+        let allowing = json!({"metadata": {"annotations": {"helmfence.dev/allow-delete": entry}}});
+        at_root([with(ks("root", json!({"path": "."})), allowing), marked(claim("data", size), "force", "enabled")])
+    };
+    let finding = |old: &str, new: &str| report(&root(old, "2Gi"), &root(new, "1Gi"), "{}").findings.remove(0);
+
+    let (same, earlier) = (finding("", "n/data"), finding("n/data", "n/data"));
+
+    assert_eq!((same.fails, same.refused), (true, Some(true)));
+    assert!(same.advice.contains("this annotation in an earlier merge"), "{}", same.advice);
+    assert_eq!((earlier.fails, earlier.refused), (false, Some(false)));
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_release_whose_namespace_is_not_let_go_is_still_upgraded() {
+    let release = |name: &str| with(installing("db", [claim(name, "1Gi")]), json!({"spec": {"targetNamespace": "x"}}));
+    table([("its claim is renamed too", at_root([namespace("x"), release("old")]), at_root([release("new")]), "uninstall db, delete old, delete x")]);
 }

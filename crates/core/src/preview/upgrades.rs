@@ -16,13 +16,17 @@ use crate::prelude::*;
 pub fn add(report: &mut PreviewReport, sides: &Sides, deletions: &Deletions, worlds: &[Graph]) {
     let reinstalled = report.findings.iter().filter(|it| it.effect == Effect::Reinstall);
     let reinstalled = HashSet::<_>::from_iter(reinstalled.map(|it| it.key.clone()));
+    // What is still in Git goes on being updated if its delete is refused, as with its namespace.
+    let may_stay = |it: &&Finding| it.refused != Some(false) && sides.new.contains_key(&it.key);
+    let may_stay = report.findings.iter().filter(may_stay);
+    let may_stay = HashSet::<_>::from_iter(may_stay.map(|it| it.key.clone()));
     for (owner, old) in sides.old_objects().filter(|(_, it)| !reinstalled.contains(&it.key)) {
         // Where the old HelmRelease is not uninstalled, the one that adopts its release upgrades that.
         if let Some(heir) = sides.heir(old) {
             Upgrades { sides, worlds, owner, report }.update(old, heir);
             continue;
         }
-        if deletions.certain.contains_key(&old.key) {
+        if deletions.certain.contains_key(&old.key) && !may_stay.contains(&old.key) {
             continue;
         }
         let (interim, is_passing) = sides.interim_update(owner, old, deletions);

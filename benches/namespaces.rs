@@ -10,7 +10,8 @@ use helmfence_harness::{ControlPlane, Guard, HelmRelease, Options, kustomization
 use serde_json::json;
 
 const RELEASES_IN_A_NAMESPACE: usize = 10;
-const ROUNDS: usize = 40;
+/// Enough to outlast the work that the controllers do once, at the server's start.
+const ROUNDS: usize = 400;
 const MOST_GROWTH: f64 = 1.5;
 
 #[tokio::main]

@@ -1,5 +1,6 @@
 //! The names of objects.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use serde::{Serialize, Serializer};
@@ -9,14 +10,35 @@ use crate::name;
 use crate::text::shell_word;
 
 /// Names any object. It prints as `NAMESPACE/NAME`, and with `{:#}` as `KIND NAMESPACE/NAME`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ObjectId {
-    /// The kubeconfigs that lead to its cluster. Empty for the one that Flux runs in.
-    pub cluster: Box<str>,
     pub kind: Kind,
+    pub name: String,
     /// Empty for a kind that has none.
     pub namespace: String,
-    pub name: String,
+    /// The kubeconfigs that lead to its cluster. Empty for the one that Flux runs in.
+    pub cluster: Box<str>,
+}
+
+impl Ord for ObjectId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        compare(&self.cluster, &other.cluster)
+            .then_with(|| self.kind.cmp(&other.kind))
+            .then_with(|| compare(&self.namespace, &other.namespace))
+            .then_with(|| compare(&self.name, &other.name))
+    }
+}
+
+impl PartialOrd for ObjectId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// With AVX-512, glibc's `memcmp` is 60 times slower on an empty string, whose pointer dangles. For the
+/// same reason, the fields that are often empty come last in the struct, where `==` seldom gets.
+fn compare(a: &str, b: &str) -> Ordering {
+    if a.is_empty() || b.is_empty() { a.len().cmp(&b.len()) } else { a.cmp(b) }
 }
 
 impl ObjectId {
@@ -132,4 +154,18 @@ impl Serialize for ObjectId {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
+}
+
+#[cfg(test)]
+#[test]
+fn ids_sort_by_cluster_kind_namespace_and_name() {
+    let sorted = [
+        ObjectId::release("", "z"),
+        ObjectId::release("a", "z"),
+        ObjectId::release("b", ""),
+        ObjectId::release("b", "a"),
+        ObjectId::of_namespace("a"),
+        ObjectId::release("a", "a").on("edge"),
+    ];
+    assert!(sorted.is_sorted_by(|a, b| a.cmp(b).is_lt() && b.cmp(a).is_gt()));
 }

@@ -25,6 +25,8 @@ pub struct Spec {
     pub values_from: Option<Box<[ValuesFrom]>>,
     #[serde(deserialize_with = "null_as_default")]
     pub prune: bool,
+    #[serde(deserialize_with = "null_as_default")]
+    pub force: bool,
     pub deletion_policy: Option<DeletionPolicy>,
     pub source_ref: Option<Box<SourceRef>>,
     /// Of a claim.

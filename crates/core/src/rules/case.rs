@@ -197,8 +197,21 @@ impl<'a> Case<'a> {
             Some(&parent).filter(|it| self.graph.is_none() && it.kind == Kind::Kustomization);
         if let Some(by) = living.or(unread).filter(|_| !allowed.is_empty()) {
             words += &format!(" If the loss is meant, {}.", advice::allow_delete(allowed, by));
+            if self.may_be_forced_by_root() {
+                words += " If `force` is replacing it, revert that change and merge the annotation \
+                          first, because the root applies nothing while this is refused.";
+            }
         }
         words
+    }
+
+    /// Flux makes a forced delete before it applies anything, and only a root applies its own annotations.
+    fn may_be_forced_by_root(&self) -> bool {
+        let object = self.write.object();
+        let parent = object.parent().and_then(|id| self.known_graph().get(&id));
+        parent.is_some_and(|parent| {
+            parent.applies_itself() && (parent.spec.force || object.is_marked("force", "enabled"))
+        })
     }
 
     /// A sentence, after a space, on the entry of `allow-delete` that names the object exactly.

@@ -109,3 +109,24 @@ fn flux_deletes_no_data_but_what_a_failed_attempt_has_just_created() {
         ("the garbage collector", Off, applied().by(crate::policy::GARBAGE_COLLECTOR).with_policy("helmControllers: ['system:serviceaccount:kube-system:flux']")),
     ]);
 }
+
+#[cfg(test)]
+#[test]
+fn a_root_that_may_be_forcing_is_told_to_merge_the_annotation_first() {
+    use super::Phase;
+    use super::testing::*;
+
+    let marked = || claim().annotated("kustomize.toolkit.fluxcd.io/force", "Enabled");
+    for (applier, force, object, expected) in [
+        ("apps", true, claim(), true),
+        ("apps", false, marked(), true),
+        ("apps", false, claim(), false),
+        ("root", true, marked(), false),
+    ] {
+        let mut parent = kustomization("apps", &[]).applied_from(applier);
+        parent.spec.force = force;
+        let attempt = delete(object.applied_from("apps")).among([parent]).by(KUSTOMIZE_CONTROLLER);
+        let refusal = attempt.judged(Phase::Validate).refusal.unwrap();
+        assert_eq!(refusal.contains("merge the annotation first"), expected, "{refusal}");
+    }
+}

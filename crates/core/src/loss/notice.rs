@@ -139,6 +139,10 @@ impl Notice<'_> {
         };
         let time = match (self.told, end) {
             (Told::Lost, Some(end)) => format!("and helmfence keeps it until {end:.0}"),
+            // A copy stays longer while any volume of its namespace may need it.
+            (Told::Expiring, Some(end)) if self.claims.is_empty() => {
+                format!("and it may be erased from {end:.0}")
+            }
             (Told::Expiring, Some(end)) => format!("and it will be erased at {end:.0}"),
             (_, None) => "and helmfence keeps it".to_owned(),
         };

@@ -320,3 +320,18 @@ fn a_loss_is_told_once_and_again_a_day_before_it_expires_and_a_rebuilt_replica_n
     assert_eq!(tell(&mut world, 25 * HOUR), [("VolumeExpiring", 2)]);
     assert_eq!(tell(&mut world, HOUR), []);
 }
+
+#[test]
+fn the_reminder_of_a_secret_gives_the_earliest_time_since_a_volume_may_keep_it_longer() {
+    let mut world = World::new();
+    install(&mut world);
+    world.wait(5);
+    world.delete_secret("auth", Cause::Uninstall);
+    world.create_secret("auth", &of_db());
+    world.wait(364 * 24 * HOUR + HOUR);
+
+    let losses = world.losses();
+    let [notice] = &losses.notices(world.now)[..] else { panic!("{losses:?}") };
+    assert_eq!(notice.reason(), "SecretExpiring");
+    assert!(notice.text().contains("may be erased from 2028-01-15T"), "{}", notice.text());
+}

@@ -19,12 +19,14 @@ use crate::cli::names::Names;
 use crate::cli::selection::hold_name;
 use crate::prelude::*;
 
-/// List what is suspended, fenced, terminating or protected
+/// List what is protected, lost, suspended or being deleted
 ///
-/// Each holder of a suspension gets a row. ON DELETE says what a delete would do to the Helm
-/// release now, or is doing: uninstall, uninstall-on-resume, wait (for a decision), orphan, or
-/// nothing (it is not installed). TAKES names the stateful objects that an uninstall would delete. STATE also names an action that Flux is running, and a change for
-/// which it will reinstall. helmfence need not be installed in the cluster.
+/// TAKES names the stateful objects that an uninstall would delete. ON DELETE says what a delete would
+/// do to the Helm release now, or is doing: refused, uninstall, uninstall-on-resume, wait (for a
+/// decision), orphan, or nothing (it is not installed). STATE also names an action that Flux is running,
+/// and a change for which it will reinstall. helmfence need not be installed in the cluster.
+///
+/// A release that has a fence is listed too, and each holder of a suspension gets a row.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Only these: a HelmRelease as NAME, or anything as KIND/NAME
@@ -198,7 +200,7 @@ fn nothing_found(args: &Args, scope: &Scope) -> String {
     let which = match &args.hold {
         Some(hold) => format!(" has the hold {hold}"),
         None if args.all => String::new(),
-        None => " is suspended, fenced, terminating or protected".to_owned(),
+        None => " is protected, suspended or being deleted".to_owned(),
     };
     let matching = if scope.labels.is_some() { " matching" } else { "" };
     format!("No{matching} HelmRelease{which} in {place}.")

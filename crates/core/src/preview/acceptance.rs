@@ -216,12 +216,43 @@ fn how_to_accept(findings: &mut [Finding], sides: &Sides, world: &Graph) -> Vec<
             losses.iter().filter(|id| id.kind == Kind::Namespace && !needs_exact_entries);
         let namespaces = Vec::from_iter(namespaces.map(|id| id.name.clone()));
         let (lowest, losses) = (common.first().copied(), losses.into_iter().unique().collect());
-        let mut acceptance = Acceptance::of(lowest, losses, &namespaces);
-        if let Some(root) = lowest.filter(|it| forced::blocks_root(sides, &it.id)) {
-            acceptance.instruction =
-                format!("give {:#} this annotation in an earlier merge:", root.id);
-        }
-        acceptance
+        Acceptance::of(sides, lowest, losses, &namespaces)
     };
     groups.into_values().map(acceptance).collect()
+}
+
+impl Acceptance {
+    /// Only flags can, where Git has no Kustomization above them.
+    ///
+    /// `namespaces` go with their data. The cluster may have claims there that Git does not show, so each
+    /// gets one entry for all that is in it.
+    fn of(
+        sides: &Sides,
+        kustomization: Option<&Object>,
+        losses: Vec<ObjectId>,
+        namespaces: &[String],
+    ) -> Self {
+        let Some(kustomization) = kustomization else {
+            let flags = losses.iter().map(|it| format!("--allow {}", shell_word(&it.as_pattern())));
+            return Self {
+                instruction: "pass:".into(),
+                code: flags.format(" ").to_string(),
+                losses,
+            };
+        };
+        // The annotation replaces the one that is there.
+        let present = AllowDelete::of(kustomization).entries.into_iter().map(|it| it.to_string());
+        let entry = |id: &ObjectId| match namespaces.iter().find(|name| *name == id.place()) {
+            Some(namespace) => format!("{namespace}/*"),
+            None => id.as_pattern(),
+        };
+        let entries = present.chain(losses.iter().map(entry)).unique().join(", ");
+        let is_blocked = forced::blocks_root(sides, &kustomization.id);
+        let place = if is_blocked { "an earlier merge" } else { "Git" };
+        Self {
+            instruction: format!("give {:#} this annotation in {place}:", kustomization.id),
+            code: format!("{ALLOW_DELETE}: {}", serde_json::json!(entries)),
+            losses,
+        }
+    }
 }

@@ -66,7 +66,7 @@ pub fn worlds(sides: &Sides, cluster: Option<&Live>) -> Vec<Graph> {
     let added = Vec::from_iter(added);
     // A refused prune is tried again, and by then the change's own labels and annotations are there.
     let world = |objects: Vec<Object>| {
-        Graph::new(objects.into_iter().map(|it| with_new_waivers(it, sides)).chain(added.clone()))
+        Graph::new(objects.into_iter().map(|it| with_waivers(it, sides)).chain(added.clone()))
             .with_classes(classes.clone())
     };
     match cluster {
@@ -91,15 +91,18 @@ fn classes_in_git(sides: &Sides) -> Classes {
     Classes::of(classes.filter_map(|(_, class)| parsed(&class.body)).collect())
 }
 
-fn with_new_waivers(mut object: Object, sides: &Sides) -> Object {
+/// With the waivers that Flux will have applied: the new side's, unless a root cannot get that far.
+fn with_waivers(mut object: Object, sides: &Sides) -> Object {
     let side = if forced::blocks_root(sides, &object.id) { &sides.old } else { &sides.new };
-    if let Some((_, new)) = side.get(&object.id).and_then(|it| it.first()) {
+    if let Some((_, applied)) = side.get(&object.id).and_then(|it| it.first()) {
         match object.id.kind {
             Kind::Kustomization => {
-                object.set_annotation(ALLOW_DELETE, new.object.annotation(ALLOW_DELETE))
+                object.set_annotation(ALLOW_DELETE, applied.object.annotation(ALLOW_DELETE))
             }
             Kind::Namespace | Kind::HelmRelease => {
-                new.object.protect_label().into_iter().for_each(|it| object.set_protect_label(it))
+                if let Some(label) = applied.object.protect_label() {
+                    object.set_protect_label(label);
+                }
             }
             _ => {}
         }

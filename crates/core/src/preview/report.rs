@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::tree::{Node, Tree};
 use super::ways::Way;
-use crate::object::{ALLOW_DELETE, AllowDelete, AllowEntry};
+use crate::object::AllowEntry;
 use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
@@ -87,39 +87,6 @@ pub struct Acceptance {
     /// An annotation, or flags.
     pub code: String,
     pub losses: Vec<ObjectId>,
-}
-
-impl Acceptance {
-    /// Only flags can, where Git has no Kustomization above them.
-    ///
-    /// `namespaces` go with their data. The cluster may have claims there that Git does not show, so each
-    /// gets one entry for all that is in it.
-    pub(super) fn of(
-        kustomization: Option<&Object>,
-        losses: Vec<ObjectId>,
-        namespaces: &[String],
-    ) -> Self {
-        let Some(kustomization) = kustomization else {
-            let flags = losses.iter().map(|it| format!("--allow {}", shell_word(&it.as_pattern())));
-            return Self {
-                instruction: "pass:".into(),
-                code: flags.format(" ").to_string(),
-                losses,
-            };
-        };
-        // The annotation replaces the one that is there.
-        let present = AllowDelete::of(kustomization).entries.into_iter().map(|it| it.to_string());
-        let entry = |id: &ObjectId| match namespaces.iter().find(|name| *name == id.place()) {
-            Some(namespace) => format!("{namespace}/*"),
-            None => id.as_pattern(),
-        };
-        let entries = present.chain(losses.iter().map(entry)).unique().join(", ");
-        Self {
-            instruction: format!("give {:#} this annotation in Git:", kustomization.id),
-            code: format!("{ALLOW_DELETE}: {}", serde_json::json!(entries)),
-            losses,
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

@@ -119,6 +119,28 @@ async fn a_password_that_an_upgrade_dropped_comes_back_and_one_that_was_rotated_
 }
 
 #[tokio::test]
+async fn a_secret_from_a_supplier_is_skipped_until_it_is_named() {
+    let app = App::new().await;
+    let values = json!({"claims": ["data"]});
+    app.deploy_db(values.clone()).await;
+    let (before, secret) =
+        (app.contents(&["db-data"], "db-auth").await, app.secret("db-auth").await);
+    let mark =
+        json!({"metadata": {"annotations": {"reconcile.external-secrets.io/data-hash": "0"}}});
+    app.it().admin.patch_object(&secret, &mark).await.ok();
+    app.prune_db().await;
+    app.until_kept(&before).await;
+    app.until_copied(&secret).await;
+    app.deploy_db(values).await;
+
+    assert_ends(&app.run("restore db --yes").await, 0, &["External Secrets supplies it"]);
+    assert_ne!(app.contents(&["db-data"], "db-auth").await.password, before.password);
+
+    assert_ends(&app.run("restore secret/db-auth --yes").await, 0, &["overwrites it again"]);
+    assert_eq!(app.contents(&["db-data"], "db-auth").await, before);
+}
+
+#[tokio::test]
 async fn a_chart_that_draws_a_new_password_at_each_upgrade_fails_the_restore_and_the_value_is_to_be_had()
  {
     let app = App::new().await;

@@ -52,9 +52,14 @@ impl Wanted {
         self.other_copies.extend(loss.other_secrets.iter().map(|lost| lost.kept.clone()));
         for lost in &loss.secrets {
             let id = lost.kept.saved.id();
-            if let Some(supplier) = lost.kept.saved.supplier() {
+            if let Some(supplier) = lost.left_to {
                 self.notes.push(format!("Secret {id} is skipped, because {supplier} supplies it."));
                 continue;
+            }
+            if let Some(supplier) = lost.kept.saved.supplier() {
+                self.notes.push(format!(
+                    "Secret {id} came from {supplier}, which overwrites it again if it still manages it."
+                ));
             }
             let data = session.cluster.kept_secret_data(&session.home, &lost.kept).await?;
             let data = data.with_context(|| format!("the copy of Secret {id} has just expired"))?;

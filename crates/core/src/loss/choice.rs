@@ -100,6 +100,10 @@ impl Losses {
         };
         let mut loss = Loss::default();
         loss.add_secret(chosen, unmarked());
+        // A supplier may have generated the value, and then the copy is all that is left of it.
+        for lost in &mut loss.secrets {
+            lost.left_to = None;
+        }
         Ok(loss)
     }
 }

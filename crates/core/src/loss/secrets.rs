@@ -29,6 +29,8 @@ pub struct LostSecret {
     pub no_loss: Option<NoLoss>,
     /// A Secret that is only missing may have been retired with its application.
     pub is_advised: bool,
+    /// The supplier to which a restore leaves it.
+    pub left_to: Option<&'static str>,
 }
 
 impl LostSecret {
@@ -45,7 +47,7 @@ impl LostSecret {
     }
 
     pub fn needs_putting_back(&self) -> bool {
-        self.live != LiveSecret::Same && self.kept.saved.supplier().is_none()
+        self.live != LiveSecret::Same && self.left_to.is_none()
     }
 }
 
@@ -53,7 +55,8 @@ pub(super) fn judge(state: &NamespaceState, claims: &[LostClaim]) -> Vec<LostSec
     let mut secrets = Vec::from_iter(state.copies.iter().map(|(kept, live)| {
         let application = application_of(&kept.saved, state, claims);
         let no_loss = no_loss(kept, &application, state, claims);
-        LostSecret { kept: kept.clone(), live: *live, application, no_loss, is_advised: false }
+        let (kept, left_to) = (kept.clone(), kept.saved.supplier());
+        LostSecret { kept, live: *live, application, no_loss, is_advised: false, left_to }
     }));
     secrets.sort_by_key(|lost| (lost.kept.saved.created_at, lost.kept.saved.deleted_at));
 

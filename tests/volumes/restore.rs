@@ -228,6 +228,42 @@ async fn a_claim_that_an_upgrade_renamed_and_raised_gets_its_volume() {
 }
 
 #[tokio::test]
+async fn a_renamed_claim_gets_its_volume_although_the_upgrade_is_still_running() {
+    let app = App::new().await;
+    app.deploy_db(json!({"claims": ["data"]})).await;
+    let before = app.contents(&["db-data"], "db-auth").await;
+    until_next_second().await;
+    let renamed = app.release("db", json!({"claims": ["main"], "hook": "post-upgrade"}));
+    app.fleet.push(&vec![("root", vec![renamed, app.fleet.settings("root")])]).await;
+    app.until_kept(&before).await;
+    app.contents(&["db-main"], "db-auth").await;
+
+    let restore = Process::spawn(&app.it().command("restore db --yes"));
+    eventually("it waits", || async { restore.stderr().contains("Flux to end its upgrade") }).await;
+    app.it().end_hook("post-upgrade", true).await;
+
+    restore.finish().await.ok();
+    assert_eq!(app.contents(&["db-main"], "db-auth").await, before);
+}
+
+#[tokio::test]
+async fn a_restored_claim_that_the_release_no_longer_uses_is_named() {
+    let app = App::new().await;
+    app.deploy_db(json!({"claims": ["data"]})).await;
+    let before = app.contents(&["db-data"], "db-auth").await;
+    app.deploy_db(json!({"replicas": 1})).await;
+    app.until_kept(&before).await;
+    app.contents(&["data-db-0"], "db-auth").await;
+
+    let said = app.follow_advice().await.stdout;
+
+    let (_, command) = said.trim_end().split_once("or name its successor: ").expect(&said);
+    let command = command.replace("CLAIM", "data-db-0");
+    app.it().admin.shell(&format!("{command} --yes")).await.ok();
+    assert_eq!(app.contents(&["data-db-0"], "db-auth").await, before);
+}
+
+#[tokio::test]
 async fn a_stateful_set_whose_template_has_grown_is_created_again_so_that_it_finds_its_volumes() {
     let app = App::new().await;
     app.deploy_db(json!({"replicas": 2, "whenDeleted": "Delete"})).await;

@@ -41,8 +41,31 @@ impl Job {
         if self.wanted.is_for_application {
             self.wait_for_workloads(cluster, progress).await?;
             self.check_result(session).await?;
+            remarks.extend(self.unused_claims(cluster).await?.iter().map(|id| {
+                format!(
+                    "No pod uses claim {id} yet. If an upgrade has renamed or dropped it, revert that upgrade, \
+                     or name its successor: helmfence volume move {id} --into {}/CLAIM",
+                    id.namespace
+                )
+            }));
         }
         Ok(remarks)
+    }
+
+    /// Those of a live release that no pod has, nor their peers, which may start one after another.
+    async fn unused_claims(&self, cluster: &Cluster) -> Result<Vec<ObjectId>> {
+        let has_release = self.holds.objects.iter().any(Object::is_release);
+        let claims = self.plan.bindings.iter().map(|binding| &binding.into);
+        let Some(first) = claims.clone().next().filter(|_| has_release) else {
+            return Ok(Vec::new());
+        };
+        let pods = cluster.pods(&first.namespace).await?;
+        let (used, mut unused): (Vec<_>, Vec<_>) =
+            claims.partition(|claim| pods.iter().any(|pod| pod.uses.contains(&claim.id())));
+        unused.retain(|claim| {
+            !used.iter().any(|it| it.member.is_some() && it.member == claim.member)
+        });
+        Ok(unused.iter().map(|claim| claim.id()).collect())
     }
 
     async fn wait_for_flux(

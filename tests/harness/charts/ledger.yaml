@@ -55,3 +55,16 @@ spec:
     - metadata: {name: data}
       {{- include "claim" . | indent 6 }}
 {{- end }}
+{{- with .Values.hook }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ $.Release.Name }}-{{ . }}
+  annotations: {helm.sh/hook: {{ quote . }}}
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers: [{name: hook, image: hook}]
+{{- end }}

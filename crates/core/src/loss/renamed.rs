@@ -55,7 +55,9 @@ impl Loss {
 /// Its release goes on without it.
 fn was_dropped(lost: &LostClaim, state: &NamespaceState) -> bool {
     let Some(release) = state.release(lost.application()) else { return false };
-    let is_listed = release.status.inventory.as_ref().is_some_and(|it| it.lists(&lost.saved.id()));
+    // Until an action ends, the inventory is still that of the revision before.
+    let inventory = release.status.inventory.as_ref().filter(|_| release.running().is_none());
+    let is_listed = inventory.is_some_and(|it| it.lists(&lost.saved.id()));
     lost.member.is_none()
         && lost.reservation.is_none()
         && !is_listed

@@ -229,6 +229,22 @@ fn a_renamed_claim_is_paired_only_with_a_single_new_one() {
 }
 
 #[test]
+fn the_inventory_rules_out_a_rename_unless_the_upgrade_is_still_running() {
+    let idle = Object::from(db()).listing(&["apps_data__PersistentVolumeClaim"]);
+    for (release, expected) in [(idle.clone(), "data"), (idle.running_action("upgrade"), "config")]
+    {
+        let mut world = World::new();
+        install(&mut world);
+        world.releases = vec![release];
+        world.wait(5);
+        world.create_claim("config", &of_db());
+        world.delete_claim("data");
+        let pairs = world.losses().choose(&db(), Wish::default()).unwrap().pairs(&world.state());
+        assert_eq!(pairs.unwrap()[0].1.name, expected);
+    }
+}
+
+#[test]
 fn the_new_name_of_a_rename_that_was_reverted_is_no_second_loss() {
     let mut world = World::new();
     let data = install(&mut world);

@@ -66,7 +66,10 @@ async fn an_upgrade_may_not_drop_a_claim_whose_class_cannot_keep_it() {
     };
     let commit = |version| vec![("root", vec![class.clone(), notes(version)])];
     fleet.deploy(&commit("1.0.0")).await;
-    let data = it.claim_in(&it.ns, "db").await.unwrap();
+    let dropped = fleet.claim("db");
+    let is_refused =
+        async || fleet.delete_as_flux(&dropped).await.message().contains("cannot keep the volumes");
+    assert!(is_refused().await);
     let checkout = Checkout::empty();
     for (side, version) in [("old", "1.0.0"), ("new", "2.0.0")] {
         let objects = [fleet.ks("root"), helm_repository(), class.clone(), notes(version)];
@@ -82,9 +85,13 @@ async fn an_upgrade_may_not_drop_a_claim_whose_class_cannot_keep_it() {
         "{finding}"
     );
 
+    // A claim that a command has created is the chart's as well, although Helm has never written to it.
+    let data = fill(it, &claim(it, "aside", &name)).await;
+    it.run("volume move aside --into db --yes").await.ok();
+    assert!(is_refused().await);
+
     fleet.push(&commit("2.0.0")).await;
 
-    let dropped = fleet.claim("db");
     assert!(
         fleet
             .refused(&notes("2.0.0"), &dropped)

@@ -184,13 +184,18 @@ cost limit counts as stateful, and the server decides.
 oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') == {{ toJson . }})
 {{- end }}
 
+{{/* Takes `helm` or `kustomize`: a claim that a command has created in that controller's place. */}}
+{{- define "helmfence.cel.restoredFor" -}}
+(oldObject.metadata.?annotations[?'helmfence.dev/restored-from'].hasValue()
+  && oldObject.metadata.?labels[?'{{ . }}.toolkit.fluxcd.io/name'].hasValue())
+{{- end }}
+
 {{/* Takes the policy: a delete by Flux of data that may be protected from it alone. */}}
 {{- define "helmfence.cel.fluxDeletesData" -}}
 {{- if eq .protect "labelled" }}false{{ else -}}
 (!{{ template "helmfence.cel.protectLabel" "oldObject" }}.hasValue() && {{ template "helmfence.cel.byFlux" . }}
   && ({{ template "helmfence.cel.isVolume" }} && ({{ template "helmfence.cel.writtenBy" "kustomize-controller" }}
-      || oldObject.metadata.?annotations[?'helmfence.dev/restored-from'].hasValue()
-        && oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/name'].hasValue())
+      || {{ template "helmfence.cel.restoredFor" "kustomize" }})
     || {{ template "helmfence.cel.isDatabaseKind" . }}
       && ({{ template "helmfence.cel.writtenBy" "kustomize-controller" }} || {{ template "helmfence.cel.writtenBy" "helm-controller" }})))
 {{- end }}
@@ -201,7 +206,8 @@ oldObject.metadata.?managedFields.orValue([]).exists(e, e.?manager.orValue('') =
 {{- if eq .protect "labelled" }}false{{ else -}}
 (request.kind.kind == 'PersistentVolumeClaim' && !{{ template "helmfence.cel.protectLabel" "oldObject" }}.hasValue()
   && !oldObject.metadata.?annotations[?'helm.sh/hook'].hasValue()
-  && {{ template "helmfence.cel.writtenBy" "helm-controller" }} && {{ template "helmfence.cel.byFlux" . }})
+  && ({{ template "helmfence.cel.writtenBy" "helm-controller" }} || {{ template "helmfence.cel.restoredFor" "helm" }})
+  && {{ template "helmfence.cel.byFlux" . }})
 {{- end }}
 {{- end }}
 

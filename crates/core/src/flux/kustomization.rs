@@ -5,9 +5,7 @@ use serde::Serialize;
 
 use super::{HelmReleaseExt, ReconciledExt};
 use crate::kind::{KUSTOMIZE_GROUP, Kind};
-use crate::object::{
-    DeletionPolicy, KUSTOMIZE_MANAGER, Object, ObjectId, RESTORED_FROM, SourceKind, SourceRef,
-};
+use crate::object::{DeletionPolicy, KUSTOMIZE_MANAGER, Object, ObjectId, SourceKind, SourceRef};
 
 /// The field manager with which kustomize-controller writes a Kustomization's own finalizer.
 pub const STATUS_MANAGER: &str = "gotk-kustomize-controller";
@@ -37,9 +35,7 @@ impl Object {
 
     /// The Kustomization that has applied it, and not only labelled it.
     pub fn applying_kustomization(&self) -> Option<ObjectId> {
-        // Flux finds no drift in a claim that was restored, and so never writes to it.
-        let is_restored = self.annotation(RESTORED_FROM).is_some() && self.owners.is_empty();
-        self.kustomization().filter(|_| self.is_written_by(KUSTOMIZE_MANAGER) || is_restored)
+        self.kustomization().filter(|_| self.is_written_by(KUSTOMIZE_MANAGER) || self.is_restored())
     }
 
     /// As a Kustomization leaves what it applies.

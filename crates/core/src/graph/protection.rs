@@ -318,6 +318,7 @@ mod tests {
         let scratch = bare(Kind::Namespace, "", "apps").labelled("helmfence.dev/keep", "false");
         for (name, claim, others, expected) in [
             ("its folder has its name", on("nfs"), vec![db()], true),
+            ("restored", Object { managers: vec![], ..on("nfs") }.annotated(crate::object::RESTORED_FROM, "apps/old"), vec![db()], true),
             ("another class", on("standard"), vec![db()], false),
             ("a hook", on("nfs").annotated("helm.sh/hook", "pre-upgrade"), vec![db()], false),
             ("opted out", on("nfs").labelled("helmfence.dev/keep", "false"), vec![db()], false),

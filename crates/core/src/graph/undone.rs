@@ -8,7 +8,9 @@ use crate::volumes::opts_out_of_keeping;
 impl Graph {
     /// The release whose failed install or upgrade has created the object.
     pub(crate) fn failed_attempt_behind(&self, object: &Object, now: Timestamp) -> Option<&Object> {
-        self.installer_of(object).filter(|release| release.failed_after_creating(object, now))
+        // A restored claim is young, and its data is not.
+        let release = self.installer_of(object).filter(|_| !object.is_restored());
+        release.filter(|release| release.failed_after_creating(object, now))
     }
 
     /// Whether Flux only takes a change back by deleting the object.

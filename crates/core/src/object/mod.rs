@@ -116,6 +116,11 @@ impl Object {
         self.managers.iter().any(|it| it.manager == manager && !it.is_subresource)
     }
 
+    /// A claim that a command has created in Flux's place. Flux finds no drift in it, and so may never write to it.
+    pub fn is_restored(&self) -> bool {
+        self.annotation(RESTORED_FROM).is_some() && self.owners.is_empty()
+    }
+
     pub fn set_protect_label(&mut self, protects: bool) {
         self.labels.insert(PROTECT_LABEL.to_owned(), protects.to_string());
     }

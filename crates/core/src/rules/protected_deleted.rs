@@ -96,10 +96,13 @@ fn flux_deletes_no_data_but_what_a_failed_attempt_has_just_created() {
     };
     let mut after_a_test = dropped("deployed", 1, 1);
     after_a_test.others[0] = after_a_test.others[0].clone().running_action("rollback");
+    let mut restored = dropped("failed", 2, 1);
+    restored.old = restored.old.annotated(crate::object::RESTORED_FROM, "apps/old");
     rows(&RULE, "protected-deleted-by-flux", [
         ("dropped from a chart", Deny, dropped("deployed", 1, 1)),
         ("older than the attempt", Deny, dropped("failed", 1, 2)),
         ("created by it", Off, dropped("failed", 2, 1)),
+        ("restored since it began", Deny, restored),
         ("over a day ago", Deny, dropped("failed", 30, 25)),
         ("created by one whose test failed", Off, after_a_test),
         ("an account that helm-controller impersonates", Deny, dropped("deployed", 1, 1).by("system:serviceaccount:apps:tenant")),

@@ -24,7 +24,7 @@ impl Object {
 
     /// The HelmRelease whose chart has installed it, and not only labelled it.
     pub fn installed_by(&self) -> Option<ObjectId> {
-        self.parent_chart().filter(|_| self.is_written_by(CHART_MANAGER))
+        self.parent_chart().filter(|_| self.is_written_by(CHART_MANAGER) || self.is_restored())
     }
 
     /// As helm-controller leaves what a chart has.

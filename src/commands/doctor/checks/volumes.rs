@@ -28,8 +28,7 @@ pub(super) fn check(evidence: &Evidence) -> Outcome {
         );
     }
     Outcome::of(&evidence.volumes, |volumes| {
-        let Volumes { are_held_back, waiting, unerased, kept, never_expiring, excepted_classes } =
-            volumes;
+        let Volumes { are_held_back, waiting, unerased, kept, .. } = volumes;
         let policy = format!("the ValidatingAdmissionPolicy {KEEP_VOLUMES_POLICY}");
         if let Some(first) = waiting.first() {
             let detail = format!(
@@ -54,17 +53,35 @@ pub(super) fn check(evidence: &Evidence) -> Outcome {
             )
         } else if !are_held_back {
             Outcome::fail(format!("{policy} or its binding is missing"), REINSTALL)
-        } else if *never_expiring > 0 {
-            let detail = format!("{kept} kept, of which {never_expiring} will never expire");
-            Outcome::note(detail, "to see how to give them an expiry: helmfence volume list -A")
-        } else if excepted_classes.is_empty() {
-            Outcome::ok(format!("a deleted claim's volume is kept; {kept} now"))
         } else {
-            let classes =
-                excepted_classes.iter().map(|(name, why)| format!("{name}, because {why}"));
-            let detail =
-                format!("{kept} kept; not kept in class {}", Vec::from_iter(classes).join("; "));
-            Outcome::note(detail, "use another class for data that you cannot lose")
+            what_is_kept(volumes)
         }
     })
+}
+
+fn what_is_kept(Volumes { kept, never_expiring, excepted_classes, .. }: &Volumes) -> Outcome {
+    let (mut detail, mut fixes) = (format!("{kept} kept"), Vec::new());
+    if *never_expiring > 0 {
+        detail += &format!(", of which {never_expiring} will never expire");
+        fixes.push("to see how to give them an expiry: helmfence volume list -A");
+    }
+    if !excepted_classes.is_empty() {
+        let classes = excepted_classes.iter().map(|(name, why)| format!("{name}, because {why}"));
+        detail += &format!("; not kept in class {}", Vec::from_iter(classes).join("; "));
+        fixes.insert(0, "use another class for data that you cannot lose");
+    }
+    if fixes.is_empty() {
+        Outcome::ok(format!("a deleted claim's volume is kept; {kept} now"))
+    } else {
+        Outcome::note(detail, fixes.join("; "))
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_volume_that_never_expires_does_not_hide_a_class_that_is_not_kept() {
+    let excepted_classes = vec![("nfs".to_owned(), Exception::ReusedFolder)];
+    let volumes = Volumes { kept: 3, never_expiring: 2, excepted_classes, ..Volumes::default() };
+    let detail = what_is_kept(&volumes).detail;
+    assert!(detail.contains("2 will never expire; not kept in class nfs"), "{detail}");
 }

@@ -9,7 +9,7 @@ use page::{Page, assert_shows};
 use serde_json::{Value, json};
 
 use crate::flux::fixture::{Fixture, assert_ends, guard};
-use crate::flux::kustomize::fleet::{Fleet, Tree, with};
+use crate::flux::kustomize::fleet::{Fleet, Tree, retries_prunes, with};
 use crate::volumes::fixture::{erased, kept};
 
 /// A cluster in which the Kustomization `apps` has the release `db`, whose claim `db` has a file.
@@ -199,6 +199,9 @@ async fn an_administrator_freezes_the_cluster_and_retires_applications() {
     let annotation = guide.take("allow-delete").replace("/apps/", &format!("/{}/", fleet.it.ns));
     let allowing =
         with(fleet.ks("apps"), helmfence_core::yaml::parse(&annotation).unwrap().unwrap());
+    if !retries_prunes() {
+        fleet.deploy(&tree(fleet, allowing.clone(), [db.clone()])).await;
+    }
     fleet.deploy(&tree(fleet, allowing, [])).await;
     kept(&fleet.it, &it.data).await;
     it.paste(guide.take("purge apps")).await;

@@ -3,7 +3,7 @@
 use helmfence_harness::{Data, HelmRelease, Run, eventually, helm_repository, volume_claim};
 use serde_json::{Value, json};
 
-use crate::flux::kustomize::fleet::{Fleet, is_ready};
+use crate::flux::kustomize::fleet::{Fleet, is_ready, retries_prunes};
 use crate::preview::fixture::*;
 use crate::volumes::fixture::kept;
 
@@ -121,7 +121,9 @@ async fn a_release_that_keeps_its_names_passes_and_the_last_line_finishes_the_re
     let it = User::with(|ns| vault(ns, "db")).await;
     let file = it.file_in("db").await;
     let renamed = vault(it.ns(), "postgres").spec("releaseName", "db");
-    let report = it.preview(&renamed).await.ok();
+    let report = it.preview(&renamed).await;
+    // A Flux that forgets a refused prune would not say that the rename is unfinished.
+    assert_eq!(report.code, i32::from(!retries_prunes()), "{report}");
     it.deploy(renamed).await;
     it.paste(&report, "helmfence abandon").await;
     it.fleet.ready(&it.fleet.ks("root")).await;

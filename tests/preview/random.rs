@@ -11,6 +11,7 @@ use helmfence_harness::{Actor, Method, condition, eventually, setting};
 use serde_json::{Value, json};
 
 use crate::flux::fixture::Fixture;
+use crate::flux::kustomize::fleet::retries_prunes;
 use crate::preview::cluster::{GitOps, list, preview};
 use crate::preview::fixture::*;
 use crate::preview::fleet::{Dice, Fleet};
@@ -123,9 +124,13 @@ fn judge(name: &str, is_lost: bool, said: &[Value]) -> Option<String> {
         return (has_doubt || !is_lost).then(|| format!("{effect}, {fate}"));
     };
     let is_refused = named.iter().all(|it| it["refused"] == true);
-    let is_certain = named
-        .iter()
-        .any(|it| it["refused"] == false && !["race", "unknown"].contains(&text(&it["effect"])));
+    // The prune can come before its annotation, and an older Flux does not try it again.
+    let may_be_forgotten = |it: &Value| it["allowed"] == true && !retries_prunes();
+    let is_certain = named.iter().any(|it| {
+        it["refused"] == false
+            && !["race", "unknown"].contains(&text(&it["effect"]))
+            && !may_be_forgotten(it)
+    });
     let is_right = if is_lost { stops(&finding) && !is_refused } else { !is_certain };
     let refused = if is_refused { " (refused)" } else { "" };
     is_right.then(|| format!("{}{refused}, {fate}", text(&finding["effect"])))

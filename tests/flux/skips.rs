@@ -1,7 +1,7 @@
 //! Deletes for which Flux runs no uninstall, and those that are wrongly taken for one.
 
 use futures::{StreamExt, stream};
-use helmfence_harness::{HelmRelease, Method, eventually};
+use helmfence_harness::{HelmRelease, eventually};
 use serde_json::{Value, json};
 
 use crate::flux::fixture::*;
@@ -160,8 +160,10 @@ async fn proper_uninstalls_under_a_service_account_are_never_recorded_as_orphans
         stream::iter(0..count).map(|index| it.install(manifest(index))).buffered(4).collect().await;
     let flux = it.flux.run(&it.ns).await;
 
-    let all = format!("/apis/helm.toolkit.fluxcd.io/v2/namespaces/{}/helmreleases", it.ns);
-    it.admin.request(Method::DELETE, &all).await.ok();
+    // One request for all of them would outlast its deadline on a busy machine.
+    for release in &releases {
+        it.admin.delete_object(release).await.ok();
+    }
     for release in &releases {
         it.admin.wait_until_gone(release).await;
         assert!(!it.flux.workloads_exist(release).await);

@@ -1,4 +1,4 @@
-//! What a namespace or a CRD holds besides data. The server and the commands read it alike, and only as metadata.
+//! What a namespace or a CRD holds besides claims. The server and the commands read it alike, and only as metadata.
 
 use std::time::Duration;
 
@@ -45,6 +45,19 @@ impl Cluster {
             }
         }
         Ok(objects)
+    }
+
+    /// A namespace's database objects. A kind that cannot be listed has none.
+    pub async fn list_databases(
+        &self,
+        kinds: &ApiKinds,
+        namespace: &str,
+        policy: &Policy,
+    ) -> Vec<Object> {
+        let served =
+            kinds.0.iter().filter(|it| it.is_namespaced && policy.is_database_kind(&it.kind));
+        let list = |it| self.metadata_listing(it, Scope::namespace(Some(namespace)), Some);
+        join_all(served.map(list)).await.into_iter().flatten().flatten().collect()
     }
 
     async fn list_labelled(&self, served: &ApiKind, namespace: &str) -> Result<Vec<Object>, Error> {

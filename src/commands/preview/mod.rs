@@ -195,6 +195,9 @@ async fn read_contents(
         let kinds = cluster.kinds().await.map_err(unreadable)?;
         for id in containers {
             contents.extend(cluster.list_contents(&kinds, id, policy).await.map_err(unreadable)?);
+            if id.kind == Kind::Namespace {
+                contents.extend(cluster.list_databases(&kinds, &id.name, policy).await);
+            }
         }
     }
     Ok(contents)

@@ -41,7 +41,7 @@ impl Scene {
         let charts = [Chart::WithDatabase, Chart::Stateless, Chart::Upgraded, Chart::WithClaim];
         let entries = ["", "", "NS/*", "NS/app", "Cluster/NS/in-chart", "NS/pg, pvc/NS/files"];
         let mut label = || dice.choice([None, None, None, None, Some(false), Some(true)]).unwrap();
-        Self {
+        let mut scene = Self {
             namespace,
             namespace_label: label(),
             release_label: label(),
@@ -51,7 +51,13 @@ impl Scene {
             is_claim_restored: number.is_multiple_of(4),
             has_stray_claim: number % 4 == 1 || dice.bool(),
             has_widget: dice.bool(),
+        };
+        // Only a database that neither Git nor an inventory shows keeps this namespace.
+        if number == 2 {
+            (scene.namespace_label, scene.release_label) = (None, None);
+            (scene.allowed, scene.has_stray_claim) = ("NS/pg, pvc/NS/files", false);
         }
+        scene
     }
 
     fn here(&self, object: Value) -> Value {

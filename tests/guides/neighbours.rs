@@ -22,7 +22,6 @@ async fn the_guides_alert_passes_on_the_message_that_the_guide_shows() {
     it.plane.apply_all(&[provider, alert]).await;
     app.deploy_db(json!({"claims": ["data"]})).await;
     app.contents(&["db-data"], "db-auth").await;
-    until_next_second().await;
 
     app.deploy_db(json!({"claims": ["main"]})).await;
 

@@ -82,12 +82,14 @@ impl<'a> App<'a> {
             .await
     }
 
+    /// Afterwards the volumes are plainly older than whatever the test does next.
     pub async fn contents(&self, claims: &[&str], secret: &str) -> Contents {
         let mut files = Vec::new();
         for claim in claims {
             let what = format!("claim {claim} is there");
             files.push(eventually(&what, || self.it().claim_in(&self.it().ns, claim)).await);
         }
+        until_next_second().await;
         Contents { files, password: self.secret(secret).await["data"]["password"].take() }
     }
 

@@ -144,7 +144,7 @@ pub async fn age_reservation(it: &Fixture<'_>, data: &Data) {
     annotate(it, data, "restore", reservation.to_string()).await;
 }
 
-/// Kubernetes gives creation times in whole seconds.
+/// Creation times and Flux's history are in whole seconds.
 pub async fn until_next_second() {
     let began = jiff::Timestamp::now().as_second();
     eventually("the next second", || async { jiff::Timestamp::now().as_second() > began }).await;

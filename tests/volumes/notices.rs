@@ -39,7 +39,6 @@ async fn a_renamed_claim_gives_one_message_through_an_outage_and_a_restart() {
     let (it, chat) = (app.it(), chat_for(app.it()).await);
     app.deploy_db(json!({"claims": ["data"]})).await;
     let before = app.contents(&["db-data"], "db-auth").await;
-    until_next_second().await;
 
     app.deploy_db(json!({"claims": ["main"]})).await;
 
@@ -106,7 +105,6 @@ async fn a_reinstall_that_draws_a_new_password_for_the_old_volume_is_told() {
     let chat = chat_for(app.it()).await;
     app.deploy_db(json!({"replicas": 1})).await;
     let before = app.contents(&["data-db-0"], "db-auth").await;
-    until_next_second().await;
     app.prune_db().await;
 
     app.deploy_db(json!({"replicas": 1})).await;
@@ -151,7 +149,6 @@ async fn routine_work_tells_nobody() {
         app.deploy(&[db(3), app.release(&job, json!({"claims": ["data"]}))]).await;
         let members = app.contents(&SET_OF_THREE, "db-auth").await.files;
         let retired = app.contents(&[&format!("{job}-data")], "db-auth").await;
-        until_next_second().await;
 
         app.delete_member(round as usize % 2).await;
         kept(it, &members[round as usize % 2]).await;

@@ -212,7 +212,6 @@ async fn a_claim_that_an_upgrade_renamed_and_raised_gets_its_volume() {
     let app = App::new().await;
     app.deploy_db(json!({"claims": ["data"], "size": "100Mi"})).await;
     let before = app.contents(&["db-data"], "db-auth").await;
-    until_next_second().await;
     app.deploy_db(json!({"claims": ["main"], "size": "200Mi"})).await;
     app.until_kept(&before).await;
     app.contents(&["db-main"], "db-auth").await;
@@ -232,7 +231,6 @@ async fn a_renamed_claim_gets_its_volume_although_the_upgrade_is_still_running()
     let app = App::new().await;
     app.deploy_db(json!({"claims": ["data"]})).await;
     let before = app.contents(&["db-data"], "db-auth").await;
-    until_next_second().await;
     let renamed = app.release("db", json!({"claims": ["main"], "hook": "post-upgrade"}));
     app.fleet.push(&vec![("root", vec![renamed, app.fleet.settings("root")])]).await;
     app.until_kept(&before).await;

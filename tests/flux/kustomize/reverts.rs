@@ -1,16 +1,10 @@
 //! A rename is refused, and Flux has created the object under its new name. The revert must delete that.
 
-use helmfence_harness::eventually;
 use serde_json::{Value, json};
 
 use super::fleet::*;
+use crate::volumes::fixture::until_next_second;
 use crate::volumes::operator::crd_of;
-
-/// Flux's history and an object's age are in whole seconds.
-async fn wait_for_the_next_second() {
-    let second = jiff::Timestamp::now().as_second();
-    eventually("the next second", || async { jiff::Timestamp::now().as_second() > second }).await;
-}
 
 #[tokio::test]
 async fn the_revert_of_a_rename_heals_unless_no_volume_would_keep_the_new_objects_data() {
@@ -30,7 +24,7 @@ async fn the_revert_of_a_rename_heals_unless_no_volume_would_keep_the_new_object
     fleet.deploy(&tree(&old, &[bucket("old")])).await;
     let uids = fleet.uids(&old).await;
 
-    wait_for_the_next_second().await;
+    until_next_second().await;
     fleet.commit(&tree(&new, &[bucket("old")])).await;
     fleet.refused(&root, &old[0]).await;
     fleet.ready(&new[0]).await;
@@ -50,7 +44,7 @@ async fn the_revert_of_a_rename_heals_unless_no_volume_would_keep_the_new_object
     assert_eq!(fleet.uids(&old).await, uids);
     assert!(written_meanwhile.survives());
 
-    wait_for_the_next_second().await;
+    until_next_second().await;
     fleet.commit(&tree(&old, &[bucket("new")])).await;
     fleet.refused(&root, &bucket("old")).await;
     fleet.commit(&tree(&old, &[bucket("old")])).await;

@@ -185,6 +185,20 @@ fn a_password_whose_volume_is_gone_for_good_is_not_advised() {
 }
 
 #[test]
+fn a_password_is_advised_only_for_a_volume_from_before_the_second_of_its_delete() {
+    for (volume_age, expected) in [(1, &["HelmRelease apps/db"][..]), (0, &[])] {
+        let mut world = World::new();
+        world.create_secret("auth", &of_db());
+        world.wait(5);
+        world.create_claim("data", &of_db());
+        world.wait(volume_age);
+        world.delete_secret("auth", Cause::Uninstall);
+        world.create_secret("auth", &of_db());
+        assert_eq!(world.advised(), expected, "{volume_age}");
+    }
+}
+
+#[test]
 fn a_secret_that_a_supplier_makes_is_not_advised() {
     let mut world = World::new();
     let supplied = json!({"annotations": {"cert-manager.io/certificate-name": "web"}});

@@ -75,6 +75,7 @@ impl VolumeController {
             let mut releases = self.context.cache.all(&Kind::HelmRelease);
             releases.retain(|release| NamespaceState::has_objects_of(&state.name, release));
             state.releases = releases.iter().map(|release| Object::clone(release)).collect();
+            self.index.lock().add_claims_for_copies(state);
         }
         Ok(())
     }

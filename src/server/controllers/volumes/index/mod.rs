@@ -3,9 +3,11 @@
 //! A typed volume takes about 5 KB, so each is kept as JSON, beside the little that picks out the
 //! few that have no claim.
 
+mod neighbours;
+
 use std::collections::{HashMap, HashSet};
 
-use helmfence_core::loss::{Losses, NamespaceState, Told};
+use helmfence_core::loss::{Losses, Told};
 use helmfence_core::restore::finalizer;
 use helmfence_core::volumes::{
     Claim, KeptVolume, NoLoss, PendingClaim, SavedClaim, StatefulSetView, Surroundings, TOGETHER,
@@ -247,52 +249,6 @@ impl Index {
         });
     }
 
-    fn stateful_sets_in(&self, namespace: &str) -> Vec<StatefulSetView> {
-        let live = self.stateful_sets.rows.values().flatten();
-        let all = live.chain(self.former_sets.values().map(|(set, _)| set));
-        all.filter(|set| set.id.namespace == namespace).cloned().collect()
-    }
-
-    /// Adds the claims of a namespace that have such a name, and their present and former volumes.
-    fn add_neighbours(&self, to: &mut Surroundings, namespace: &str, name: Option<&str>) {
-        let is_wanted =
-            |it: &ClaimName| *it.0 == *namespace && name.is_none_or(|name| *it.1 == *name);
-        let claims = self.claims.rows.values().filter(|row| is_wanted(&row.name));
-        to.claims
-            .extend(claims.filter_map(|row| Some((row.name.1.to_string(), row.json.unpack()?))));
-        let volumes = self.volumes.rows.iter().filter(|(_, row)| is_wanted(&row.claim));
-        to.volumes
-            .extend(volumes.filter_map(|(name, row)| Some((name.to_string(), row.json.unpack()?))));
-    }
-
-    fn bare_surroundings(&self, namespace: &str) -> Surroundings {
-        let stateful_sets = self.stateful_sets_in(namespace);
-        Surroundings {
-            namespace: self.namespace(namespace),
-            stateful_sets,
-            ..Surroundings::default()
-        }
-    }
-
-    /// Unpacking a whole namespace is worth it only for a member of a set that may have peers.
-    fn surroundings(&self, volume: &Volume, former: Option<&Claim>) -> Surroundings {
-        let saved = match former.filter(|_| volume.is_exposed()) {
-            Some(claim) => SavedClaim::of(claim),
-            None => SavedClaim::last_of(volume),
-        };
-        let mut surroundings = self.bare_surroundings(&saved.namespace);
-        self.add_neighbours(&mut surroundings, &saved.namespace, Some(&saved.name));
-        let is_open =
-            saved.no_loss.map_or(saved.peers != Some(Vec::new()), |it| it == NoLoss::Accepted);
-        let has_live_claims = || {
-            self.claims.rows.values().any(|it| *it.name.0 == saved.namespace && !it.is_terminating)
-        };
-        if is_open && surroundings.member_of(&saved).is_some() && has_live_claims() {
-            self.add_neighbours(&mut surroundings, &saved.namespace, None);
-        }
-        surroundings
-    }
-
     fn look_at_unsettled(&mut self, namespace: &str) {
         let rows = self.volumes.rows.iter().filter(|_| self.claims.is_filled);
         let unsettled = rows.filter(|(_, row)| row.is_unsettled && *row.claim.0 == *namespace);
@@ -384,12 +340,6 @@ impl Index {
         let lost = namespaces.into_iter().flat_map(|name| Losses::of(&self.state(name)).claims);
         lost.map(|lost| lost.kept)
             .filter(|kept| kept.state != helmfence_core::volumes::State::Retained)
-    }
-
-    pub fn state(&self, namespace: &str) -> NamespaceState {
-        let mut now = self.bare_surroundings(namespace);
-        self.add_neighbours(&mut now, namespace, None);
-        NamespaceState { name: namespace.to_owned(), now, ..NamespaceState::default() }
     }
 
     /// The namespaces of which people may have to be told something.
